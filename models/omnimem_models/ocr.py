@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from omnimem.errors import ConfigError, ModelUnavailableError
 from omnimem.protocols import Pixels
 
 _MODEL = "PP-OCRv6"
 _DETECTION_SIDE = 960
+_LINE_HEIGHT, _MIN_LINE_WIDTH = 48, 96  # most lines are short labels; padding them to the usual 320 doubles the time
 
 
 class RapidOcr:
@@ -59,5 +61,9 @@ class RapidOcr:
                 "Global.text_score": self._min_confidence,
                 "Det.limit_type": "max",
                 "Det.limit_side_len": _DETECTION_SIDE,
+                "Rec.rec_img_shape": [3, _LINE_HEIGHT, _MIN_LINE_WIDTH],
+                "Rec.rec_batch_num": 1,  # a batch is padded to its longest line
+                "EngineConfig.onnxruntime.enable_cpu_mem_arena": True,
+                "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
             }
         )
