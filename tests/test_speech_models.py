@@ -14,10 +14,13 @@ import torch
 from omnimem.errors import ConfigError, InputError, ModelUnavailableError
 from omnimem.protocols import SPEECH_RATE, Phrase
 from omnimem_models.openai_whisper import OpenAIWhisperTranscriber
+from omnimem_models.runtime import int8
+from omnimem_models.runtime.hardware import place
 from omnimem_models.silero import SileroDetector
 from omnimem_models.speech.draft import Draft
 from omnimem_models.speech.transcriber import BaseTranscriber
 from omnimem_models.speech.vocabulary import Vocabulary
+from omnimem_models.speech.whisper_int8 import Int8Whisper
 from omnimem_models.whisper import WhisperTranscriber
 from support.openai_checkpoint import openai_checkpoint
 
@@ -164,8 +167,8 @@ class Scripted(BaseTranscriber):
     _spectrograms = _listen = _vocabulary = None
 
     def __init__(self, *drafts):
-        super().__init__("cpu", "fp32", None, None, 0.3)
-        self._drafts = {round(written.seconds): written for written in drafts}
+        super().__init__(place("cpu", "fp32"), None, None, 0.3)
+        self._script = {round(written.seconds): written for written in drafts}
 
     def _load(self, dtype):
         return torch.nn.Identity()
@@ -173,8 +176,8 @@ class Scripted(BaseTranscriber):
     def _collate(self, pieces):
         return {"seconds": torch.tensor([round(len(piece.samples) / SPEECH_RATE) for piece in pieces])}
 
-    def _forward(self, model, batch):
-        return [self._drafts[seconds] for seconds in batch["seconds"].tolist()]
+    def _drafts(self, model, batch, language):
+        return [self._script[seconds] for seconds in batch["seconds"].tolist()]
 
 
 class TestListeningAgain:
@@ -202,13 +205,14 @@ def converted(tmp_path_factory):
     return str(openai_checkpoint(TINY, tmp_path_factory.mktemp("whisper") / "tiny.pt"))
 
 
-@pytest.fixture(scope="module", params=["transformers", "openai-whisper"])
+@pytest.fixture(scope="module", params=["transformers", "int8", "openai-whisper"])
 def build(request):
-    if request.param == "transformers":
-        kind, model = WhisperTranscriber, TINY
-    else:
+    if request.param == "openai-whisper":
         kind, model = OpenAIWhisperTranscriber, request.getfixturevalue("converted")
-    return lambda **options: kind(model, **{"device": "cpu", "precision": "fp32", **options})
+    else:
+        kind, model = WhisperTranscriber, TINY
+    precision = "auto" if request.param == "int8" else "fp32"
+    return lambda **options: kind(model, **{"device": "cpu", "precision": precision, **options})
 
 
 @pytest.mark.weights
@@ -238,7 +242,7 @@ class TestWhisper:
                 encoded.append(len(inputs[0]))
 
         with torch.nn.modules.module.register_module_forward_pre_hook(count):
-            build().transcribe([THANKS, SPEECH])
+            build(precision="fp32").transcribe([THANKS, SPEECH])
         assert encoded == [2]
 
     def test_takes_a_language_and_half_precision(self, build):
@@ -247,6 +251,16 @@ class TestWhisper:
     def test_an_unknown_language_lists_the_known(self, build):
         with pytest.raises(ConfigError, match=r"no language 'english'.* en, "):
             build(language="english").transcribe([THANKS])
+
+
+@pytest.mark.weights
+@pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 processor with AVX2")
+def test_int8_keeps_the_words_and_their_times():
+    quick, exact = (WhisperTranscriber(TINY, device="cpu", precision=name) for name in ("int8", "fp32"))
+    [found], [wanted] = quick.transcribe([SPEECH]), exact.transcribe([SPEECH])
+    assert isinstance(quick._runner._replicas[0], Int8Whisper)
+    assert heard(found) == heard(wanted)
+    assert [phrase.start for phrase in found] == pytest.approx([phrase.start for phrase in wanted], abs=0.5)
 
 
 @pytest.mark.parametrize("kind", [WhisperTranscriber, OpenAIWhisperTranscriber])

@@ -9,15 +9,20 @@ import torch
 from omnimem.errors import ConfigError
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.pixels import collate_frames, normalise
+from omnimem_encoders.siglip_int8 import Int8Vision, VisionRecipe
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
+from omnimem_models.runtime.conversion import converted
 from omnimem_models.runtime.hardware import Precision, place
 
 _PILLOW_BICUBIC = 3
 
 
 class SiglipEncoder(FromCheckpoint):
-    """Each tower loads only when it is needed: a search never loads the vision tower."""
+    """Each tower loads only when it is needed: a search never loads the vision tower.
+
+    Only the vision tower runs in int8. In any other precision, `compile` hands it to `torch.compile`.
+    """
 
     def __init__(
         self,
@@ -26,12 +31,14 @@ class SiglipEncoder(FromCheckpoint):
         device: str = "auto",
         precision: Precision = "auto",
         batch_size: int | None = None,
+        compile: bool = False,
     ) -> None:
         self._checkpoint = Checkpoint(model, revision)
-        placement = place(device, precision)
+        self._compile = compile
+        placement = place(device, precision, has_int8=True)
         size = batch_size or (8 if placement.on_cpu else 256)
         self._vision = Runner(self._load_vision, placement, size)
-        self._text = Runner(self._load_text, placement, 4 * size)
+        self._text = Runner(self._load_text, place(device, "auto") if placement.int8 else placement, 4 * size)
 
     @cached_property
     def space(self) -> Space:
@@ -51,16 +58,18 @@ class SiglipEncoder(FromCheckpoint):
         return self._vision.appetite
 
     def encode_frames(self, frames: Pixels) -> Vectors:
-        mean = self._preprocessor.get("image_mean", [0.5] * 3)
-        std = self._preprocessor.get("image_std", [0.5] * 3)
-
         def forward(model: Any, batch: Tensors) -> Any:
-            return model(pixel_values=normalise(batch, mean, std, model.dtype)).pooler_output
+            output = model(self._pixel_values(batch, model.dtype))
+            return output if isinstance(model, Int8Vision) else output.pooler_output
 
         return self._vision.embed(list(frames), collate_frames, forward)
 
     def encode_queries(self, texts: Sequence[str]) -> Vectors:
         return self._text.embed(texts, self._tokenise, lambda model, batch: model(**batch).pooler_output)
+
+    def _pixel_values(self, batch: Tensors, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        mean, std = (self._preprocessor.get(key, [0.5] * 3) for key in ("image_mean", "image_std"))
+        return normalise(batch, mean, std, dtype)
 
     def _tokenise(self, texts: Sequence[str]) -> Tensors:
         """Lower case, padded to the full length and unmasked: the model knows no other form."""
@@ -98,7 +107,12 @@ class SiglipEncoder(FromCheckpoint):
     def _load_vision(self, dtype: torch.dtype) -> Any:
         from transformers import SiglipVisionModel
 
-        return self._checkpoint.load_model(SiglipVisionModel, config=self._config.vision_config, dtype=dtype)
+        model = self._checkpoint.load_model(SiglipVisionModel, config=self._config.vision_config, dtype=dtype)
+        if self._vision.placement.int8:
+            return converted(model, self._checkpoint, VisionRecipe(self.geometry, self._pixel_values))
+        if self._compile:
+            model.compile()
+        return model
 
     def _load_text(self, dtype: torch.dtype) -> Any:
         from transformers import SiglipTextModel

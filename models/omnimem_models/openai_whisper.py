@@ -10,7 +10,8 @@ import torch
 
 from omnimem.errors import ModelUnavailableError
 from omnimem.protocols import Samples
-from omnimem_models.runtime.hardware import Precision
+from omnimem_models.runtime.batching import Tensors
+from omnimem_models.runtime.hardware import Precision, place
 from omnimem_models.speech.decoding import Decoder
 from omnimem_models.speech.transcriber import MIN_CONFIDENCE, BaseTranscriber
 from omnimem_models.speech.vocabulary import Vocabulary
@@ -29,7 +30,7 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
         language: str | None = None,
         min_confidence: float = MIN_CONFIDENCE,
     ) -> None:
-        super().__init__(device, precision, batch_size, language, min_confidence)
+        super().__init__(place(device, precision), batch_size, language, min_confidence)
         self._name = model.removeprefix("openai/whisper-")  # so that changing only `backend` works
         self._model: Any = None  # the runner loads a model before it prepares any input
 
@@ -56,10 +57,10 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
         return torch.stack([whisper.log_mel_spectrogram(clip, self._model.dims.n_mels) for clip in padded])
 
     @contextmanager
-    def _listen(self, model: Any, spectrograms: torch.Tensor) -> Iterator[Decoder]:
+    def _listen(self, model: Any, batch: Tensors) -> Iterator[Decoder]:
         cache, hooks = model.install_kv_cache_hooks()
         try:
-            yield _Decoder(model, spectrograms, cache)
+            yield _Decoder(model, batch["spectrograms"], cache)
         finally:
             for hook in hooks:
                 hook.remove()

@@ -9,11 +9,14 @@ import torch
 
 from omnimem.errors import ConfigError
 from omnimem.protocols import SPEECH_RATE, Samples
+from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
-from omnimem_models.runtime.hardware import Precision
+from omnimem_models.runtime.conversion import converted
+from omnimem_models.runtime.hardware import Precision, place
 from omnimem_models.speech.decoding import Decoder
 from omnimem_models.speech.transcriber import MIN_CONFIDENCE, BaseTranscriber
 from omnimem_models.speech.vocabulary import Vocabulary
+from omnimem_models.speech.whisper_int8 import Int8Decoder, Int8Whisper, WhisperRecipe
 
 _ENGLISH_ONLY_TOKENS = 51_864
 
@@ -31,19 +34,24 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
         language: str | None = None,
         min_confidence: float = MIN_CONFIDENCE,
     ) -> None:
-        super().__init__(device, precision, batch_size, language, min_confidence)
+        super().__init__(place(device, precision, has_int8=True), batch_size, language, min_confidence)
         self._checkpoint = Checkpoint(model, revision)
 
     def _load(self, dtype: torch.dtype) -> Any:
         from transformers import WhisperForConditionalGeneration
 
-        return self._checkpoint.load_model(WhisperForConditionalGeneration, config=self._config, dtype=dtype)
+        model = self._checkpoint.load_model(WhisperForConditionalGeneration, config=self._config, dtype=dtype)
+        if not self._runner.placement.int8:
+            return model
+        return converted(model, self._checkpoint, WhisperRecipe(self._hear_once))
 
     def _spectrograms(self, clips: Sequence[Samples]) -> Any:
         return self._extractor(list(clips), sampling_rate=SPEECH_RATE, return_tensors="pt")["input_features"]
 
-    def _listen(self, model: Any, spectrograms: torch.Tensor) -> AbstractContextManager[Decoder]:
-        return nullcontext(_Decoder(model, spectrograms))
+    def _listen(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
+        if isinstance(model, Int8Whisper):
+            return nullcontext(Int8Decoder(model, batch["spectrograms"], batch["lengths"].tolist()))
+        return nullcontext(TransformersDecoder(model, batch["spectrograms"]))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -84,7 +92,7 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
         return WhisperFeatureExtractor(feature_size=self._config.num_mel_bins)
 
 
-class _Decoder:
+class TransformersDecoder:
     def __init__(self, model: Any, spectrograms: torch.Tensor) -> None:
         self._model = model
         self._heard = model.model.encoder(spectrograms).last_hidden_state

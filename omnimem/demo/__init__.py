@@ -4,7 +4,7 @@ from pathlib import Path
 
 from omnimem.types import Turn
 
-_MEDIA = Path(__file__).parent / "media"
+MEDIA = Path(__file__).parent / "media"
 
 _HISTORY = [
     ("2024-03-02", "Meet the new lodger, who moved in this morning.", "photo-1.jpg"),
@@ -29,6 +29,6 @@ QUESTIONS = [
 
 def turns() -> list[Turn]:
     return [
-        Turn(text, [_MEDIA / name] if name else [], at, id=f"demo-{number}")
+        Turn(text, [MEDIA / name] if name else [], at, id=f"demo-{number}")
         for number, (at, text, name) in enumerate(_HISTORY, start=1)
     ]

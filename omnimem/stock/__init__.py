@@ -1,21 +1,15 @@
 """Stock texts: the tags that can be given to pictures and sounds, and queries to calibrate with."""
 
 import hashlib
-import logging
-import os
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from omnimem.caches import cache_path, keep
 from omnimem.protocols import Encoder, Vectors
 from omnimem.toolkit import space_key
-
-log = logging.getLogger("omnimem")
 
 
 @cache
@@ -27,17 +21,10 @@ def texts(name: str) -> tuple[str, ...]:
 
 def vectors(encoder: Encoder, phrases: Sequence[str]) -> Vectors:
     """Encode stock phrases once per machine and model. They hold nothing of any user's."""
-    folder = Path(os.environ.get("OMNIMEM_CACHE") or user_cache_path("omnimem"))
-    path = folder / f"{space_key(encoder.space)}-{hashlib.sha256(repr(phrases).encode()).hexdigest()[:16]}.f32"
+    path = cache_path(f"{space_key(encoder.space)}-{hashlib.sha256(repr(phrases).encode()).hexdigest()[:16]}.f32")
     shape = len(phrases), encoder.space.dimension
     if path.is_file() and path.stat().st_size == 4 * shape[0] * shape[1]:
         return np.fromfile(path, dtype="<f4").reshape(shape)
     encoded = encoder.encode_queries(phrases)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(encoded.astype("<f4").tobytes())
-        Path(file.name).replace(path)
-    except OSError as error:
-        log.warning("Cannot cache in %s (%s). Set OMNIMEM_CACHE to a writable folder.", folder, error.strerror)
+    keep(path, encoded.astype("<f4").tofile)
     return encoded

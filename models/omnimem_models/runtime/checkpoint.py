@@ -84,7 +84,7 @@ class Checkpoint:
 
     def load(self, factory: Any, **options: Any) -> Any:
         """Call a transformers class's `from_pretrained` on the model's files."""
-        with _quiet_transformers():
+        with quiet_transformers():
             try:
                 return factory.from_pretrained(self.folder, **options)
             except (OSError, ValueError, ImportError) as error:
@@ -150,7 +150,7 @@ def _has_all_weights(folder: Path) -> bool:
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     """Hide the report of unused weights that loading one tower of two always prints."""
     from transformers.utils import logging as chatter
 

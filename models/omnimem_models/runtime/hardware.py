@@ -9,31 +9,39 @@ import torch
 
 from omnimem.errors import ConfigError
 from omnimem.protocols import Hardware
+from omnimem_models.runtime import int8
 
-Precision: TypeAlias = Literal["auto", "fp32", "bf16", "fp16"]
+Precision: TypeAlias = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The devices that each hold a copy of a model, and its number format."""
+    """The devices that each hold a copy of a model, and its number format. With `int8`, that is the rest's."""
 
     devices: tuple[torch.device, ...]
     dtype: torch.dtype
+    int8: bool = False
 
     @property
     def on_cpu(self) -> bool:
         return self.devices[0].type == "cpu"
 
 
-def place(device: str = "auto", precision: Precision = "auto", *, cpu_bf16: bool = True) -> Placement:
+def place(
+    device: str = "auto", precision: Precision = "auto", *, cpu_bf16: bool = True, has_int8: bool = False
+) -> Placement:
     """Resolve a device (`auto`, `cpu`, `mps`, `cuda` for every GPU, or `cuda:N`) and a precision.
 
     Small text models pass `cpu_bf16=False`: they cost little, and bf16 would make their scores
-    depend on what else is in the batch.
+    depend on what else is in the batch. A back end that `has_int8` gets it wherever it can run.
     """
     devices = _devices(device)
+    if precision in ("auto", "int8") and has_int8 and devices[0].type == "cpu" and int8.is_supported():
+        return Placement(devices, torch.float32, int8=True)
+    if precision == "int8":
+        raise ConfigError('Only SigLIP and Whisper run in int8, and only on x86 processors. Set precision = "auto".')
     if precision != "auto":
         return Placement(devices, _DTYPES[precision])
     if devices[0].type == "cuda":

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from omnimem.errors import ConfigError, InputError
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
 from omnimem_models.runtime.batching import Runner, Tensors
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.runtime.hardware import Placement
 from omnimem_models.speech.decoding import Decoder, decode
 from omnimem_models.speech.draft import Draft
 from omnimem_models.speech.vocabulary import Vocabulary
@@ -59,16 +60,15 @@ class BaseTranscriber(ABC):
 
     def __init__(
         self,
-        device: str,
-        precision: Precision,
+        placement: Placement,
         batch_size: int | None,
         language: str | None,
         min_confidence: float,
     ) -> None:
         if not 0 <= min_confidence < 1:
             raise ConfigError(f"min_confidence is at least 0 and less than 1, not {min_confidence}.")
-        placement = place(device, precision)
-        self._runner = Runner(self._load, placement, batch_size or (8 if placement.on_cpu else 32))
+        usual = 16 if placement.int8 else 8 if placement.on_cpu else 32
+        self._runner = Runner(self._load, placement, batch_size or usual)
         self._language = language
         self._min_confidence = min_confidence
 
@@ -80,10 +80,11 @@ class BaseTranscriber(ABC):
         if (longest := max(map(len, clips), default=0) / SPEECH_RATE) > SPEECH_CLIP_SECONDS:
             raise InputError(f"A clip lasts {longest} s. Cut it into clips of {SPEECH_CLIP_SECONDS} s or less.")
         found: list[list[Phrase]] = [[] for _ in clips]
+        forward = partial(self._drafts, language=self._language)
         pieces = [_Piece(index, 0, clip) for index, clip in enumerate(clips)]
         for rounds_left in reversed(range(_ROUNDS)):
             heard, pieces = [piece for piece in pieces if piece.samples.any()], []
-            drafts = self._runner.map(heard, self._collate, self._forward, lambda piece: len(piece.samples))
+            drafts = self._runner.map(heard, self._collate, forward, lambda piece: len(piece.samples))
             for piece, draft in zip(heard, drafts, strict=True):
                 if rounds_left and self._deserves_halving(draft):
                     pieces += piece.halves()
@@ -101,9 +102,13 @@ class BaseTranscriber(ABC):
         clips = [piece.samples for piece in pieces]
         return {"spectrograms": self._spectrograms(clips), "lengths": torch.tensor(list(map(len, clips)))}
 
-    def _forward(self, model: Any, batch: Tensors) -> list[Draft]:
-        with self._listen(model, batch["spectrograms"]) as decoder:
-            return decode(decoder, batch["lengths"], self._vocabulary, self._language)
+    def _drafts(self, model: Any, batch: Tensors, language: str | None) -> list[Draft]:
+        with self._listen(model, batch) as decoder:
+            return decode(decoder, batch["lengths"], self._vocabulary, language)
+
+    def _hear_once(self, model: Any, clip: Samples) -> list[Phrase]:
+        """A model's first draft of an English clip, on the CPU."""
+        return self._drafts(model, self._collate([_Piece(0, 0, clip)]), None)[0].phrases
 
     @abstractmethod
     def _load(self, dtype: torch.dtype) -> torch.nn.Module: ...
@@ -113,7 +118,7 @@ class BaseTranscriber(ABC):
         """The encoder's input: log-mel spectrograms of the clips, padded to 30 seconds."""
 
     @abstractmethod
-    def _listen(self, model: Any, spectrograms: torch.Tensor) -> AbstractContextManager[Decoder]:
+    def _listen(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
         """Run the encoder, and lend a decoder over its output."""
 
     @property

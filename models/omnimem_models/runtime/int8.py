@@ -1,0 +1,79 @@
+"""Linear layers in 8-bit integers, on the oneDNN kernels that come with PyTorch.
+
+Inputs are unsigned, and their zero point is taken off here: for signed ones oneDNN can fall back on
+reference kernels that are a thousand times slower.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+Quantised: TypeAlias = dict[str, Tensor]
+Gelu: TypeAlias = Literal["none", "tanh"]
+"""The approximation, as PyTorch names it."""
+
+_HEADROOM = 1.2
+_TINY = 1e-6
+
+
+def is_supported() -> bool:
+    has_kernels = torch.backends.mkldnn.is_available() and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return has_kernels and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
+def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None) -> Quantised:
+    """Join layers that share an input into one.
+
+    With rows of input that they have `seen`, the input's scale is fixed, and half of each channel's range moves
+    into the weights (SmoothQuant, Xiao et al., 2023). Without, each row of input gets its own scale as it comes:
+    slower, but safe where a few tokens are a thousand times larger than the rest.
+    """
+    weight = torch.cat([layer.weight for layer in layers])
+    bias = torch.cat([weight.new_zeros(one.out_features) if one.bias is None else one.bias for one in layers])
+    fixed = {}
+    if seen is not None:
+        low, high = seen.flatten(0, -2).aminmax(dim=0)
+        centre, reach = (high + low) / 2, (high - low) / 2
+        reach = reach.clamp(min=float(reach.median()) / 4 + _TINY)
+        step = (reach / weight.abs().amax(dim=0).clamp(min=_TINY)).sqrt()
+        step *= _HEADROOM * (reach / step).max() / 127
+        weight, bias = weight * step, bias + weight @ centre
+        fixed = {"gain": 1 / step, "offset": 128.5 - centre / step}
+    scales = weight.abs().amax(dim=1).clamp(min=_TINY**2) / 127
+    levels = (weight / scales[:, None]).round()
+    return {"levels": levels.to(torch.int8), "scales": scales, "sums": levels.sum(dim=1) * scales, "bias": bias} | fixed
+
+
+class Int8Linear(nn.Module):
+    """A row's result never depends on the other rows of its batch."""
+
+    def __init__(self, quantised: Quantised, gelu: Gelu | None = None) -> None:
+        super().__init__()
+        self._packed = torch.ops.onednn.qlinear_prepack(quantised["levels"], None)
+        self._scales, self._sums, self._bias = (quantised[name].clone() for name in ("scales", "sums", "bias"))
+        self._zeros = torch.zeros(len(self._scales), dtype=torch.long)
+        self._gelu = gelu
+        self._fixed = [quantised[name].clone() for name in ("offset", "gain") if name in quantised]
+        if self._fixed:
+            self._bias -= 128 * self._sums
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self._fixed:
+            offset, gain = self._fixed
+            return self.multiply(torch.addcmul(offset, rows, gain).clamp_(0, 255), self._bias, self._gelu)
+        low = rows.amin(dim=-1, keepdim=True).clamp_(max=0)
+        step = (rows.amax(dim=-1, keepdim=True) - low).clamp_(min=_TINY) / 254
+        zero = (-low / step).ceil_()  # a whole number, so that the many zeros after a GELU stay exact
+        product = self.multiply((rows * step.reciprocal()).add_(zero + 0.5), None, None)
+        result = torch.addcmul(self._bias, product.addcmul_(zero, self._sums, value=-1), step, out=product)
+        return nn.functional.gelu(result, approximate=self._gelu) if self._gelu else result
+
+    def multiply(self, levels: Tensor, bias: Tensor | None, gelu: Gelu | None) -> Tensor:
+        inputs = levels.to(torch.uint8), 1.0, 0
+        after: tuple[str, list[float], str] = ("gelu", [], gelu) if gelu else ("none", [], "")
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *inputs, self._packed, self._scales, self._zeros, bias, 1.0, 0, torch.float32, *after
+        )
+        return product

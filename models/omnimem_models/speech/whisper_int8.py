@@ -1,0 +1,161 @@
+"""Whisper for CPUs: int8 layers, and little work spent on the silence that pads a clip to 30 seconds.
+
+Whisper loops if the padding is cut off. So one position of it in every few is kept, and attention
+weighs that one for all of them.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.utils.rnn import pad_sequence
+
+from omnimem.demo import MEDIA
+from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
+from omnimem_models.runtime.conversion import Layers
+from omnimem_models.runtime.int8 import Int8Linear, quantise
+
+_SAMPLES_PER_POSITION = 320
+_MARGIN_POSITIONS = 25
+_STRIDE = 20
+_MAX_DRIFT_SECONDS, _MIN_LIKENESS = 1.0, 0.9
+
+
+@dataclass(frozen=True)
+class WhisperRecipe:
+    """`hear` transcribes a clip with a model."""
+
+    hear: Callable[[Any, Samples], Sequence[Phrase]]
+    name = "whisper 1"
+
+    def quantise(self, original: Any) -> Layers:
+        groups: dict[str, list[nn.Linear]] = {"logits": [original.proj_out]}
+        for side in ("encoder", "decoder"):
+            for at, block in enumerate(getattr(original.model, side).layers):
+                own = block.self_attn
+                parts = {"in": [own.q_proj, own.k_proj, own.v_proj], "out": [own.out_proj]}
+                parts |= {"up": [block.fc1], "down": [block.fc2]}
+                if side == "decoder":
+                    cross = block.encoder_attn
+                    parts |= {"ask": [cross.q_proj], "heard": [cross.k_proj, cross.v_proj], "told": [cross.out_proj]}
+                groups |= {f"{side} {at} {name}": layers for name, layers in parts.items()}
+        return {name: quantise(layers) for name, layers in groups.items()}
+
+    def assemble(self, original: Any, layers: Layers) -> nn.Module:
+        return Int8Whisper(original, layers)
+
+    def agrees(self, original: Any, converted: Any) -> bool:
+        """Nearly the same words for the demo's voicemail, between the same seconds."""
+        from omnimem.media.audio import stretches
+
+        [clip] = stretches(MEDIA / "voicemail.opus", SPEECH_RATE, SPEECH_CLIP_SECONDS)
+        wanted, heard = (self.hear(model, clip.samples) for model in (original, converted))
+        if not (wanted and heard):
+            return False
+        drift = max(abs(wanted[0].start - heard[0].start), abs(wanted[-1].end - heard[-1].end))
+        said, echo = (re.findall(r"\w+", " ".join(one.text for one in phrases).lower()) for phrases in (wanted, heard))
+        return drift <= _MAX_DRIFT_SECONDS and SequenceMatcher(None, said, echo).ratio() >= _MIN_LIKENESS
+
+
+class Int8Whisper(nn.Module):
+    def __init__(self, original: Any, layers: Layers) -> None:
+        super().__init__()
+        encoder, decoder = original.model.encoder, original.model.decoder
+        self._convolutions = nn.ModuleList([encoder.conv1, encoder.conv2])
+        self._moments, self._last_encoder_norm = encoder.embed_positions, encoder.layer_norm
+        self._words, self._places = decoder.embed_tokens, decoder.embed_positions
+        self._last_decoder_norm, self._logits = decoder.layer_norm, Int8Linear(layers["logits"])
+        self._encoder: Any = nn.ModuleList(
+            _Block(one, layers, f"encoder {at}") for at, one in enumerate(encoder.layers)
+        )
+        self.blocks: Any = nn.ModuleList(_Block(one, layers, f"decoder {at}") for at, one in enumerate(decoder.layers))
+
+    def encode(self, spectrogram: Tensor, samples: int) -> tuple[Tensor, Tensor]:
+        """One clip's states, and the logarithm of the number of positions that each stands for."""
+        moments = self._moments.weight
+        skipped = max(0, len(moments) - samples // _SAMPLES_PER_POSITION - _MARGIN_POSITIONS) // _STRIDE * _STRIDE
+        whole = len(moments) - skipped
+        states = spectrogram[None, :, : 2 * whole + 4]
+        for convolution in self._convolutions:
+            states = gelu(convolution(states))
+        sound = states[0].T
+        padding = sound[whole : whole + 1] + moments[whole + _STRIDE // 2 :: _STRIDE] if skipped else moments[:0]
+        states = torch.cat([sound[:whole] + moments[:whole], padding])[None]
+        weights = torch.cat([torch.zeros(whole), torch.full([len(padding)], math.log(_STRIDE))])
+        for block in self._encoder:
+            states = block.think(block.attend(states, *block.project(states), weights[None, None, None]))
+        return self._last_encoder_norm(states)[0], weights
+
+    def embed(self, tokens: Tensor, place: int) -> Tensor:
+        states: Tensor = self._words(tokens[:, None]) + self._places.weight[place]
+        return states
+
+    def predict(self, states: Tensor) -> Tensor:
+        logits: Tensor = self._logits(self._last_decoder_norm(states[:, 0]))
+        return logits
+
+
+class Int8Decoder:
+    def __init__(self, model: Int8Whisper, spectrograms: Tensor, lengths: Sequence[int]) -> None:
+        states, weights = zip(*map(model.encode, spectrograms, lengths), strict=True)
+        self._model = model
+        self._blocks = model.blocks
+        self._weights = pad_sequence(list(weights), batch_first=True, padding_value=-math.inf)[:, None, None]
+        self._heard = [block.remember(states) for block in self._blocks]
+        self._said = [heard[..., :0, :] for heard in self._heard]
+
+    def step(self, tokens: Tensor) -> Tensor:
+        states = self._model.embed(tokens, place=self._said[0].shape[-2])
+        for at, block in enumerate(self._blocks):
+            projected = block.project(states)
+            self._said[at] = torch.cat([self._said[at], projected[1:]], dim=-2)
+            states = block.attend(states, projected[0], *self._said[at], None)
+            states = block.think(block.listen(states, *self._heard[at], self._weights))
+        return self._model.predict(states)
+
+    def keep(self, rows: Tensor) -> None:
+        self._weights = self._weights[rows]
+        self._heard, self._said = ([one[:, rows] for one in kept] for kept in (self._heard, self._said))
+
+
+class _Block(nn.Module):
+    """Keys and values are kept together, as (2, clip, head, position, width)."""
+
+    def __init__(self, original: Any, layers: Layers, name: str) -> None:
+        super().__init__()
+        self._head_count, self._width = original.self_attn.num_heads, original.self_attn.head_dim
+        self._first_norm, self._last_norm = original.self_attn_layer_norm, original.final_layer_norm
+        self._in, self._out, self._down = (Int8Linear(layers[f"{name} {part}"]) for part in ("in", "out", "down"))
+        self._up = Int8Linear(layers[f"{name} up"], gelu="none")
+        if f"{name} ask" in layers:
+            self._cross_norm = original.encoder_attn_layer_norm
+            self._ask, self._heard, self._told = (Int8Linear(layers[f"{name} {p}"]) for p in ("ask", "heard", "told"))
+
+    def project(self, states: Tensor) -> Tensor:
+        return self._heads(self._in(self._first_norm(states)))
+
+    def attend(self, states: Tensor, queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
+        return states.add_(self._out(_attention(queries, keys, values, weights)))
+
+    def remember(self, clips: Sequence[Tensor]) -> Tensor:
+        return self._heads(pad_sequence([self._heard(clip) for clip in clips], batch_first=True)).contiguous()
+
+    def listen(self, states: Tensor, keys: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+        [queries] = self._heads(self._ask(self._cross_norm(states)))
+        return states.add_(self._told(_attention(queries, keys, values, weights)))
+
+    def think(self, states: Tensor) -> Tensor:
+        return states.add_(self._down(self._up(self._last_norm(states))))
+
+    def _heads(self, projected: Tensor) -> Tensor:
+        return projected.view(*projected.shape[:2], -1, self._head_count, self._width).permute(2, 0, 3, 1, 4)
+
+
+def _attention(queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
+    return scaled_dot_product_attention(queries, keys, values, weights).transpose(1, 2).flatten(2)

@@ -1,0 +1,117 @@
+"""Conversion to int8: the layers, the cache, the comparison with the original, and the real models."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from omnimem import ConfigError
+from omnimem.caches import cache_path
+from omnimem.demo import MEDIA
+from omnimem.media.images import fit
+from omnimem.media.video import frame_at
+from omnimem_encoders.sentence import SentenceEncoder
+from omnimem_encoders.siglip import SiglipEncoder
+from omnimem_encoders.siglip_int8 import Int8Vision
+from omnimem_models.runtime import int8
+from omnimem_models.runtime.checkpoint import Checkpoint
+from omnimem_models.runtime.conversion import converted
+from omnimem_models.runtime.hardware import place
+from omnimem_models.runtime.int8 import Int8Linear, quantise
+
+pytestmark = pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 processor with AVX2")
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 2**16), st.booleans(), st.sampled_from([None, "none", "tanh"]))
+def test_a_layer_is_close_to_its_original_whatever_else_is_in_the_batch(seed, calibrated, gelu):
+    torch.manual_seed(seed)
+    layers, rows = [torch.nn.Linear(64, 24), torch.nn.Linear(64, 8, bias=False)], torch.randn(2, 30, 64) + 0.5
+    layer = Int8Linear(quantise(layers, rows if calibrated else None), gelu)
+    wanted = torch.cat([one(rows) for one in layers], dim=-1)
+    wanted = torch.nn.functional.gelu(wanted, approximate=gelu) if gelu else wanted
+    assert (layer(rows) - wanted).norm() < 0.1 * wanted.norm()
+    torch.testing.assert_close(layer(rows[:1, :3]), layer(rows)[:1, :3])
+
+
+def test_one_huge_or_empty_row_spoils_no_other():
+    torch.manual_seed(0)
+    original, rows = torch.nn.Linear(64, 16), torch.randn(3, 64) * torch.tensor([[1e4], [0], [1]])
+    errors = (Int8Linear(quantise([original]))(rows) - original(rows)).norm(dim=1) / original(rows).norm(dim=1)
+    assert errors.max() < 0.1
+
+
+class Counting:
+    def __init__(self, name, verdict):
+        self.name, self.verdict, self.conversions = name, verdict, 0
+
+    def quantise(self, original):
+        self.conversions += 1
+        return {"only": quantise([original])}
+
+    def assemble(self, original, layers):
+        return Int8Linear(layers["only"])
+
+    def agrees(self, original, converted):
+        return self.verdict
+
+
+@pytest.fixture
+def convert(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMNIMEM_CACHE", str(tmp_path / "cache"))
+    return lambda recipe: converted(torch.nn.Linear(64, 16), Checkpoint(str(tmp_path)), recipe)
+
+
+@pytest.mark.parametrize(("verdict", "kind"), [(True, Int8Linear), (False, torch.nn.Linear)])
+def test_a_model_is_converted_once_and_used_only_if_it_agrees(convert, caplog, verdict, kind):
+    recipe = Counting("one", verdict)
+    assert [type(convert(recipe)) for _ in range(2)] == [kind, kind]
+    assert recipe.conversions == 1
+    assert ("runs in fp32" in caplog.text) != verdict
+
+
+@pytest.mark.parametrize("kept", [0, 100])
+def test_a_damaged_conversion_is_made_again(convert, kept):
+    convert(recipe := Counting("one", True))
+    [path] = cache_path("").iterdir()
+    path.write_bytes(path.read_bytes()[:kept])
+    assert isinstance(convert(recipe), Int8Linear)
+    assert recipe.conversions == 2
+
+
+def test_a_cache_that_cannot_be_written_only_warns(convert, tmp_path, caplog):
+    (tmp_path / "cache").touch()
+    assert isinstance(convert(Counting("one", True)), Int8Linear)
+    assert "OMNIMEM_CACHE" in caplog.text
+
+
+def test_int8_is_chosen_only_where_there_is_one():
+    assert place("cpu", has_int8=True).int8
+    assert not place("cpu", "fp32", has_int8=True).int8
+    assert not place("cpu").int8
+    with pytest.raises(ConfigError, match="Only SigLIP and Whisper"):
+        SentenceEncoder("any", device="cpu", precision="int8")
+
+
+@pytest.mark.weights
+def test_siglip_agrees_with_fp32_on_pictures_that_did_not_calibrate_it():
+    name = "google/siglip2-base-patch16-224"
+    quick, exact = (SiglipEncoder(name, device="cpu", precision=precision) for precision in ("auto", "fp32"))
+    pictures = [frame_at(MEDIA / "video-1.mp4", second, 448) for second in (1, 7, 13)]
+    pictures += [Image.new("RGB", (9, 9), colour) for colour in ("black", "white")]
+    frames = np.stack([fit(picture, quick.geometry) for picture in pictures])
+    vectors = quick.encode_frames(frames)
+    assert isinstance(quick._vision._replicas[0], Int8Vision)
+    assert quick.space == exact.space
+    cosines = (vectors * exact.encode_frames(frames)).sum(axis=1)
+    assert cosines[:3].min() > 0.98
+    assert cosines[3:].min() > 0.9  # a blank has no meaning to keep
+    assert quick.encode_frames(frames[:1])[0] @ vectors[0] > 0.995
