@@ -1,4 +1,4 @@
-"""What the core needs of a store. docs/store.md describes the one that ships."""
+"""What the core needs of a store. docs/architecture.md describes the one that ships."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -205,8 +205,14 @@ class Segments(Protocol):
     def replace(self, rows: Mapping[EncoderRole, Sequence[Row]], outdated: Sequence[int]) -> None:
         """Add rows, then remove the earlier rows of the outdated turns."""
 
+    def settle(self) -> None:
+        """After a run of writes, index the new rows if they are many. They are found either way."""
+
     def nearest(self, role: EncoderRole, vector: Vectors, scope: Scope, turns: int) -> Scored:
-        """The best rows by dot product, of at least so many turns if there are that many."""
+        """The best rows by dot product, of at least so many turns if there are that many.
+
+        In a large space, one of the best may rarely be missed.
+        """
 
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         """The same by BM25, as a share of what a row with all the words, each unique, would get."""

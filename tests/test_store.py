@@ -1,5 +1,6 @@
 """The store's folder: its format, its upkeep, and several processes at once."""
 
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -11,8 +12,8 @@ from datetime import timedelta
 import lancedb
 import pytest
 
-from omnimem import Memory, StoreError
-from omnimem_stores import segments
+from omnimem import Memory, StoreError, Turn
+from omnimem_stores import upkeep
 from support.make import TOY, photo
 
 
@@ -60,13 +61,13 @@ def test_an_open_memory_sees_another_process_write_and_forget(memory):
 
 
 def test_thousands_of_single_adds_leave_few_files_and_little_waste(memory, monkeypatch):
-    monkeypatch.setattr(segments, "READERS_GRACE", timedelta(microseconds=1))
+    monkeypatch.setattr(upkeep, "READERS_GRACE", timedelta(microseconds=1))
     for number in range(2000):
         memory.add(f"Entry number{number}")
     files = [path for path in (memory.path / "segments").rglob("*") if path.is_file()]
     rows = table(memory, "text")
-    assert rows.stats()["fragment_stats"]["num_fragments"] < segments.WRITES_BETWEEN_COMPACTIONS + 10
-    assert rows.index_stats("text_idx").num_unindexed_rows < segments.WRITES_BETWEEN_COMPACTIONS
+    assert rows.stats()["fragment_stats"]["num_fragments"] < upkeep.WRITES_BETWEEN_COMPACTIONS + 10
+    assert rows.index_stats("text_idx").num_unindexed_rows < upkeep.WRITES_BETWEEN_COMPACTIONS
     assert len(files) < 300
     assert sum(path.stat().st_size for path in files) < 2 * 2000 * 512 * 4
     assert memory.search("number1999")[0].record.text == "Entry number1999"
@@ -102,3 +103,24 @@ def test_a_place_that_holds_something_else_is_refused(tmp_path, occupant):
     with pytest.raises(StoreError, match="place"):
         Memory(tmp_path / "place")
     assert path.read_text().startswith("someone's")
+
+
+def test_a_large_namespace_gets_an_index_and_is_searched_as_before(memory, monkeypatch):
+    chance = random.Random(0)
+    words = [f"word{number}" for number in range(60)]
+    turns = [Turn(" ".join(chance.sample(words, 6)), speaker=f"s{n % 150}", id=str(n)) for n in range(600)]
+    memory.add_many(turns[:300])
+    assert [index.columns for index in table(memory, "text").list_indices()] == [["text"]]
+    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 500)
+    memory.add_many(turns[300:])
+    assert table(memory, "text").index_stats("vector_idx").num_unindexed_rows == 0
+
+    for turn in turns[::60]:
+        assert memory.search(turn.text)[0].record.id == turn.id
+    rare = memory.search(" ".join(words), speaker="s7")
+    assert {hit.record.id for hit in rare} == {"7", "157", "307", "457"}
+    memory.add("Pottery after the index was made", id="new")
+    memory.update("60", text="Weaving instead")
+    memory.forget("0")
+    assert [memory.search(word)[0].record.id for word in ("pottery", "weaving")] == ["new", "60"]
+    assert "0" not in [hit.record.id for hit in memory.search(turns[0].text)]

@@ -21,6 +21,9 @@ def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | No
                 progress(_STAGE, start, len(stale))
             entries = workspace.turns.entries(stale[start : start + _BATCH_TURNS])
             _write(workspace, entries, _rows(workspace, entries))
+        with workspace.store.locked():
+            check_edition(workspace)
+            workspace.segments.settle()
         if progress:
             progress(_STAGE, len(stale), len(stale))
 

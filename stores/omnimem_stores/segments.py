@@ -3,6 +3,7 @@
 import math
 import secrets
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -18,15 +19,11 @@ from lancedb.query import MatchQuery
 from omnimem.errors import StoreError
 from omnimem.protocols import Vectors
 from omnimem.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
-from omnimem_stores import predicates
+from omnimem_stores import predicates, upkeep
 from omnimem_stores.database import microseconds
-
-WRITES_BETWEEN_COMPACTIONS = 48
-READERS_GRACE = timedelta(seconds=60)  # how long a query in flight may still read an old version
 
 _TOKENIZER = "icu/split"  # has dictionaries for unspaced scripts built in
 _SEGMENT = ["turn", "file", "start", "end", "text"]
-_MIN_FRAGMENT_ROWS = 512
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
 
 
@@ -34,6 +31,7 @@ class LanceSegments:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._tables: dict[str, Any] = {}
+        self._unindexed: Counter[EncoderRole] = Counter()
 
     def size(self, role: EncoderRole) -> int:
         with self._translated():
@@ -52,16 +50,23 @@ class LanceSegments:
                 before = table.version
                 if new:
                     table.add(_to_arrow(new, batch))
+                    self._unindexed[role] += len(new)
                 if outdated:
                     table.delete(predicates.superseded(outdated, batch))
-                is_due = before // WRITES_BETWEEN_COMPACTIONS != table.version // WRITES_BETWEEN_COMPACTIONS
-                if is_due or len(new or ()) >= _UNINDEXED_ROWS:
-                    _compact(table)
+                if upkeep.is_due(before, table.version):
+                    self._compact(role)
+
+    def settle(self) -> None:
+        with self._translated():
+            for role in [role for role, rows in self._unindexed.items() if rows >= _UNINDEXED_ROWS]:
+                self._compact(role)
 
     def nearest(self, role: EncoderRole, vector: Vectors, scope: Scope, turns: int) -> Scored:
+        def query() -> Any:
+            return upkeep.thorough(self._table(role).search(vector).distance_type("dot"))
+
         with self._translated():
-            found = _widening(lambda: self._table(role).search(vector).distance_type("dot"), "_distance", scope, turns)
-        return [(segment, 1 - distance) for segment, distance in found]
+            return [(segment, 1 - distance) for segment, distance in _widening(query, "_distance", scope, turns)]
 
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         with self._translated():
@@ -72,6 +77,10 @@ class LanceSegments:
             rarest = math.log(1 + (max(1, table.count_rows()) - 0.5) / 1.5)
             found = _widening(lambda: table.search(MatchQuery(text, "text")), "_score", scope, turns)
         return [(segment, score / (terms * rarest)) for segment, score in found]
+
+    def _compact(self, role: EncoderRole) -> None:
+        upkeep.compact(self._table(role))
+        del self._unindexed[role]
 
     def _has(self, role: EncoderRole) -> bool:
         return (self._folder / f"{role}.lance").is_dir()
@@ -91,6 +100,8 @@ class LanceSegments:
         table = lancedb.connect(aside).create_table(role, data)
         if role == "text":
             table.create_index("text", config=FTS(base_tokenizer=_TOKENIZER))
+        if len(data) > upkeep.MAX_EXACT_ROWS:
+            upkeep.compact(table)
         (aside / f"{role}.lance").rename(self._folder / f"{role}.lance")
         shutil.rmtree(aside)
 
@@ -103,12 +114,6 @@ class LanceSegments:
                 f"LanceDB failed in {self._folder}: {error}. Check that the disk has room. If the tables are "
                 f"damaged, delete {self._folder.parent.parent}; `omnimem index` rebuilds each namespace's."
             ) from error
-
-
-def _compact(table: Any) -> None:
-    """Merge small fragments, index new rows and drop old versions. Large fragments are left alone."""
-    rows = max(_MIN_FRAGMENT_ROWS, table.count_rows() // 16)
-    table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": rows})
 
 
 def _widening(query: Callable[[], Any], score: str, scope: Scope, turns: int) -> Scored:

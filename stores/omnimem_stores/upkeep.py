@@ -1,0 +1,36 @@
+"""Keep a LanceDB table quick: few fragments, every row indexed, and a vector index once a scan is slow."""
+
+from datetime import timedelta
+from typing import Any
+
+from lancedb.index import IvfRq
+
+WRITES_BETWEEN_COMPACTIONS = 48
+READERS_GRACE = timedelta(seconds=60)  # how long a query in flight may still read an old version
+MAX_EXACT_ROWS = 4096  # a scan of so many takes as long as a search of the index
+
+_MIN_FRAGMENT_ROWS = 512
+_MAX_FRAGMENT_ROWS = 32_768  # rewriting a fragment holds it in memory
+_BITS = 5
+
+
+def is_due(before: int, after: int) -> bool:
+    """Whether the writes between two versions of a table call for a compaction."""
+    return before // WRITES_BETWEEN_COMPACTIONS != after // WRITES_BETWEEN_COMPACTIONS
+
+
+def compact(table: Any) -> None:
+    """Merge small fragments, index new rows and drop old versions. Large fragments are left alone."""
+    rows = table.count_rows()
+    size = min(_MAX_FRAGMENT_ROWS, max(_MIN_FRAGMENT_ROWS, rows // 16))
+    table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": size})
+    if rows > MAX_EXACT_ROWS and not any(index.columns == ["vector"] for index in table.list_indices()):
+        table.create_index("vector", config=IvfRq(distance_type="dot", num_bits=_BITS))
+
+
+def thorough(query: Any) -> Any:
+    """Scan the short codes of every partition, and rank the best by their full vectors.
+
+    Probing only the nearest partitions misses rows under a filter, and for words that ask for a picture.
+    """
+    return query.nprobes(2**16).refine_factor(1)
