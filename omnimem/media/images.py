@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
 
 from omnimem.errors import MediaError
@@ -15,7 +16,8 @@ from omnimem.protocols import Geometry, Pixels
 MAX_PIXELS = 250_000_000
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
 
-pillow_heif.register_heif_opener()
+if find_spec("pillow_heif"):  # the encoding benchmark runs from a bare checkout
+    import_module("pillow_heif").register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `check_size` enforces ours, and refuses where Pillow would only warn
 Image.init()
 

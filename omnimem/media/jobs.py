@@ -47,11 +47,13 @@ class Shots:
     backend: str = "pyav"
 
     def run(self) -> Iterator[Shot | None]:
-        from omnimem.media import images, shots, video
+        from omnimem.media import images, shots
 
         side = 2 * max(self.geometry.width, self.geometry.height)
         pace = shots.Pace.of(self.info.duration)
         if self.info.modality == "video":
+            from omnimem.media import video  # photos need no PyAV
+
             read = video.decord_frames if self.backend == "decord" else video.pyav_frames
             yield from shots.cut_shots(read(self.path, pace.inspect, side), pace, self.geometry)
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,10 @@ from PIL import Image
 
 from omnimem.media.images import fit
 from omnimem.media.items import Shot
-from omnimem.media.video import TimedFrame
 from omnimem.protocols import Geometry, Pixels
+
+TimedFrame: TypeAlias = tuple[float, float, Image.Image]
+"""A frame with the seconds between which it stands for the video."""
 
 MAX_SHOT_SECONDS = 10.0
 

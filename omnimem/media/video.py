@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from PIL import Image
 
 from omnimem.errors import ConfigError, MediaError
 from omnimem.media import containers
-
-TimedFrame: TypeAlias = tuple[float, float, Image.Image]
-"""A frame with the seconds between which it stands for the video."""
+from omnimem.media.shots import TimedFrame
 
 _FALLBACK_FRAMES_PER_SECOND = 25
+_MIN_FRAMES_TO_SKIP = 5
 
 
 def pyav_frames(path: Path, every: float, side: int) -> Iterator[TimedFrame]:
@@ -20,6 +19,8 @@ def pyav_frames(path: Path, every: float, side: int) -> Iterator[TimedFrame]:
     with containers.opened(path) as container:
         track = containers.default_track(container, "video")
         track.thread_type = "AUTO"
+        if every * (track.average_rate or 0) >= _MIN_FRAMES_TO_SKIP:
+            track.codec_context.skip_frame = "NONREF"  # no other frame needs these, and enough are left
         due, skipped = 0.0, None
         for start, end, frame in _timed(container, track):
             if start < due:
