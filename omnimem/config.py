@@ -56,6 +56,10 @@ class DecodeSettings(_Section):
     deadline: float = Field(default=120.0, gt=0)
 
 
+class RaySettings(_Section):
+    actors: int | None = Field(default=None, ge=1)
+
+
 class AnswerSettings(_Section):
     max_tokens: int = Field(default=1500, ge=1)
     max_media: int = Field(default=3, ge=0)
@@ -77,6 +81,7 @@ class Config(_Section):
     reader: ModelSpec
     chat: ModelSpec | None = None
     decode: DecodeSettings = DecodeSettings()
+    ray: RaySettings = RaySettings()
     answer: AnswerSettings = AnswerSettings()
 
     @classmethod

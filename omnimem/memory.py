@@ -24,6 +24,7 @@ from omnimem.ingest.checks import (
     checked_texts,
     to_attachments,
 )
+from omnimem.ingest.engines import engine_named
 from omnimem.ingest.folders import index_paths
 from omnimem.ingest.operations import quietly
 from omnimem.ingest.reembed import reembed
@@ -49,6 +50,7 @@ class Memory:
     """One namespace of a store. Threads may share it, and processes may share the store.
 
     `config` is a preset's name, a TOML path or a `Config`. Without one, the store's own is used.
+    With `engine="ray"`, media are decoded and encoded on a Ray cluster.
     """
 
     def __init__(
@@ -58,18 +60,19 @@ class Memory:
         config: ConfigSource | None = None,
         *,
         device: str = "auto",
+        engine: str = "local",
     ) -> None:
         if not checked_text(namespace, "namespace"):
             raise InputError("A namespace cannot be empty. Give it a name.")
         self.path, self.namespace = store_path(store), namespace
         self._config: Config | None
         self._config, self._config_name = _load(config) if config is not None else (None, "default")
-        self._device = device
+        self._device, self._engine = device, engine_named(engine)
         self._binding = threading.Lock()
         self._bound: Workspace | None = None
         self._store: Store = load_backend("store", "folder")(self.path, self._config and self._config.timezone)
         try:
-            self._bound = bind(self._store, namespace, self._config, self._config_name, device)
+            self._bound = self._bind()
         except BaseException:
             self._store.close()
             raise
@@ -216,8 +219,11 @@ class Memory:
             if self._bound is None:
                 raise StoreError("This Memory is closed. Open a new one.")
             if self._bound.edition != self._store.setting("edition"):
-                self._bound = bind(self._store, self.namespace, self._config, self._config_name, self._device)
+                self._bound = self._bind()
             return self._bound
+
+    def _bind(self) -> Workspace:
+        return bind(self._store, self.namespace, self._config, self._config_name, self._device, self._engine)
 
     def _view(self, filters: Filters) -> View:
         return resolve(filters, self._store.zone)

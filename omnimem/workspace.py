@@ -6,6 +6,7 @@ from typing import Any
 
 from omnimem.config import Config
 from omnimem.errors import ConfigError, StoreError
+from omnimem.ingest.engines import Engine, local
 from omnimem.media.pool import DecodePool
 from omnimem.protocols import Space
 from omnimem.storage import ENCODER_ROLES, EncoderRole, Segments, Store, Turns
@@ -21,6 +22,7 @@ class Workspace:
     edition: int
     models: Toolkit
     pool: DecodePool
+    engine: Engine = local
     memo: dict[Any, Any] = field(default_factory=dict)
     """What is worth computing only once for these models and rows."""
 
@@ -41,7 +43,7 @@ class Workspace:
         self.models.release(*self.config.models())
 
 
-def bind(store: Store, namespace: str, config: Config | None, name: str, device: str) -> Workspace:
+def bind(store: Store, namespace: str, config: Config | None, name: str, device: str, engine: Engine) -> Workspace:
     """Use `config`, called `name` in messages, or without one what the store recorded."""
 
     def is_undecided() -> bool:
@@ -62,7 +64,8 @@ def bind(store: Store, namespace: str, config: Config | None, name: str, device:
         if wanted.model != getattr(recorded, role).model:
             raise _mismatch(role, spaces[role].model, wanted.model, name)
         models.get(role)  # other options may or may not change the space: building it tells
-    return Workspace(store, namespace, edition, models, DecodePool(config.decode.workers, config.decode.deadline))
+    pool = DecodePool(config.decode.workers, config.decode.deadline)
+    return Workspace(store, namespace, edition, models, pool, engine)
 
 
 def recorded_config(store: Store) -> Config:

@@ -28,17 +28,19 @@ class _Job:
     namespace: str | None
     config: str | None
     device: str
+    engine: str
     describe: Describe | None
     json: bool
 
     def open(self, namespace: str) -> "Memory":
         from omnimem.memory import Memory
 
-        return Memory(self.store, self.namespace or namespace, self.config, device=self.device)
+        return Memory(self.store, self.namespace or namespace, self.config, device=self.device, engine=self.engine)
 
     def summarise(self, memory: "Memory", report: Report) -> dict[str, Any]:
         if not self.json:
             say_summary(memory, report)
+        if not self.json and report.encoded:  # the estimate needs PyTorch, which a run with no work never loads
             say_describing_cost(memory, self.device)
         return {"namespace": memory.namespace, "records": len(memory), **asdict(report)}
 
@@ -60,10 +62,11 @@ def index(
     namespace: Annotated[str | None, Option(help="Default: default, or for a tier like 00001-512k.")] = None,
     config: Config = None,
     device: Device = "auto",
+    engine: Annotated[Literal["local", "ray"], Option(help="Encode here, or on a Ray cluster.")] = "local",
     json: Json = False,
 ) -> None:
     """Index folders and files, or a benchmark tier. With neither, finish unfinished work."""
-    job = _Job(store, namespace, config, device, describe, json)
+    job = _Job(store, namespace, config, device, engine, describe, json)
     if tier is None and (data or media or character or mode):
         raise InputError("--data, --media, --character and --mode go with --tier. Add one, like --tier 512K.")
     if tier is not None and paths:

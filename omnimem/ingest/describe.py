@@ -5,12 +5,11 @@ from typing import Any
 
 from omnimem.errors import MediaError, ModelError
 from omnimem.ingest.batches import in_batches
-from omnimem.ingest.perceive import File, Perceived
+from omnimem.ingest.engines import File, Perceived, Rig
 from omnimem.ingest.tags import suggests_writing
 from omnimem.media.jobs import PromptPictures, Stills
 from omnimem.protocols import ChatModel, Ocr, Picture, Prompt
 from omnimem.storage import Files, Piece
-from omnimem.workspace import Workspace
 
 _OCR_SIDE = 2000
 _CAPTION_SIDE = 1024
@@ -23,18 +22,15 @@ def looks_written(files: Files, id: str) -> bool:
     return any(suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
 
 
-def read(workspace: Workspace, files: Sequence[File]) -> Perceived:
+def read(rig: Rig, files: Sequence[File]) -> Perceived:
     """Of a video's shots, only those that look written are read."""
-    ocr: Ocr = workspace.models.get("ocr")
-    shots = [
-        [shot for shot in _shots(workspace, file) if shot.start is None or suggests_writing(shot.text)]
-        for file in files
-    ]
-    return _per_shot(workspace, files, shots, Stills, _OCR_SIDE, lambda stills: [*map(ocr.read, stills)], batch_size=1)
+    ocr: Ocr = rig.models.get("ocr")
+    shots = [[shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)] for file in files]
+    return _per_shot(rig, files, shots, Stills, _OCR_SIDE, lambda stills: [*map(ocr.read, stills)], batch_size=1)
 
 
-def caption(workspace: Workspace, files: Sequence[File]) -> Perceived:
-    captioner: ChatModel = workspace.models.get("captioner")
+def caption(rig: Rig, files: Sequence[File]) -> Perceived:
+    captioner: ChatModel = rig.models.get("captioner")
 
     def write(pictures: Sequence[Picture]) -> list[str]:
         replies = captioner.complete([caption_prompt(picture) for picture in pictures])
@@ -42,10 +38,8 @@ def caption(workspace: Workspace, files: Sequence[File]) -> Perceived:
             raise ModelError(f"The captioner was not shown the picture: {refusals[0]} Choose one that sees.")
         return [reply.text if reply.finished else reply.text + "…" for reply in replies]
 
-    batch_size = 4 if workspace.models.hardware.device == "cpu" else 64
-    return _per_shot(
-        workspace, files, [_shots(workspace, file) for file in files], PromptPictures, _CAPTION_SIDE, write, batch_size
-    )
+    batch_size = 4 if rig.models.hardware.device == "cpu" else 64
+    return _per_shot(rig, files, [file.shots for file in files], PromptPictures, _CAPTION_SIDE, write, batch_size)
 
 
 def caption_prompt(picture: Picture) -> Prompt:
@@ -56,12 +50,8 @@ def middle(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else (start + end) / 2
 
 
-def _shots(workspace: Workspace, file: File) -> list[Piece]:
-    return workspace.store.files.pieces(file.info.id, "visual")
-
-
 def _per_shot(
-    workspace: Workspace,
+    rig: Rig,
     files: Sequence[File],
     shots: Sequence[Sequence[Piece]],
     job: type[Stills],
@@ -74,7 +64,7 @@ def _per_shot(
         job(file.path, file.info.modality, [middle(shot.start, shot.end) for shot in its_shots], side)
         for file, its_shots in zip(files, shots, strict=True)
     ]
-    for index, texts in in_batches(workspace.pool.stream(jobs), process, batch_size):
+    for index, texts in in_batches(rig.pool.stream(jobs), process, batch_size):
         if isinstance(texts, MediaError):
             yield index, texts
         else:

@@ -1,15 +1,16 @@
-"""Run whatever is still to do for some stored turns. Each step is saved file by file, so a run resumes."""
+"""Run whatever is still to do for some stored turns. Results are saved as they come, so a run resumes."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from omnimem.config import Config
 from omnimem.errors import InputError, MediaError, ModelError
 from omnimem.ingest import describe, perceive
 from omnimem.ingest.acquire import printable
-from omnimem.ingest.perceive import File, Perceived
+from omnimem.ingest.engines import File, Stage
 from omnimem.ingest.publish import publish
 from omnimem.media.items import FileInfo
 from omnimem.protocols import Hardware
@@ -17,9 +18,11 @@ from omnimem.storage import Entry, Piece, StepName
 from omnimem.types import Describe, Failure, OnProgress, Report
 from omnimem.workspace import Workspace
 
+_SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
 _PUBLISH_EVERY_SECONDS = 60
 _BULK_FILES = 32  # after so many, a model's memory is worth more than the second it takes to load
 
+T = TypeVar("T")
 log = logging.getLogger("omnimem")
 
 
@@ -28,7 +31,7 @@ class _Step:
     name: StepName
     role: str
     stage: str
-    run: Callable[[Workspace, Sequence[File]], Perceived]
+    run: Stage
 
 
 _PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.see)
@@ -106,14 +109,16 @@ class Indexer:
             return
         producer = workspace.models.producer(step.role)
         done = workspace.store.files.done(step.name, ids, producer)
-        files = [file for id in ids if id not in done and (file := self._locate(id))]
+        files = [file for id in ids if id not in done and (file := self._locate(id, step))]
         if not files:
             return
         self._progress(step.stage, 0, len(files))
-        published = time.monotonic()
-        for count, (index, found) in enumerate(step.run(workspace, files), start=1):
-            self._save(step, producer, files[index].info, found)
-            self._progress(step.stage, count, len(files))
+        published, count = time.monotonic(), 0
+        for results in _every(_SAVE_EVERY_SECONDS, workspace.engine(step.run, workspace, files)):
+            with workspace.store.transaction():
+                for index, found in results:
+                    self._save(step, producer, files[index].info, found)
+            self._progress(step.stage, count := count + len(results), len(files))
             if time.monotonic() - published > _PUBLISH_EVERY_SECONDS:
                 publish(workspace, self._keys)
                 published = time.monotonic()
@@ -133,9 +138,10 @@ class Indexer:
         files.save(info.id, step.name, producer, found)
         self._worked_on.setdefault(step.name, set()).add(info.id)
 
-    def _locate(self, id: str) -> File | None:
-        if path := self._workspace.store.files.locate(id):
-            return File(self._files[id], path)
+    def _locate(self, id: str, step: _Step) -> File | None:
+        files = self._workspace.store.files
+        if path := files.locate(id):
+            return File(self._files[id], path, files.pieces(id, "visual") if step in (_OCR, _CAPTION) else ())
         self._fail(id, "it has moved or changed", missing=True)
         return None
 
@@ -152,6 +158,23 @@ class Indexer:
 
     def _worked(self, *steps: StepName) -> set[str]:
         return {id for step in steps for id in self._worked_on.get(step, ())}
+
+
+def _every(seconds: float, items: Iterator[T]) -> Iterator[list[T]]:
+    """Group what arrives within so many seconds. What came before an error is still handed on."""
+    group: list[T] = []
+    due = time.monotonic() + seconds
+    try:
+        for item in items:
+            group.append(item)
+            if time.monotonic() >= due:
+                yield group
+                group, due = [], time.monotonic() + seconds
+    except (Exception, KeyboardInterrupt):
+        yield group
+        raise
+    if group:
+        yield group
 
 
 def describe_mode(asked: Describe | None, config: Config, hardware: Callable[[], Hardware]) -> Describe:

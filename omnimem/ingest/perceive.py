@@ -1,17 +1,16 @@
 """The first pass: embed every picture, shot and sound, and transcribe all speech."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from omnimem.errors import MediaError
 from omnimem.ingest.batches import in_batches
+from omnimem.ingest.engines import File, Perceived, Rig
 from omnimem.ingest.tags import picture_tagger, sound_tagger
 from omnimem.media.clips import SpeechCutter
-from omnimem.media.items import FileInfo, Shot, Stretch
+from omnimem.media.items import Shot, Stretch
 from omnimem.media.jobs import Shots, Sound
 from omnimem.media.worker import End
 from omnimem.protocols import (
@@ -24,25 +23,14 @@ from omnimem.protocols import (
     VoiceDetector,
 )
 from omnimem.storage import Piece
-from omnimem.workspace import Workspace
 
 _MIN_LAST_WINDOW_SECONDS = 1.0
 _SILENCE = 1e-4
 
 
-@dataclass(frozen=True)
-class File:
-    info: FileInfo
-    path: Path
-
-
-Perceived: TypeAlias = Iterator[tuple[int, list[Piece] | MediaError]]
-"""Each file's position among those given, with what was found in it."""
-
-
-def see(workspace: Workspace, files: Sequence[File]) -> Perceived:
+def see(rig: Rig, files: Sequence[File]) -> Perceived:
     """A vector and tags for each photo or shot."""
-    encoder: VisualEncoder = workspace.models.get("visual")
+    encoder: VisualEncoder = rig.models.get("visual")
     tag = picture_tagger(encoder)
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
@@ -51,14 +39,14 @@ def see(workspace: Workspace, files: Sequence[File]) -> Perceived:
         means = [mean_direction(frames) for frames in per_shot]
         return [Piece(shot.start, shot.end, tag(mean), mean) for shot, mean in zip(shots, means, strict=True)]
 
-    backend = workspace.config.decode.video_backend
-    stream = workspace.pool.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
+    backend = rig.models.config.decode.video_backend
+    stream = rig.pool.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
     return in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
 
 
-def transcribe(workspace: Workspace, files: Sequence[File]) -> Perceived:
+def transcribe(rig: Rig, files: Sequence[File]) -> Perceived:
     """Timed phrases. Whisper hears only what the voice detector lets through."""
-    transcriber: Transcriber = workspace.models.get("speech")
+    transcriber: Transcriber = rig.models.get("speech")
 
     def phrases(clips: Sequence[Stretch]) -> list[list[Piece]]:
         heard = transcriber.transcribe([clip.samples for clip in clips])
@@ -67,15 +55,15 @@ def transcribe(workspace: Workspace, files: Sequence[File]) -> Perceived:
             for clip, found in zip(clips, heard, strict=True)
         ]
 
-    stream = workspace.pool.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS) for file in files])
-    clips = _speech_only(stream, workspace.models.get("voice"))
+    stream = rig.pool.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS) for file in files])
+    clips = _speech_only(stream, rig.models.get("voice"))
     for index, found in in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else [piece for clip in found for piece in clip]
 
 
-def hear(workspace: Workspace, files: Sequence[File]) -> Perceived:
+def hear(rig: Rig, files: Sequence[File]) -> Perceived:
     """A vector and a tag for each window of sound."""
-    encoder: SoundEncoder = workspace.models.get("sound")
+    encoder: SoundEncoder = rig.models.get("sound")
     tag = sound_tagger(encoder)
 
     def embed(windows: Sequence[Stretch]) -> list[Piece]:
@@ -85,7 +73,7 @@ def hear(workspace: Workspace, files: Sequence[File]) -> Perceived:
             for window, vector in zip(windows, vectors, strict=True)
         ]
 
-    stream = workspace.pool.stream([Sound(file.path, encoder.sample_rate, encoder.window_seconds) for file in files])
+    stream = rig.pool.stream([Sound(file.path, encoder.sample_rate, encoder.window_seconds) for file in files])
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
     return in_batches(audible, embed, encoder.batch_size)
 

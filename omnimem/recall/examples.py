@@ -8,7 +8,8 @@ import numpy as np
 from omnimem.errors import MediaError
 from omnimem.ingest import perceive
 from omnimem.ingest.acquire import acquire, shown, unreadable
-from omnimem.ingest.perceive import File, Perceived, mean_direction
+from omnimem.ingest.engines import File, Perceived
+from omnimem.ingest.perceive import mean_direction
 from omnimem.recall.channels import Channel, example_channel, usable_roles
 from omnimem.storage import EncoderRole, Piece, Scope
 from omnimem.types import Attachment

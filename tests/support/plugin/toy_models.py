@@ -1,9 +1,13 @@
 """Cheap models that really perceive, though only words, colours and pitches. They plug in by entry point."""
 
 import io
+import os
 import re
+import signal
+import time
 import zlib
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -99,6 +103,25 @@ class Colours(Toy):
 
     def encode_queries(self, texts):
         return _mentions(texts, COLOURS)
+
+
+class Mortal(Colours):
+    """For Ray actors. `model` is a folder in which each notes its node; one dies in the middle of its work."""
+
+    def encode_frames(self, frames):
+        import ray
+
+        log = Path(self.name)
+        if not log.is_dir():
+            raise ModelError("The toy visual model cannot write to its log.")
+        (log / f"pid-{os.getpid()}").write_text(ray.get_runtime_context().get_node_id())
+        patience = time.monotonic() + 60
+        while len(list(log.glob("pid-*"))) < 2 and time.monotonic() < patience:
+            time.sleep(0.1)
+        if len(batches["frames"]) == 11 and not (log / "killed").exists():
+            (log / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().encode_frames(frames)
 
 
 class Pitches(Toy):

@@ -1,0 +1,123 @@
+"""Run a stage of indexing on Ray Data. Each actor decodes its own files, so no reader can be starved of CPUs."""
+
+import logging
+import math
+import os
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from omnimem.config import Config
+from omnimem.errors import ConfigError, ModelError, OmnimemError
+from omnimem.ingest.engines import File, Perceived, Rig, Stage
+from omnimem.media.pool import DecodePool
+from omnimem.protocols import Space
+from omnimem.toolkit import Toolkit
+
+_CPUS_PER_ACTOR = 4  # beyond that, more copies of a model gain more than more threads
+_FILES_PER_TASK = {0: 32, 1: 1024}  # by an actor's GPUs
+_START_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Crew:
+    """How many actors there are, and what each gets."""
+
+    actors: int
+    cpus: int
+    gpus: int
+
+
+def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
+    """Ray runs a dead actor's task again, and passes on the result of one attempt only."""
+    ray, models = _connected(), rig.models
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    crew = plan(nodes, models.device, models.config.ray.actors)
+    size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
+    tasks = [{"first": at, "files": pickle.dumps(files[at : at + size])} for at in range(0, len(files), size)]
+    actors = min(crew.actors, len(tasks))
+    results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
+        _Actor,
+        fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
+        num_cpus=crew.cpus,
+        num_gpus=crew.gpus,
+    )
+    try:
+        for row in results.iter_rows():
+            if isinstance(found := pickle.loads(row["found"]), OmnimemError):
+                raise found
+            yield from ((row["first"] + index, pieces) for index, pieces in found)
+    except ray.exceptions.RayError as error:
+        raise ModelError(
+            f"Ray could not finish: {str(error).strip().splitlines()[-1]} Check with `ray status` that the cluster "
+            "has free CPUs, and that every node has this version of omnimem."
+        ) from error
+
+
+def plan(nodes: Sequence[Mapping[str, float]], device: str, wanted: int | None) -> Crew:
+    """An actor for each GPU, or else for every few CPUs. More than fit would wait for ever, so they are refused."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise ConfigError(f"Ray chooses each actor's device itself, so {device} cannot be had. Use auto, cpu or cuda.")
+    shapes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
+    with_gpus = [(cpus, gpus) for cpus, gpus in shapes if cpus and gpus and device != "cpu"]
+    if with_gpus:
+        cpus_each = max(1, min(cpus // gpus for cpus, gpus in with_gpus))
+        room = usual = sum(min(shape) for shape in with_gpus)
+    elif device == "cuda":
+        raise ConfigError("The Ray cluster has no node with a GPU and a CPU. Add one, or use --device cpu.")
+    else:
+        sizes = [cpus for cpus, _ in shapes if cpus]
+        room, widths = sum(sizes), range(min([_CPUS_PER_ACTOR, *sizes]), 0, -1)
+        cpus_each = next((width for width in widths if sum(size // width for size in sizes) >= (wanted or 1)), 1)
+        usual = sum(size // cpus_each for size in sizes)
+    if (wanted or 1) > room:
+        raise ConfigError(f"Ray has room for {room} actors, not {wanted or 1}. Add nodes, or lower ray.actors.")
+    return Crew(wanted or usual, cpus_each, int(bool(with_gpus)))
+
+
+def _connected() -> Any:
+    """The cluster at $RAY_ADDRESS, else one that runs on this machine, else a new one here."""
+    if find_spec("ray") is None:
+        raise ConfigError('The ray engine needs an extra: pip install "omnimem[ray]".')
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    if not ray.is_initialized():
+        try:
+            ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise ConfigError(f"Ray cannot be reached ({error}). Check RAY_ADDRESS, or unset it.") from error
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.wait_for_min_actors_s = _START_SECONDS
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    return ray
+
+
+class _Actor:
+    """A `Rig`. Our errors travel back as results, so that they keep their type and message."""
+
+    def __init__(self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int) -> None:
+        self.models = Toolkit(config, device, spaces, claim=self._check)
+        self.pool = DecodePool(config.decode.workers or cpus, config.decode.deadline)
+        self._stage = stage
+
+    def __call__(self, tasks: Mapping[str, Any]) -> dict[str, Any]:
+        found = [pickle.dumps(self._run(pickle.loads(files))) for files in tasks["files"]]
+        return {"first": tasks["first"], "found": found}
+
+    def _run(self, files: Sequence[File]) -> object:
+        if unseen := [file.path for file in files if not file.path.is_file()]:
+            return ConfigError(f"A Ray node cannot see {unseen[0]}. Mount the media at the same path on every node.")
+        try:
+            return list(self._stage(self, files))
+        except OmnimemError as error:
+            return error
+
+    def _check(self, role: str, space: Space) -> None:
+        if self.models.spaces.get(role, space) != space:
+            raise ConfigError(f"A Ray node has another version of {space.model}. Give every node the same files.")
