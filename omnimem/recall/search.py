@@ -13,7 +13,7 @@ from omnimem.storage import EncoderRole, Scope, Scored, Segment
 from omnimem.types import Attachment, Hit, Match, Record
 from omnimem.workspace import Workspace
 
-_MIN_DEPTH = 50
+MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5
 _BEGINNING = 1000
 
@@ -48,7 +48,7 @@ def words_of(hit: Hit) -> str:
 
 
 def _rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
-    return to_hits(workspace, fuse(_look_up(channels, query, max(k, _MIN_DEPTH), view)), k, view.scope)
+    return to_hits(workspace, fuse(_look_up(channels, query, max(k, MIN_DEPTH), view)), k, view.scope)
 
 
 def _look_up(channels: Sequence[Channel], query: str, depth: int, view: View) -> Iterator[tuple[EncoderRole, Scored]]:

@@ -1,0 +1,1 @@
+"""`omnimem bench`: whole jobs, timed beside their peers in one run."""

@@ -1,0 +1,188 @@
+"""Encoding speed by precision and batch size, on models with random weights and on generated files.
+
+Needs no network, LanceDB, PyAV or pydantic, so that it runs on a machine that has only PyTorch and transformers.
+"""
+
+import logging
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from omnimem.ingest.batches import in_batches
+from omnimem.media.items import FileInfo
+from omnimem.media.jobs import Shots
+from omnimem.media.pool import DecodePool
+from omnimem.media.shots import Pace
+from omnimem.protocols import SPEECH_CLIP_SECONDS
+from omnimem_encoders.siglip import SiglipEncoder
+from omnimem_eval.bench.photos import SIZE, write_photos
+from omnimem_eval.bench.plain import PlainVision, photo
+from omnimem_eval.bench.results import Bar, Comparison, failure, seconds_of
+from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.whisper import TransformersDecoder
+
+MATERIAL = f"models built from their configuration with random weights, and generated {SIZE[0]}x{SIZE[1]} JPEG files"
+
+_TOKENS_PER_SECOND = 4
+_WHISPER_BASE = {"d_model": 512} | {
+    f"{side}_{name}": value
+    for side in ("encoder", "decoder")
+    for name, value in (("layers", 6), ("attention_heads", 8), ("ffn_dim", 2048))
+}
+
+log = logging.getLogger("omnimem")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The models have the sizes of SigLIP 2 base and Whisper base, unless `vision` and `whisper` say otherwise."""
+
+    device: str
+    folder: Path
+    photos: int
+    batch_sizes: Sequence[int]
+    precisions: Sequence[Precision]
+    vision: dict[str, int] = field(default_factory=dict)
+    whisper: dict[str, int] = field(default_factory=_WHISPER_BASE.copy)
+
+    @classmethod
+    def suiting(cls, device: str, folder: Path) -> "Sweep":
+        if place(device).on_cpu:
+            return cls(device, folder, 24, [1, 8], ["fp32", "auto"])
+        return cls(device, folder, 8192, [64, 256, 1024], ["fp32", "fp16", "bf16"])
+
+    def run(self) -> Iterator[Comparison]:
+        weights, paths = self._random_siglip(), write_photos(self.folder / "photos", self.photos)
+        plain, few = PlainVision(weights, str(self._first_device)), paths[: max(8, len(paths) // 32)]
+        loop = self._bar("plain transformers loop", len(few), lambda: [plain.encode(photo(path)) for path in few])
+        whole, alone = [loop], []
+        settings: list[dict[str, Any]] = [{"precision": p, "batch_size": n} for p, n in self._grid]
+        if self._first_device.type == "cuda":
+            settings += [{**one, "compile": True} for one in settings[-len(self.batch_sizes) :]]
+        for setting in settings:
+            encoder = SiglipEncoder(str(weights), device=self.device, **setting)
+            label = f"omnimem, {setting['precision']}, batch {setting['batch_size']}" + ", compiled" * (
+                len(setting) > 2
+            )
+            frames = np.zeros((len(paths), encoder.geometry.height, encoder.geometry.width, 3), np.uint8)
+            with _decoders() as pool:
+                whole.append(self._bar(label, len(paths), partial(_from_files, encoder, pool, paths)))
+            alone.append(self._bar(label, len(paths) * Pace.of(None).keep, partial(encoder.encode_frames, frames)))
+        whole.append(self._decoded_on_the_device(weights, paths))
+        yield Comparison("Photos, from JPEG files to vectors", "files a second", whole, {"material": MATERIAL})
+        yield Comparison("Video that changes steadily, from decoded frames to vectors", "times real time", alone)
+        yield Comparison(
+            "Speech, from spectrograms to tokens", "times real time", [self._speech(*s) for s in self._grid]
+        )
+
+    @property
+    def _grid(self) -> list[tuple[Precision, int]]:
+        return [(precision, size) for precision in self.precisions for size in self.batch_sizes]
+
+    @property
+    def _first_device(self) -> torch.device:
+        return place(self.device).devices[0]
+
+    def _random_siglip(self) -> Path:
+        from transformers import SiglipConfig, SiglipImageProcessor, SiglipModel
+
+        torch.manual_seed(0)
+        config = SiglipConfig(text_config={"num_hidden_layers": 1}, vision_config=self.vision)
+        SiglipModel(config).save_pretrained(folder := self.folder / "siglip")
+        side = config.vision_config.image_size
+        SiglipImageProcessor(size={"height": side, "width": side}).save_pretrained(folder)
+        return folder
+
+    def _decoded_on_the_device(self, weights: Path, paths: Sequence[Path]) -> Bar:
+        """An alternative to the decoding workers, which indexing does not use."""
+        from torchvision.io import decode_jpeg, read_file
+        from transformers import SiglipVisionModel
+
+        device, dtype, size = self._first_device, place(self.device).dtype, self.batch_sizes[-1]
+        model = SiglipVisionModel.from_pretrained(weights, dtype=dtype).to(device)
+
+        @torch.inference_mode()
+        def work() -> None:
+            for first in range(0, len(paths), size):
+                pictures = torch.stack(
+                    decode_jpeg([read_file(one) for one in paths[first : first + size]], device=device)
+                )
+                small = torch.nn.functional.interpolate(
+                    pictures.float(), model.config.image_size, mode="bilinear", antialias=True
+                )
+                model((small / 127.5 - 1).to(dtype)).pooler_output.cpu()
+
+        return self._bar(f"torchvision's decoder, batch {size}", len(paths), work)
+
+    def _speech(self, precision: Precision, picture_batch: int) -> Bar:
+        """Random weights never say that they have finished, so each clip gets the tokens of ordinary speech."""
+        from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+        device, dtype, clips = self._first_device, place(self.device, precision).dtype, max(1, picture_batch // 8)
+        model = WhisperForConditionalGeneration(WhisperConfig(**self.whisper)).to(device, dtype).eval()
+
+        @torch.inference_mode()
+        def work() -> None:
+            spectrograms = torch.zeros(clips, model.config.num_mel_bins, 100 * SPEECH_CLIP_SECONDS)
+            decoder, tokens = TransformersDecoder(model, spectrograms.to(device, dtype)), [0] * clips
+            for _ in range(_TOKENS_PER_SECOND * SPEECH_CLIP_SECONDS):
+                tokens = decoder.step(torch.tensor(tokens, device=device)).argmax(dim=-1).tolist()
+
+        label = f"omnimem, {str(dtype).removeprefix('torch.')}, batch {clips}"
+        return self._bar(label, clips * SPEECH_CLIP_SECONDS, work)
+
+    def _bar(self, label: str, amount: float, work: Callable[[], object]) -> Bar:
+        """The work is done twice, and timed the second time."""
+        log.info("Encoding: %s", label)
+        try:
+            work()
+            with _utilisation(self._first_device) as readings:
+                seconds = seconds_of(work)
+        except RuntimeError as error:
+            return failure(label, error)
+        return Bar(label, amount / seconds, f"GPU {fmean(readings):.0f}% busy" if readings else "")
+
+
+def _from_files(encoder: SiglipEncoder, pool: DecodePool, paths: Sequence[Path]) -> None:
+    def embed(shots: Sequence[Any]) -> list[Any]:
+        return list(encoder.encode_frames(np.concatenate([shot.frames for shot in shots])))
+
+    stream = pool.stream([Shots(path, FileInfo("", "image"), encoder.geometry) for path in paths])
+    for _, vectors in in_batches(stream, embed, encoder.batch_size):
+        if isinstance(vectors, Exception):
+            raise vectors
+
+
+@contextmanager
+def _decoders() -> Iterator[DecodePool]:
+    pool = DecodePool()
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+@contextmanager
+def _utilisation(device: torch.device) -> Iterator[list[float]]:
+    """Readings in per cent, ten a second. There are none without an NVIDIA GPU."""
+    readings: list[float] = []
+    if device.type != "cuda" or not shutil.which("nvidia-smi"):
+        yield readings
+        return
+    gpu = f"--id=GPU-{torch.cuda.get_device_properties(device).uuid}"
+    command = ["nvidia-smi", gpu, "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield readings
+        finally:
+            process.terminate()
+            readings += [float(word) for word in process.communicate()[0].split() if word.isdigit()]

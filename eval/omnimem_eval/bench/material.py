@@ -1,0 +1,48 @@
+"""The files that a benchmark indexes: a seeded sample of the user's, or variations on the demo's."""
+
+import random
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from omnimem.demo import MEDIA
+from omnimem.errors import MediaError
+from omnimem.media.items import FileInfo
+from omnimem.media.jobs import Probe
+from omnimem.media.pool import DecodePool
+from omnimem_eval.bench.photos import write_photos
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    info: FileInfo
+
+    @property
+    def amount(self) -> float:
+        """One for a picture, and otherwise its seconds."""
+        return 1.0 if self.info.modality == "image" else self.info.duration or 0.0
+
+
+def recognised(paths: Sequence[Path]) -> list[Item]:
+    """The distinct media among the paths, in a shuffled order that is the same each time."""
+    pool = DecodePool()
+    try:
+        found = zip(paths, pool.collect([Probe(path) for path in paths]), strict=True)
+    finally:
+        pool.close()
+    items = {infos[0].id: Item(path, infos[0]) for path, infos in found if not isinstance(infos, MediaError)}
+    usable = [items[id] for id in sorted(items) if items[id].amount]
+    return random.Random(0).sample(usable, len(usable))
+
+
+def generated(folder: Path, counts: dict[str, int]) -> list[Path]:
+    """Copies differ in a few bytes after their end, or the store would encode them only once."""
+    paths = write_photos(folder, counts["image"])
+    for kind, name in (("video", "video-1.mp4"), ("audio", "voicemail.opus")):
+        for number in range(counts[kind]):
+            paths.append(Path(shutil.copy(MEDIA / name, folder / f"{number}-{name}")))
+            with paths[-1].open("ab") as file:
+                file.write(bytes(number))
+    return paths

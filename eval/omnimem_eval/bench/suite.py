@@ -1,0 +1,99 @@
+"""Run the chosen parts one after another, and report each as it ends."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from omnimem.cli.output import say, say_json, status
+from omnimem.config import Config
+from omnimem.errors import InputError
+from omnimem.sources.tiers import History, find_histories
+from omnimem_eval.bench import character, machine, material, report
+from omnimem_eval.bench.cli import Part
+from omnimem_eval.bench.encoding import Sweep
+from omnimem_eval.bench.indexing import SAMPLES, Race
+from omnimem_eval.bench.peers import Peers
+from omnimem_eval.bench.results import Comparison
+from omnimem_eval.bench.scale import Growth
+from omnimem_models.runtime.checkpoint import quiet_transformers
+from omnimem_models.runtime.hardware import place
+
+_KINDS = {Part.PICTURES: "image", Part.VIDEOS: "video", Part.RECORDINGS: "audio"}
+_TURNS = 10_000
+_MOST_PROBED = 20_000
+
+
+def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: str, device: str, json: bool) -> None:
+    config = Config.load(name)
+    config = config.model_copy(update={"sound": config.sound.model_copy(update={"enabled": False})})  # no peer hears
+    history = _history(data)
+    if Part.HISTORY in only and not history:
+        raise InputError(f"--only history needs a {character.TIER.upper()} tier. Name its folder with --data.")
+    usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.ENCODING] * (not place(device).on_cpu)]
+    parts, found = only or usual, list[Comparison]()
+    setting = {**machine.describe(device), "config": name, "files": "given" if data else "generated"}
+    _save(out, setting, found)
+    show = status if json else say
+    show("".join(f"{key}: {value}\n" for key, value in setting.items()))
+    with TemporaryDirectory(dir=out) as scratch, quiet_transformers():
+        peers = Peers(config, device, Path(scratch))
+        for comparisons in (_media(parts, data, history, scale, peers), _store(parts, scale, peers)):
+            for comparison in comparisons:
+                found.append(comparison)
+                show(report.as_text(comparison))
+                _save(out, setting, found)
+    if json:
+        say_json(report.as_json(setting, found))
+    status(f"Saved bench.json and bench.svg in {out}.")
+
+
+def _history(data: Path | None) -> History | None:
+    if data and not data.is_dir():
+        raise InputError(f"{data} is not a folder. Give --data a folder of media, or leave it out.")
+    has_tiers = data and any(path.name.lower().startswith("benchmark_") for path in data.glob("data/*/*.json"))
+    return find_histories(data, character.TIER, None)[0] if data and has_tiers else None
+
+
+def _media(
+    parts: Sequence[Part], data: Path | None, history: History | None, scale: float, peers: Peers
+) -> Iterator[Comparison]:
+    if Part.ENCODING in parts:
+        yield from Sweep.suiting(peers.device, peers.folder).run()
+    kinds = [kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts]
+    if not kinds:
+        return
+    counts = {kind: 1 + math.ceil(scale * count) for kind, count in SAMPLES.items()}
+    if history:
+        paths = character.files_of(history)
+    elif data:
+        paths = sorted(path.absolute() for path in data.rglob("[!.]*") if path.is_file())[:_MOST_PROBED]
+    else:
+        paths = material.generated(peers.folder / "files", counts)
+    items, rates = material.recognised(paths), {}
+    race = Race(peers.config, peers.device, peers.folder, peers)
+    for kind in kinds:
+        if len(sample := [item for item in items if item.info.modality == kind][: counts[kind]]) < 2:
+            status(f"Skipped {kind} files: {data} has fewer than two.")
+            continue
+        yield (comparison := race.run(sample))
+        rates[kind] = comparison.bars[0].value or math.inf
+    if data and history and Part.HISTORY in parts:
+        yield character.run(data, history, items, rates, peers)
+
+
+def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Comparison]:
+    growth, turns = Growth(peers.config, peers.device, peers.folder), max(10, round(scale * _TURNS))
+    if Part.SEARCH in parts:
+        yield from growth.search(turns)
+    if Part.ADDS in parts:
+        yield growth.adds(turns)
+    if Part.MILLION in parts:
+        yield growth.large(100 * turns)
+
+
+def _save(out: Path, setting: dict[str, str], found: Sequence[Comparison]) -> None:
+    try:
+        report.save(out, setting, found)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error

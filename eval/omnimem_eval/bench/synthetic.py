@@ -1,0 +1,65 @@
+"""As many turns as a benchmark wants, with vectors that cost nothing to make.
+
+A turn is a few stock phrases among common words, and its vector a blend of those phrases' real ones. So
+real queries find them, and there are no tidy clusters to flatter an index.
+"""
+
+import re
+import zlib
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from omnimem import Turn, stock
+from omnimem.protocols import Encoder, Vectors
+
+_PHRASES_PER_TURN, _WORDS_PER_TURN = 4, 16
+_TURNS_PER_SESSION = 20
+_NOISE = 0.3
+_BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def turns(numbers: range) -> list[Turn]:
+    phrases, words = stock.texts("pictures"), re.findall(r"\w+", " ".join(stock.texts("queries")))
+    made = []
+    for number in numbers:
+        chance = np.random.default_rng(number)
+        topics = ", ".join(phrases[at] for at in chance.integers(len(phrases), size=_PHRASES_PER_TURN))
+        text = f"{topics}: {' '.join(words[at] for at in chance.integers(len(words), size=_WORDS_PER_TURN))} {number}"
+        made.append(Turn(text, at=_BEGINNING + timedelta(minutes=number), session=str(number // _TURNS_PER_SESSION)))
+    return made
+
+
+def queries(count: int) -> list[str]:
+    phrases, chance = stock.texts("pictures"), np.random.default_rng(0)
+    pairs = chance.integers(len(phrases), size=(count, 2))
+    return [f"What did I say about the {phrases[one]} and the {phrases[other]}?" for one, other in pairs]
+
+
+class Blender:
+    """Stands in for an encoder's passages. Queries go to the real one."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        vectors = stock.vectors(encoder, stock.texts("pictures"))
+        self._centre = vectors.mean(axis=0)
+        self._phrases = dict(zip(stock.texts("pictures"), vectors - self._centre, strict=True))
+        self._noise = _NOISE * float(vectors.std(axis=0).mean())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._encoder, name)
+
+    def split(self, text: str) -> list[str]:
+        return [text]
+
+    def encode_passages(self, texts: Sequence[str]) -> Vectors:
+        rows = np.stack([self._blend(text) for text in texts]).astype(np.float32)
+        unit: Vectors = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        return unit
+
+    def _blend(self, text: str) -> Any:
+        topics = [self._phrases.get(topic, 0) for topic in text.partition(":")[0].split(", ")]
+        noise = np.random.default_rng(zlib.crc32(text.encode())).normal(0, self._noise, len(self._centre))
+        return self._centre + sum(topics) / np.sqrt(len(topics)) + noise
