@@ -14,7 +14,7 @@ from omnimem.media.images import fit
 from omnimem.media.video import frame_at
 from omnimem_encoders.sentence import SentenceEncoder
 from omnimem_encoders.siglip import SiglipEncoder
-from omnimem_encoders.siglip_int8 import Int8Vision
+from omnimem_encoders.siglip_int8 import Int8Block
 from omnimem_models.runtime import int8
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.conversion import converted
@@ -102,14 +102,17 @@ def test_int8_is_chosen_only_where_there_is_one():
 
 
 @pytest.mark.weights
-def test_siglip_agrees_with_fp32_on_pictures_that_did_not_calibrate_it():
+def test_siglip_agrees_with_fp32_on_inputs_that_did_not_calibrate_it():
     name = "google/siglip2-base-patch16-224"
     quick, exact = (SiglipEncoder(name, device="cpu", precision=precision) for precision in ("auto", "fp32"))
     pictures = [frame_at(MEDIA / "video-1.mp4", second, 448) for second in (1, 7, 13)]
     pictures += [Image.new("RGB", (9, 9), colour) for colour in ("black", "white")]
     frames = np.stack([fit(picture, quick.geometry) for picture in pictures])
     vectors = quick.encode_frames(frames)
-    assert isinstance(quick._vision._replicas[0], Int8Vision)
+    texts = ["a rocket at dusk", "Zwei Hunde spielen im Schnee", "boat", "the long list of things that we saw " * 9]
+    assert (quick.encode_queries(texts) * exact.encode_queries(texts)).sum(axis=1).min() > 0.98
+    for runner in (quick._vision, quick._text):
+        assert isinstance(runner._replicas[0].encoder.layers[0], Int8Block)
     assert quick.space == exact.space
     cosines = (vectors * exact.encode_frames(frames)).sum(axis=1)
     assert cosines[:3].min() > 0.98

@@ -1,18 +1,26 @@
-"""Pictures to calibrate and check a converted model with: the demo's, so none is a user's."""
+"""Inputs to calibrate a converted model with, and others to check it. They are the demo's, so none is a user's."""
 
 import numpy as np
 from PIL import Image
 
-from omnimem.demo import MEDIA
+from omnimem import demo
 from omnimem.protocols import Geometry, Pixels
 
+_ZOOMS = (1.0, 1.6)
 
-def sample_frames(geometry: Geometry, zoom: float = 1.0) -> list[Pixels]:
-    """Each picture's top left corner, as it is and in other colours upside down."""
-    frames = []
-    for path in sorted(MEDIA.glob("photo-*")):
+
+def sample_frames(geometry: Geometry) -> list[list[Pixels]]:
+    """The whole pictures, and then their corners: each as it is, and in other colours upside down."""
+    batches: list[list[Pixels]] = [[] for _ in _ZOOMS]
+    for path in sorted(demo.MEDIA.glob("photo-*")):
         with Image.open(path) as picture:
-            corner = 0, 0, picture.width / zoom, picture.height / zoom
-            frame = np.asarray(picture.convert("RGB").resize((geometry.width, geometry.height), box=corner))
-        frames += [frame, frame[::-1, :, ::-1]]
-    return frames
+            for zoom, batch in zip(_ZOOMS, batches, strict=True):
+                corner = 0, 0, picture.width / zoom, picture.height / zoom
+                frame = np.asarray(picture.convert("RGB").resize((geometry.width, geometry.height), box=corner))
+                batch += [frame, frame[::-1, :, ::-1]]
+    return batches
+
+
+def sample_texts() -> list[list[str]]:
+    said = [turn.text for turn in demo.turns()]
+    return [[*said, " ".join(said), said[0].split()[-1]], demo.QUESTIONS]

@@ -9,7 +9,8 @@ import torch
 from omnimem.errors import ConfigError
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.pixels import collate_frames, normalise
-from omnimem_encoders.siglip_int8 import Int8Vision, VisionRecipe
+from omnimem_encoders.samples import sample_frames, sample_texts
+from omnimem_encoders.siglip_int8 import TowerRecipe
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
@@ -21,7 +22,7 @@ _PILLOW_BICUBIC = 3
 class SiglipEncoder(FromCheckpoint):
     """Each tower loads only when it is needed: a search never loads the vision tower.
 
-    Only the vision tower runs in int8. In any other precision, `compile` hands it to `torch.compile`.
+    In any precision but int8, `compile` hands the vision tower to `torch.compile`.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class SiglipEncoder(FromCheckpoint):
         placement = place(device, precision, has_int8=True)
         size = batch_size or (8 if placement.on_cpu else 256)
         self._vision = Runner(self._load_vision, placement, size)
-        self._text = Runner(self._load_text, place(device, "auto") if placement.int8 else placement, 4 * size)
+        self._text = Runner(self._load_text, placement, 4 * size)
 
     @cached_property
     def space(self) -> Space:
@@ -59,8 +60,7 @@ class SiglipEncoder(FromCheckpoint):
 
     def encode_frames(self, frames: Pixels) -> Vectors:
         def forward(model: Any, batch: Tensors) -> Any:
-            output = model(self._pixel_values(batch, model.dtype))
-            return output if isinstance(model, Int8Vision) else output.pooler_output
+            return model(self._pixel_values(batch, model.dtype)).pooler_output
 
         return self._vision.embed(list(frames), collate_frames, forward)
 
@@ -109,7 +109,7 @@ class SiglipEncoder(FromCheckpoint):
 
         model = self._checkpoint.load_model(SiglipVisionModel, config=self._config.vision_config, dtype=dtype)
         if self._vision.placement.int8:
-            return converted(model, self._checkpoint, VisionRecipe(self.geometry, self._pixel_values))
+            return converted(model, self._checkpoint, TowerRecipe("vision", self._sample_pictures))
         if self._compile:
             model.compile()
         return model
@@ -117,4 +117,13 @@ class SiglipEncoder(FromCheckpoint):
     def _load_text(self, dtype: torch.dtype) -> Any:
         from transformers import SiglipTextModel
 
-        return self._checkpoint.load_model(SiglipTextModel, config=self._config.text_config, dtype=dtype)
+        model = self._checkpoint.load_model(SiglipTextModel, config=self._config.text_config, dtype=dtype)
+        if self._text.placement.int8:
+            return converted(model, self._checkpoint, TowerRecipe("text", self._sample_tokens))
+        return model
+
+    def _sample_pictures(self) -> list[torch.Tensor]:
+        return [self._pixel_values(collate_frames(frames)) for frames in sample_frames(self.geometry)]
+
+    def _sample_tokens(self) -> list[torch.Tensor]:
+        return [self._tokenise(texts)["input_ids"] for texts in sample_texts()]

@@ -1,18 +1,14 @@
-"""SigLIP's vision tower for CPUs, with int8 layers in its blocks."""
+"""Either tower of SigLIP, with int8 layers in its blocks."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, scaled_dot_product_attention
 
-from omnimem.protocols import Geometry
-from omnimem_encoders.pixels import collate_frames
-from omnimem_encoders.samples import sample_frames
-from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.conversion import Layers
 from omnimem_models.runtime.int8 import Gelu, Int8Linear, quantise
 
@@ -22,14 +18,19 @@ _GELUS: dict[str, Gelu] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
 
 
 @dataclass(frozen=True)
-class VisionRecipe:
-    geometry: Geometry
-    pixel_values: Callable[[Tensors], Tensor]
-    name = "siglip vision 1"
+class TowerRecipe:
+    """`samples` gives two batches of the tower's input: one to set the scales, and one to judge the result."""
+
+    tower: str
+    samples: Callable[[], list[Tensor]]
+
+    @property
+    def name(self) -> str:
+        return f"siglip {self.tower} 1"
 
     def quantise(self, original: Any) -> Layers:
         """Only what comes from a layer norm gets a fixed scale. The other inputs are too spiky for one."""
-        states, layers = original.embeddings(self.pixel_values(collate_frames(sample_frames(self.geometry)))), {}
+        states, layers = original.embeddings(self.samples()[0]), {}
         for at, block in enumerate(original.encoder.layers):
             attention, normed = block.self_attn, block.layer_norm1(states)
             layers[f"{at} in"] = quantise([attention.q_proj, attention.k_proj, attention.v_proj], normed)
@@ -42,31 +43,20 @@ class VisionRecipe:
         return layers
 
     def assemble(self, original: Any, layers: Layers) -> nn.Module:
-        return Int8Vision(original, layers)
+        """A copy that shares all the original's weights but those of its blocks."""
+        gelu = _GELUS.get(original.config.hidden_act, "tanh")  # a wrong guess fails the comparison
+        blocks = nn.ModuleList(Int8Block(one, layers, at, gelu) for at, one in enumerate(original.encoder.layers))
+        shared = {id(weight): weight for weight in original.parameters()}
+        tower: nn.Module = deepcopy(original, {**shared, id(original.encoder.layers): blocks})
+        return tower
 
     def agrees(self, original: Any, converted: Any) -> bool:
-        """Judged on other views of the samples than those that set the scales."""
-        pixels = self.pixel_values(collate_frames(sample_frames(self.geometry, zoom=1.6)))
-        return bool(cosine_similarity(original(pixels).pooler_output, converted(pixels)).mean() >= _MIN_COSINE)
+        inputs = self.samples()[1]
+        cosines = cosine_similarity(original(inputs).pooler_output, converted(inputs).pooler_output)
+        return bool(cosines.mean() >= _MIN_COSINE)
 
 
-class Int8Vision(nn.Module):
-    """Takes pixel values and returns pooled features."""
-
-    dtype = torch.float32
-
-    def __init__(self, original: Any, layers: Layers) -> None:
-        super().__init__()
-        gelu = _GELUS.get(original.config.hidden_act, "tanh")  # a wrong guess fails the comparison
-        blocks = (_Block(block, layers, at, gelu) for at, block in enumerate(original.encoder.layers))
-        self._stages = nn.Sequential(original.embeddings, *blocks, original.post_layernorm, original.head)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self._stages(pixels)
-        return features
-
-
-class _Block(nn.Module):
+class Int8Block(nn.Module):
     def __init__(self, original: Any, layers: Layers, at: int, gelu: Gelu) -> None:
         super().__init__()
         self._first_norm, self._second_norm = original.layer_norm1, original.layer_norm2
@@ -74,9 +64,9 @@ class _Block(nn.Module):
         self._up = Int8Linear(layers[f"{at} up"], gelu)
         self._heads = original.self_attn.num_heads
 
-    def forward(self, states: Tensor) -> Tensor:
+    def forward(self, states: Tensor, mask: Tensor | None = None, **unused: Any) -> Tensor:
         states = states.contiguous()
         queries, keys, values = rearrange(self._in(self._first_norm(states)), _HEADS, kind=3, head=self._heads)
-        states += self._out(scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2))
+        states += self._out(scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2))
         states += self._down(self._up(self._second_norm(states)))
         return states
