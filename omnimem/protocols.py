@@ -185,10 +185,11 @@ class ChatModel(Protocol):
 
 @dataclass(frozen=True)
 class Hardware:
-    """Where models run, and how fast it multiplies matrices."""
+    """Where models run, and how fast it multiplies matrices. With `int8`, the models that can use that."""
 
     device: str
     name: str
     count: int
     precision: str
     gflops: float
+    int8: bool = False

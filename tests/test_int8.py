@@ -42,6 +42,16 @@ def test_a_layer_is_close_to_its_original_whatever_else_is_in_the_batch(seed, ca
     torch.testing.assert_close(layer(rows[:1, :3]), layer(rows)[:1, :3])
 
 
+def test_a_layer_after_a_gelu_is_close_to_its_original():
+    torch.manual_seed(0)
+    original, rows = (
+        torch.nn.Linear(64, 16),
+        torch.nn.functional.gelu(torch.randn(9, 64) * 3 - torch.arange(9)[:, None] * 4),
+    )
+    wanted = original(rows)
+    assert (Int8Linear(quantise([original]), consumes_gelu=True)(rows) - wanted).norm() < 0.05 * wanted.norm()
+
+
 def test_one_huge_or_empty_row_spoils_no_other():
     torch.manual_seed(0)
     original, rows = torch.nn.Linear(64, 16), torch.randn(3, 64) * torch.tensor([[1e4], [0], [1]])

@@ -37,7 +37,8 @@ class SiglipEncoder(FromCheckpoint):
         self._checkpoint = Checkpoint(model, revision)
         self._compile = compile
         placement = place(device, precision, has_int8=True)
-        size = batch_size or (8 if placement.on_cpu else 256)
+        # In int8, a larger batch spends more on fresh memory than it gains.
+        size = batch_size or (max(4, torch.get_num_threads()) if placement.int8 else 8 if placement.on_cpu else 256)
         self._vision = Runner(self._load_vision, placement, size)
         self._text = Runner(self._load_text, placement, 4 * size)
 

@@ -60,8 +60,9 @@ class Int8Block(nn.Module):
     def __init__(self, original: Any, layers: Layers, at: int, gelu: Gelu) -> None:
         super().__init__()
         self._first_norm, self._second_norm = original.layer_norm1, original.layer_norm2
-        self._in, self._out, self._down = (Int8Linear(layers[f"{at} {name}"]) for name in ("in", "out", "down"))
+        self._in, self._out = Int8Linear(layers[f"{at} in"]), Int8Linear(layers[f"{at} out"])
         self._up = Int8Linear(layers[f"{at} up"], gelu)
+        self._down = Int8Linear(layers[f"{at} down"], consumes_gelu=True)
         self._heads = original.self_attn.num_heads
 
     def forward(self, states: Tensor, mask: Tensor | None = None, **unused: Any) -> Tensor:

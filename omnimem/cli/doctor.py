@@ -39,7 +39,7 @@ def doctor(
         units = "threads" if hardware.device == "cpu" else "devices"
         say(f"omnimem    {__version__}")
         say(f"Device     {hardware.device}: {hardware.name}, {hardware.count} {units}, {hardware.gflops:.0f} GFLOP/s")
-        say(f"Precision  {hardware.precision}")
+        say(f"Precision  {hardware.precision}" + "; int8 for SigLIP and Whisper" * hardware.int8)
         say(f"Store      {path}" + ("" if has_store(path) else " (not made yet)"))
         say("Packages   " + ", ".join(f"{name} {found or 'MISSING'}" for name, found in packages.items()))
         say("Extras     " + ", ".join(f"{name} {'installed' if has else 'absent'}" for name, has in extras.items()))

@@ -31,7 +31,7 @@ def ceilings(device: str) -> dict[str, float]:
     """Billions of operations a second, by precision. The last is the one that pictures are encoded in by default."""
     hardware = probe(device)
     found = {hardware.precision: max(hardware.gflops, *(probe(device).gflops for _ in range(3)))}
-    if hardware.device == "cpu" and int8.is_supported():
+    if hardware.int8:
         with torch.inference_mode():
             layer = int8.Int8Linear(int8.quantise([torch.nn.Linear(_SIDE, _SIDE)]))
             product = partial(layer.multiply, torch.zeros(_SIDE, _SIDE, dtype=torch.uint8), None, None)

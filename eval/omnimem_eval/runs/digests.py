@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-_OPERATIONAL = frozenset({"api_key_env", "batch_size", "concurrency", "deadline", "max_wait", "timeout", "workers"})
+_OPERATIONAL = frozenset(
+    {"actors", "api_key_env", "batch_size", "concurrency", "deadline", "max_wait", "timeout", "workers"}
+)
 
 
 def digest(*values: object) -> str:

@@ -89,6 +89,7 @@ def probe(device: str = "auto") -> Hardware:
         count=torch.get_num_threads() if placement.on_cpu else len(placement.devices),
         precision=next(key for key, dtype in _DTYPES.items() if dtype == placement.dtype),
         gflops=2 * size**3 / seconds / 1e9 * len(placement.devices),
+        int8=place(device, has_int8=True).int8,
     )
 
 

@@ -16,6 +16,7 @@ Gelu: TypeAlias = Literal["none", "tanh"]
 
 _HEADROOM = 1.2
 _TINY = 1e-6
+_LEAST_GELU = -0.171
 
 
 def is_supported() -> bool:
@@ -47,14 +48,17 @@ def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None) -> Quantis
 
 
 class Int8Linear(nn.Module):
-    """A row's result never depends on the other rows of its batch."""
+    """A row's result never depends on the other rows of its batch.
 
-    def __init__(self, quantised: Quantised, gelu: Gelu | None = None) -> None:
+    `gelu` is applied to the result. A layer that `consumes_gelu` knows its input's floor, and overwrites that input.
+    """
+
+    def __init__(self, quantised: Quantised, gelu: Gelu | None = None, consumes_gelu: bool = False) -> None:
         super().__init__()
         self._packed = torch.ops.onednn.qlinear_prepack(quantised["levels"], None)
         self._scales, self._sums, self._bias = (quantised[name].clone() for name in ("scales", "sums", "bias"))
         self._zeros = torch.zeros(len(self._scales), dtype=torch.long)
-        self._gelu = gelu
+        self._gelu, self._consumes_gelu = gelu, consumes_gelu
         self._fixed = [quantised[name].clone() for name in ("offset", "gain") if name in quantised]
         if self._fixed:
             self._bias -= 128 * self._sums
@@ -62,18 +66,23 @@ class Int8Linear(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if self._fixed:
             offset, gain = self._fixed
-            return self.multiply(torch.addcmul(offset, rows, gain).clamp_(0, 255), self._bias, self._gelu)
-        low = rows.amin(dim=-1, keepdim=True).clamp_(max=0)
-        step = (rows.amax(dim=-1, keepdim=True) - low).clamp_(min=_TINY) / 254
+            return self.multiply(_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
+        low = _LEAST_GELU if self._consumes_gelu else rows.amin(dim=-1, keepdim=True).clamp_(max=0)
+        step = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - low).clamp_(min=_TINY) / 254
         zero = (-low / step).ceil_()  # a whole number, so that the many zeros after a GELU stay exact
-        product = self.multiply((rows * step.reciprocal()).add_(zero + 0.5), None, None)
+        scaled = rows.mul_(step.reciprocal()) if self._consumes_gelu else rows * step.reciprocal()
+        product = self.multiply(_bytes(scaled.add_(zero + 0.5)), None, None)
         result = torch.addcmul(self._bias, product.addcmul_(zero, self._sums, value=-1), step, out=product)
         return nn.functional.gelu(result, approximate=self._gelu) if self._gelu else result
 
     def multiply(self, levels: Tensor, bias: Tensor | None, gelu: Gelu | None) -> Tensor:
-        inputs = levels.to(torch.uint8), 1.0, 0
+        inputs = levels, 1.0, 0
         after: tuple[str, list[float], str] = ("gelu", [], gelu) if gelu else ("none", [], "")
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             *inputs, self._packed, self._scales, self._zeros, bias, 1.0, 0, torch.float32, *after
         )
         return product
+
+
+def _bytes(levels: Tensor) -> Tensor:
+    return levels.to(torch.int16).to(torch.uint8)  # twice as fast as in one step

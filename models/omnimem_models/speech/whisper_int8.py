@@ -14,7 +14,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
-from torch.nn.utils.rnn import pad_sequence
 
 from omnimem.demo import MEDIA
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
@@ -87,10 +86,10 @@ class Int8Whisper(nn.Module):
         sound = states[0].T
         padding = sound[whole : whole + 1] + moments[whole + _STRIDE // 2 :: _STRIDE] if skipped else moments[:0]
         states = torch.cat([sound[:whole] + moments[:whole], padding])[None]
-        weights = torch.cat([torch.zeros(whole), torch.full([len(padding)], math.log(_STRIDE))])
+        weights = torch.cat([torch.zeros(whole), torch.full([len(padding)], math.log(_STRIDE))])[None, None, None]
         for block in self._encoder:
-            states = block.think(block.attend(states, *block.project(states), weights[None, None, None]))
-        return self._last_encoder_norm(states)[0], weights
+            states = block.think(block.attend(states, *block.project(states), weights))
+        return self._last_encoder_norm(states), weights
 
     def embed(self, tokens: Tensor, place: int) -> Tensor:
         states: Tensor = self._words(tokens[:, None]) + self._places.weight[place]
@@ -102,26 +101,29 @@ class Int8Whisper(nn.Module):
 
 
 class Int8Decoder:
+    """What was heard is kept clip by clip, since their lengths differ."""
+
     def __init__(self, model: Int8Whisper, spectrograms: Tensor, lengths: Sequence[int]) -> None:
-        states, weights = zip(*map(model.encode, spectrograms, lengths), strict=True)
         self._model = model
-        self._blocks = model.blocks
-        self._weights = pad_sequence(list(weights), batch_first=True, padding_value=-math.inf)[:, None, None]
-        self._heard = [block.remember(states) for block in self._blocks]
-        self._said = [heard[..., :0, :] for heard in self._heard]
+        self._heard = [
+            [(*block.remember(states), weights) for block in model.blocks]
+            for states, weights in map(model.encode, spectrograms, lengths)
+        ]
+        self._said: list[Tensor] = []
 
     def step(self, tokens: Tensor) -> Tensor:
-        states = self._model.embed(tokens, place=self._said[0].shape[-2])
-        for at, block in enumerate(self._blocks):
+        states, said = self._model.embed(tokens, place=self._said[0].shape[-2] if self._said else 0), []
+        for at, block in enumerate(self._model.blocks):
             projected = block.project(states)
-            self._said[at] = torch.cat([self._said[at], projected[1:]], dim=-2)
-            states = block.attend(states, projected[0], *self._said[at], None)
-            states = block.think(block.listen(states, *self._heard[at], self._weights))
+            said.append(torch.cat([self._said[at], projected[1:]], dim=-2) if self._said else projected[1:])
+            states = block.attend(states, projected[0], *said[at], None)
+            states = block.think(block.listen(states, [clip[at] for clip in self._heard]))
+        self._said = said
         return self._model.predict(states)
 
     def keep(self, rows: Tensor) -> None:
-        self._weights = self._weights[rows]
-        self._heard, self._said = ([one[:, rows] for one in kept] for kept in (self._heard, self._said))
+        self._heard = [self._heard[row] for row in rows.tolist()]
+        self._said = [said[:, rows] for said in self._said]
 
 
 class _Block(nn.Module):
@@ -131,8 +133,9 @@ class _Block(nn.Module):
         super().__init__()
         self._head_count, self._width = original.self_attn.num_heads, original.self_attn.head_dim
         self._first_norm, self._last_norm = original.self_attn_layer_norm, original.final_layer_norm
-        self._in, self._out, self._down = (Int8Linear(layers[f"{name} {part}"]) for part in ("in", "out", "down"))
+        self._in, self._out = Int8Linear(layers[f"{name} in"]), Int8Linear(layers[f"{name} out"])
         self._up = Int8Linear(layers[f"{name} up"], gelu="none")
+        self._down = Int8Linear(layers[f"{name} down"], consumes_gelu=True)
         if f"{name} ask" in layers:
             self._cross_norm = original.encoder_attn_layer_norm
             self._ask, self._heard, self._told = (Int8Linear(layers[f"{name} {p}"]) for p in ("ask", "heard", "told"))
@@ -143,12 +146,14 @@ class _Block(nn.Module):
     def attend(self, states: Tensor, queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
         return states.add_(self._out(_attention(queries, keys, values, weights)))
 
-    def remember(self, clips: Sequence[Tensor]) -> Tensor:
-        return self._heads(pad_sequence([self._heard(clip) for clip in clips], batch_first=True)).contiguous()
+    def remember(self, encoded: Tensor) -> Tensor:
+        return self._heads(self._heard(encoded)).contiguous()
 
-    def listen(self, states: Tensor, keys: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    def listen(self, states: Tensor, clips: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
+        """Each clip has its keys, values and weights."""
         [queries] = self._heads(self._ask(self._cross_norm(states)))
-        return states.add_(self._told(_attention(queries, keys, values, weights)))
+        told = torch.cat([_attention(query[None], *clip) for query, clip in zip(queries, clips, strict=True)])
+        return states.add_(self._told(told))
 
     def think(self, states: Tensor) -> Tensor:
         return states.add_(self._down(self._up(self._last_norm(states))))
