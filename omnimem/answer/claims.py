@@ -27,7 +27,7 @@ _ASK = "{passage}\n\nQuestion: {claim}?\nAnswer yes or no."
 _LOOK = 'Is this true of the image? "{claim}"\nAnswer yes or no.'
 _HITS = 3
 _SURE_IN_TEXT, _SURE_IN_PICTURE = 0.85, 0.8
-_SHOWN = 0.15
+_SHOWN, _WRITTEN = 0.15, 1.0
 
 
 def verify(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
@@ -38,9 +38,14 @@ def verify(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]
         return abstain()
     claims = _claims(workspace, inquiry)
     written, seen = affinity(workspace, claims, evidence.hits)
+    is_written_of = written.max(axis=1) >= _WRITTEN
+    if not inquiry.has_relevant_hit and is_written_of.sum() < 2:  # the reranker is lost in a long statement
+        return abstain()
     is_question = inquiry.intent.kind == "confirm" and len(claims) == 1
     sources = [0] if is_question else written.argmax(axis=1).tolist()
     faults = yield from _in_text(workspace, evidence, claims, sources, is_question, today)
+    if len(claims) > 1:  # the reader also denies what the words are not about, such as what a recording sounds like
+        faults = (is_written_of & faults).tolist()
     cited: dict[int, list[Match]] = {source: [] for source in sources}
     if looked := (yield from _in_picture(workspace, evidence, claims, seen)):
         claim, is_false = looked

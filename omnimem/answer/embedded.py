@@ -39,12 +39,12 @@ def inquiries(workspace: Workspace, asked: Sequence[tuple[str, Sequence[Hit]]], 
 
 def _answer(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
     kind, hits = inquiry.intent.kind, inquiry.hits
+    if kind in ("conflict", "confirm"):
+        return (yield from verify(workspace, inquiry, today))
     if kind in WORKED_OUT and not _is_vouched_for(inquiry, today):
         return abstain()
     if kind == "summary":
         return (yield from summarise(workspace, _in_period(inquiry, today) or hits))
-    if kind in ("conflict", "confirm"):
-        return (yield from verify(workspace, inquiry, today))
     found = None
     if kind == "date":
         found = operators.date_of(workspace, inquiry.question, hits)
@@ -59,8 +59,7 @@ def _answer(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer
 
 def _is_vouched_for(inquiry: Inquiry, today: date) -> bool:
     """No model weighs an answer that is worked out, so it needs a relevant hit, or for a summary a period."""
-    is_relevant = not all(inquiry.bearing(at).is_slight for at in range(len(inquiry.hits[:3])))
-    return is_relevant or (inquiry.intent.kind == "summary" and bool(_in_period(inquiry, today)))
+    return inquiry.has_relevant_hit or (inquiry.intent.kind == "summary" and bool(_in_period(inquiry, today)))
 
 
 def _in_period(inquiry: Inquiry, today: date) -> list[Hit]:

@@ -19,5 +19,9 @@ class Inquiry:
         """A hit's score against the best one's."""
         return self.hits[index].score / max(self.hits[0].score, 1e-9)
 
+    @property
+    def has_relevant_hit(self) -> bool:
+        return not all(self.bearing(at).is_slight for at in range(len(self.hits[:3])))
+
     def bearing(self, index: int) -> Bearing:
         return self.bearings[self.hits[index].record.id]

@@ -21,6 +21,7 @@ WORKED_OUT = ("date", "difference", "elapsed", "conflict", "confirm", "summary")
 
 _KINDS = ("fact", "person", "list", "first", "latest", *WORKED_OUT)
 _SURE = 0.35
+_SURE_OF = {"date": 0.3, **dict.fromkeys(("conflict", "confirm", "summary", "list"), 0.45)}  # by what a mistake costs
 _HANDICAP = 0.15  # facts have by far the most examples
 _OPENING_WORDS = 4
 _EMPHASIS = (1.0, 0.5, 1.0)  # on the question's vector, those of its openings, and its words
@@ -35,8 +36,8 @@ class Intent:
 
     @property
     def kind(self) -> str:
-        best = max(self.scores, key=lambda kind: self.scores[kind] - _HANDICAP * (kind == "fact"))
-        return best if self.scores[best] > _SURE else "fact"
+        sure = [kind for kind, score in self.scores.items() if score > _SURE_OF.get(kind, _SURE)]
+        return max(sure, key=lambda kind: self.scores[kind] - _HANDICAP * (kind == "fact"), default="fact")
 
 
 def intents(workspace: Workspace, questions: Sequence[str]) -> list[Intent]:

@@ -15,7 +15,7 @@ from omnimem.types import Answer, Hit, Media
 from omnimem.workspace import Workspace
 
 _MAX_WORDS = 230
-_MIN_SHARE = 0.002
+_MIN_SHARE = 0.01  # of the second hit's score: the best may be the only one that the question describes
 _WORDS_SAID, _WORDS_SHOWN = 24, 14
 
 
@@ -24,7 +24,7 @@ def summarise(workspace: Workspace, hits: Sequence[Hit]) -> Steps[Answer]:
     chosen, room = [], _MAX_WORDS
     for hit in hits:
         length = len(_line(hit, {item.id: "word " * _WORDS_SHOWN for item in hit.record.media}).split())
-        if length <= room and hit.score >= _MIN_SHARE * hits[0].score:
+        if length <= room and hit.score >= _MIN_SHARE * hits[:2][-1].score:
             chosen.append(hit)
             room -= length
     chosen.sort(key=lambda hit: hit.record.at)

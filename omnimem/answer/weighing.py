@@ -10,23 +10,24 @@ from omnimem.answer.proposals import Proposal
 from omnimem.media.captions import TAG_MARK
 
 WEIGHTS = {
-    "any": -1.2,
-    "another agrees": 1.1,
-    "the best hit is relevant": 0.5,
+    "any": -0.8,
+    "another agrees": 0.8,
+    "the best hit is relevant": 0.4,
+    "echoes the question": -0.7,
     "seen with doubt": -3.1,
-    "seen at length": 0.9,
+    "seen at length": 0.6,
     "seen in the best hit": 1.6,
-    "seen where the words are relevant": 1.4,
-    "seen in a video": -1.5,
-    "seen in print": -1.5,
-    "seen, and a name": -2.2,
-    "read with doubt": -2.4,
-    "read alone": -0.6,
-    "read where the picture is described": 1.2,
-    "read beside a picture": 0.7,
-    "quoted": 0.8,
-    "quoted beside a picture": -3.0,
-    "quoted from speech": 2.2,
+    "seen where the words are relevant": 1.2,
+    "seen in a video": -1.4,
+    "seen in print": -1.3,
+    "seen, and a name": -2.1,
+    "read with doubt": -2.3,
+    "read alone": -0.5,
+    "read where the picture is described": 1.3,
+    "read beside a picture": 0.4,
+    "quoted": 0.6,
+    "quoted beside a picture": -2.8,
+    "quoted from speech": 2.0,
 }
 """`scripts/fit_answers.py` fits these; docs/answers.md says how."""
 
@@ -47,6 +48,7 @@ def signs(inquiry: Inquiry, evidence: Evidence, proposal: Proposal, rivals: Sequ
         "any": 1.0,
         "another agrees": max((_overlap(words, _stems(one.text)) for one in rivals if one is not proposal), default=0),
         "the best hit is relevant": min(2.0, max(best.odds / 5 + 2, best.perceived) / 2),
+        "echoes the question": _overlap(words, _stems(inquiry.question)),
     }
     if proposal.picture and proposal.picture.media:
         return found | {
