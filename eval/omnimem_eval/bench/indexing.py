@@ -1,9 +1,9 @@
 """Time one kind of media from files on disk to searchable rows, with every model loaded and warm."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -45,8 +45,9 @@ class Race:
             log.info("%s: %s", _TITLES[kind][0], label)
             try:
                 peer([first.path])
-                work = partial(peer, [item.path for item in sample])
-                bars.append(_bar(label, sample, seconds_of(lambda: made.update({label: work()}))))  # noqa: B023
+                began = time.perf_counter()
+                made[label] = peer([item.path for item in sample])
+                bars.append(_bar(label, sample, time.perf_counter() - began))
             except Exception as error:  # noqa: BLE001 - a peer that is absent or breaks is listed with its error
                 bars.append(failure(label, error))
         log.info("%s: omnimem", _TITLES[kind][0])

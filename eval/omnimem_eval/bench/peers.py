@@ -1,6 +1,8 @@
 """Other ways from files to searchable rows, with the same weights. Each is set up as its makers advise for speed."""
 
+import io
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -61,7 +63,8 @@ class Peers:
 
     def _lance_pictures(self, paths: Sequence[Path]) -> Rows:
         table = lancedb.connect(self.folder).create_table(f"t{next(_tables)}", schema=self._lance_schema)
-        table.add([{"path": str(path)} for path in paths])
+        with redirect_stderr(io.StringIO()):  # its progress bar
+            table.add([{"path": str(path)} for path in paths])
         return list(table.to_arrow().to_pylist())
 
     def _heard(self, words: Callable[[Path], str]) -> Peer:

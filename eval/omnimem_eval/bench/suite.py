@@ -77,9 +77,13 @@ def _media(
             status(f"Skipped {kind} files: {data} has fewer than two.")
             continue
         yield (comparison := race.run(sample))
-        rates[kind] = comparison.bars[0].value or math.inf
+        if rate := comparison.bars[0].value:
+            rates[kind] = rate
     if data and history and Part.HISTORY in parts:
-        yield character.run(data, history, items, rates, peers)
+        if untimed := {item.info.modality for item in items} - rates.keys():
+            status(f"Skipped the whole history: the plain loop was not timed on {min(untimed)} files.")
+        else:
+            yield character.run(data, history, items, rates, peers)
 
 
 def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Comparison]:
