@@ -45,9 +45,10 @@ __all__ = [
     "Turn",
 ]
 
-# Both libraries read their switch once, when they are imported.
+# These libraries read their switch once, when they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("LANCEDB_LOG", "error")  # it warns by the screenful whenever a growing index splits
 
 _LAZY = {"Config": "omnimem.config", "Memory": "omnimem.memory"}
 

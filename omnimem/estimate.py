@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from omnimem.protocols import Hardware
 
-# Measured with the default preset on two AVX2 cores, for clips of about 15 seconds.
-_REFERENCE_GFLOPS = 150.0
-_SECONDS = {"turn": 0.03, "image": 0.28, "video": 2.0, "audio": 1.0, "ocr": 0.4, "caption": 3.5}
+# Measured with the default preset on two AVX-512 cores, for clips of about 15 seconds.
+_REFERENCE_GFLOPS = 200.0
+_SECONDS = {"turn": 0.02, "image": 0.11, "video": 0.55, "audio": 0.3, "ocr": 0.3, "caption": 2.6}
 _BYTES = {"turn": 12_000, "image": 12_000, "video": 40_000, "audio": 8_000}
 _MAX_SPEED_UP = 100.0  # beyond it, decoding and storing set the pace
 

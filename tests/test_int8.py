@@ -52,6 +52,14 @@ def test_a_layer_after_a_gelu_is_close_to_its_original():
     assert (Int8Linear(quantise([original]), consumes_gelu=True)(rows) - wanted).norm() < 0.05 * wanted.norm()
 
 
+def test_the_largest_safe_weights_do_not_overflow():
+    original, rows = torch.nn.Linear(64, 4), torch.ones(3, 64)
+    original.weight.fill_(1)
+    torch.testing.assert_close(
+        Int8Linear(quantise([original], top=int8.safe_top()))(rows), original(rows), rtol=0.01, atol=0
+    )
+
+
 def test_one_huge_or_empty_row_spoils_no_other():
     torch.manual_seed(0)
     original, rows = torch.nn.Linear(64, 16), torch.randn(3, 64) * torch.tensor([[1e4], [0], [1]])

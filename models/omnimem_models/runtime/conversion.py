@@ -11,7 +11,7 @@ import torch
 
 from omnimem.caches import cache_path, keep
 from omnimem_models.runtime.checkpoint import Checkpoint
-from omnimem_models.runtime.int8 import Quantised
+from omnimem_models.runtime.int8 import Quantised, safe_top
 
 Layers: TypeAlias = dict[str, Quantised]
 
@@ -52,7 +52,7 @@ def _checked(original: torch.nn.Module, recipe: Recipe) -> Layers:
 
 def _key(checkpoint: Checkpoint, recipe: Recipe) -> str:
     """Processors without VNNI round differently, and a home folder may be shared between machines."""
-    processor = platform.machine(), torch.backends.cpu.get_cpu_capability(), torch.cpu._is_vnni_supported()
+    processor = platform.machine(), torch.backends.cpu.get_cpu_capability(), safe_top()
     facts = checkpoint.model, checkpoint.revision, recipe.name, torch.__version__, processor
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
