@@ -10,7 +10,7 @@ from omnimem.errors import OmnimemError
 from omnimem.plugins import build_backend
 
 _PACKAGES = ["torch", "transformers", "accelerate", "lancedb", "av", "pillow", "onnxruntime", "rapidocr", "silero-vad"]
-_EXTRAS = {"openclip": "open_clip", "whisper": "whisper", "decord": "decord", "ray": "ray"}
+_EXTRAS = {"openclip": "open_clip", "whisper": "whisper", "decord": "decord", "ray": "ray", "bench": "faster_whisper"}
 
 
 @dataclass(frozen=True)

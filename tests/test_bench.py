@@ -93,3 +93,10 @@ def test_every_peer_runs_with_the_real_weights(tmp_path):
     assert [(bar["label"], bar["note"]) for one in found.values() for bar in one["bars"] if not bar["value"]] == []
     assert [len(one["bars"]) for one in found.values()] == [4, 3]
     assert found["Pictures"]["facts"]["mean cosine with the plain loop"] > 0.97
+
+
+def test_a_run_that_measures_nothing_fails_and_keeps_earlier_results(tmp_path):
+    (earlier := tmp_path / "bench.json").write_text("{}")
+    with pytest.raises(InputError, match="Nothing was measured"):
+        bench(tmp_path, "--config", TOY, "--only", "pictures", "--data", tmp_path)
+    assert earlier.read_text() == "{}"

@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from omnimem import ConfigError
+from omnimem import Config, ConfigError
 from omnimem.caches import cache_path
 from omnimem.demo import MEDIA
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
-from omnimem_encoders.sentence import SentenceEncoder
 from omnimem_encoders.siglip import SiglipEncoder
 from omnimem_encoders.siglip_int8 import Int8Block
 from omnimem_models.runtime import int8
@@ -115,8 +114,9 @@ def test_int8_is_chosen_only_where_there_is_one():
     assert place("cpu", has_int8=True).int8
     assert not place("cpu", "fp32", has_int8=True).int8
     assert not place("cpu").int8
-    with pytest.raises(ConfigError, match="Only SigLIP and Whisper"):
-        SentenceEncoder("any", device="cpu", precision="int8")
+    with pytest.raises(ConfigError, match=r"text\.precision"):
+        Config.load({"text": {"precision": "int8"}})
+    assert Config.load({"visual": {"precision": "int8"}}).visual.options == {"precision": "int8"}
 
 
 @pytest.mark.weights

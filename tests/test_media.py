@@ -146,6 +146,13 @@ def test_a_video_keeps_its_picture_when_its_sound_is_ruined(memory, tmp_path):
     assert (record.media[0].transcript, memory.search("green")[0].record) == (None, record)
 
 
+def test_a_smooth_video_keeps_its_cuts_although_frames_are_skipped(pool, tmp_path):
+    path = video(tmp_path / "v.mp4", [("red", 3), ("green", 5), ("blue", 2)], rate=30)
+    found = shots(pool, path, "pyav")
+    assert [colour_of(shot.frames[0]) for shot in found] == ["red", "green", "blue"]
+    assert [shot.end for shot in found] == pytest.approx([3, 8, 10], abs=0.35)
+
+
 def test_sound_is_resampled_and_cut_exactly(pool, tmp_path):
     path = recording(tmp_path / "a.flac", [(None, 12), ("apple", 13)])
     found = run(pool, Sound(path, 48_000, 10))

@@ -14,7 +14,7 @@ from omnimem_encoders.siglip_int8 import TowerRecipe
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.runtime.hardware import PrecisionOrInt8, place
 
 _PILLOW_BICUBIC = 3
 
@@ -30,7 +30,7 @@ class SiglipEncoder(FromCheckpoint):
         model: str,
         revision: str | None = None,
         device: str = "auto",
-        precision: Precision = "auto",
+        precision: PrecisionOrInt8 = "auto",
         batch_size: int | None = None,
         compile: bool = False,
     ) -> None:
@@ -110,7 +110,7 @@ class SiglipEncoder(FromCheckpoint):
 
         model = self._checkpoint.load_model(SiglipVisionModel, config=self._config.vision_config, dtype=dtype)
         if self._vision.placement.int8:
-            return converted(model, self._checkpoint, TowerRecipe("vision", self._sample_pictures))
+            return converted(model, self._checkpoint, TowerRecipe("vision tower", self._sample_pictures))
         if self._compile:
             model.compile()
         return model
@@ -120,7 +120,7 @@ class SiglipEncoder(FromCheckpoint):
 
         model = self._checkpoint.load_model(SiglipTextModel, config=self._config.text_config, dtype=dtype)
         if self._text.placement.int8:
-            return converted(model, self._checkpoint, TowerRecipe("text", self._sample_tokens))
+            return converted(model, self._checkpoint, TowerRecipe("text tower", self._sample_tokens))
         return model
 
     def _sample_pictures(self) -> list[torch.Tensor]:

@@ -21,12 +21,8 @@ _GELUS: dict[str, Gelu] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
 class TowerRecipe:
     """`samples` gives two batches of the tower's input: one to set the scales, and one to judge the result."""
 
-    tower: str
+    name: str
     samples: Callable[[], list[Tensor]]
-
-    @property
-    def name(self) -> str:
-        return f"siglip {self.tower} 1"
 
     def quantise(self, original: Any) -> Layers:
         """Only what comes from a layer norm gets a fixed scale. The other inputs are too spiky for one."""

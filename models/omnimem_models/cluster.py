@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pickle
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -19,6 +20,8 @@ from omnimem.toolkit import Toolkit
 _CPUS_PER_ACTOR = 4  # beyond that, more copies of a model gain more than more threads
 _FILES_PER_TASK = {0: 32, 1: 1024}  # by an actor's GPUs
 _START_SECONDS = 600
+
+log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
     size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
     tasks = [{"first": at, "files": pickle.dumps(files[at : at + size])} for at in range(0, len(files), size)]
     actors = min(crew.actors, len(tasks))
+    log.info("Starting Ray actors: %d, with %d CPU and %d GPU each.", actors, crew.cpus, crew.gpus)
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         _Actor,
         fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus),
@@ -88,7 +92,9 @@ def _connected() -> Any:
 
     if not ray.is_initialized():
         try:
-            ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "lancedb fork support")  # Ray forks only to start its programs
+                ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise ConfigError(f"Ray cannot be reached ({error}). Check RAY_ADDRESS, or unset it.") from error
     context = ray.data.DataContext.get_current()

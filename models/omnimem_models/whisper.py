@@ -12,7 +12,7 @@ from omnimem.protocols import SPEECH_RATE, Samples
 from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.runtime.hardware import PrecisionOrInt8, place
 from omnimem_models.speech.decoding import Decoder
 from omnimem_models.speech.transcriber import MIN_CONFIDENCE, BaseTranscriber
 from omnimem_models.speech.vocabulary import Vocabulary
@@ -29,7 +29,7 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
         model: str = "openai/whisper-base",
         revision: str | None = None,
         device: str = "auto",
-        precision: Precision = "auto",
+        precision: PrecisionOrInt8 = "auto",
         batch_size: int | None = None,
         language: str | None = None,
         min_confidence: float = MIN_CONFIDENCE,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from omnimem.errors import ConflictError, InputError, MediaError, ModelError, NotFoundError
+from omnimem.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.checks import checked_text, to_record
 from omnimem.ingest.indexer import Indexer, check_describe, each_entry
@@ -140,7 +140,7 @@ def _index(
 def _stored_already() -> Iterator[None]:
     try:
         yield
-    except ModelError as error:
+    except (ModelError, ConfigError) as error:
         raise type(error)(
             f"{error} What you gave is stored: do not add it again, "
             "but run `omnimem index`, if need be with another --config."

@@ -37,17 +37,17 @@ def recording(path, parts, codec="flac"):
     return path
 
 
-def video(path, shots, sound=None, rotation=0, metadata=None, codec="libx264", size=(96, 64)):
+def video(path, shots, sound=None, rotation=0, metadata=None, codec="libx264", size=(96, 64), rate=8):
     """Each shot is a colour's name, or an array of pixels, with its seconds."""
     with av.open(path, "w") as container:
         container.metadata.update(metadata or {})
-        picture = container.add_stream(codec, rate=8, width=size[0], height=size[1], pix_fmt="yuv420p")
+        picture = container.add_stream(codec, rate=rate, width=size[0], height=size[1], pix_fmt="yuv420p")
         if rotation:
             picture.set_display_rotation(rotation)
         track = container.add_stream("aac", rate=RATE, layout="mono") if sound else None
         for content, seconds in shots:
             pixels = np.full((size[1], size[0], 3), COLOURS[content], np.uint8) if isinstance(content, str) else content
-            for _ in range(round(8 * seconds)):
+            for _ in range(round(rate * seconds)):
                 container.mux(picture.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(picture.encode())
         if track:

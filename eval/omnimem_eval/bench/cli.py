@@ -26,7 +26,7 @@ class Part(StrEnum):
 def bench(
     only: Annotated[
         list[Part] | None,
-        Option(help="Repeatable. Default: pictures, videos, recordings, history and search; on a GPU, encoding too."),
+        Option(help="Repeatable. Default: the first three and search; history with the tiers; encoding on a GPU."),
     ] = None,
     data: Annotated[
         Path | None, Option(help="A folder of media, or one that holds the tiers' data/. Default: generated files.")

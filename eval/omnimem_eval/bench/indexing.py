@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from omnimem import Attachment, Memory, Turn
+from omnimem.cli.output import counted
 from omnimem.config import Config
 from omnimem_eval.bench import machine
 from omnimem_eval.bench.material import Item
@@ -81,4 +82,4 @@ def _index(memory: Memory, items: Sequence[Item]) -> None:
 
 
 def _bar(label: str, items: Sequence[Item], seconds: float) -> Bar:
-    return Bar(label, sum(item.amount for item in items) / seconds, f"{len(items)} files")
+    return Bar(label, sum(item.amount for item in items) / seconds, counted(len(items), "file"))

@@ -19,6 +19,7 @@ from omnimem_eval.bench import synthetic
 from omnimem_eval.bench.results import Bar, Comparison, seconds_of
 
 _QUERIES, _ADDS, _CHUNK, _K = 40, 100, 20_000, 10
+_UNIT = "milliseconds (less is better)"
 
 log = logging.getLogger("omnimem")
 
@@ -41,7 +42,7 @@ class Growth:
                 recalls = {
                     f"recall@10 against exact search, {role}": _recall(memory, role) for role in ("text", "visual")
                 }
-        comparisons = [Comparison(f"Median warm search, {name}", "milliseconds", bars) for name, bars in found.items()]
+        comparisons = [Comparison(f"Median warm search, {name}", _UNIT, bars) for name, bars in found.items()]
         comparisons[-1].facts.update(recalls)
         return comparisons
 
@@ -64,7 +65,7 @@ class Growth:
             late = add(count - timed + 1, count + 1)
             return Comparison(
                 "A single add",
-                "milliseconds",
+                _UNIT,
                 [Bar(f"omnimem, the first {timed}", early), Bar(f"omnimem, the last {timed} of {count:,}", late)],
                 {"median search then, ms": _search_milliseconds(memory), **_disk(memory.path)},
             )
@@ -76,7 +77,7 @@ class Growth:
             facts: dict[str, float | str] = {"build, s": seconds, "the process's peak so far, GB": peak / 1e9}
             bar = Bar("omnimem", _search_milliseconds(memory))
             facts |= {"recall@10 against exact search": _recall(memory, "text"), **_disk(memory.path)}
-        return Comparison(f"Median warm search, {size:,} turns", "milliseconds", [bar], facts)
+        return Comparison(f"Median warm search, {size:,} turns", _UNIT, [bar], facts)
 
     def _filled(self, name: str, size: int) -> Memory:
         memory = Memory(self.folder / name, config=self.config, device=self.device)

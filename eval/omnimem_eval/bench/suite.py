@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,16 +34,21 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.ENCODING] * (not place(device).on_cpu)]
     parts, found = only or usual, list[Comparison]()
     setting = {**machine.describe(device), "config": name, "files": "given" if data else "generated"}
-    _save(out, setting, found)
+    with _writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        scratch_folder = TemporaryDirectory(dir=out)
     show = status if json else say
     show("".join(f"{key}: {value}\n" for key, value in setting.items()))
-    with TemporaryDirectory(dir=out) as scratch, quiet_transformers():
+    with scratch_folder as scratch, quiet_transformers():
         peers = Peers(config, device, Path(scratch))
         for comparisons in (_media(parts, data, history, scale, peers), _store(parts, scale, peers)):
             for comparison in comparisons:
                 found.append(comparison)
                 show(report.as_text(comparison))
-                _save(out, setting, found)
+                with _writing(out):
+                    report.save(out, setting, found)
+    if not found:
+        raise InputError("Nothing was measured. Give --data a folder with more media, or leave it out.")
     if json:
         say_json(report.as_json(setting, found))
     status(f"Saved bench.json and bench.svg in {out}.")
@@ -60,7 +66,7 @@ def _media(
 ) -> Iterator[Comparison]:
     if Part.ENCODING in parts:
         yield from Sweep.suiting(peers.device, peers.folder).run()
-    kinds = [kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts]
+    kinds = {part: kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts}
     if not kinds:
         return
     counts = {kind: 1 + math.ceil(scale * count) for kind, count in SAMPLES.items()}
@@ -72,9 +78,9 @@ def _media(
         paths = material.generated(peers.folder / "files", counts)
     items, rates = material.recognised(paths), {}
     race = Race(peers.config, peers.device, peers.folder, peers)
-    for kind in kinds:
+    for part, kind in kinds.items():
         if len(sample := [item for item in items if item.info.modality == kind][: counts[kind]]) < 2:
-            status(f"Skipped {kind} files: {data} has fewer than two.")
+            status(f"Skipped {part}: {data} has fewer than two.")
             continue
         yield (comparison := race.run(sample))
         if rate := comparison.bars[0].value:
@@ -96,8 +102,9 @@ def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Compar
         yield growth.large(100 * turns)
 
 
-def _save(out: Path, setting: dict[str, str], found: Sequence[Comparison]) -> None:
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
     try:
-        report.save(out, setting, found)
+        yield
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error

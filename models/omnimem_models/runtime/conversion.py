@@ -15,13 +15,15 @@ from omnimem_models.runtime.int8 import Quantised, safe_top
 
 Layers: TypeAlias = dict[str, Quantised]
 
+_EDITION = 1  # raise it whenever a recipe changes
+
 log = logging.getLogger("omnimem")
 
 
 class Recipe(Protocol):
     @property
     def name(self) -> str:
-        """Changes whenever the recipe does."""
+        """The part of the model that it converts."""
 
     def quantise(self, original: Any) -> Layers: ...
 
@@ -35,7 +37,7 @@ def converted(original: torch.nn.Module, checkpoint: Checkpoint, recipe: Recipe)
     path = cache_path(f"int8-{_key(checkpoint, recipe)}.pt")
     layers = _read(path)
     if layers is None:
-        log.info("Converting %s to int8, once.", checkpoint.model)
+        log.info("Converting %s (%s) to int8, once.", checkpoint.model, recipe.name)
         layers = _checked(original.eval(), recipe)
         keep(path, lambda aside: _write(layers, aside))
     if not layers:
@@ -53,7 +55,7 @@ def _checked(original: torch.nn.Module, recipe: Recipe) -> Layers:
 def _key(checkpoint: Checkpoint, recipe: Recipe) -> str:
     """Processors without VNNI round differently, and a home folder may be shared between machines."""
     processor = platform.machine(), torch.backends.cpu.get_cpu_capability(), safe_top()
-    facts = checkpoint.model, checkpoint.revision, recipe.name, torch.__version__, processor
+    facts = checkpoint.model, checkpoint.revision, recipe.name, _EDITION, torch.__version__, processor
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 

@@ -11,7 +11,8 @@ from omnimem.errors import ConfigError
 from omnimem.protocols import Hardware
 from omnimem_models.runtime import int8
 
-Precision: TypeAlias = Literal["auto", "fp32", "bf16", "fp16", "int8"]
+Precision: TypeAlias = Literal["auto", "fp32", "bf16", "fp16"]
+PrecisionOrInt8: TypeAlias = Literal[Precision, "int8"]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -30,7 +31,7 @@ class Placement:
 
 
 def place(
-    device: str = "auto", precision: Precision = "auto", *, cpu_bf16: bool = True, has_int8: bool = False
+    device: str = "auto", precision: PrecisionOrInt8 = "auto", *, cpu_bf16: bool = True, has_int8: bool = False
 ) -> Placement:
     """Resolve a device (`auto`, `cpu`, `mps`, `cuda` for every GPU, or `cuda:N`) and a precision.
 
@@ -41,7 +42,7 @@ def place(
     if precision in ("auto", "int8") and has_int8 and devices[0].type == "cpu" and int8.is_supported():
         return Placement(devices, torch.float32, int8=True)
     if precision == "int8":
-        raise ConfigError('Only SigLIP and Whisper run in int8, and only on x86 processors. Set precision = "auto".')
+        raise ConfigError('int8 needs SigLIP or Whisper on an x86 CPU with AVX2. Set precision = "auto".')
     if precision != "auto":
         return Placement(devices, _DTYPES[precision])
     if devices[0].type == "cuda":

@@ -31,7 +31,7 @@ class WhisperRecipe:
     """`hear` transcribes a clip with a model."""
 
     hear: Callable[[Any, Samples], Sequence[Phrase]]
-    name = "whisper 1"
+    name = "encoder and decoder"
 
     def quantise(self, original: Any) -> Layers:
         groups: dict[str, list[nn.Linear]] = {"logits": [original.proj_out]}
