@@ -124,3 +124,14 @@ def test_a_large_namespace_gets_an_index_and_is_searched_as_before(memory, monke
     memory.forget("0")
     assert [memory.search(word)[0].record.id for word in ("pottery", "weaving")] == ["new", "60"]
     assert "0" not in [hit.record.id for hit in memory.search(turns[0].text)]
+
+
+def test_single_adds_do_not_splinter_the_vector_index(memory, monkeypatch):
+    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(upkeep, "WRITES_BETWEEN_COMPACTIONS", 8)
+    memory.add_many(Turn(f"Entry number{number}") for number in range(400))
+    for number in range(400, 480):
+        memory.add(f"Entry number{number}")
+    assert table(memory, "text").index_stats("vector_idx").num_indices <= 3
+    assert table(memory, "text").stats()["fragment_stats"]["num_fragments"] < 12
+    assert memory.search("number470")[0].record.text == "Entry number470"

@@ -1,5 +1,6 @@
 """Keep a LanceDB table quick: few fragments, every row indexed, and a vector index once a scan is slow."""
 
+import math
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +12,7 @@ MAX_EXACT_ROWS = 4096  # a scan of so many takes as long as a search of the inde
 
 _MIN_FRAGMENT_ROWS = 512
 _MAX_FRAGMENT_ROWS = 32_768  # rewriting a fragment holds it in memory
-_BITS = 5
+_INDEX, _BITS = "vector_idx", 5
 
 
 def is_due(before: int, after: int) -> bool:
@@ -22,10 +23,16 @@ def is_due(before: int, after: int) -> bool:
 def compact(table: Any) -> None:
     """Merge small fragments, index new rows and drop old versions. Large fragments are left alone."""
     rows = table.count_rows()
+    pieces = table.index_stats(_INDEX).num_indices if _INDEX in [one.name for one in table.list_indices()] else 0
+    # Each compaction adds a piece to the vector index, and fragments of different pieces are never merged.
+    # Building it afresh takes time in proportion to the rows, so a larger table puts up with more pieces.
+    if pieces > math.sqrt(rows) / 10:
+        table.drop_index(_INDEX)
+        pieces = 0
     size = min(_MAX_FRAGMENT_ROWS, max(_MIN_FRAGMENT_ROWS, rows // 16))
     table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": size})
-    if rows > MAX_EXACT_ROWS and not any(index.columns == ["vector"] for index in table.list_indices()):
-        table.create_index("vector", config=IvfRq(distance_type="dot", num_bits=_BITS))
+    if rows > MAX_EXACT_ROWS and not pieces:
+        table.create_index("vector", config=IvfRq(distance_type="dot", num_bits=_BITS), name=_INDEX)
 
 
 def thorough(query: Any) -> Any:
