@@ -33,6 +33,7 @@ from omnimem_models.whisper import TransformersDecoder
 MATERIAL = f"models built from their configuration with random weights, and generated {SIZE[0]}x{SIZE[1]} JPEG files"
 
 _TOKENS_PER_SECOND = 4
+_PICTURES_PER_CLIP = 8  # in the memory that a batch takes, roughly
 _WHISPER_BASE = {"d_model": 512} | {
     f"{side}_{name}": value
     for side in ("encoder", "decoder")
@@ -80,9 +81,8 @@ class Sweep:
         whole.append(self._decoded_on_the_device(weights, paths))
         yield Comparison("Photos, from JPEG files to vectors", "files a second", whole, {"material": MATERIAL})
         yield Comparison("Video that changes steadily, from decoded frames to vectors", "times real time", alone)
-        yield Comparison(
-            "Speech, from spectrograms to tokens", "times real time", [self._speech(*s) for s in self._grid]
-        )
+        speech = dict.fromkeys((place(self.device, p).dtype, max(1, n // _PICTURES_PER_CLIP)) for p, n in self._grid)
+        yield Comparison("Speech, from spectrograms to tokens", "times real time", [self._speech(*s) for s in speech])
 
     @property
     def _grid(self) -> list[tuple[Precision, int]]:
@@ -123,11 +123,11 @@ class Sweep:
 
         return self._bar(f"torchvision's decoder, batch {size}", len(paths), work)
 
-    def _speech(self, precision: Precision, picture_batch: int) -> Bar:
+    def _speech(self, dtype: torch.dtype, clips: int) -> Bar:
         """Random weights never say that they have finished, so each clip gets the tokens of ordinary speech."""
         from transformers import WhisperConfig, WhisperForConditionalGeneration
 
-        device, dtype, clips = self._first_device, place(self.device, precision).dtype, max(1, picture_batch // 8)
+        device = self._first_device
         model = WhisperForConditionalGeneration(WhisperConfig(**self.whisper)).to(device, dtype).eval()
 
         @torch.inference_mode()
