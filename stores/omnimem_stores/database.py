@@ -16,6 +16,7 @@ from omnimem.errors import StoreError
 from omnimem.protocols import Vectors
 
 _BUSY_SECONDS = 60
+_CACHE_KB = 64_000  # ids and digests fall anywhere in their indexes
 
 
 class Database:
@@ -30,7 +31,7 @@ class Database:
         with self._translated():
             self._connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
-        for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON"):
+        for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON", f"cache_size = -{_CACHE_KB}"):
             self.run(f"PRAGMA {pragma}")
 
     def run(self, sql: str, *values: Any) -> list[sqlite3.Row]:

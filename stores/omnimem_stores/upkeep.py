@@ -13,6 +13,7 @@ MAX_EXACT_ROWS = 4096  # a scan of so many takes as long as a search of the inde
 _MIN_FRAGMENT_ROWS = 512
 _MAX_FRAGMENT_ROWS = 32_768  # rewriting a fragment holds it in memory
 _INDEX, _BITS = "vector_idx", 5
+_PARTITION_ROWS = 2**20  # all are scanned anyway, and splitting small ones takes most of a growing table's time
 
 
 def is_due(before: int, after: int) -> bool:
@@ -32,7 +33,8 @@ def compact(table: Any) -> None:
     size = min(_MAX_FRAGMENT_ROWS, max(_MIN_FRAGMENT_ROWS, rows // 16))
     table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": size})
     if rows > MAX_EXACT_ROWS and not pieces:
-        table.create_index("vector", config=IvfRq(distance_type="dot", num_bits=_BITS), name=_INDEX)
+        index = IvfRq(distance_type="dot", num_bits=_BITS, target_partition_size=_PARTITION_ROWS)
+        table.create_index("vector", config=index, name=_INDEX)
 
 
 def thorough(query: Any) -> Any:

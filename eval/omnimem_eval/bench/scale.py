@@ -19,6 +19,7 @@ from omnimem_eval.bench import synthetic
 from omnimem_eval.bench.results import Bar, Comparison, seconds_of
 
 _QUERIES, _ADDS, _CHUNK, _K = 40, 100, 20_000, 10
+_PASSAGES = 5  # of each turn in the largest store
 _UNIT = "milliseconds (less is better)"
 
 log = logging.getLogger("omnimem")
@@ -70,21 +71,21 @@ class Growth:
                 {"median search then, ms": _search_milliseconds(memory), **_disk(memory.path)},
             )
 
-    def large(self, size: int) -> Comparison:
-        seconds = seconds_of(lambda: self._filled("large", size).close())
+    def large(self, segments: int) -> Comparison:
+        seconds = seconds_of(lambda: self._filled("large", segments // _PASSAGES, _PASSAGES).close())
         with self._filled("large", 0) as memory:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             facts: dict[str, float | str] = {"build, s": seconds, "the process's peak so far, GB": peak / 1e9}
             bar = Bar("omnimem", _search_milliseconds(memory))
             facts |= {"recall@10 against exact search": _recall(memory, "text"), **_disk(memory.path)}
-        return Comparison(f"Median warm search, {size:,} turns", _UNIT, [bar], facts)
+        return Comparison(f"Median warm search, {segments:,} segments", _UNIT, [bar], facts)
 
-    def _filled(self, name: str, size: int) -> Memory:
+    def _filled(self, name: str, size: int, passages: int = 1) -> Memory:
         memory = Memory(self.folder / name, config=self.config, device=self.device)
         memory._workspace.models.build_with(_blending)
         for first in range(0, size, _CHUNK):
             log.info("Storing synthetic turns: %s of %s", f"{first:,}", f"{size:,}")
-            memory.add_many(synthetic.turns(range(first, min(size, first + _CHUNK))))
+            memory.add_many(synthetic.turns(range(first, min(size, first + _CHUNK)), passages))
         return memory
 
 

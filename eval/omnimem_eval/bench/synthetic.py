@@ -1,6 +1,6 @@
 """As many turns as a benchmark wants, with vectors that cost nothing to make.
 
-A turn is a few stock phrases among common words, and its vector a blend of those phrases' real ones. So
+A passage is a few stock phrases among common words, and its vector a blend of those phrases' real ones. So
 real queries find them, and there are no tidy clusters to flatter an index.
 """
 
@@ -21,15 +21,23 @@ _NOISE = 0.3
 _BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
 
 
-def turns(numbers: range) -> list[Turn]:
+def turns(numbers: range, passages: int = 1) -> list[Turn]:
+    """Each passage is a line."""
     phrases, words = stock.texts("pictures"), re.findall(r"\w+", " ".join(stock.texts("queries")))
-    made = []
-    for number in numbers:
+
+    def passage(number: int) -> str:
         chance = np.random.default_rng(number)
         topics = ", ".join(phrases[at] for at in chance.integers(len(phrases), size=_PHRASES_PER_TURN))
-        text = f"{topics}: {' '.join(words[at] for at in chance.integers(len(words), size=_WORDS_PER_TURN))} {number}"
-        made.append(Turn(text, at=_BEGINNING + timedelta(minutes=number), session=str(number // _TURNS_PER_SESSION)))
-    return made
+        return f"{topics}: {' '.join(words[at] for at in chance.integers(len(words), size=_WORDS_PER_TURN))} {number}"
+
+    return [
+        Turn(
+            "\n".join(map(passage, range(number * passages, (number + 1) * passages))),
+            at=_BEGINNING + timedelta(minutes=number),
+            session=str(number // _TURNS_PER_SESSION),
+        )
+        for number in numbers
+    ]
 
 
 def queries(count: int) -> list[str]:
@@ -52,7 +60,7 @@ class Blender:
         return getattr(self._encoder, name)
 
     def split(self, text: str) -> list[str]:
-        return [text]
+        return text.splitlines()
 
     def encode_passages(self, texts: Sequence[str]) -> Vectors:
         rows = np.stack([self._blend(text) for text in texts]).astype(np.float32)
