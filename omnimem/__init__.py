@@ -15,7 +15,7 @@ from omnimem.errors import (
     OmnimemError,
     StoreError,
 )
-from omnimem.types import Answer, Attachment, Context, Hit, Match, Media, Record, Report, Turn
+from omnimem.types import Answer, Attachment, Checkup, Context, Hit, Match, Media, Record, Report, Turn
 
 if TYPE_CHECKING:
     from omnimem.config import Config
@@ -25,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "Attachment",
+    "Checkup",
     "Config",
     "ConfigError",
     "ConflictError",

@@ -1,6 +1,7 @@
 """Validated settings, from a preset or a TOML file. docs/configuration.md lists every key."""
 
 import inspect
+import os
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 
 from omnimem.errors import ConfigError, InputError
 from omnimem.plugins import load_backend, suggest
+from omnimem.sources.documents import checked_nesting, too_deep
 from omnimem.sources.text import read_text
 
 _IN_WHEEL = Path(__file__).parent / "presets"
@@ -19,7 +21,7 @@ _PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parent.parent / "
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
 class ModelSpec(_Section):
@@ -160,19 +162,21 @@ def _overlay(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _find(name: str, folder: Path) -> Path:
-    path = _PRESETS / f"{name}.toml" if name in presets() else folder / Path(name).expanduser()
-    if not path.is_file():
+    path = _PRESETS / f"{name}.toml" if name in presets() else folder / os.path.expanduser(name)  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113 - pathlib raises for an unknown user, or too long a name
         raise ConfigError(f"{name!r} is neither a preset nor a TOML file. {suggest(name, presets())}")
     return path.resolve()
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+        return checked_nesting(tomllib.loads(read_text(path)), str(path))
     except InputError as error:
         raise ConfigError(str(error)) from error
+    except RecursionError as error:
+        raise ConfigError(str(too_deep(str(path)))) from error
+    except ValueError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that.") from error
 
 
 def _explain(error: Any) -> str:

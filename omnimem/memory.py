@@ -5,9 +5,10 @@ from __future__ import annotations
 import builtins
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeAlias, Unpack
+from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
 from platformdirs import user_data_path
 
@@ -19,26 +20,44 @@ from omnimem.ingest import operations
 from omnimem.ingest.checks import (
     checked_count,
     checked_path,
+    checked_queries,
+    checked_query,
     checked_several,
     checked_text,
-    checked_texts,
     to_attachments,
 )
 from omnimem.ingest.engines import engine_named
 from omnimem.ingest.folders import index_paths
 from omnimem.ingest.operations import quietly
+from omnimem.ingest.recovery import steadily
 from omnimem.ingest.reembed import reembed
 from omnimem.plugins import load_backend
 from omnimem.recall.query import View, resolve
 from omnimem.recall.recall import recall
 from omnimem.recall.search import search, search_by_example
+from omnimem.safety import audit, transfer
 from omnimem.stats import namespace_stats
 from omnimem.storage import Store
-from omnimem.types import Answer, Context, Describe, Filters, Hit, MediaInput, OnProgress, Record, Report, Turn, When
+from omnimem.types import (
+    Answer,
+    Checkup,
+    Context,
+    Describe,
+    Filters,
+    Hit,
+    MediaInput,
+    OnProgress,
+    Record,
+    Report,
+    Turn,
+    When,
+)
 from omnimem.workspace import Workspace, bind
 
 StrPath: TypeAlias = str | os.PathLike[str]
 ConfigSource: TypeAlias = Config | StrPath | Mapping[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def store_path(store: StrPath | None) -> Path:
@@ -89,33 +108,35 @@ class Memory:
         id: str | None = None,
     ) -> Record:
         """Remember one turn. An unreadable file raises `MediaError`, and nothing is stored."""
-        return operations.add(self._workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
+        with self._writing() as workspace:
+            return operations.add(workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
 
     def add_many(
         self, turns: Iterable[Turn], *, describe: Describe | None = None, progress: OnProgress = quietly
     ) -> Report:
         """Remember turns in batches. Unreadable files are listed in `report.failed`; the rest is kept."""
-        return operations.add_many(self._workspace, checked_several(turns, "turns"), describe, progress, Report())
+        with self._writing() as workspace:
+            return operations.add_many(workspace, checked_several(turns, "turns"), describe, progress, Report())
 
     def index(self, *paths: StrPath, describe: Describe | None = None, progress: OnProgress = quietly) -> Report:
         """Remember folders and files in place. Without paths, finish whatever is unfinished."""
-        if not paths:
-            return operations.resume(self._workspace, describe, progress)
-        return index_paths(self._workspace, [checked_path(path) for path in paths], describe, progress)
+        with self._writing() as workspace:
+            if not paths:
+                return operations.resume(workspace, describe, progress)
+            return index_paths(workspace, [checked_path(path) for path in paths], describe, progress)
 
     def search(
         self, query: str = "", k: int = 10, *, media: Iterable[MediaInput] = (), **filters: Unpack[Filters]
     ) -> builtins.list[Hit]:
         """One fast pass over every channel, by words, by example media, or both."""
         if examples := to_attachments(media):
-            words = checked_text(query, "query")
-            return search_by_example(self._workspace, words, examples, _k(k), self._view(filters))
+            return self._query(search_by_example, checked_query(query), examples, _k(k), self._view(filters))
         return self.search_many([query], k, **filters)[0]
 
     def search_many(
         self, queries: Iterable[str], k: int = 10, **filters: Unpack[Filters]
     ) -> builtins.list[builtins.list[Hit]]:
-        return search(self._workspace, checked_texts(queries), _k(k), self._view(filters))
+        return self._query(search, checked_queries(queries), _k(k), self._view(filters))
 
     def recall(self, question: str, k: int = 10, **filters: Unpack[Filters]) -> builtins.list[Hit]:
         """The evidence for a question: what matches its parts, and the turns that those lead to."""
@@ -124,7 +145,7 @@ class Memory:
     def recall_many(
         self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]
     ) -> builtins.list[builtins.list[Hit]]:
-        return recall(self._workspace, checked_texts(questions), _k(k), self._view(filters))
+        return self._query(recall, checked_queries(questions), _k(k), self._view(filters))
 
     def context(
         self,
@@ -146,7 +167,7 @@ class Memory:
         return self.ask_many([question], k, **filters)[0]
 
     def ask_many(self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]) -> builtins.list[Answer]:
-        return ask(self._workspace, checked_texts(questions), _k(k), self._view(filters))
+        return self._query(ask, checked_queries(questions), _k(k), self._view(filters))
 
     def get(self, id: str) -> Record | None:
         return operations.find(self._workspace, id)
@@ -159,7 +180,8 @@ class Memory:
 
     def update(self, id: str, **changes: Any) -> Record:
         """Change any of `text`, `at`, `speaker`, `session` and `metadata`. The rest stays."""
-        return operations.update(self._workspace, id, changes)
+        with self._writing() as workspace:
+            return operations.update(workspace, id, changes)
 
     def history(self, id: str) -> builtins.list[Record]:
         """Every version of a record, oldest first; none if there is no such record."""
@@ -168,11 +190,36 @@ class Memory:
 
     def forget(self, id: str) -> None:
         """Remove a record and all that came of it. Importing its source again will not bring it back."""
-        operations.forget(self._workspace, id)
+        with self._writing() as workspace:
+            operations.forget(workspace, id)
 
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
-        return operations.forget_all(self._workspace, allow_reimport)
+        with self._writing() as workspace:
+            return operations.forget_all(workspace, allow_reimport)
+
+    def purge(self) -> None:
+        """Erase from the disk all that was forgotten, in every namespace. Writers wait meanwhile."""
+        self._workspace.store.purge()
+
+    def check(self, *, repair: bool = False, progress: OnProgress = quietly) -> Checkup:
+        """Hold the whole store's parts against each other. With `repair`, rebuild search tables that are at fault."""
+        return audit.check(self._workspace, repair, progress)
+
+    def backup(self, folder: StrPath) -> None:
+        """Copy the whole store to a new folder, while writes go on. The copy is a store."""
+        self._workspace.store.back_up(checked_path(folder))
+
+    def export(self, folder: StrPath, *, progress: OnProgress = quietly) -> Report:
+        """Write this namespace to a new folder, as JSON Lines with its media."""
+        return transfer.export(self._workspace, checked_path(folder), progress)
+
+    def import_from(
+        self, source: StrPath, *, describe: Describe | None = None, progress: OnProgress = quietly
+    ) -> Report:
+        """Add the turns of an export's folder, or of a JSON Lines file, to this namespace."""
+        with self._writing() as workspace:
+            return transfer.import_(workspace, checked_path(source), describe, progress)
 
     def reembed(self, config: ConfigSource, *, skip_missing: bool = False, progress: OnProgress = quietly) -> Report:
         """Switch the whole store, every namespace of it, to the encoders of another config."""
@@ -221,6 +268,15 @@ class Memory:
             if self._bound.edition != self._store.setting("edition"):
                 self._bound = self._bind()
             return self._bound
+
+    @contextmanager
+    def _writing(self) -> Iterator[Workspace]:
+        workspace = self._workspace
+        with workspace.writes.under_way():
+            yield workspace
+
+    def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:
+        return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
 
     def _bind(self) -> Workspace:
         return bind(self._store, self.namespace, self._config, self._config_name, self._device, self._engine)

@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from omnimem.ingest.indexer import each_entry
+from omnimem.ingest.publish import each_entry, notice_loss
 from omnimem.media.items import FileInfo
 from omnimem.workspace import Workspace, recorded_spaces
 
 
 def namespace_stats(workspace: Workspace) -> dict[str, Any]:
+    notice_loss(workspace)
     keys, files = workspace.turns.keys(), workspace.store.files
     readable: dict[str, FileInfo] = {}
     missing = 0

@@ -1,6 +1,6 @@
 """What the core needs of a store. docs/architecture.md describes the one that ships."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -154,6 +154,12 @@ class Turns(Protocol):
 
     def is_forgotten(self, id: str) -> bool: ...
 
+    def tombstones(self) -> list[str]:
+        """The digests by which what was forgotten is known again."""
+
+    def add_tombstones(self, tombstones: Iterable[str]) -> None:
+        """Except those of turns that are here."""
+
     def clear_tombstones(self) -> None: ...
 
     def versions(self, keys: Iterable[int]) -> dict[int, int]: ...
@@ -163,6 +169,11 @@ class Turns(Protocol):
 
     def mark_published(self, versions: Mapping[int, int | None], edition: int) -> None:
         """Record which version each turn's rows show; None while they are being changed."""
+
+    def any_published(self, edition: int) -> bool: ...
+
+    def unpublish(self, edition: int) -> None:
+        """Record that no turn has rows."""
 
     def text_vectors(self, texts: Iterable[str], space: str) -> dict[str, Vectors]:
         """The vectors of those passages that were encoded before."""
@@ -195,9 +206,31 @@ class Files(Protocol):
     def mark_damaged(self, id: str) -> None:
         """Hide a file from its records until a step succeeds on it, unless one already has."""
 
+    def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
+        """The id and path of each of the store's own copies that is gone or has changed. Reads them all."""
+
+    def strays(self) -> list[Path]:
+        """Copies that no turn has."""
+
+
+class Writes(Protocol):
+    """Tells whether a write to one namespace was cut short, in any process."""
+
+    def under_way(self) -> AbstractContextManager[None]: ...
+
+    def interrupted(self) -> list[str]:
+        """A name for each write that was killed or failed, until it is dismissed."""
+
+    def note_interruption(self) -> None: ...
+
+    def dismiss(self, interruptions: Iterable[str]) -> None: ...
+
 
 class Segments(Protocol):
     """The searchable rows of one namespace."""
+
+    def exists(self) -> bool:
+        """False until something is published, and after the tables have been deleted."""
 
     def size(self, role: EncoderRole) -> int:
         """The number of rows in a space."""
@@ -217,6 +250,17 @@ class Segments(Protocol):
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         """The same by BM25, as a share of what a row with all the words, each unique, would get."""
 
+    def census(self, role: EncoderRole) -> dict[int, list[int]]:
+        """For each turn, how many rows it has from each write. Only an interrupted one leaves two figures."""
+
+    def verify(self, role: EncoderRole) -> None:
+        """Read every row and try the indexes. Damage raises `StoreError`."""
+
+    def rewrite(self, turns: Collection[int]) -> None:
+        """Write the tables and their indexes afresh, with the rows of these turns and no trace of any other."""
+
+    def drop(self) -> None: ...
+
 
 class Store(Protocol):
     """One folder, safe to open from many threads and processes."""
@@ -234,6 +278,8 @@ class Store(Protocol):
 
     def segments(self, namespace: str, edition: int) -> Segments:
         """An edition is one complete set of rows. Re-embedding builds the next beside it."""
+
+    def writes(self, namespace: str) -> Writes: ...
 
     def namespaces(self) -> list[str]: ...
 
@@ -253,5 +299,14 @@ class Store(Protocol):
     def drop_editions(self, keep: int) -> None: ...
 
     def drop_spaces(self, keep: Iterable[str]) -> None: ...
+
+    def purge(self) -> None:
+        """Erase every byte of what has been deleted, in every namespace, and every cache."""
+
+    def back_up(self, target: Path) -> None:
+        """Make a new folder a copy of the store as it was at one moment."""
+
+    def damage(self) -> list[str]:
+        """What is wrong within the catalogue itself."""
 
     def close(self) -> None: ...

@@ -1,5 +1,6 @@
 """What goes into a memory and what comes out of it."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -136,6 +137,20 @@ class Report:
     failed: list[Failure] = field(default_factory=list)
     skipped: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+
+def warn(report: Report, message: str) -> None:
+    logging.getLogger("omnimem").warning(message)
+    report.warnings.append(message)
+
+
+@dataclass
+class Checkup:
+    """What is wrong with a store, each with its remedy; what has been repaired; and what is merely worth knowing."""
+
+    problems: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class Filters(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """Bind a store to a config, refusing encoders other than those its vectors came from."""
 
+import logging
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -9,8 +10,11 @@ from omnimem.errors import ConfigError, StoreError
 from omnimem.ingest.engines import Engine, local
 from omnimem.media.pool import DecodePool
 from omnimem.protocols import Space
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Segments, Store, Turns
+from omnimem.redaction import redacted
+from omnimem.storage import ENCODER_ROLES, EncoderRole, Segments, Store, Turns, Writes
 from omnimem.toolkit import Toolkit
+
+log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,15 @@ class Workspace:
     @cached_property
     def segments(self) -> Segments:
         return self.store.segments(self.namespace, self.edition)
+
+    @cached_property
+    def writes(self) -> Writes:
+        return self.store.writes(self.namespace)
+
+    @property
+    def is_current(self) -> bool:
+        """False once the store has been re-embedded."""
+        return bool(self.edition >= self.store.setting("edition"))
 
     def close(self) -> None:
         self.pool.close()
@@ -79,13 +92,17 @@ def recorded_spaces(store: Store) -> dict[str, Space]:
 def record_config(store: Store, config: Config) -> None:
     """Encoders are always recorded; the rest only where it departs from `default`, which may improve."""
     default = Config.load().model_dump()
-    chosen = config.model_dump().items()
-    store.set_setting("config", {key: value for key, value in chosen if key in ENCODER_ROLES or value != default[key]})
+    chosen = redacted(config.model_dump())
+    if chosen != config.model_dump():
+        log.warning("The config holds a key, which the store does not record. Pass that config every time.")
+    store.set_setting(
+        "config", {key: one for key, one in chosen.items() if key in ENCODER_ROLES or one != default[key]}
+    )
 
 
 def check_edition(workspace: Workspace) -> None:
     """Stop a writer whose encoders were replaced while it worked."""
-    if workspace.store.setting("edition") > workspace.edition:
+    if not workspace.is_current:
         raise StoreError("The store was re-embedded meanwhile. The turns are stored; run `omnimem index`.")
 
 
@@ -96,7 +113,8 @@ def _claim(store: Store, config: Config, name: str, role: EncoderRole, space: Sp
             spaces: dict[str, Any] = store.setting("spaces") or {}
             if role not in spaces:
                 store.set_setting("spaces", {**spaces, role: asdict(space)})
-                store.set_setting("config", {**store.setting("config"), role: getattr(config, role).model_dump()})
+                spec = redacted(getattr(config, role).model_dump())
+                store.set_setting("config", {**store.setting("config"), role: spec})
     recorded = recorded_spaces(store)[role]
     if recorded != space:
         raise _mismatch(role, _describe(recorded), _describe(space), name)

@@ -10,6 +10,12 @@ sys.path.append(str(PLUGIN))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PLUGIN), os.environ.get("PYTHONPATH")]))
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kills", type=int, default=14, help="How many writers to kill. It also scales the fuzzing of media."
+    )
+
+
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, tmp_path_factory, monkeypatch):
     """No test reads or writes the user's own store."""

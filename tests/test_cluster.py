@@ -36,7 +36,8 @@ def index(store, files, engine, **changes):
 
 def rows(store):
     tables = {
-        path.stem: lancedb.connect(path.parent).open_table(path.stem) for path in store.glob("segments/*/*/*.lance")
+        path.stem.partition("-")[0]: lancedb.connect(path.parent).open_table(path.stem)
+        for path in store.glob("segments/*/*/*.lance")
     }
     return {
         name: sorted(table.to_arrow().drop_columns("batch").to_pylist(), key=repr) for name, table in tables.items()

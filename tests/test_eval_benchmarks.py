@@ -83,7 +83,7 @@ def test_the_real_layout_has_no_string_match_and_may_name_unknown_rounds(tmp_pat
     ("questions", "message"),
     [
         ([], "has no questions"),
-        ([{"answer": "x"}], "'QAs', entry 1, 'question': field required"),
+        ([{"answer": "x"}], "'qas', entry 1, 'question': field required"),
         (["x"], "entry 1: must be an object"),
         ([{"question_id": "Q1", "question": "?", "answer": 1}] * 2, "'Q1' more than once"),
     ],

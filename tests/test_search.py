@@ -59,12 +59,19 @@ def test_the_end_of_a_long_text_is_found(memory):
         ("Я люблю синий чай", "ЧАЙ"),
         ("東京タワーに行きました", "東京"),
         ("Two dogs ran", "dog"),
+        ("ذهبت إلى السوق أمس", "السوق"),
+        ("ذَهَبْتُ إِلَى السُّوقِ", "السوق"),
+        ("Купили ёлку", "елку"),
+        ("Party🎂tonight", "🎂"),
+        ("👍🏽", "👍"),
+        ("Off to 🇵🇹", "🇵🇹"),
     ],
 )
 def test_keywords_are_found_at_once_in_any_script(memory, text, query):
-    memory.add("Something else entirely")
+    memory.add("Something else entirely 🎈 🇵🇱")
     record = memory.add(text)
-    assert ids(memory.search(query)) == [record.id]
+    [hit] = memory.search(query)
+    assert (hit.record.id, hit.record.text, hit.matches[0].text) == (record.id, text, text)
 
 
 def test_file_names_are_not_searchable(memory, tmp_path):

@@ -23,8 +23,8 @@ def in_another_process(store, code):
 
 
 def table(memory, role):
-    [path] = memory.path.glob(f"segments/*/*/{role}.lance")
-    return lancedb.connect(path.parent).open_table(role)
+    [path] = memory.path.glob(f"segments/*/*/{role}*.lance")
+    return lancedb.connect(path.parent).open_table(path.stem)
 
 
 def test_rows_hold_vector_caption_and_times(memory, tmp_path):
@@ -73,13 +73,12 @@ def test_thousands_of_single_adds_leave_few_files_and_little_waste(memory, monke
     assert memory.search("number1999")[0].record.text == "Entry number1999"
 
 
-def test_deleted_tables_are_rebuilt_without_encoding_again(memory, models, tmp_path, caplog):
+def test_deleted_tables_are_rebuilt_without_encoding_again(memory, models, tmp_path):
     record = memory.add("Kiln", [photo(tmp_path / "a.png", "red")])
     memory.close()
     shutil.rmtree(memory.path / "segments")
     models.batches.clear()
     with Memory(memory.path) as again:
-        assert "omnimem index" in caplog.text
         again.index()
         assert not models.batches
         assert [again.search(word)[0].record for word in ("kiln", "red")] == [record, record]

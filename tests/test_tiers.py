@@ -251,7 +251,7 @@ def test_wrong_shapes_are_located(tmp_path, document, message):
 def test_a_truncated_file_is_located(tmp_path):
     found = history(tmp_path, sample())
     found.path.write_text('{\n"multi_session_dialogues": [')
-    with pytest.raises(InputError, match=r"benchmark_512k\.json: line 2.*download it again"):
+    with pytest.raises(InputError, match=r"benchmark_512k\.json is not valid JSON \(line 2.*get it again"):
         found.turns(None, "raw")
 
 

@@ -14,6 +14,7 @@ from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.hardware import Precision, place
 
 _SPARE_TOKENS = 8  # special tokens, and a cut word that tokenises longer than it did whole
+_BLOCK_CHARACTERS = 50_000
 _SENTENCE_ENDS = tuple(".!?\n\N{IDEOGRAPHIC FULL STOP}")
 
 
@@ -52,18 +53,30 @@ class SentenceEncoder(FromCheckpoint):
 
     def split(self, text: str) -> list[str]:
         """Cut at sentence ends where there are any, with an overlap, so that no word is lost."""
+        passages, begin = [], 0
+        while True:  # a block at a time, since the tokenizer takes a hundred times a text's size
+            block = text[begin : begin + _BLOCK_CHARACTERS]
+            *whole, last = self._cuts(block)
+            passages += [block[start:end] for start, end in whole]
+            if len(block) < _BLOCK_CHARACTERS or not last[0]:
+                passages.append(block[last[0] :])
+            if len(block) < _BLOCK_CHARACTERS:
+                break
+            begin += last[0] or len(block)
+        stripped = [passage.strip() for passage in passages] if len(passages) > 1 else passages
+        return [passage for passage in stripped if passage.strip()]
+
+    def _cuts(self, text: str) -> list[tuple[int, int]]:
+        """Where each passage starts and ends."""
         spans = self._spans(text)
         room = self._max_tokens - len(self._spans(self._passage_prefix)) - _SPARE_TOKENS
         size = max(8, min(self._passage_tokens, room))
-        if len(spans) <= size:
-            return [text] if text.strip() else []
-        passages, first = [], 0
+        cuts, first = [], 0
         while first + size < len(spans):
             end = _best_cut(text, spans, range(first + size, first + size // 2, -1))
-            passages.append(text[spans[first][0] if first else 0 : spans[end][0]])
+            cuts.append((spans[first][0] if first else 0, spans[end][0]))
             first = _best_cut(text, spans, range(end - size // 6, end))
-        passages.append(text[spans[first][0] :])
-        return [passage.strip() for passage in passages]
+        return [*cuts, (spans[first][0] if first else 0, len(text))]
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
         with self._tokenising:

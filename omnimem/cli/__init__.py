@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 import typer
 
 from omnimem import __version__
-from omnimem.cli import demo, doctor, index, query, write
+from omnimem.cli import demo, doctor, index, keeping, query, write
 from omnimem.cli.output import StatusHandler, say, status
 from omnimem.errors import ConfigError, OmnimemError
 
@@ -20,6 +20,10 @@ _COMMANDS: list[Callable[..., None]] = [
     query.search,
     query.ask,
     write.forget,
+    keeping.purge,
+    keeping.backup,
+    keeping.export,
+    keeping.import_,
     write.reembed,
     query.stats,
     doctor.doctor,
@@ -37,9 +41,13 @@ def index_main() -> None:
     _run([index.index], "python -m omnimem.index", [])
 
 
+def _name(command: Callable[..., None]) -> str:
+    return command.__name__.removesuffix("_")
+
+
 def _plug_ins(asked: list[str]) -> list[EntryPoint]:
     """Other packages' commands. None is imported on the way to one of ours, and none can replace one."""
-    ours = {command.__name__ for command in _COMMANDS}
+    ours = {_name(command) for command in _COMMANDS}
     if ours.intersection(asked):
         return []
     return [entry for entry in entry_points(group="omnimem.command") if entry.name not in ours]
@@ -72,7 +80,7 @@ def _run(commands: list[Callable[..., None]], name: str, plug_ins: list[EntryPoi
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for command in commands:
-        app.command()(command)
+        app.command(_name(command))(command)
     for entry in plug_ins:
         _add_plug_in(app, entry)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store, open_existing
 from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
-from omnimem.cli.summary import say_describing_cost, say_summary
+from omnimem.cli.summary import fail_for_files, say_describing_cost, say_summary
 from omnimem.errors import InputError, MediaError
 from omnimem.sources.folder import existing
 from omnimem.types import Attachment, Describe, Report
@@ -84,19 +84,17 @@ def _index_paths(job: _Job, paths: Sequence[Path]) -> None:
     else:
         with open_existing(job.store, job.namespace, job.config, job.device) as memory:
             names = [job.namespace] if job.namespace else memory.namespaces()
-    results, failed, found = [], set(), 0
+    results, failed, found = [], [], 0
     for name in names:
         with job.open(name) as memory:
             with progress_bars() as progress:
                 report = memory.index(*paths, describe=job.describe, progress=progress)
             results.append(job.summarise(memory, report))
-        failed |= {failure.source for failure in report.failed}
+        failed += report.failed
         found += len(report.ids) + report.forgotten
     if job.json:
         say_json(results)
-    if failed:
-        more = f" and {len(failed) - 1:,} more" if len(failed) > 1 else ""
-        raise MediaError(f"Could not read {min(failed)}{more}. The rest is indexed.")
+    fail_for_files(failed, "indexed")
     if paths and not found:
         raise InputError("Nothing there can be indexed. Give pictures, recordings, videos, .txt or .md files.")
 

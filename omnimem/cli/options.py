@@ -14,6 +14,7 @@ DEFAULT_NAMESPACE = "default"
 
 Store = Annotated[Path | None, Option(help="The store's folder. Default: $OMNIMEM_STORE, else your data folder.")]
 Namespace = Annotated[str, Option(help="Whose memory, within the store.")]
+WholeStore = Annotated[str | None, Option(help="Has no effect: this covers every namespace.")]
 Config = Annotated[str | None, Option(help="A preset or a TOML file. Default: what the store recorded.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda (every GPU) or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -32,6 +33,10 @@ def open_existing(
 
     path = store_path(store)
     if not has_store(path):
+        if (path / "media").is_dir():
+            raise InputError(
+                f"{path} has media, but no catalogue.sqlite. If it is a store, restore that from a backup."
+            )
         raise InputError(f"There is no store at {path}. Check --store, or make one with `omnimem index` or `add`.")
     memory = Memory(path, namespace or DEFAULT_NAMESPACE, config, device=device)
     known = memory.namespaces()
@@ -54,6 +59,6 @@ def pairs(values: list[str] | None, option: str) -> dict[str, object]:
             raise InputError(f"{option} takes KEY=VALUE, not {pair!r}.")
         try:
             found[key] = json.loads(value, parse_constant=str)
-        except ValueError:
+        except (ValueError, RecursionError):
             found[key] = value
     return found

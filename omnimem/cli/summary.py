@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from omnimem.cli.output import counted, duration, say
+from omnimem.errors import MediaError
 from omnimem.types import Failure, Report
 
 if TYPE_CHECKING:
@@ -33,6 +34,14 @@ def say_problems(report: Report) -> None:
     _say_list("skipped", report.skipped)
     _say_list("unreadable", [failure for failure in report.failed if not failure.missing])
     _say_list("missing", [failure for failure in report.failed if failure.missing])
+    for warning in list(dict.fromkeys(report.warnings))[:_LISTED]:
+        say(f"  warning: {warning}")
+
+
+def fail_for_files(failures: Sequence[Failure], done: str) -> None:
+    if failed := {failure.source for failure in failures}:
+        more = f" and {len(failed) - 1:,} more" if len(failed) > 1 else ""
+        raise MediaError(f"Could not read {min(failed)}{more}. The rest is {done}.")
 
 
 def _figures(report: Report, *names: str) -> str:

@@ -12,12 +12,14 @@ from omnimem.cli.options import (
     Json,
     Namespace,
     Store,
+    WholeStore,
     open_existing,
     pairs,
 )
 from omnimem.cli.output import counted, progress_bars, say, say_json
 from omnimem.cli.summary import say_problems
 from omnimem.errors import InputError, NotFoundError
+from omnimem.limits import MAX_TEXT_CHARACTERS
 
 
 def add(
@@ -37,7 +39,7 @@ def add(
     """Remember one turn, and print its id."""
     from omnimem.memory import Memory
 
-    text, facts = sys.stdin.read() if text == "-" else text, pairs(metadata, "--metadata")
+    text, facts = sys.stdin.read(MAX_TEXT_CHARACTERS + 1) if text == "-" else text, pairs(metadata, "--metadata")
     with Memory(store, namespace, config, device=device) as memory:
         record = memory.add(text, media or (), at=at, speaker=speaker, session=session, metadata=facts, id=id)
     if json:
@@ -73,14 +75,14 @@ def forget(
     if json:
         say_json({"forgotten": count})
     else:
-        say(f"Forgot {counted(count, 'record')} of {namespace}.")
+        say(f"Forgot {counted(count, 'record')} of {namespace}. `omnimem purge` erases the last traces from the disk.")
 
 
 def reembed(
     config: Annotated[str, Option(help="The preset or TOML file to switch to.")],
     skip_missing: Annotated[bool, Option("--skip-missing", help="Switch even if indexed files have moved.")] = False,
     store: Store = None,
-    namespace: Annotated[str | None, Option(help="Has no effect: every namespace is switched.")] = None,
+    namespace: WholeStore = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:

@@ -10,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from omnimem.disk import is_full, writing_in
 from omnimem.errors import MediaError, MissingMediaError
+from omnimem.limits import MAX_DOWNLOAD_BYTES
 from omnimem.media.items import FileInfo
-from omnimem.media.jobs import Probe
+from omnimem.media.jobs import Glance, Probe
+from omnimem.redaction import guard_http_log
+from omnimem.sources.documents import is_url
 from omnimem.types import Attachment
 from omnimem.workspace import Workspace
 
-MAX_DOWNLOAD_BYTES = 4 << 30
-
-_URL = re.compile(r"https?://", re.IGNORECASE)
+_LONG_COPY_BYTES = 64 << 20
 _PLAIN_SUFFIX = re.compile(r"\.[a-z0-9]{1,5}")
 
 
@@ -44,7 +46,8 @@ def acquire(workspace: Workspace, items: Sequence[Attachment], staging: Path) ->
     known: dict[Path, FileInfo | MediaError | None] = {}
     for item in items:
         try:
-            place = _place(item, staging)
+            with writing_in(workspace.store.path):
+                place = _place(workspace, item, staging)
             known[place] = item.info if isinstance(item, Recognised) else workspace.store.files.recognise(place)
             places.append(place)
         except MediaError as error:
@@ -63,15 +66,11 @@ def acquire(workspace: Workspace, items: Sequence[Attachment], staging: Path) ->
     return [result(place) for place in places]
 
 
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and bool(_URL.match(source))
-
-
 def source_of(item: Attachment) -> str | None:
     """The URL or absolute path at which an item can be looked for again."""
     if isinstance(item.source, bytes):
         return None
-    return str(item.source) if is_url(item.source) else os.path.abspath(Path(item.source).expanduser())  # noqa: PTH100
+    return str(item.source) if is_url(item.source) else os.path.abspath(os.path.expanduser(item.source))  # noqa: PTH100, PTH111
 
 
 def name_of(item: Attachment) -> str:
@@ -96,14 +95,19 @@ def printable(name: str | Path) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
+def plain_suffix(name: str) -> str:
+    """A name's extension, if it is safe in a name of ours."""
+    suffix = Path(name).suffix.lower()
+    return suffix if _PLAIN_SUFFIX.fullmatch(suffix) else ""
+
+
 def unreadable(name: str, cause: MediaError) -> MediaError:
     remedy = "Check the path." if isinstance(cause, MissingMediaError) else "Repair or convert it, or leave it out."
     return type(cause)(f"Cannot read {name}: {cause}. {remedy}")
 
 
-def _place(item: Attachment, staging: Path) -> Path:
-    suffix = Path(name_of(item)).suffix.lower()
-    copy = staging / (uuid.uuid4().hex + (suffix if _PLAIN_SUFFIX.fullmatch(suffix) else ""))
+def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
+    copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
     try:
         if isinstance(item.source, bytes):
@@ -113,19 +117,30 @@ def _place(item: Attachment, staging: Path) -> Path:
         elif not stat.S_ISREG(Path(source).stat().st_mode):
             raise MediaError("it is not a regular file (`omnimem index` takes folders)")
         elif item.copy:
+            _check_before_long_copy(workspace, Path(source))
             shutil.copyfile(source, copy)
         else:
             return Path(source)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise MissingMediaError("it does not exist") from error
     except (OSError, ValueError) as error:
+        if is_full(error):
+            raise  # no fault of this file's
         raise MediaError(getattr(error, "strerror", None) or str(error)) from error
     return copy
+
+
+def _check_before_long_copy(workspace: Workspace, path: Path) -> None:
+    if path.stat().st_size > _LONG_COPY_BYTES:
+        [found] = workspace.pool.collect([Glance(path)])
+        if isinstance(found, MediaError):
+            raise found
 
 
 def _download(url: str, target: Path) -> None:
     import httpx
 
+    guard_http_log()
     try:
         with (
             httpx.stream("GET", url, follow_redirects=True, timeout=30) as response,
@@ -133,9 +148,10 @@ def _download(url: str, target: Path) -> None:
         ):
             if not response.is_success:
                 raise MissingMediaError(f"the server answered {response.status_code} {response.reason_phrase}")
+            announced = int(response.headers.get("Content-Length", 0))
             for chunk in response.iter_bytes():
                 file.write(chunk)
-                if file.tell() > MAX_DOWNLOAD_BYTES:
+                if max(announced, file.tell()) > MAX_DOWNLOAD_BYTES:
                     raise MediaError(f"it is over the {MAX_DOWNLOAD_BYTES >> 30} GB limit for a download")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise MissingMediaError(f"{urlsplit(url).hostname} cannot be reached ({type(error).__name__})") from error

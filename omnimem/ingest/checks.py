@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from omnimem.errors import InputError
+from omnimem.limits import MAX_NAME_CHARACTERS, MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS
+from omnimem.sources.documents import checked_nesting
 from omnimem.times import parse_time
 from omnimem.types import Attachment, MediaInput, Record, Turn
 
@@ -24,18 +26,20 @@ def to_record(turn: Turn, zone: tzinfo) -> Record:
     if turn.id == "":
         raise InputError("An id cannot be empty. Leave it out to have one made.")
     return Record(
-        id=optional_text(turn.id, "id") or uuid.uuid4().hex,
+        id=optional_text(turn.id, "id", MAX_NAME_CHARACTERS) or uuid.uuid4().hex,
         text=checked_text(turn.text, "text"),
         at=parse_time(datetime.now(zone) if turn.at is None else turn.at, zone),
-        speaker=optional_text(turn.speaker, "speaker"),
-        session=optional_text(turn.session, "session"),
+        speaker=optional_text(turn.speaker, "speaker", MAX_NAME_CHARACTERS),
+        session=optional_text(turn.session, "session", MAX_NAME_CHARACTERS),
         metadata=checked_metadata(turn.metadata, "metadata"),
     )
 
 
-def checked_text(value: object, name: str) -> str:
+def checked_text(value: object, name: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
     if not isinstance(value, str):
         raise InputError(f"{name} must be a string, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise InputError(f"{name} has {len(value):,} characters, over the limit of {limit:,}. Shorten or divide it.")
     try:
         value.encode()
     except UnicodeEncodeError as error:
@@ -49,18 +53,22 @@ def checked_several(values: Iterable[Item], name: str) -> Iterable[Item]:
     return values
 
 
-def checked_texts(values: Iterable[object]) -> list[str]:
-    return [checked_text(value, "A query") for value in checked_several(values, "The queries")]
+def checked_query(value: object) -> str:
+    return checked_text(value, "A query", MAX_QUERY_CHARACTERS)
+
+
+def checked_queries(values: Iterable[object]) -> list[str]:
+    return [checked_query(value) for value in checked_several(values, "The queries")]
 
 
 def checked_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"A path must be a string or a Path, not {type(value).__name__}. Give each by itself.")
-    return Path(value)
+    return Path(os.path.abspath(os.path.expanduser(value)))  # noqa: PTH100, PTH111 - links stay as they are
 
 
-def optional_text(value: object, name: str) -> str | None:
-    return None if value is None else checked_text(value, name)
+def optional_text(value: object, name: str, limit: int = MAX_TEXT_CHARACTERS) -> str | None:
+    return None if value is None else checked_text(value, name, limit)
 
 
 def checked_count(value: object, name: str, least: int = 0) -> int:
@@ -74,10 +82,12 @@ def checked_metadata(value: object, name: str) -> dict[str, Any]:
         return {}
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise InputError(f'{name} must be a mapping with string keys, like {{"topic": "clay"}}.')
+    checked_nesting(value, name)
     try:
-        return dict(json.loads(json.dumps(dict(value), allow_nan=False, ensure_ascii=False).encode()))
-    except (TypeError, ValueError, RecursionError) as error:
+        written = json.dumps(dict(value), allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only what JSON can ({error}). Convert that value.") from error
+    return dict(json.loads(checked_text(written, f"{name}, as JSON,")))
 
 
 def to_attachments(media: MediaInput | Iterable[MediaInput] | None) -> list[Attachment]:
@@ -100,5 +110,5 @@ def _attachment(item: object) -> Attachment:
             f"not {type(getattr(item, 'source', item)).__name__}."
         )
     optional_text(item.caption, "A caption")
-    optional_text(item.name, "A media name")
+    optional_text(item.name, "A media name", MAX_NAME_CHARACTERS)
     return item

@@ -12,10 +12,13 @@ from typing import Any
 from omnimem.errors import InputError, MediaError
 from omnimem.ingest import operations
 from omnimem.ingest.acquire import Recognised, acquire, printable
+from omnimem.ingest.checks import checked_text
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
+from omnimem.limits import MAX_TEXT_CHARACTERS
 from omnimem.media.items import FileInfo
+from omnimem.media.jobs import Probe
 from omnimem.sources.folder import Found, walk
 from omnimem.sources.text import read_text
 from omnimem.storage import Origin
@@ -23,6 +26,7 @@ from omnimem.types import Attachment, Describe, Failure, OnProgress, Report
 from omnimem.workspace import Workspace
 
 _BATCH_FILES = 128
+_MAX_NOTE_BYTES = 4 * MAX_TEXT_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,19 @@ def _read_all(workspace: Workspace, found: list[Found], report: Report, progress
                 yield _Read(one, info=result.info)
             else:
                 try:
-                    yield _Read(one, read_text(one.path))
+                    yield _Read(one, checked_text(read_text(one.path, _MAX_NOTE_BYTES), "It"))
                 except InputError as error:
-                    report.failed.append(Failure(name, printable(str(error))))
+                    yield from _as_media(workspace, one, printable(str(error)), report)
     progress("Reading files", len(found), len(found))
+
+
+def _as_media(workspace: Workspace, note: Found, problem: str, report: Report) -> Iterator[_Read]:
+    """A note that is not text may be a picture under the wrong name."""
+    [found] = workspace.pool.collect([Probe(note.path)])
+    if isinstance(found, MediaError):
+        report.failed.append(Failure(printable(note.path), problem))
+    else:
+        yield _Read(note, info=found[0])
 
 
 class _Records:

@@ -1,6 +1,5 @@
 """Run whatever is still to do for some stored turns. Results are saved as they come, so a run resumes."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,11 @@ from omnimem.errors import InputError, MediaError, ModelError
 from omnimem.ingest import describe, perceive
 from omnimem.ingest.acquire import printable
 from omnimem.ingest.engines import File, Stage
-from omnimem.ingest.publish import publish
+from omnimem.ingest.publish import each_entry, publish
 from omnimem.media.items import FileInfo
 from omnimem.protocols import Hardware
-from omnimem.storage import Entry, Piece, StepName
-from omnimem.types import Describe, Failure, OnProgress, Report
+from omnimem.storage import Piece, StepName
+from omnimem.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.workspace import Workspace
 
 _SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
@@ -23,7 +22,6 @@ _PUBLISH_EVERY_SECONDS = 60
 _BULK_FILES = 32  # after so many, a model's memory is worth more than the second it takes to load
 
 T = TypeVar("T")
-log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -71,6 +69,7 @@ class Indexer:
             self._run(_SOUND, lambda info: info.has_sound)
         elif self._lacks_sound() and models.sound_problem:
             self._report.warnings.append(models.sound_problem)
+        publish(self._workspace, self._keys)  # another writer may have perceived one of the files meanwhile
         encoded = self._worked("visual", "speech", "sound")
         self._report.encoded += len(encoded)
         self._report.reused += len(self._files.keys() - encoded - self._failed)
@@ -90,7 +89,7 @@ class Indexer:
                     lambda info: info.id in seen and (mode == "all" or describe.looks_written(files, info.id)),
                 )
             except ModelError as error:
-                self._warn(f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
+                warn(self._report, f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
                 publish(workspace, self._keys)
         self._report.described += len(self._worked("ocr", "caption"))
 
@@ -133,7 +132,10 @@ class Indexer:
                 files.mark_damaged(info.id)
                 self._fail(info.id, str(found), missing=False)
                 return
-            self._warn(f"{step.stage} failed for {self._users[info.id][0][0]}, whose picture is indexed: {found}.")
+            warn(
+                self._report,
+                f"{step.stage} failed for {self._users[info.id][0][0]}, whose picture is indexed: {found}.",
+            )
             return
         files.save(info.id, step.name, producer, found)
         self._worked_on.setdefault(step.name, set()).add(info.id)
@@ -151,10 +153,6 @@ class Indexer:
         self._report.failed += [
             Failure(name, reason, turn, missing) for name, turn in self._users[id] if (name, turn) not in told
         ]
-
-    def _warn(self, message: str) -> None:
-        log.warning(message)
-        self._report.warnings.append(message)
 
     def _worked(self, *steps: StepName) -> set[str]:
         return {id for step in steps for id in self._worked_on.get(step, ())}
@@ -188,9 +186,3 @@ def describe_mode(asked: Describe | None, config: Config, hardware: Callable[[],
 def check_describe(mode: object) -> None:
     if mode not in (None, "all", "text", "off"):
         raise InputError(f"describe must be 'all', 'text' or 'off', not {mode!r}.")
-
-
-def each_entry(workspace: Workspace, keys: Sequence[int]) -> Iterator[Entry]:
-    """Turns by key, read a few hundred at a time."""
-    for start in range(0, len(keys), 256):
-        yield from workspace.turns.entries(keys[start : start + 256])

@@ -1,19 +1,22 @@
 """Store turns and their media, verbatim, before any model runs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from omnimem.errors import ConflictError, InputError, MediaError, MissingMediaError
-from omnimem.ingest.acquire import Acquired, acquire, is_url, name_of, shown, source_of, unreadable
+from omnimem.ingest.acquire import Acquired, acquire, name_of, shown, source_of, unreadable
 from omnimem.ingest.checks import to_attachments, to_record
+from omnimem.sources.documents import is_url
 from omnimem.storage import Entry, Link, Origin
-from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn
+from omnimem.times import clock
+from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn, warn
 from omnimem.workspace import Workspace
 
 STORING = "Storing turns"
 
 _BATCH_TURNS = 256
-_BATCH_BYTES = 256 << 20
+_BATCH_BYTES = 32 << 20
 
 Found = Acquired | MediaError | None
 """None stands for a URL that was fetched for this turn before."""
@@ -21,9 +24,10 @@ Found = Acquired | MediaError | None
 
 @dataclass(frozen=True)
 class FileTurn(Turn):
-    """A turn made from a file of a folder."""
+    """A turn made from a file of a folder, or read from an export with its `earlier` versions, oldest first."""
 
     origin: Origin | None = None
+    earlier: Sequence[Turn] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class _Draft:
     dated: bool
     attachments: list[Attachment]
     origin: Origin | None
+    earlier: list[Record]
 
 
 class Intake:
@@ -79,6 +84,7 @@ class Intake:
             for turn in turns:
                 batch.append(self._draft(turn))
                 held += sum(len(item.source) for item in batch[-1].attachments if isinstance(item.source, bytes))
+                held += len(batch[-1].record.text)
                 if len(batch) >= _BATCH_TURNS or held >= _BATCH_BYTES:
                     yield batch
                     batch, held = [], 0
@@ -92,9 +98,9 @@ class Intake:
     def _draft(self, turn: Turn) -> _Draft:
         if not isinstance(turn, Turn):
             raise InputError(f"add_many takes Turn objects, not {type(turn).__name__}. Use Turn(text=...).")
-        record = to_record(turn, self._workspace.store.zone)
-        origin = turn.origin if isinstance(turn, FileTurn) else None
-        draft = _Draft(record, turn.at is not None, to_attachments(turn.media), origin)
+        origin, earlier = (turn.origin, turn.earlier) if isinstance(turn, FileTurn) else (None, ())
+        *versions, record = (to_record(one, self._workspace.store.zone) for one in (*earlier, turn))
+        draft = _Draft(record, turn.at is not None, to_attachments(turn.media), origin, versions)
         if self._strict and not (record.text.strip() or draft.attachments):
             raise InputError("There is nothing to remember. Give text, media or both.")
         return draft
@@ -103,8 +109,8 @@ class Intake:
         store = self._workspace.store
         needed = [self._needed(draft) for draft in batch]
         items = [draft.attachments[at] for draft, places in zip(batch, needed, strict=True) for at in places]
-        with store.files.staging() as staging:
-            results = iter(acquire(self._workspace, items, staging))
+        with ExitStack() as stack:
+            results = iter(acquire(self._workspace, items, stack.enter_context(store.files.staging())) if items else ())
             refusal, keys = None, []
             with store.transaction():
                 for draft, places in zip(batch, needed, strict=True):
@@ -146,12 +152,14 @@ class Intake:
                 raise unreadable(shown(item), result) from result
         entry = self._stored(draft)
         if entry is None:
-            key = self._turns.insert(draft.record, [self._link(id, *pair) for pair in pairs])
+            first, *later = (*draft.earlier, draft.record)
+            key = self._turns.insert(first, [self._link(id, *pair) for pair in pairs])
             self._report.added += 1
+            self._revise(key, later)
         else:
-            key = entry.key
-            self._check_same(entry, draft, found)
-            if self._fill_in(entry, pairs):
+            key, later = entry.key, self._news(entry, draft, found)
+            self._revise(key, later)
+            if self._fill_in(entry, pairs) or later:
                 self._report.updated += 1
             else:
                 self._report.unchanged += 1
@@ -160,12 +168,22 @@ class Intake:
         self._report.ids.append(id)
         return key
 
-    def _check_same(self, entry: Entry, draft: _Draft, found: list[Found]) -> None:
-        """A turn that was corrected since still agrees with the source it came from."""
-        versions = self._turns.history(entry.key)
-        same_fields = any(
-            replace(draft.record, media=old.media, at=draft.record.at if draft.dated else old.at) == old
-            for old in versions
+    def _revise(self, key: int, versions: Sequence[Record]) -> None:
+        for version in versions:
+            self._turns.revise(key, version)
+
+    def _news(self, entry: Entry, draft: _Draft, found: list[Found]) -> list[Record]:
+        """The versions that follow on the stored ones, if the draft is the same turn.
+
+        A turn that was corrected since still agrees with the source it came from.
+        """
+        stored, given = (
+            [replace(old, media=[]) for old in self._turns.history(entry.key)],
+            [*draft.earlier, draft.record],
+        )
+        later = given[len(stored) :] if given[: len(stored)] == stored else []
+        same_fields = bool(later) or any(
+            replace(draft.record, at=draft.record.at if draft.dated else old.at) == old for old in stored
         )
         same_media = len(entry.links) == len(found) and all(
             link.caption == item.caption
@@ -178,6 +196,7 @@ class Intake:
                 f"with other {'media' if same_fields else 'text or fields'}. Use `update` to change that turn, "
                 "or another id or namespace."
             )
+        return later
 
     def _fill_in(self, entry: Entry, pairs: list[tuple[Attachment, Found]]) -> bool:
         """Attach the files that have turned up, and follow those that have moved."""
@@ -196,6 +215,8 @@ class Intake:
         link = Link(name_of(item), item.caption, source_of(item), item.copy)
         if isinstance(result, Acquired):
             self._workspace.store.files.register(result.info, result.path, result.staged)
+            if (ends := result.info.breaks_off) is not None:
+                warn(self._report, f"{shown(item)} is cut short at {clock(ends)}, and is indexed as far as it plays.")
             return replace(link, file=result.info)
         if result is not None:
             self._report.failed.append(Failure(shown(item), str(result), id, isinstance(result, MissingMediaError)))

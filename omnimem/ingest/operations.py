@@ -9,9 +9,10 @@ from typing import Any
 from omnimem.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.checks import checked_text, to_record
-from omnimem.ingest.indexer import Indexer, check_describe, each_entry
+from omnimem.ingest.indexer import Indexer, check_describe
 from omnimem.ingest.intake import Intake
-from omnimem.ingest.publish import publish, withdraw
+from omnimem.ingest.publish import each_entry, publish, withdraw
+from omnimem.ingest.recovery import mend
 from omnimem.types import Describe, OnProgress, Record, Report, Turn
 from omnimem.workspace import Workspace
 
@@ -66,6 +67,7 @@ def resume(workspace: Workspace, describe: Describe | None, progress: OnProgress
     with _timed(report := Report(unchanged=len(keys))):
         Intake(workspace, report).retry_pending(each_entry(workspace, keys))
         _index(workspace, keys, describe, progress, report)
+        mend(workspace, workspace.writes.interrupted())
     return report
 
 
@@ -93,8 +95,10 @@ def revise(workspace: Workspace, id: str, changes: Mapping[str, Any]) -> int:
 
 
 def forget(workspace: Workspace, id: str) -> None:
-    if not workspace.turns.is_forgotten(checked_text(id, "id")):
-        withdraw(workspace, [key_of(workspace, id)], tombstone=True)
+    if (key := workspace.turns.key_of(checked_text(id, "id"))) is not None:
+        withdraw(workspace, [key], tombstone=True)
+    elif not workspace.turns.is_forgotten(id):
+        raise _not_found(workspace, id)
 
 
 def forget_all(workspace: Workspace, allow_reimport: bool) -> int:

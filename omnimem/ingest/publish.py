@@ -1,6 +1,6 @@
 """Bring the searchable rows of turns in line with the catalogue."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from omnimem.ingest.rows import Draft, days_spoken_of, media_drafts, text_drafts
@@ -10,17 +10,22 @@ from omnimem.types import OnProgress
 from omnimem.workspace import Workspace, check_edition, recorded_spaces
 
 _BATCH_TURNS = 256
+_BATCH_CHARACTERS = 1_000_000
+_READ_TURNS = 32
+_DELETED_TURNS = 4096
 _STAGE = "Indexing text"
 
 
 def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | None = None) -> None:
     """Afterwards every one of the turns is searchable as it now stands. Safe to repeat."""
+    notice_loss(workspace)
     while stale := sorted(workspace.turns.stale(keys, workspace.edition)):
-        for start in range(0, len(stale), _BATCH_TURNS):
+        done = 0
+        for entries in _batches(each_entry(workspace, stale)):
             if progress:
-                progress(_STAGE, start, len(stale))
-            entries = workspace.turns.entries(stale[start : start + _BATCH_TURNS])
+                progress(_STAGE, done, len(stale))
             _write(workspace, entries, _rows(workspace, entries))
+            done += len(entries)
         with workspace.store.locked():
             check_edition(workspace)
             workspace.segments.settle()
@@ -29,16 +34,48 @@ def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | No
 
 
 def withdraw(workspace: Workspace, keys: Sequence[int], tombstone: bool) -> None:
-    """Remove turns: rows first, so that an interruption leaves a turn to publish, never a stray row."""
-    for start in range(0, len(keys), 16 * _BATCH_TURNS):
-        batch = keys[start : start + 16 * _BATCH_TURNS]
-        with workspace.store.locked():
-            check_edition(workspace)
-            workspace.turns.mark_published(dict.fromkeys(batch), workspace.edition)
-            # The next edition exists only while the store is being re-embedded.
-            for edition in (workspace.edition, workspace.edition + 1):
-                workspace.store.segments(workspace.namespace, edition).replace({}, batch)
-            workspace.turns.delete(batch, tombstone)
+    """Remove turns, all or none. Their rows follow; a row that outlives its turn is never shown."""
+    with workspace.store.locked():
+        workspace.turns.delete(keys, tombstone)
+        remove_rows(workspace, keys)
+
+
+def remove_rows(workspace: Workspace, keys: Sequence[int]) -> None:
+    """Call it under the lock. The next edition exists only while the store is being re-embedded."""
+    live = workspace.store.setting("edition")
+    for edition in (live, live + 1):
+        segments = workspace.store.segments(workspace.namespace, edition)
+        for start in range(0, len(keys), _DELETED_TURNS):
+            segments.replace({}, keys[start : start + _DELETED_TURNS])
+
+
+def notice_loss(workspace: Workspace) -> None:
+    """If the namespace's tables have been deleted, all its turns are to be published again."""
+    if workspace.segments.exists() or not workspace.turns.any_published(workspace.edition):
+        return
+    with workspace.store.locked():
+        if not workspace.segments.exists():
+            workspace.writes.note_interruption()
+            workspace.turns.unpublish(workspace.edition)
+
+
+def each_entry(workspace: Workspace, keys: Sequence[int]) -> Iterator[Entry]:
+    """Turns by key, read a few at a time."""
+    for start in range(0, len(keys), _READ_TURNS):
+        yield from workspace.turns.entries(keys[start : start + _READ_TURNS])
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    characters = 0
+    for entry in entries:
+        batch.append(entry)
+        characters += len(entry.record.text) + sum(len(item.transcript or "") for item in entry.record.media)
+        if len(batch) >= _BATCH_TURNS or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
 
 
 def _rows(workspace: Workspace, entries: Sequence[Entry]) -> dict[EncoderRole, list[Row]]:
@@ -92,6 +129,7 @@ def _write(workspace: Workspace, entries: Sequence[Entry], rows: Mapping[Encoder
     turns, edition = workspace.turns, workspace.edition
     with workspace.store.locked():
         check_edition(workspace)
+        notice_loss(workspace)
         had_rows = turns.stale([entry.key for entry in entries], edition)
         current = turns.versions(had_rows)
         versions = {entry.key: entry.version for entry in entries if current.get(entry.key) == entry.version}

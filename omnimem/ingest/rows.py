@@ -100,7 +100,10 @@ def _in_scene(shots: Sequence[Any]) -> list[Piece]:
     if len(shots) < 2:
         return list(shots)
     starts, vectors = np.array([shot.start for shot in shots]), np.stack([shot.vector for shot in shots])
-    scenes = [mean_direction(vectors[np.abs(starts - start) <= _SCENE_SECONDS]) for start in starts]
+    spans = zip(
+        starts.searchsorted(starts - _SCENE_SECONDS), starts.searchsorted(starts + _SCENE_SECONDS, "right"), strict=True
+    )
+    scenes = [mean_direction(vectors[first:last]) for first, last in spans]
     return [
         Piece(shot.start, shot.end, shot.text, mean_direction(np.stack([shot.vector, scene])))
         for shot, scene in zip(shots, scenes, strict=True)

@@ -27,16 +27,16 @@ def stretches(path: Path, rate: int, seconds: float) -> Iterator[Stretch]:
             second = None if time is None else time - containers.origin(container)
             if second is not None and second - (start + count / rate) > _GAP_SECONDS:
                 if count:
-                    yield Stretch(start, np.concatenate(held), rate)
+                    yield Stretch(start, _joined(held), rate)
                 held, start, count = [], second, 0
             held.append(samples)
             count += len(samples)
             while count >= size:
-                joined = np.concatenate(held)
+                joined = _joined(held)
                 yield Stretch(start, joined[:size], rate)
                 held, start, count = [joined[size:]], start + size / rate, count - size
         if count:
-            yield Stretch(start, np.concatenate(held), rate)
+            yield Stretch(start, _joined(held), rate)
 
 
 def excerpt(path: Path, start: float, end: float) -> bytes:
@@ -52,13 +52,17 @@ def excerpt(path: Path, start: float, end: float) -> bytes:
     return output.getvalue()
 
 
+def _joined(parts: list[Samples]) -> Samples:
+    return np.nan_to_num(np.concatenate(parts), copy=False)
+
+
 def _resampled(frames: Iterable[Any], rate: int) -> Iterator[tuple[float | None, Samples]]:
     """Resample, starting afresh whenever a track changes its rate or channels midway."""
 
     def convert(resampler: av.AudioResampler, frame: Any) -> Iterator[tuple[float | None, Samples]]:
         time = None if frame is None else frame.time
         for converted in resampler.resample(frame):
-            yield time, np.nan_to_num(converted.to_ndarray().mean(axis=0, dtype=np.float32))
+            yield time, converted.to_ndarray().mean(axis=0, dtype=np.float32)
 
     resampler, shape = None, None
     for frame in frames:

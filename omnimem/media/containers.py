@@ -1,7 +1,7 @@
 """Open audio and video files with PyAV, and choose their tracks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,8 @@ from omnimem.errors import MediaError
 # FFmpeg would follow a playlist to other files and hosts, and play a text file as a video.
 _OPTIONS = {"protocol_whitelist": "none"}
 _NOT_MEDIA = {"hls", "dash", "concat", "sdp", "tty", "bin", "adf", "idf", "xbin", "image2"}
+_KINDS: tuple[Literal["video", "audio"], ...] = ("video", "audio")
+_PACKETS_PER_REPORT = 1000
 
 
 @contextmanager
@@ -51,6 +53,25 @@ def origin(container: InputContainer) -> float:
 
 def length(container: InputContainer) -> float | None:
     return container.duration / av.time_base if container.duration else None
+
+
+def packet_ends(path: Path) -> Iterator[float]:
+    """Read a file through without decoding, and now and then give the second that has been reached."""
+    with opened(path) as container:
+        tracks = [track for kind in _KINDS if (track := default_track(container, kind)) is not None]
+        reached = 0.0
+        with suppress(av.FFmpegError):  # it has then been read as far as it goes
+            for count, packet in enumerate(container.demux(tracks), start=1):
+                if packet.pts is not None and packet.time_base:
+                    end = (
+                        (packet.pts + (packet.duration or 0))
+                        * packet.time_base.numerator
+                        / packet.time_base.denominator
+                    )
+                    reached = max(reached, end - origin(container))
+                if count % _PACKETS_PER_REPORT == 0:
+                    yield reached
+        yield reached
 
 
 def decoded(container: InputContainer, track: Any) -> Iterator[Any]:

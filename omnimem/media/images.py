@@ -11,9 +11,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
 
 from omnimem.errors import MediaError
+from omnimem.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
 from omnimem.protocols import Geometry, Pixels
 
-MAX_PIXELS = 250_000_000
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
 
 if find_spec("pillow_heif"):  # the encoding benchmark runs from a bare checkout
@@ -39,6 +39,7 @@ _TURNS = {
 }
 _RESAMPLING = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _LIGHT_INK = 230
+_LARGE_PIXELS = 24_000_000  # reduced at once, so that no copy is made at full size
 _DEFAULT_FRAME_MILLISECONDS = 100
 
 
@@ -73,14 +74,20 @@ def still(image: Image.Image, side: int) -> Image.Image:
     image.draft(None, (side, side))
     image.load()
     turn = _TURNS.get(_orientation(image))
-    flat = _opaque(image)
+    factor = min(image.size) // (2 * side) if image.width * image.height > _LARGE_PIXELS else 1
+    flat = _opaque(image.reduce(factor) if factor > 1 and _is_reducible(image) else image)
     return flat if turn is None else flat.transpose(turn)
 
 
 def animation(image: Image.Image) -> Iterator[tuple[float, float, Image.Image]]:
     """Each frame of an animation, with its start and end second."""
+    if (frames := getattr(image, "n_frames", 1)) * image.width * image.height > MAX_ANIMATED_PIXELS:
+        raise MediaError(
+            f"its {frames:,} frames are over the limit of {MAX_ANIMATED_PIXELS // 10**9} gigapixels in all"
+        )
     milliseconds = 0.0
     for frame in ImageSequence.Iterator(image):
+        check_size(*frame.size)  # a GIF may grow
         picture = _opaque(frame)
         shown = frame.info.get("duration") or _DEFAULT_FRAME_MILLISECONDS
         yield milliseconds / 1000, (milliseconds + shown) / 1000, picture
@@ -105,6 +112,10 @@ def _orientation(image: Image.Image) -> int:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except PILLOW_ERRORS:
         return 1  # a broken tag says nothing about which way is up
+
+
+def _is_reducible(image: Image.Image) -> bool:
+    return image.mode in ("L", "LA", "RGB", "RGBA", "CMYK") and "transparency" not in image.info
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -1,6 +1,6 @@
 """What decoding yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from omnimem.protocols import Pixels, Samples
 from omnimem.types import Modality
@@ -8,7 +8,10 @@ from omnimem.types import Modality
 
 @dataclass(frozen=True)
 class FileInfo:
-    """What a file is. `id` is the SHA-256 of its content; only an animated image has a duration."""
+    """What a file is. `id` is the SHA-256 of its content; only an animated image has a duration.
+
+    `breaks_off` is the second at which it ends, if that is well before its header says.
+    """
 
     id: str
     modality: Modality
@@ -16,6 +19,7 @@ class FileInfo:
     has_sound: bool = False
     taken_at: str | None = None
     position: tuple[float, float] | None = None
+    breaks_off: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

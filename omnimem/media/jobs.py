@@ -31,10 +31,23 @@ class Probe:
 
     path: Path
 
-    def run(self) -> Iterator[FileInfo]:
+    def run(self) -> Iterator[FileInfo | None]:
         from omnimem.media.probe import probe
 
-        yield probe(self.path)
+        return probe(self.path)
+
+
+@dataclass(frozen=True)
+class Glance:
+    """Fails if a file's header already shows that it will be refused."""
+
+    path: Path
+
+    def run(self) -> Iterator[None]:
+        from omnimem.media.probe import header_facts
+
+        header_facts(self.path)
+        yield None
 
 
 @dataclass(frozen=True)

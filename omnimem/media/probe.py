@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -11,31 +11,60 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from omnimem.errors import MediaError
+from omnimem.limits import MAX_FILE_BYTES, MAX_SECONDS
 from omnimem.media import containers, images
 from omnimem.media.items import FileInfo
 
 _EXIF_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 _ISO_6709 = re.compile(r"([+-]\d{1,2}\.\d+)([+-]\d{1,3}\.\d+)")
 _UNSET_CLOCK_YEAR = 1970
+_HASHED_BYTES = 8 << 20
+_WHOLE_SHARE, _WHOLE_SLACK_SECONDS = 0.9, 0.5  # headers only estimate
 
 
-def probe(path: Path) -> FileInfo:
-    if not path.stat().st_size:
-        raise MediaError("it is empty")
-    try:
-        facts = _picture_facts(path)
-    except images.NotAPictureError:
-        facts = _container_facts(path)
+def probe(path: Path) -> Iterator[FileInfo | None]:
+    """Yields None as a sign of life, and at last the facts."""
+    facts = header_facts(path)
+    if facts["modality"] != "image":
+        reached = yield from _last_second(containers.packet_ends(path))
+        if reached and reached < _WHOLE_SHARE * (facts["duration"] or 0) - _WHOLE_SLACK_SECONDS:
+            facts["breaks_off"] = reached
+    elif facts.pop("is_animated"):
+        with images.opened(path) as image:
+            facts["duration"] = yield from _last_second(end for _, end, _ in images.animation(image))
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return FileInfo(id=hashlib.file_digest(file, "sha256").hexdigest(), **facts)
+        while block := file.read(_HASHED_BYTES):
+            digest.update(block)
+            if len(block) == _HASHED_BYTES:
+                yield None
+    yield FileInfo(id=digest.hexdigest(), **facts)
 
 
-def _picture_facts(path: Path) -> dict[str, Any]:
-    with images.opened(path) as image:
-        facts: dict[str, Any] = {"modality": "image", **_exif_facts(image)}
-        if images.is_animated(image):
-            facts["duration"] = max(end for _, end, _ in images.animation(image))
-    return facts
+def header_facts(path: Path) -> dict[str, Any]:
+    size = path.stat().st_size
+    if not size:
+        raise MediaError("it is empty")
+    if size > MAX_FILE_BYTES:
+        raise MediaError(f"at {size / 1e9:,.0f} GB it is over the limit of {MAX_FILE_BYTES // 10**9} GB")
+    try:
+        with images.opened(path) as image:
+            return {"modality": "image", **_exif_facts(image), "is_animated": images.is_animated(image)}
+    except images.NotAPictureError:
+        return _container_facts(path)
+
+
+def _last_second(ends: Iterator[float]) -> Generator[None, None, float]:
+    last = 0.0
+    for end in ends:
+        _check_duration(last := max(last, end))
+        yield None
+    return last
+
+
+def _check_duration(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise MediaError(f"it lasts {seconds / 3600:,.0f} hours or more, over the limit of {MAX_SECONDS // 3600} hours")
 
 
 def _exif_facts(image: Image.Image) -> dict[str, Any]:
@@ -89,6 +118,7 @@ def _container_facts(path: Path) -> dict[str, Any]:
             raise MediaError("it has no picture or sound track that can be decoded")
         if video is not None:
             images.check_size(video.width, video.height)
+        _check_duration(containers.length(container) or 0)
         tags = {**(video or audio).metadata, **container.metadata}
         tags = {key.lower(): value for key, value in tags.items()}
         place = _ISO_6709.match(tags.get("com.apple.quicktime.location.iso6709") or tags.get("location", ""))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from omnimem.errors import ConfigError, MediaError
+from omnimem.limits import MAX_DECODER_BYTES
 from omnimem.media.jobs import Job
 
 
@@ -23,6 +24,7 @@ class End:
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt means
+    _cap_memory()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a decoder that prints must not corrupt the replies
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
@@ -30,6 +32,16 @@ def serve() -> None:
     _send(replies, End())
     while True:
         _send(replies, _run(jobs.get(), replies))
+
+
+def _cap_memory() -> None:
+    """So that a decoder which runs away fails, before the system kills something larger."""
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or soft > MAX_DECODER_BYTES:
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_DECODER_BYTES, hard))
 
 
 def _listen(jobs: "queue.SimpleQueue[Job]") -> None:
@@ -50,6 +62,8 @@ def _run(job: Job, replies: BinaryIO) -> End:
             _send(replies, item)
     except (MediaError, ConfigError) as error:
         return End(error)
+    except MemoryError:
+        return End(MediaError("its decoder ran out of memory"))
     except OSError as error:
         return End(MediaError(error.strerror or str(error)))
     except Exception as error:  # noqa: BLE001 - reported as this file's failure

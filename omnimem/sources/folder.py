@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omnimem.errors import InputError
+from omnimem.limits import MAX_NESTING
 
 _NOTES = {".txt", ".md", ".markdown"}
 _MEDIA_BEYOND_MIMETYPES = {".heic", ".heif", ".avif", ".webp", ".m4a", ".opus", ".flac", ".ogg", ".mkv"}
@@ -65,6 +66,8 @@ def _inside(root: Path, folder: Path, store: Path) -> Iterator[Found]:
             yield Found(root, child, "it is a link to a folder; name it to have it read")
         elif child.resolve() == store:
             yield Found(root, child, "it is the store itself")
+        elif len(child.relative_to(root).parts) > MAX_NESTING:
+            yield Found(root, child, f"it is over the limit of {MAX_NESTING} folders deep; name it to have it read")
         else:
             yield from _inside(root, child, store)
 

@@ -4,20 +4,16 @@ Only dialogue, dates, order, media and captions are read. The files' own ids and
 evidence from distractors, so sessions and rounds are named by position instead.
 """
 
-import json
 import os
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from dateutil import parser as date_parser
-
 from omnimem.errors import InputError
+from omnimem.sources.documents import is_url, objects_in, parse_json, read_date, relative_parts, string_in
 from omnimem.sources.text import read_text
 from omnimem.types import Attachment, Turn
 
@@ -26,7 +22,6 @@ TIERS = ("128k", "256k", "512k", "1m")
 _CHARACTER_DIGITS = 5
 _MEDIA_FOLDER = "multimodal"
 _SESSIONS_KEY = "multi_session_dialogues"
-_UNLIKE_DEFAULTS = (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
 
 
 @dataclass(frozen=True)
@@ -43,10 +38,12 @@ class History:
 
     def turns(self, media: Path | None, mode: Literal["raw", "caption"]) -> list[Turn]:
         """Return one turn per round, in file order. Missing media keeps the path it should have."""
-        text = read_text(self.path)
+        document = parse_json(read_text(self.path), self.path)
+        if not isinstance(document, dict):
+            raise InputError(f"{self.path}: a tier file must be a JSON object with the key '{_SESSIONS_KEY}'.")
         folder = self.root if media is None else _absolute(media)
         try:
-            turns = list(_turns(_parse(text), folder, captions=mode == "caption"))
+            turns = list(_turns(document, folder, captions=mode == "caption"))
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from error
         if not turns:
@@ -121,88 +118,31 @@ def _histories_in(data: Path) -> Iterator[History]:
             yield History(character_name(path.parent.name), tier, path, data.parent)
 
 
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON ({error.msg}). "
-            "Mend the file or download it again."
-        ) from error
-    if not isinstance(document, dict):
-        raise InputError(f"a tier file must be a JSON object with the key '{_SESSIONS_KEY}'.")
-    return document
-
-
 def _turns(document: dict[str, Any], media: Path, captions: bool) -> Iterator[Turn]:
-    for s, session in enumerate(_objects(document, _SESSIONS_KEY, "top level"), start=1):
-        at = _when(_string(session, "date", f"session {s}").strip(), f"session {s}")
-        for r, round_ in enumerate(_objects(session, "dialogues", f"session {s}"), start=1):
+    for s, session in enumerate(objects_in(document, _SESSIONS_KEY, "top level"), start=1):
+        written = string_in(session, "date", f"session {s}").strip()
+        at = read_date(written, f"session {s}") if written else None
+        for r, round_ in enumerate(objects_in(session, "dialogues", f"session {s}"), start=1):
             place = f"session {s}, round {r}"
             if not round_.keys() & {"user", "assistant", "mm"}:
                 raise InputError(f"{place}: a round needs 'user', 'assistant' or 'mm'.")
             attachments = [
                 _attachment(item, media, captions, f"{place}, media item {m}")
-                for m, item in enumerate(_objects(round_, "mm", place), start=1)
+                for m, item in enumerate(objects_in(round_, "mm", place), start=1)
             ]
-            text = f"user: {_string(round_, 'user', place)}\nassistant: {_string(round_, 'assistant', place)}"
+            text = f"user: {string_in(round_, 'user', place)}\nassistant: {string_in(round_, 'assistant', place)}"
             yield Turn(text, attachments, at=at, session=f"s{s:03d}", id=f"s{s:03d}.{r:02d}")
-
-
-def _objects(parent: dict[str, Any], key: str, place: str) -> list[dict[str, Any]]:
-    value = parent.get(key)
-    if value is None:
-        return []
-    if not isinstance(value, list):
-        raise InputError(f"{place}: '{key}' must be a list, not {value!r:.40}.")
-    for number, entry in enumerate(value, start=1):
-        if not isinstance(entry, dict):
-            raise InputError(f"{place}: entry {number} of '{key}' must be an object, not {entry!r:.40}.")
-    return value
-
-
-def _string(parent: dict[str, Any], key: str, place: str) -> str:
-    value = parent.get(key)
-    if value is None:
-        return ""
-    if not isinstance(value, str):
-        raise InputError(f"{place}: '{key}' must be a string, not {value!r:.40}.")
-    return value
-
-
-def _when(text: str, place: str) -> date | datetime | None:
-    if not text:
-        return None
-    try:
-        readings = _date_readings(text)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"{place}: {text!r} is not a date. Write it as YYYY-MM-DD.") from error
-    if len({reading.date() for reading in readings}) > 1:
-        raise InputError(f"{place}: the date {text!r} is ambiguous or incomplete. Write it as YYYY-MM-DD.")
-    has_time = len({reading.hour for reading in readings}) == 1
-    return readings[0] if has_time else readings[0].date()
-
-
-def _date_readings(text: str) -> list[datetime]:
-    """Parse in each plausible order and with unlike defaults: what the text leaves open will differ."""
-    starts_with_year = re.match(r"\d{4}", text)
-    orders = [(False, True)] if starts_with_year else [(False, False), (True, False), (False, True)]
-    return [
-        date_parser.parse(text, default=default, dayfirst=day_first, yearfirst=year_first)
-        for default in _UNLIKE_DEFAULTS
-        for day_first, year_first in orders
-    ]
 
 
 def _attachment(item: dict[str, Any], media: Path, captions: bool, place: str) -> Attachment:
     caption = None
     if captions:
-        caption = _string(item, "caption", place).strip() or _string(item, "description", place).strip()
-    url = _string(item, "url", place).strip()
+        caption = string_in(item, "caption", place).strip() or string_in(item, "description", place).strip()
+    url = string_in(item, "url", place).strip()
     source: str | Path
     if not url:
         source = media / f"no url in {place}"  # reported as missing, and its caption is kept
-    elif url.lower().startswith(("http://", "https://")):
+    elif is_url(url):
         source = url
     else:
         source = _locate(url, media, place)
@@ -223,10 +163,9 @@ def _locate(url: str, media: Path, place: str) -> Path:
 
 def _relative_parts(url: str, place: str) -> tuple[str, ...]:
     """Judge by spelling alone, so that links inside the media folder can lead anywhere."""
-    path = PureWindowsPath(os.path.normpath(url.replace("\\", "/")))  # knows both systems' roots
-    if path.anchor or ".." in path.parts or "://" in url or "\0" in url:
+    if (parts := relative_parts(url)) is None:
         raise InputError(
             f"{place}: the url {url!r} points outside the media folder. "
             "Make it relative to that folder, and name the folder with --media."
         )
-    return path.parts
+    return parts

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from omnimem.disk import PRIVATE_FILE
 from omnimem.errors import StoreError
 from omnimem.protocols import Vectors
+
+CATALOGUE = "catalogue.sqlite"
 
 _BUSY_SECONDS = 60
 _CACHE_KB = 64_000  # ids and digests fall anywhere in their indexes
@@ -22,17 +25,29 @@ _CACHE_KB = 64_000  # ids and digests fall anywhere in their indexes
 class Database:
     """One connection, shared by threads a statement or a transaction at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read_only: bool = False) -> None:
         self._path = path
         self._writers = threading.RLock()
-        self._file_lock = FileLock(path.with_name("write.lock"), thread_local=False)
+        self._file_lock = FileLock(path.with_name("write.lock"), mode=PRIVATE_FILE, thread_local=False)
         self._statements = threading.RLock()
         self._after_commit: list[Callable[[], object]] = []
+        address = path.absolute().as_uri() + "?mode=ro" * read_only
         with self._translated():
-            self._connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
         self._connection.row_factory = sqlite3.Row
-        for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON", f"cache_size = -{_CACHE_KB}"):
-            self.run(f"PRAGMA {pragma}")
+        try:
+            for pragma in (
+                "foreign_keys = ON",
+                "synchronous = FULL",
+                "secure_delete = ON",
+                f"cache_size = -{_CACHE_KB}",
+            ):
+                self.run(f"PRAGMA {pragma}")
+        except StoreError:
+            self.close()
+            raise
 
     def run(self, sql: str, *values: Any) -> list[sqlite3.Row]:
         with self._statements, self._translated():
@@ -63,34 +78,67 @@ class Database:
             if self._connection.in_transaction:
                 yield
                 return
-            self.run("BEGIN IMMEDIATE")
             self._after_commit = []
             try:
+                self.run("BEGIN IMMEDIATE")
                 yield
                 self.run("COMMIT")
             finally:
                 if self._connection.in_transaction:
                     self.run("ROLLBACK")
-            for action in self._after_commit:
-                action()
+            with self._translated():
+                for action in self._after_commit:
+                    action()
 
     def after_commit(self, action: Callable[[], object]) -> None:
         """Do something that cannot be rolled back, once the transaction stands."""
         self._after_commit.append(action)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[[Path], None]]:
+        """Hold the catalogue as it is now, and give a function that writes that to a new file."""
+
+        def write(path: Path) -> None:
+            path.touch(PRIVATE_FILE)
+            with self._translated(path), closing(sqlite3.connect(path)) as copy:
+                reader._connection.backup(copy)
+
+        with closing(Database(self._path, read_only=True)) as reader:
+            reader.run("BEGIN")
+            reader.run("SELECT count(*) FROM settings")
+            yield write
+
+    def scrub(self) -> None:
+        """Write the file afresh and empty its log, so that neither keeps a byte of what was deleted."""
+        with self.locked():
+            self.run("VACUUM")
+            if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                raise StoreError(
+                    f"{self._path} still has forgotten bytes in its log, because another program has been reading "
+                    "it for over a minute. Purge again when that has ended; it may be a backup."
+                )
+
+    def damage(self) -> list[str]:
+        """What SQLite finds wrong. It has a connection of its own, since this takes long."""
+        with closing(Database(self._path, read_only=True)) as reader:
+            found = [row[0] for row in reader.run("PRAGMA integrity_check(3)") if row[0] != "ok"]
+            return found or sorted(
+                {f"{row[0]} refers to missing {row[2]}" for row in reader.run("PRAGMA foreign_key_check")}
+            )
 
     def close(self) -> None:
         with self._statements:
             self._connection.close()
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self, path: Path | None = None) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise StoreError(
-                f"{self._path} cannot be used: {error}. Check that it is an omnimem catalogue, that it is "
-                "writable and that its disk has room."
-            ) from error
+            remedy = "Check that its disk has room and that it is writable."
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                remedy = "If this is an omnimem store, it is damaged: keep a copy of it, and go back to a backup."
+            raise StoreError(f"{path or self._path} cannot be used: {error}. {remedy}") from error
 
 
 def digest(text: str) -> bytes:

@@ -2,37 +2,28 @@
 
 import json
 import os
-import shutil
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from omnimem.disk import sha256
 from omnimem.media.items import FileInfo
 from omnimem.storage import ENCODER_ROLES, Piece, StepName
 from omnimem_stores.database import Database, pack, unpack
-
-_ABANDONED_SECONDS = 24 * 3600
+from omnimem_stores.media_folder import MediaFolder
+from omnimem_stores.staging import Staging
 
 
 class CatalogueFiles:
     def __init__(self, database: Database, folder: Path) -> None:
         self._db = database
-        self._media = folder / "media"
-        self._staging = folder / "staging"
+        self._media = MediaFolder(folder)
+        self._staging = Staging(folder)
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        with self._db.locked():
-            self._staging.mkdir(exist_ok=True)
-            for leftover in self._staging.iterdir():  # of a writer that was killed
-                if time.time() - (_modified(leftover) or time.time()) > _ABANDONED_SECONDS:
-                    shutil.rmtree(leftover)
-        with TemporaryDirectory(dir=self._staging) as folder:
-            yield Path(folder)
+    def staging(self) -> AbstractContextManager[Path]:
+        return self._staging.folder()
 
     def recognise(self, path: Path) -> FileInfo | None:
         status = path.stat()
@@ -59,13 +50,8 @@ class CatalogueFiles:
             self._db.run(sql, os.fsencode(path), info.id, status.st_mtime_ns)
 
     def locate(self, id: str, preferred: Path | None = None) -> Path | None:
-        """The preferred place, our copy, or the latest other place at which the file still lies."""
-        for size, copy in self._db.run("SELECT size, copy FROM files WHERE id = ?", id):
-            rows = self._db.run("SELECT path FROM locations WHERE file = ? ORDER BY rowid DESC", id)
-            seen = [Path(os.fsdecode(row["path"])) for row in rows]
-            places = sorted([self._media / copy, *seen] if copy else seen, key=lambda path: path != preferred)
-            return next((path for path in places if _size(path) == size), None)
-        return None
+        places = self._places(id)
+        return preferred if preferred in places else next(iter(places), None)
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         sql = """SELECT file FROM steps WHERE file IN (SELECT value FROM json_each(?))
@@ -110,7 +96,43 @@ class CatalogueFiles:
             sql = """DELETE FROM files WHERE id = ? AND NOT EXISTS (SELECT 1 FROM attachments WHERE file = id)
                      RETURNING copy"""
             if copy := self._db.value(sql, id):
-                self._db.after_commit(partial((self._media / copy).unlink, missing_ok=True))
+                self._db.after_commit(partial((self._media.path / copy).unlink, missing_ok=True))
+
+    def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
+        for name, id in self._copies().items():
+            path = self._media.path / name
+            if not _has_content(path, id):
+                with self._db.locked():  # it may have been forgotten meanwhile
+                    is_spoilt = self._db.value("SELECT copy FROM files WHERE id = ?", id) and not _has_content(path, id)
+                if is_spoilt:
+                    yield id, path
+
+    def strays(self) -> list[Path]:
+        with self._db.locked():
+            return self._media.strays(self._copies())
+
+    def sweep(self) -> None:
+        """Remove the files that no turn has, and the places that none names unless a file is found only there."""
+        with self._db.transaction():
+            self._db.run("DELETE FROM files WHERE NOT EXISTS (SELECT 1 FROM attachments WHERE file = id)")
+            unnamed = """SELECT path, file FROM locations WHERE NOT EXISTS (
+                             SELECT 1 FROM attachments WHERE attachments.file = locations.file AND source = path)"""
+            for path, id in self._db.run(unnamed):
+                if self._places(id) != [Path(os.fsdecode(path))]:
+                    self._db.run("DELETE FROM locations WHERE path = ?", path)
+        self._media.keep_only(self._copies())
+        self._staging.sweep()
+
+    def _places(self, id: str) -> list[Path]:
+        """Where a file still lies: our copy, then the other places, latest first."""
+        for size, copy in self._db.run("SELECT size, copy FROM files WHERE id = ?", id):
+            rows = self._db.run("SELECT path FROM locations WHERE file = ? ORDER BY rowid DESC", id)
+            seen = [Path(os.fsdecode(row["path"])) for row in rows]
+            return [path for path in ([self._media.path / copy, *seen] if copy else seen) if _size(path) == size]
+        return []
+
+    def _copies(self) -> dict[str, str]:
+        return {row["copy"]: row["id"] for row in self._db.run("SELECT copy, id FROM files WHERE copy IS NOT NULL")}
 
     def _set_damaged(self, id: str, damaged: bool) -> bool:
         sql = "UPDATE turns SET version = version + 1 WHERE key IN (SELECT turn FROM attachments WHERE file = ?)"
@@ -120,13 +142,7 @@ class CatalogueFiles:
     def _adopt(self, id: str, staged: Path) -> None:
         """Move a copy into place, on disk before the catalogue says so."""
         name = self._db.value("SELECT copy FROM files WHERE id = ?", id) or f"{id[:2]}/{id}{staged.suffix}"
-        target = self._media / name
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with staged.open("r+b") as file:
-                os.fsync(file.fileno())
-            staged.replace(target)
-            _sync_folder(target.parent)
+        self._media.adopt(staged, name)
         self._db.run("UPDATE files SET copy = ? WHERE id = ?", name, id)
 
 
@@ -142,17 +158,8 @@ def _size(path: Path) -> int | None:
         return None  # moved, or on a disk that is not there
 
 
-def _modified(path: Path) -> float | None:
+def _has_content(path: Path, id: str) -> bool:
     try:
-        return path.stat().st_mtime
-    except FileNotFoundError:
-        return None  # its writer has just finished
-
-
-def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        return sha256(path) == id
+    except OSError:
+        return False  # gone, or on a failing disk

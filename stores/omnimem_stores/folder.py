@@ -2,23 +2,26 @@
 
 import json
 import logging
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from filelock import FileLock, Timeout
 
+from omnimem.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, remove, writing_in
 from omnimem.errors import ConfigError, StoreError
 from omnimem.storage import Segments
-from omnimem_stores.database import Database, digest
+from omnimem_stores.backup import back_up
+from omnimem_stores.database import CATALOGUE, Database, digest
 from omnimem_stores.files import CatalogueFiles
+from omnimem_stores.media_folder import MEDIA
 from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
+from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
 
-CATALOGUE = "catalogue.sqlite"
+_SEGMENTS, _EVALUATIONS = "segments", "eval"
 
 log = logging.getLogger("omnimem")
 
@@ -29,10 +32,12 @@ class FolderStore:
     def __init__(self, path: Path, timezone: str | None = None) -> None:
         self.path = path
         _prepare(path)
+        if (path / f"{CATALOGUE}-wal").exists():  # closing a connection that may write would apply this log
+            with closing(Database(path / CATALOGUE, read_only=True)) as peek:
+                _refuse_newer(peek, path)
         self._db = Database(path / CATALOGUE)
         try:
             self._check_format(timezone)
-            self._notice_lost_segments()
         except BaseException:
             self._db.close()
             raise
@@ -47,7 +52,10 @@ class FolderStore:
     def segments(self, namespace: str, edition: int) -> Segments:
         from omnimem_stores.segments import LanceSegments  # LanceDB is slow to import
 
-        return LanceSegments(self.path / "segments" / str(edition) / digest(namespace).hex())
+        return LanceSegments(self._folder_of(namespace, edition))
+
+    def writes(self, namespace: str) -> MarkedWrites:
+        return MarkedWrites(self.path, namespace)
 
     def namespaces(self) -> list[str]:
         return [row[0] for row in self._db.run("SELECT DISTINCT namespace FROM turns ORDER BY namespace")]
@@ -58,7 +66,7 @@ class FolderStore:
     @contextmanager
     def reembedding(self) -> Iterator[None]:
         try:
-            held = FileLock(self.path / "reembed.lock").acquire(blocking=False)
+            held = FileLock(self.path / "reembed.lock", mode=PRIVATE_FILE).acquire(blocking=False)
         except Timeout as error:
             raise StoreError(f"{self.path} is already being re-embedded. Wait for that to finish.") from error
         with held:
@@ -74,17 +82,38 @@ class FolderStore:
         self._db.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
     def drop_editions(self, keep: int) -> None:
-        with self._db.locked():
+        with self._db.locked(), writing_in(self.path):
             self._db.run("DELETE FROM published WHERE edition != ?", keep)
-            for folder in (self.path / "segments").glob("[0-9]*"):
+            for folder in (self.path / _SEGMENTS).glob("[0-9]*"):
                 if folder.name != str(keep):
-                    shutil.rmtree(folder)
+                    remove(folder)
 
     def drop_spaces(self, keep: Iterable[str]) -> None:
         kept, others = json.dumps(list(keep)), "NOT IN (SELECT value FROM json_each(?))"
         with self._db.transaction():
             self._db.run(f"DELETE FROM steps WHERE name IN ('visual', 'sound') AND producer {others}", kept)
             self._db.run(f"DELETE FROM text_vectors WHERE space {others}", kept)
+
+    def purge(self) -> None:
+        with self._db.locked(), writing_in(self.path):
+            remove(self.path / _EVALUATIONS)
+            self.files.sweep()
+            edition, folders = self.setting("edition"), {*(self.path / _SEGMENTS).glob("*/*")}
+            # The next edition exists while the store is being re-embedded.
+            used = {
+                self._folder_of(name, at): (name, at) for name in self.namespaces() for at in (edition, edition + 1)
+            }
+            for folder in folders - used.keys():
+                remove(folder)
+            for name, at in (used[folder] for folder in folders & used.keys()):
+                self.segments(name, at).rewrite(self.turns(name).keys())
+            self._db.scrub()
+
+    def back_up(self, target: Path) -> None:
+        back_up(self.path, self._db, target)
+
+    def damage(self) -> list[str]:
+        return self._db.damage()
 
     def close(self) -> None:
         self._db.close()
@@ -96,11 +125,10 @@ class FolderStore:
                     self._create(_zone_name(timezone))
         if self._db.value("PRAGMA application_id") != APPLICATION_ID:
             raise StoreError(f"{self.path / CATALOGUE} belongs to another program. Choose another folder.")
-        if (version := self._db.value("PRAGMA user_version")) > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path} has store format {version}, and this omnimem reads up to {FORMAT_VERSION}. "
-                "Upgrade omnimem; the store has not been changed."
-            )
+        _refuse_newer(self._db, self.path)
+
+    def _folder_of(self, namespace: str, edition: int) -> Path:
+        return self.path / _SEGMENTS / str(edition) / digest(namespace).hex()
 
     def _is_blank(self) -> bool:
         return not self._db.value("SELECT count(*) FROM sqlite_master")
@@ -111,29 +139,34 @@ class FolderStore:
         self._db.script(f"BEGIN IMMEDIATE; {SCHEMA} {marks}")
         self.set_setting("timezone", timezone)
         self.set_setting("edition", 1)
-        (self.path / "segments").mkdir(exist_ok=True)
         self._db.run("COMMIT")
 
-    def _notice_lost_segments(self) -> None:
-        if not (self.path / "segments").is_dir():
-            with self._db.transaction():
-                self._db.run("DELETE FROM published")
-                self._db.after_commit(lambda: (self.path / "segments").mkdir(exist_ok=True))
-            log.warning("The search tables are gone. `omnimem index --namespace NAME` rebuilds them.")
+
+def _refuse_newer(database: Database, path: Path) -> None:
+    if (version := database.value("PRAGMA user_version")) > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has store format {version}, and this omnimem reads up to {FORMAT_VERSION}. "
+            "Upgrade omnimem; the store has not been changed."
+        )
 
 
 def _prepare(path: Path) -> None:
-    """Make the folder, readable by its owner only, unless it already holds other things."""
+    """Make a new store readable by its owner only. A folder that holds other things too keeps its mode."""
     try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        names = {child.name for child in path.iterdir() if not child.name.startswith(".")}
+        path.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
+        names, catalogue = {child.name for child in path.iterdir()}, path / CATALOGUE
+        is_new = CATALOGUE not in names or not catalogue.stat().st_size
+        if is_new and (ours := names & {_SEGMENTS, _EVALUATIONS, MEDIA, STAGING, UNFINISHED}):
+            raise StoreError(
+                f"{path} has a folder that a store would overwrite, {min(ours)}, but {CATALOGUE} is missing or "
+                "empty. Restore that file from a backup, or choose another folder."
+            )
+        if not names:
+            make_private(path)
+        if CATALOGUE not in names:
+            catalogue.touch(PRIVATE_FILE)  # SQLite gives its log the same mode
     except OSError as error:
         raise StoreError(f"{path} cannot be a store: {error.strerror}. Choose another folder.") from error
-    if CATALOGUE not in names and names & {"segments", "media", "staging"}:
-        raise StoreError(
-            f"{path} has folders that a store would overwrite, but no {CATALOGUE}. Restore that file from a "
-            "backup, or choose another folder."
-        )
 
 
 def _zone_name(timezone: str | None) -> str:

@@ -2,51 +2,59 @@
 
 import math
 import secrets
-import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import lancedb
 import numpy as np
 import pyarrow as pa
-from lancedb.index import FTS
 from lancedb.query import MatchQuery
 
+from omnimem.disk import PRIVATE_FOLDER, remove
 from omnimem.errors import StoreError
 from omnimem.protocols import Vectors
 from omnimem.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
 from omnimem_stores import predicates, upkeep
 from omnimem_stores.database import microseconds
+from omnimem_stores.tables import Tables
+from omnimem_stores.words import TOKENIZER, with_terms, without_terms
 
-_TOKENIZER = "icu/split"  # has dictionaries for unspaced scripts built in
 _SEGMENT = ["turn", "file", "start", "end", "text"]
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
+_READ_ATTEMPTS = 4
+
+T = TypeVar("T")
 
 
 class LanceSegments:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._tables: dict[str, Any] = {}
+        self._tables = Tables(folder)
         self._unindexed: Counter[EncoderRole] = Counter()
 
+    def exists(self) -> bool:
+        return self._folder.is_dir()
+
     def size(self, role: EncoderRole) -> int:
-        with self._translated():
-            return self._table(role).count_rows() if self._has(role) else 0
+        return self._read(role, lambda table: int(table.count_rows()), 0)
 
     def replace(self, rows: Mapping[EncoderRole, Sequence[Row]], outdated: Sequence[int]) -> None:
         batch = secrets.randbits(62)
         with self._translated():
+            if rows:
+                self._folder.parent.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
+                self._folder.mkdir(parents=True, exist_ok=True)
             for role in ENCODER_ROLES:
-                existed, new = self._has(role), rows.get(role)
-                if not existed and new:
-                    self._create(role, _to_arrow(new, batch))
-                if not existed or not (new or outdated):
+                new = rows.get(role)
+                if not (new or outdated):
                     continue
-                table = self._table(role)
+                if (table := self._tables.get(role)) is None:
+                    if new:
+                        self._tables.create(role, _to_arrow(new, batch))
+                    continue
                 before = table.version
                 if new:
                     table.add(_to_arrow(new, batch))
@@ -62,48 +70,72 @@ class LanceSegments:
                 self._compact(role)
 
     def nearest(self, role: EncoderRole, vector: Vectors, scope: Scope, turns: int) -> Scored:
-        def query() -> Any:
-            return upkeep.thorough(self._table(role).search(vector).distance_type("dot"))
+        def look_up(table: Any) -> Scored:
+            return _widening(
+                lambda: upkeep.thorough(table.search(vector).distance_type("dot")), "_distance", scope, turns
+            )
 
-        with self._translated():
-            return [(segment, 1 - distance) for segment, distance in _widening(query, "_distance", scope, turns)]
+        found: Scored = self._read(role, look_up, [])
+        return [(segment, 1 - distance) for segment, distance in found]
 
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
-        with self._translated():
-            table = self._table("text")
-            terms = len(list(lancedb.tokenize(text, base_tokenizer=_TOKENIZER)))
+        def look_up(table: Any) -> Scored:
+            words = with_terms(text)
+            terms = len(list(lancedb.tokenize(words, base_tokenizer=TOKENIZER)))
             if not terms:
                 return []
             rarest = math.log(1 + (max(1, table.count_rows()) - 0.5) / 1.5)
-            found = _widening(lambda: table.search(MatchQuery(text, "text")), "_score", scope, turns)
-        return [(segment, score / (terms * rarest)) for segment, score in found]
+            found = _widening(lambda: table.search(MatchQuery(words, "text")), "_score", scope, turns)
+            return [(segment, score / (terms * rarest)) for segment, score in found]
+
+        return self._read("text", look_up, [])
+
+    def census(self, role: EncoderRole) -> dict[int, list[int]]:
+        def count(table: Any) -> dict[int, list[int]]:
+            rows, found = table.search().select(["turn", "batch"]).limit(None).to_arrow(), defaultdict(list)
+            counts = rows.group_by(["turn", "batch"]).aggregate([([], "count_all")])
+            for turn, size in zip(counts["turn"].to_pylist(), counts["count_all"].to_pylist(), strict=True):
+                found[turn].append(size)
+            return dict(found)
+
+        return self._read(role, count, {})
+
+    def verify(self, role: EncoderRole) -> None:
+        last = self._read(role, _read_through, None)
+        if last and not self.nearest(role, np.array(last["vector"], np.float32), Scope(), 1):
+            raise StoreError(f"The {role} index in {self._folder} finds nothing.")
+        if last and role == "text":
+            self.keyword(last["text"], Scope(), 1)
+
+    def rewrite(self, turns: Collection[int]) -> None:
+        kept = pa.array(turns, pa.int64())
+        with self._translated():
+            for role in ENCODER_ROLES:
+                if (table := self._tables.get(role)) is not None:
+                    self._tables.create(role, upkeep.rows_of(table, kept))
+            self._tables.remove_others(ENCODER_ROLES)
+
+    def drop(self) -> None:
+        with self._translated():
+            remove(self._folder)
 
     def _compact(self, role: EncoderRole) -> None:
-        upkeep.compact(self._table(role))
+        if (table := self._tables.get(role)) is not None:
+            upkeep.compact(table)
         del self._unindexed[role]
 
-    def _has(self, role: EncoderRole) -> bool:
-        return (self._folder / f"{role}.lance").is_dir()
+    def _read(self, role: EncoderRole, read: Callable[[Any], T], without_table: T) -> T:
+        """Readers take no lock, so a purge or a clean-up can take the files from under one. It then starts again."""
 
-    def _table(self, role: EncoderRole) -> Any:
-        if role not in self._tables:
-            # An interval of zero makes every query see what other processes have committed.
-            database = lancedb.connect(self._folder, read_consistency_interval=timedelta(0))
-            self._tables[role] = database.open_table(role)
-        return self._tables[role]
+        def attempt() -> T:
+            with self._translated():
+                table = self._tables.get(role)
+                return without_table if table is None else read(table)
 
-    def _create(self, role: EncoderRole, data: Any) -> None:
-        """Build aside and move into place, so that no reader meets a table without its index."""
-        aside = self._folder / "new"
-        if aside.exists():
-            shutil.rmtree(aside)
-        table = lancedb.connect(aside).create_table(role, data)
-        if role == "text":
-            table.create_index("text", config=FTS(base_tokenizer=_TOKENIZER))
-        if len(data) > upkeep.MAX_EXACT_ROWS:
-            upkeep.compact(table)
-        (aside / f"{role}.lance").rename(self._folder / f"{role}.lance")
-        shutil.rmtree(aside)
+        for _ in range(_READ_ATTEMPTS - 1):
+            with suppress(StoreError):  # the last attempt raises it
+                return attempt()
+        return attempt()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -111,9 +143,18 @@ class LanceSegments:
             yield
         except (OSError, RuntimeError, ValueError) as error:
             raise StoreError(
-                f"LanceDB failed in {self._folder}: {error}. Check that the disk has room. If the tables are "
-                f"damaged, delete {self._folder.parent.parent}; `omnimem index` rebuilds each namespace's."
+                f"LanceDB failed in {self._folder}: {error}. Check that the disk has room. If it has, "
+                f"`omnimem doctor --repair --store {self._folder.parents[2]}` rebuilds the search tables."
             ) from error
+
+
+def _read_through(table: Any) -> dict[str, Any] | None:
+    """Decode every row, and return the last."""
+    last = None
+    for rows in table.search().limit(None).to_batches():
+        rows.validate(full=True)
+        last = rows.slice(len(rows) - 1).to_pylist()[0] if len(rows) else last
+    return last
 
 
 def _widening(query: Callable[[], Any], score: str, scope: Scope, turns: int) -> Scored:
@@ -123,23 +164,29 @@ def _widening(query: Callable[[], Any], score: str, scope: Scope, turns: int) ->
         search = query().select([*_SEGMENT, score]).limit(limit)
         rows = (search.where(predicate, prefilter=True) if predicate else search).to_arrow().to_pylist()
         if len(rows) < limit or len({row["turn"] for row in rows}) >= turns:
-            return [(Segment(*(row[column] for column in _SEGMENT)), row[score]) for row in rows]
+            return [(_segment(row), row[score]) for row in rows]
         limit *= 4
+
+
+def _segment(row: Mapping[str, Any]) -> Segment:
+    return Segment(row["turn"], row["file"], row["start"], row["end"], without_terms(row["text"]))
 
 
 def _to_arrow(rows: Sequence[Row], batch: int) -> Any:
     vectors = np.stack([row.vector for row in rows]).astype(np.float32)
     segments, records = [row.segment for row in rows], [row.record for row in rows]
-    labels = [
-        predicates.labels(row.record.speaker, row.record.session, row.record.metadata, row.modalities) for row in rows
-    ]
+    alike = {(row.segment.turn, *row.modalities): (row.record, row.modalities) for row in rows}
+    known = {
+        key: predicates.labels(one.speaker, one.session, one.metadata, kinds) for key, (one, kinds) in alike.items()
+    }
+    labels = [known[row.segment.turn, *row.modalities] for row in rows]
     return pa.table(
         {
             "turn": pa.array([segment.turn for segment in segments], pa.int64()),
             "file": pa.array([segment.file for segment in segments], pa.string()),
             "start": pa.array([segment.start for segment in segments], pa.float64()),
             "end": pa.array([segment.end for segment in segments], pa.float64()),
-            "text": pa.array([segment.text for segment in segments], pa.string()),
+            "text": pa.array([with_terms(segment.text) for segment in segments], pa.string()),
             "at": pa.array([microseconds(record.at) for record in records], pa.timestamp("us", "UTC")),
             "day": pa.array([record.at.date() for record in records], pa.date32()),
             "about_first": pa.array([row.about and row.about[0] for row in rows], pa.date32()),

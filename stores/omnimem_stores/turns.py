@@ -125,6 +125,18 @@ class CatalogueTurns:
         sql = "SELECT 1 FROM tombstones WHERE namespace = ? AND id_digest = ?"
         return bool(self._db.run(sql, self._namespace, digest(id)))
 
+    def tombstones(self) -> list[str]:
+        sql = "SELECT id_digest FROM tombstones WHERE namespace = ? ORDER BY id_digest"
+        return [row[0].hex() for row in self._db.run(sql, self._namespace)]
+
+    def add_tombstones(self, tombstones: Iterable[str]) -> None:
+        with self._db.transaction():
+            present = {
+                digest(row[0]) for row in self._db.run("SELECT id FROM turns WHERE namespace = ?", self._namespace)
+            }
+            for mark in set(map(bytes.fromhex, tombstones)) - present:
+                self._db.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", self._namespace, mark)
+
     def clear_tombstones(self) -> None:
         with self._db.transaction():
             self._db.run("DELETE FROM tombstones WHERE namespace = ?", self._namespace)
@@ -146,6 +158,15 @@ class CatalogueTurns:
         with self._db.transaction():
             for (key,) in self._select("key", versions):
                 self._db.run("INSERT OR REPLACE INTO published VALUES (?, ?, ?)", key, edition, versions[key])
+
+    def any_published(self, edition: int) -> bool:
+        sql = "SELECT 1 FROM turns JOIN published ON turn = key WHERE namespace = ? AND edition = ? LIMIT 1"
+        return bool(self._db.run(sql, self._namespace, edition))
+
+    def unpublish(self, edition: int) -> None:
+        with self._db.transaction():
+            sql = "DELETE FROM published WHERE edition = ? AND turn IN (SELECT key FROM turns WHERE namespace = ?)"
+            self._db.run(sql, edition, self._namespace)
 
     def text_vectors(self, texts: Iterable[str], space: str) -> dict[str, Vectors]:
         sql = "SELECT vector FROM text_vectors WHERE text_digest = ? AND space = ? LIMIT 1"

@@ -4,6 +4,8 @@ import math
 from datetime import timedelta
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from lancedb.index import IvfRq
 
 WRITES_BETWEEN_COMPACTIONS = 48
@@ -35,6 +37,13 @@ def compact(table: Any) -> None:
     if rows > MAX_EXACT_ROWS and not pieces:
         index = IvfRq(distance_type="dot", num_bits=_BITS, target_partition_size=_PARTITION_ROWS)
         table.create_index("vector", config=index, name=_INDEX)
+
+
+def rows_of(table: Any, turns: Any) -> Any:
+    """A stream of the rows of these turns. Compaction would pass over fragments with few deleted rows."""
+    batches = table.search().limit(None).to_batches()
+    kept = (rows.filter(pc.is_in(rows["turn"], turns)) for rows in batches)
+    return pa.RecordBatchReader.from_batches(batches.schema, kept)
 
 
 def thorough(query: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from omnimem import Memory
 from omnimem.config import Config, ModelSpec
-from omnimem.ingest.indexer import each_entry
+from omnimem.ingest.publish import each_entry
 from omnimem.plugins import build_backend
 from omnimem.recall.search import MIN_DEPTH
 from omnimem.storage import EncoderRole, Row, Scope, Segment
@@ -114,7 +114,7 @@ def _recall(memory: Memory, role: EncoderRole) -> float:
     segments: Any = memory._workspace.segments
     shares = []
     for vector in memory._workspace.models.get(role).encode_queries(synthetic.queries(_QUERIES // 2)):
-        scan = segments._table(role).search(vector).distance_type("dot").bypass_vector_index()
+        scan = segments._tables.get(role).search(vector).distance_type("dot").bypass_vector_index()
         exact = scan.select(["turn", "_distance"]).limit(_K).to_arrow()["turn"].to_pylist()
         found = [segment.turn for segment, _ in segments.nearest(role, vector, Scope(), MIN_DEPTH)[:_K]]
         shares.append(fmean(turn in found for turn in exact))

@@ -1,18 +1,19 @@
 """Read benchmarks' JSON, and write their results files."""
 
-import json
 import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from dateutil import parser as date_parser
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from omnimem.errors import InputError
+from omnimem.limits import MAX_BENCHMARK_BYTES
+from omnimem.sources.documents import parse_json, read_date
+from omnimem.sources.text import read_text
 from omnimem_eval.types import Result
 
 Value = TypeVar("Value")
@@ -21,8 +22,6 @@ Strings = Annotated[Sequence[str], BeforeValidator(lambda value: [value] if isin
 """A list of strings, or a lone one."""
 
 _NAME_CHARACTERS = 100
-_WEEKDAY = re.compile(r"\([A-Za-z]+\)")
-_UNLIKE_READINGS = ((datetime(2000, 1, 1), False), (datetime(2004, 3, 2), True))
 
 
 class Entry(BaseModel):
@@ -36,11 +35,8 @@ class Entry(BaseModel):
         return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
-def parse_json(text: str | bytes, place: object) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{place} is not valid JSON ({error}). Mend the file or download it again.") from error
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path, MAX_BENCHMARK_BYTES), path)
 
 
 def checked(shape: type[Value], value: object, place: str) -> Value:
@@ -57,19 +53,8 @@ def checked(shape: type[Value], value: object, place: str) -> Value:
 
 
 def moment(text: str, place: str) -> datetime:
-    """Read a date with or without its time, unless it leaves its day open."""
-    remedy = "Write it like 2023-05-08 13:05."
-    year_first = bool(re.match(r"\s*\d{4}", text))
-    try:
-        first, second = (
-            date_parser.parse(_WEEKDAY.sub(" ", text), default=default, dayfirst=day_first and not year_first)
-            for default, day_first in _UNLIKE_READINGS
-        )
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"{place}: {text!r} is not a date. {remedy}") from error
-    if first != second:
-        raise InputError(f"{place}: the date {text!r} is ambiguous or incomplete. {remedy}")
-    return first
+    when = read_date(text.strip(), place)
+    return when if isinstance(when, datetime) else datetime.combine(when, time())
 
 
 def require_unique(names: Iterable[str], what: str, place: object) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from statistics import fmean
@@ -11,7 +12,8 @@ from typing import Any
 from pydantic import Field
 
 from omnimem.errors import InputError
-from omnimem.sources.text import read_text
+from omnimem.limits import MAX_DOCUMENT_BYTES
+from omnimem.sources.documents import parse_json
 from omnimem.types import Turn
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
@@ -90,16 +92,18 @@ def _documents(data: Path) -> Iterator[tuple[str, Any]]:
     elif zipfile.is_zipfile(data):
         yield from _unzipped(data)
     else:
-        yield str(data), files.parse_json(read_text(data), data)
+        yield str(data), files.read_json(data)
 
 
 def _unzipped(data: Path) -> Iterator[tuple[str, Any]]:
     try:
         with zipfile.ZipFile(data) as archive:
+            if sum(item.file_size for item in archive.infolist()) > MAX_DOCUMENT_BYTES:
+                raise InputError(f"{data} unpacks to over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. {_REMEDY}")
             for name in sorted(archive.namelist()):
                 if _is_json(PurePath(name)):
-                    yield f"{data}/{name}", files.parse_json(archive.read(name), f"{data}/{name}")
-    except zipfile.BadZipFile as error:
+                    yield f"{data}/{name}", parse_json(archive.read(name), f"{data}/{name}")
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError) as error:
         raise InputError(f"{data} is damaged ({error}). Download it again.") from error
 
 

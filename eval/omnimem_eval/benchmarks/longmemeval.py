@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from omnimem.errors import InputError
-from omnimem.sources.text import read_text
 from omnimem.types import Turn
 from omnimem_eval import metrics, rubrics
 from omnimem_eval.benchmarks import files
@@ -50,7 +49,7 @@ def cases(data: Path, questions: Sequence[str]) -> list[Case]:
     A question's `source` lacks the history, and lists as `user_evidence` the turns that retrieval is scored on.
     """
     data = data.expanduser()
-    document = files.parse_json(read_text(data), data)
+    document = files.read_json(data)
     present = [entry.question_id for entry in files.checked(list[_Named], document, str(data))]
     if not present:
         raise InputError(f"{data} has no questions. Point --data at a file like longmemeval_s_cleaned.json.")

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from omnimem.errors import InputError
 from omnimem.sources.hub import download_tier
-from omnimem.sources.text import read_text
 from omnimem.sources.tiers import TIERS, History, find_histories
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
@@ -62,7 +61,7 @@ class _Profile(Entry):
 class _TierFile(Entry):
     character_profile: _Profile = _Profile()
     multi_session_dialogues: Sequence[_Session]
-    QAs: Sequence[_Question] = ()
+    qas: Sequence[_Question] = ()
 
 
 def cases(
@@ -142,15 +141,15 @@ def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) ->
 
 def _case(history: History, media: Path | None, mode: Literal["raw", "caption"]) -> Case:
     turns = history.turns(media, mode)
-    document = files.parse_json(read_text(history.path), history.path)
+    document = files.read_json(history.path)
     content = files.checked(_TierFile, document, str(history.path))
-    if not content.QAs:
+    if not content.qas:
         raise InputError(f"{history.path} has no questions. A tier file lists them under 'QAs'.")
     rounds = [(session, one) for session in content.multi_session_dialogues for one in session.dialogues]
     names = {str(turn.id): one.round or str(turn.id) for turn, (_, one) in zip(turns, rounds, strict=True)}
     questions = [
         _question(asked, source, number, names)
-        for number, (asked, source) in enumerate(zip(content.QAs, document["QAs"], strict=True), start=1)
+        for number, (asked, source) in enumerate(zip(content.qas, document["qas"], strict=True), start=1)
     ]
     files.require_unique((question.id for question in questions), "question", history.path)
     for turn, (session, _) in zip(turns, rounds, strict=True):

@@ -63,7 +63,7 @@ class _Shrink:
     number: int
 
     def run(self) -> Iterator[Preview]:
-        [info] = Probe(self.path).run()
+        [info] = filter(None, Probe(self.path).run())
         sound = self._sound() if info.modality == "audio" or info.has_sound else ""
         if info.modality == "audio":
             yield Preview(self.number, sound=sound)

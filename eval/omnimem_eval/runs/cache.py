@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from omnimem.disk import PRIVATE_FOLDER
 from omnimem.errors import StoreError
 
 _WAIT_SECONDS = 60
@@ -17,7 +18,7 @@ class Cache:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         with self._using(), FileLock(path.with_suffix(".lock")):  # SQLite does not wait to change its journal mode
             self._db = sqlite3.connect(path, timeout=_WAIT_SECONDS, check_same_thread=False)
             self._db.executescript(

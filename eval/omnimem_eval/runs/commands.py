@@ -13,6 +13,7 @@ from omnimem.cli.output import counted, progress_bars, status
 from omnimem.config import Config
 from omnimem.errors import InputError, OmnimemError
 from omnimem.memory import Memory
+from omnimem.redaction import redacted
 from omnimem_eval.judges import Judge, judge_model, judge_name
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.calls import Calls
@@ -36,7 +37,8 @@ def evaluate(selection: Selection, options: "Options") -> None:
     store = (options.store or out / "store").expanduser().absolute()
     config = _config(store, options)
     record = Pass(selection, list(systems), str(store), options.device, options.batch, not options.no_cache)
-    run, journal = Run(_settings(selection, options), config.model_dump(mode="json"), [record]), Journal(out)
+    run = Run(_settings(selection, options), redacted(config.model_dump(mode="json")), [record])
+    journal = Journal(out)
     with ExitStack() as stack:
         calls = Calls(stack.enter_context(closing(Cache(store / "eval" / "calls.sqlite"))) if record.cache else None)
         judge = _judge(options, calls)

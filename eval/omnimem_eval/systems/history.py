@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+from omnimem.disk import PRIVATE_FOLDER
 from omnimem.media.captions import TAG_MARK
 from omnimem.memory import Memory
 from omnimem.storage import Entry
@@ -43,9 +44,9 @@ class History:
 
     @property
     def folder(self) -> Path:
-        """A place inside the store for systems' own files."""
+        """A place inside the store for systems' own files. A purge empties it."""
         folder = self.memory.path / "eval"
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
         return folder
 
 

@@ -5,11 +5,13 @@ import os
 import re
 import threading
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import httpx
 
 from omnimem.errors import ConfigError, ModelError
+from omnimem.redaction import guard_http_log, is_variable_name, secrets_in
 from omnimem_models.endpoint.replies import Completion, read_complaint, read_completion
 from omnimem_models.endpoint.retries import retry_after_seconds
 
@@ -44,6 +46,7 @@ class Connection:
         self._timeout = timeout
         self._client: httpx.Client | None = None
         self._lock = threading.Lock()
+        guard_http_log()
 
     def post(self, request: dict[str, Any]) -> Completion | Failure:
         """Send one request. Raise if no retry and no other request could succeed."""
@@ -93,7 +96,7 @@ class Connection:
     @property
     def _key_source(self) -> str:
         """Name the variable, unless what stands in its place may be the key itself."""
-        if re.fullmatch(r"[A-Z_][A-Z0-9_]*", self._api_key_env):
+        if is_variable_name(self._api_key_env):
             return f"the environment variable {self._api_key_env}"
         return "the environment variable whose name is in `api_key_env`"
 
@@ -102,7 +105,8 @@ class Connection:
         if status == 401:  # its body is left out, because servers quote parts of the key there
             cause = "did not accept the API key" if key else "needs an API key"
             raise ModelError(f"{self.address} {cause} (401). Set {self._key_source} to a valid key.")
-        complaint = _redact(read_complaint(response), key)[:_COMPLAINT_CHARACTERS].rstrip(".")
+        complaint = reduce(_redact, [key, *secrets_in(str(self._url))], read_complaint(response))
+        complaint = complaint[:_COMPLAINT_CHARACTERS].rstrip(".")
         complaint = complaint or response.reason_phrase
         what = "no chat completion" if response.is_success else str(status)
         summary = f"{self.address} answered with {what}: {complaint}"

@@ -1,0 +1,142 @@
+"""Turns as JSON Lines, with their media beside them. docs/safety.md describes the format."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from omnimem.errors import InputError
+from omnimem.plugins import suggest
+from omnimem.sources.documents import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
+from omnimem.sources.text import read_lines
+from omnimem.storage import Origin
+from omnimem.types import Attachment, Record, Turn
+
+TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
+
+_FIELDS = ("text", "at", "speaker", "session", "metadata")
+_TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin")
+_MEDIA_KEYS = ("path", "name", "caption", "sha256", "perceived")
+_LINE_BREAKS = {ord(one): f"\\u{ord(one):04x}" for one in "\x85\u2028\u2029"}  # to some readers
+
+
+@dataclass(frozen=True)
+class Line:
+    """A turn, its earlier versions, and the SHA-256 that each of its files should have."""
+
+    place: str
+    turn: Turn
+    earlier: list[Turn]
+    origin: Origin | None
+    hashes: dict[Path, str]
+
+
+def read_turns(path: Path) -> Iterator[Line]:
+    """A line without an id gets one from its content, so that reading the file again adds nothing."""
+    seen: Counter[bytes] = Counter()
+    for place, fields in _objects(path):
+        _check_keys(fields, _TURN_KEYS, place)
+        id = _name(fields, "id", place)
+        if not id:
+            content = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).digest()[:12]
+            seen[content] += 1
+            id = f"line-{content.hex()}-{seen[content]}"
+        items = [_item(item, place) for item in _media(fields)]
+        media = [_attachment(item, path.parent, place) for item in items]
+        hashes = {
+            one.source: string_in(item, "sha256", place).lower()
+            for one, item in zip(media, items, strict=True)
+            if isinstance(one.source, Path) and item.get("sha256")
+        }
+        earlier = [_turn(folded(one), id, place) for one in objects_in(fields, "history", place)]
+        yield Line(place, replace(_turn(fields, id, place), media=media), earlier, _origin(fields, place), hashes)
+
+
+def read_tombstones(path: Path) -> Iterator[str]:
+    for place, fields in _objects(path):
+        if not re.fullmatch("[0-9a-fA-F]{32}", mark := string_in(fields, "digest", place)):
+            raise InputError(f"{place}: 'digest' must be 32 hexadecimal digits. Export the namespace again.")
+        yield mark
+
+
+def as_line(fields: Mapping[str, Any]) -> str:
+    return json.dumps(fields, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
+
+
+def fields_of(record: Record) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in _FIELDS} | {"at": record.at.isoformat()}
+
+
+def origin_fields(origin: Origin) -> dict[str, Any]:
+    """A path that is not UTF-8 is written with replacement characters; its file is then known by content."""
+    return {"path": os.fsencode(origin.path).decode(errors="replace"), "digest": origin.digest, "note": origin.is_note}
+
+
+def _objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    for number, line in enumerate(read_lines(path), start=1):
+        if text := line.removeprefix("\ufeff").strip():  # files that were joined keep their marks
+            place = f"{path}, line {number}"
+            fields = parse_json(text, place, fold_keys=False)
+            if not isinstance(fields, dict):
+                raise InputError(f'{place} must be one object, like {{"text": "Kiln day!", "at": "2024-03-02"}}.')
+            if fields:
+                yield place, folded(fields)
+
+
+def _check_keys(fields: Mapping[str, Any], known: Collection[str], place: str) -> None:
+    for key in fields:
+        if key not in known:
+            raise InputError(f"{place}: {key!r:.40} is not a field, and would be lost. {suggest(key[:40], known)}")
+
+
+def _turn(fields: Mapping[str, Any], id: str, place: str) -> Turn:
+    at = string_in(fields, "at", place).strip()
+    return Turn(
+        string_in(fields, "text", place),
+        at=read_date(at, place) if at else None,
+        speaker=_name(fields, "speaker", place),
+        session=_name(fields, "session", place),
+        metadata=fields.get("metadata"),
+        id=id,
+    )
+
+
+def _name(fields: Mapping[str, Any], key: str, place: str) -> str | None:
+    value = fields.get(key)
+    return None if value is None else str(value) if type(value) is int else string_in(fields, key, place)
+
+
+def _media(fields: Mapping[str, Any]) -> list[Any]:
+    media = fields.get("media") or []
+    return media if isinstance(media, list) else [media]
+
+
+def _item(item: object, place: str) -> dict[str, Any]:
+    fields = folded(item) if isinstance(item, dict) else {"path": item}
+    _check_keys(fields, _MEDIA_KEYS, place)
+    return fields
+
+
+def _attachment(item: Mapping[str, Any], folder: Path, place: str) -> Attachment:
+    path, caption, name = string_in(item, "path", place), _name(item, "caption", place), _name(item, "name", place)
+    if is_url(path):
+        return Attachment(path, caption, name)
+    if not path:
+        raise InputError(f"{place}: a media item needs a 'path'.")
+    parts = relative_parts(path)
+    if parts is None or not Path(os.path.realpath(folder.joinpath(*parts))).is_relative_to(folder.resolve()):
+        raise InputError(f"{place}: the path {path!r:.100} leads outside {folder}. Put the file in there.")
+    return Attachment(folder.joinpath(*parts), caption, name)
+
+
+def _origin(fields: Mapping[str, Any], place: str) -> Origin | None:
+    if (origin := fields.get("origin")) is None:
+        return None
+    if not isinstance(origin, dict) or "\0" in string_in(origin := folded(origin), "path", place):
+        raise InputError(f"{place}: 'origin' is not as an export writes it. Leave it out.")
+    return Origin(Path(string_in(origin, "path", place)), string_in(origin, "digest", place), bool(origin.get("note")))

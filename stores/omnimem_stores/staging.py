@@ -1,0 +1,105 @@
+"""Folders of work under way. Each has a lock beside it, by which we know those whose owners have died."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from omnimem.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, writing_in
+from omnimem.errors import ConflictError, InputError, MediaError, NotFoundError
+from omnimem_stores.database import digest
+
+STAGING, UNFINISHED = "staging", "unfinished"
+
+
+class Claims:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def new(self, prefix: str = "") -> Iterator[Path]:
+        """The folder stays behind unless the caller removes it."""
+        path = self._folder / (prefix + secrets.token_hex(8))
+        with ExitStack() as stack:
+            with writing_in(self._folder.parent):
+                self._folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+                stack.enter_context(_owned(path))
+                path.mkdir()
+            yield path
+
+    def abandoned(self, prefix: str = "") -> list[str]:
+        with writing_in(self._folder.parent):
+            return [path.name for path in self._folder.glob(f"{prefix}*/") if _is_abandoned(path)]
+
+    def remove(self, names: Iterable[str]) -> None:
+        with writing_in(self._folder.parent):
+            for name in names:
+                with _owned(self._folder / name, wait=True):
+                    remove(self._folder / name)
+
+
+class Staging:
+    """Files on their way in."""
+
+    def __init__(self, store: Path) -> None:
+        self._claims = Claims(store / STAGING)
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        self.sweep()
+        with self._claims.new() as path:
+            try:
+                yield path
+            finally:
+                remove(path)
+
+    def sweep(self) -> None:
+        self._claims.remove(self._claims.abandoned())
+
+
+class MarkedWrites:
+    """An empty folder stands for each write to a namespace, until that write has run its course."""
+
+    def __init__(self, store: Path, namespace: str) -> None:
+        self._claims = Claims(store / UNFINISHED)
+        self._prefix = f"{digest(namespace).hex()}-"
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        with self._claims.new(self._prefix) as mark:
+            try:
+                yield
+            except (InputError, ConflictError, NotFoundError, MediaError):  # a refusal leaves nothing half done
+                remove(mark)
+                raise
+            remove(mark)
+
+    def interrupted(self) -> list[str]:
+        return self._claims.abandoned(self._prefix)
+
+    def note_interruption(self) -> None:
+        with self._claims.new(self._prefix):
+            pass
+
+    def dismiss(self, interruptions: Iterable[str]) -> None:
+        self._claims.remove(interruptions)
+
+
+def _is_abandoned(path: Path) -> bool:
+    try:
+        with _owned(path):
+            return path.exists()
+    except Timeout:
+        return False
+
+
+@contextmanager
+def _owned(path: Path, wait: bool = False) -> Iterator[None]:
+    lock = path.with_name(f"{path.name}.lock")
+    with FileLock(lock, mode=PRIVATE_FILE).acquire(blocking=wait):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
