@@ -30,13 +30,13 @@ def no_gradients():
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
-@given(st.integers(0, 2**16), st.booleans(), st.sampled_from([None, "none", "tanh"]))
+@given(st.integers(0, 2**16), st.booleans(), st.booleans())
 def test_a_layer_is_close_to_its_original_whatever_else_is_in_the_batch(seed, calibrated, gelu):
     torch.manual_seed(seed)
     layers, rows = [torch.nn.Linear(64, 24), torch.nn.Linear(64, 8, bias=False)], torch.randn(2, 30, 64) + 0.5
     layer = Int8Linear(quantise(layers, rows if calibrated else None), gelu)
     wanted = torch.cat([one(rows) for one in layers], dim=-1)
-    wanted = torch.nn.functional.gelu(wanted, approximate=gelu) if gelu else wanted
+    wanted = torch.nn.functional.gelu(wanted) if gelu else wanted
     assert (layer(rows) - wanted).norm() < 0.1 * wanted.norm()
     torch.testing.assert_close(layer(rows[:1, :3]), layer(rows)[:1, :3])
 

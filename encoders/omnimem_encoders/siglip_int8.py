@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, scaled_dot_product_attention
 
 from omnimem_models.runtime.conversion import Layers
-from omnimem_models.runtime.int8 import Gelu, Int8Linear, quantise
+from omnimem_models.runtime.int8 import Int8Linear, quantise
 
 _MIN_COSINE = 0.98
 _HEADS = "batch token (kind head width) -> kind batch head token width"
-_GELUS: dict[str, Gelu] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class TowerRecipe:
 
     def assemble(self, original: Any, layers: Layers) -> nn.Module:
         """A copy that shares all the original's weights but those of its blocks."""
-        gelu = _GELUS.get(original.config.hidden_act, "tanh")  # a wrong guess fails the comparison
-        blocks = nn.ModuleList(Int8Block(one, layers, at, gelu) for at, one in enumerate(original.encoder.layers))
+        blocks = nn.ModuleList(Int8Block(one, layers, at) for at, one in enumerate(original.encoder.layers))
         shared = {id(weight): weight for weight in original.parameters()}
         tower: nn.Module = deepcopy(original, {**shared, id(original.encoder.layers): blocks})
         return tower
@@ -53,11 +51,11 @@ class TowerRecipe:
 
 
 class Int8Block(nn.Module):
-    def __init__(self, original: Any, layers: Layers, at: int, gelu: Gelu) -> None:
+    def __init__(self, original: Any, layers: Layers, at: int) -> None:
         super().__init__()
         self._first_norm, self._second_norm = original.layer_norm1, original.layer_norm2
         self._in, self._out = Int8Linear(layers[f"{at} in"]), Int8Linear(layers[f"{at} out"])
-        self._up = Int8Linear(layers[f"{at} up"], gelu)
+        self._up = Int8Linear(layers[f"{at} up"], gelu=True)  # any other activation fails the comparison
         self._down = Int8Linear(layers[f"{at} down"], consumes_gelu=True)
         self._heads = original.self_attn.num_heads
 

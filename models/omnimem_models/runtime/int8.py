@@ -5,14 +5,12 @@ reference kernels that are a thousand times slower.
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 Quantised: TypeAlias = dict[str, Tensor]
-Gelu: TypeAlias = Literal["none", "tanh"]
-"""The approximation, as PyTorch names it."""
 
 _HEADROOM = 1.2
 _TINY = 1e-6
@@ -50,10 +48,11 @@ def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None, top: int =
 class Int8Linear(nn.Module):
     """A row's result never depends on the other rows of its batch.
 
-    `gelu` is applied to the result. A layer that `consumes_gelu` knows its input's floor, and overwrites that input.
+    `gelu` is applied to the result, always in its exact form: the tanh form is within 0.0005 of that, and on AVX2 adds
+    half to the product's time. A layer that `consumes_gelu` knows its input's floor, and overwrites that input.
     """
 
-    def __init__(self, quantised: Quantised, gelu: Gelu | None = None, consumes_gelu: bool = False) -> None:
+    def __init__(self, quantised: Quantised, gelu: bool = False, consumes_gelu: bool = False) -> None:
         super().__init__()
         self._packed = torch.ops.onednn.qlinear_prepack(quantised["levels"], None)
         self._scales, self._sums, self._bias = (quantised[name].clone() for name in ("scales", "sums", "bias"))
@@ -71,13 +70,13 @@ class Int8Linear(nn.Module):
         step = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - low).clamp_(min=_TINY) / 254
         zero = (-low / step).ceil_()  # a whole number, so that the many zeros after a GELU stay exact
         scaled = rows.mul_(step.reciprocal()) if self._consumes_gelu else rows * step.reciprocal()
-        product = self.multiply(_bytes(scaled.add_(zero + 0.5)), None, None)
+        product = self.multiply(_bytes(scaled.add_(zero + 0.5)), None, False)
         result = torch.addcmul(self._bias, product.addcmul_(zero, self._sums, value=-1), step, out=product)
-        return nn.functional.gelu(result, approximate=self._gelu) if self._gelu else result
+        return nn.functional.gelu(result) if self._gelu else result
 
-    def multiply(self, levels: Tensor, bias: Tensor | None, gelu: Gelu | None) -> Tensor:
+    def multiply(self, levels: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
         inputs = levels, 1.0, 0
-        after: tuple[str, list[float], str] = ("gelu", [], gelu) if gelu else ("none", [], "")
+        after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             *inputs, self._packed, self._scales, self._zeros, bias, 1.0, 0, torch.float32, *after
         )
@@ -89,7 +88,7 @@ def safe_top() -> int:
     """The largest weight that cannot overflow here. Without VNNI, pairs of products are summed in 16 bits."""
     ones = nn.Linear(64, 1, bias=False)
     ones.weight.fill_(1)
-    product = Int8Linear(quantise([ones])).multiply(torch.full((1, 64), 255, dtype=torch.uint8), None, None)
+    product = Int8Linear(quantise([ones])).multiply(torch.full((1, 64), 255, dtype=torch.uint8), None, False)
     return 127 if float(product) > 64 * 254 else 63
 
 

@@ -135,7 +135,7 @@ class _Block(nn.Module):
         self._head_count, self._width = original.self_attn.num_heads, original.self_attn.head_dim
         self._first_norm, self._last_norm = original.self_attn_layer_norm, original.final_layer_norm
         self._in, self._out = Int8Linear(layers[f"{name} in"]), Int8Linear(layers[f"{name} out"])
-        self._up = Int8Linear(layers[f"{name} up"], gelu="none")
+        self._up = Int8Linear(layers[f"{name} up"], gelu=True)
         self._down = Int8Linear(layers[f"{name} down"], consumes_gelu=True)
         if f"{name} ask" in layers:
             self._cross_norm = original.encoder_attn_layer_norm
