@@ -229,9 +229,6 @@ class Writes(Protocol):
 class Segments(Protocol):
     """The searchable rows of one namespace."""
 
-    def exists(self) -> bool:
-        """False until something is published, and after the tables have been deleted."""
-
     def size(self, role: EncoderRole) -> int:
         """The number of rows in a space."""
 
@@ -278,6 +275,9 @@ class Store(Protocol):
 
     def segments(self, namespace: str, edition: int) -> Segments:
         """An edition is one complete set of rows. Re-embedding builds the next beside it."""
+
+    def has_segments(self, namespace: str, edition: int) -> bool:
+        """False until something is published, and after the tables have been deleted. It opens none."""
 
     def writes(self, namespace: str) -> Writes: ...
 

@@ -47,6 +47,10 @@ class Workspace:
         return self.store.writes(self.namespace)
 
     @property
+    def has_segments(self) -> bool:
+        return self.store.has_segments(self.namespace, self.edition)
+
+    @property
     def is_current(self) -> bool:
         """False once the store has been re-embedded."""
         return bool(self.edition >= self.store.setting("edition"))

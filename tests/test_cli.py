@@ -137,3 +137,12 @@ def test_import_and_help_load_no_model_framework(code):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "omnimem" in imported) == (0, True)
     assert not imported & {"torch", "transformers", "onnxruntime", "lancedb", "av"}
+
+
+def test_indexing_what_is_unchanged_loads_neither_models_nor_tables(omnimem, data):
+    command = ["--tier", "512K", "--data", str(make_media(data)), "--character", "00001"]
+    omnimem("index", *command, "--config", TOY)
+    again = [sys.executable, "-X", "importtime", "-m", "omnimem.index", *command]
+    done = subprocess.run(again, capture_output=True, text=True, check=True)
+    assert "1 unchanged" in done.stdout
+    assert not {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & {"torch", "lancedb"}

@@ -51,10 +51,10 @@ def remove_rows(workspace: Workspace, keys: Sequence[int]) -> None:
 
 def notice_loss(workspace: Workspace) -> None:
     """If the namespace's tables have been deleted, all its turns are to be published again."""
-    if workspace.segments.exists() or not workspace.turns.any_published(workspace.edition):
+    if workspace.has_segments or not workspace.turns.any_published(workspace.edition):
         return
     with workspace.store.locked():
-        if not workspace.segments.exists():
+        if not workspace.has_segments:
             workspace.writes.note_interruption()
             workspace.turns.unpublish(workspace.edition)
 

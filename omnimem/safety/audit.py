@@ -76,7 +76,7 @@ def _faults(workspace: Workspace) -> Iterator[str]:
     """Call it under the lock. Turns that are known to be unfinished are not at fault."""
     keys = workspace.turns.keys()
     finished = sorted({*keys} - workspace.turns.stale(keys, workspace.edition).keys())
-    if finished and not workspace.segments.exists():
+    if finished and not workspace.has_segments:
         yield "the search tables are gone"
         return
     spaces = {role: space_key(space) for role, space in recorded_spaces(workspace.store).items()}

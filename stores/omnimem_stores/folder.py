@@ -54,6 +54,9 @@ class FolderStore:
 
         return LanceSegments(self._folder_of(namespace, edition))
 
+    def has_segments(self, namespace: str, edition: int) -> bool:
+        return self._folder_of(namespace, edition).is_dir()
+
     def writes(self, namespace: str) -> MarkedWrites:
         return MarkedWrites(self.path, namespace)
 

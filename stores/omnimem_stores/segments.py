@@ -35,9 +35,6 @@ class LanceSegments:
         self._tables = Tables(folder)
         self._unindexed: Counter[EncoderRole] = Counter()
 
-    def exists(self) -> bool:
-        return self._folder.is_dir()
-
     def size(self, role: EncoderRole) -> int:
         return self._read(role, lambda table: int(table.count_rows()), 0)
 
