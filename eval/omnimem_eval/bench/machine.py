@@ -34,7 +34,7 @@ def ceilings(device: str) -> dict[str, float]:
     if hardware.int8:
         with torch.inference_mode():
             layer = int8.Int8Linear(int8.quantise([torch.nn.Linear(_SIDE, _SIDE)]))
-            product = partial(layer.multiply, torch.zeros(_SIDE, _SIDE, dtype=torch.uint8), None, None)
+            product = partial(layer.multiply, torch.zeros(_SIDE, _SIDE, dtype=torch.uint8), None, False)
             found["int8"] = 2 * _SIDE**3 / min(seconds_of(product) for _ in range(20)) / 1e9
     return found
 
