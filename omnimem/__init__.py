@@ -15,7 +15,24 @@ from omnimem.errors import (
     OmnimemError,
     StoreError,
 )
-from omnimem.types import Answer, Attachment, Checkup, Context, Hit, Match, Media, Record, Report, Turn
+from omnimem.types import (
+    Answer,
+    Attachment,
+    Checkup,
+    Consolidation,
+    Context,
+    Episode,
+    Fact,
+    Hit,
+    Match,
+    Media,
+    Node,
+    Record,
+    Relation,
+    Report,
+    Retention,
+    Turn,
+)
 
 if TYPE_CHECKING:
     from omnimem.config import Config
@@ -29,7 +46,10 @@ __all__ = [
     "Config",
     "ConfigError",
     "ConflictError",
+    "Consolidation",
     "Context",
+    "Episode",
+    "Fact",
     "Hit",
     "InputError",
     "Match",
@@ -38,10 +58,13 @@ __all__ = [
     "Memory",
     "ModelError",
     "ModelUnavailableError",
+    "Node",
     "NotFoundError",
     "OmnimemError",
     "Record",
+    "Relation",
     "Report",
+    "Retention",
     "StoreError",
     "Turn",
 ]

@@ -67,6 +67,16 @@ class AnswerSettings(_Section):
     max_media: int = Field(default=3, ge=0)
 
 
+class KnowledgeSettings(_Section):
+    chat: bool = True
+    max_tokens: int = Field(default=4000, ge=100)
+    rounds: int = Field(default=2, ge=1)
+    routing: bool = True
+    ageing: bool = True
+    learning: bool = True
+    links: bool = False
+
+
 class Config(_Section):
     """Every setting. Build one with `Config.load`."""
 
@@ -81,10 +91,12 @@ class Config(_Section):
     captioner: ModelSpec
     reranker: ModelSpec
     reader: ModelSpec
+    entailment: ModelSpec = ModelSpec(backend="cross-encoder", model="cross-encoder/nli-deberta-v3-small")
     chat: ModelSpec | None = None
     decode: DecodeSettings = DecodeSettings()
     ray: RaySettings = RaySettings()
     answer: AnswerSettings = AnswerSettings()
+    knowledge: KnowledgeSettings = KnowledgeSettings()
 
     @classmethod
     def load(cls, source: "str | PathLike[str] | Mapping[str, Any]" = "default") -> Self:

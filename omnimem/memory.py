@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
@@ -24,6 +25,7 @@ from omnimem.ingest.checks import (
     checked_query,
     checked_several,
     checked_text,
+    optional_text,
     to_attachments,
 )
 from omnimem.ingest.engines import engine_named
@@ -31,6 +33,8 @@ from omnimem.ingest.folders import index_paths
 from omnimem.ingest.operations import quietly
 from omnimem.ingest.recovery import steadily
 from omnimem.ingest.reembed import reembed
+from omnimem.knowledge import graph, habits, timeline
+from omnimem.knowledge.consolidation import consolidate
 from omnimem.plugins import load_backend
 from omnimem.recall.query import View, resolve
 from omnimem.recall.recall import recall
@@ -38,17 +42,24 @@ from omnimem.recall.search import search, search_by_example
 from omnimem.safety import audit, transfer
 from omnimem.stats import namespace_stats
 from omnimem.storage import Store
+from omnimem.times import moment_of
 from omnimem.types import (
     Answer,
     Checkup,
+    Consolidation,
     Context,
     Describe,
+    Episode,
+    Fact,
     Filters,
     Hit,
     MediaInput,
+    Node,
     OnProgress,
     Record,
+    Relation,
     Report,
+    Retention,
     Turn,
     When,
 )
@@ -58,6 +69,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 ConfigSource: TypeAlias = Config | StrPath | Mapping[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_USED_OF_CONTEXT = 3
 
 
 def store_path(store: StrPath | None) -> Path:
@@ -160,14 +173,18 @@ class Memory:
         limits = self._workspace.config.answer
         tokens = limits.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         media = limits.max_media if max_media is None else checked_count(max_media, "max_media")
-        return assemble(self._workspace, self.recall(question, k, **filters), tokens, media).context()
+        context = assemble(self._workspace, self.recall(question, k, **filters), tokens, media).context()
+        habits.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
+        return context
 
     def ask(self, question: str, k: int = 10, **filters: Unpack[Filters]) -> Answer:
         """Answer from the evidence, looking at its media again, or abstain."""
         return self.ask_many([question], k, **filters)[0]
 
     def ask_many(self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]) -> builtins.list[Answer]:
-        return self._query(ask, checked_queries(questions), _k(k), self._view(filters))
+        answers = self._query(ask, checked_queries(questions), _k(k), self._view(filters))
+        habits.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
+        return answers
 
     def get(self, id: str) -> Record | None:
         return operations.find(self._workspace, id)
@@ -197,6 +214,62 @@ class Memory:
         """Forget every record of this namespace, and return their number."""
         with self._writing() as workspace:
             return operations.forget_all(workspace, allow_reimport)
+
+    def consolidate(
+        self, *, now: When | None = None, dry_run: bool = False, progress: OnProgress = quietly
+    ) -> Consolidation:
+        """Derive facts and episodes from what is new, settle conflicts, and age. A dry run reports the moves alone."""
+        return consolidate(self._workspace, self._now(now), dry_run, progress)
+
+    def facts(
+        self,
+        query: str = "",
+        *,
+        as_of: When | None = None,
+        overlapping: tuple[When | None, When | None] | None = None,
+        known_on: When | None = None,
+        speaker: str | None = None,
+        limit: int = 100,
+    ) -> builtins.list[Fact]:
+        """Those that are true now, or `as_of` a time, or at any time of an interval; by what was `known_on` a day."""
+        chosen = as_of, overlapping, known_on, optional_text(speaker, "speaker"), checked_count(limit, "limit")
+        return timeline.facts(self._workspace, checked_query(query), *chosen)
+
+    def fact_history(self, id: str) -> builtins.list[Fact]:
+        """Every version of a fact, or of a record's facts, oldest first."""
+        return timeline.history(self._workspace, id)
+
+    def episodes(self, limit: int = 100, offset: int = 0, *, level: int = 0) -> builtins.list[Episode]:
+        """Newest first. Levels 1 to 3 are the summaries of aged days, weeks and months."""
+        counts = checked_count(level, "level"), checked_count(limit, "limit"), checked_count(offset, "offset")
+        return timeline.episodes(self._workspace, *counts)
+
+    def end_episode(self, id: str | None = None) -> None:
+        """Have the next consolidation end an episode after this record, or after the newest."""
+        habits.end_episode(self._workspace, id)
+
+    def graph(self, kind: str | None = None) -> builtins.list[Node]:
+        """The people, places, projects, decisions and topics."""
+        return graph.nodes(self._workspace, kind)
+
+    def related(self, id: str, k: int = 10, *, now: When | None = None) -> builtins.list[Relation]:
+        """The neighbours of a record or a fact, with the reasons for each."""
+        return self._query(graph.related, id, _k(k), self._now(now))
+
+    def feedback(self, id: str, useful: bool, *, now: When | None = None) -> None:
+        """Say whether a recalled record was of use. Recall and ageing learn from it what to favour."""
+        habits.feedback(self._workspace, id, useful, self._now(now))
+
+    def pin(self, id: str, pinned: bool = True) -> None:
+        """Keep a record from ageing."""
+        habits.pin(self._workspace, id, pinned)
+
+    def restore(self, id: str, *, now: When | None = None) -> None:
+        """Bring a record back to the short tier, to age afresh."""
+        habits.restore(self._workspace, id, self._now(now))
+
+    def retention(self, id: str, *, now: When | None = None) -> Retention:
+        return habits.retention_of(self._workspace, id, self._now(now))
 
     def purge(self) -> None:
         """Erase from the disk all that was forgotten, in every namespace. Writers wait meanwhile."""
@@ -280,6 +353,9 @@ class Memory:
 
     def _bind(self) -> Workspace:
         return bind(self._store, self.namespace, self._config, self._config_name, self._device, self._engine)
+
+    def _now(self, now: When | None) -> datetime:
+        return moment_of(now, self._store.zone, "now")
 
     def _view(self, filters: Filters) -> View:
         return resolve(filters, self._store.zone)

@@ -133,6 +133,13 @@ class Reranker(Protocol):
         """Return the log-odds that each passage bears on its question."""
 
 
+class Entailment(Protocol):
+    """The `entailment` role."""
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """Return the probabilities that each premise entails its hypothesis, and that it contradicts it."""
+
+
 @dataclass(frozen=True)
 class Picture:
     """A photo or a frame in a prompt, as JPEG."""

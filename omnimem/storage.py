@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 from zoneinfo import ZoneInfo
 
+from omnimem.knowledge.storage import Knowledge, Usage
 from omnimem.media.items import FileInfo
 from omnimem.protocols import Vectors
 from omnimem.types import Record
@@ -272,6 +273,10 @@ class Store(Protocol):
     def files(self) -> Files: ...
 
     def turns(self, namespace: str) -> Turns: ...
+
+    def knowledge(self, namespace: str) -> Knowledge: ...
+
+    def usage(self, namespace: str) -> Usage: ...
 
     def segments(self, namespace: str, edition: int) -> Segments:
         """An edition is one complete set of rows. Re-embedding builds the next beside it."""

@@ -35,6 +35,16 @@ def parse_time(value: When, zone: tzinfo, name: str = "at") -> datetime:
     return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta(0)))
 
 
+def last_moment(value: date | datetime, zone: tzinfo) -> datetime:
+    """A date covers its whole day."""
+    return value if isinstance(value, datetime) else datetime.combine(value, time.max, zone)
+
+
+def moment_of(value: When | None, zone: tzinfo, name: str) -> datetime:
+    """The same for a caller's argument, which defaults to now."""
+    return last_moment(datetime.now(zone) if value is None else parse_when(value, zone, name), zone)
+
+
 def day_of(value: date | datetime) -> date:
     return value.date() if isinstance(value, datetime) else value
 

@@ -10,6 +10,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 Modality: TypeAlias = Literal["image", "audio", "video"]
 Describe: TypeAlias = Literal["all", "text", "off"]
+Tier: TypeAlias = Literal["short", "mid", "long"]
+FactKind: TypeAlias = Literal["state", "event", "decision"]
 When: TypeAlias = date | datetime | str
 MediaSource: TypeAlias = str | PathLike[str] | bytes
 OnProgress: TypeAlias = Callable[[str, int, int], None]
@@ -80,12 +82,103 @@ class Match:
 
 
 @dataclass(frozen=True)
+class Fact:
+    """One statement, true from `valid_from` up to but not including `valid_to`.
+
+    It rests on the records `turns`, or on the stretch of the file `media` that was seen or heard there.
+    `closed_by` is the id of the record that changed it, which we learned of at `closed_at`.
+    """
+
+    id: str
+    text: str
+    kind: FactKind
+    speaker: str | None
+    valid_from: datetime
+    valid_to: datetime | None
+    learned_at: datetime
+    turns: list[str]
+    media: str | None = None
+    start: float | None = None
+    end: float | None = None
+    closed_by: str | None = None
+    closed_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stretch of conversation at level 0; at levels 1 to 3, the summary of an aged day, week or month."""
+
+    id: str
+    level: int
+    title: str
+    text: str
+    start: datetime
+    end: datetime
+    turns: list[str]
+    media: list[str]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A person, place, project, decision or topic, with the records that it appears in, oldest first."""
+
+    name: str
+    kind: str
+    first: datetime
+    last: datetime
+    turns: list[str]
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A neighbour in the context graph, and why it is one."""
+
+    record: Record
+    score: float
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Where ageing has put a record, and its score now."""
+
+    tier: Tier
+    score: float
+    pinned: bool
+
+
+@dataclass
+class Consolidation:
+    """What one consolidation did. `moves` has the new tier of each record that moved.
+
+    `dropped` counts a chat model's facts that their source did not support. `active` counts the records that are not
+    archived, and the summaries that stand for the rest.
+    """
+
+    turns: int = 0
+    facts: int = 0
+    dropped: int = 0
+    closed: int = 0
+    episodes: int = 0
+    summaries: int = 0
+    active: int = 0
+    chat_calls: int = 0
+    seconds: float = 0.0
+    moves: dict[str, Tier] = field(default_factory=dict, repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Hit:
-    """A record with its matches, best first. The score orders hits; it is not a probability."""
+    """A record with its matches, best first. The score orders hits; it is not a probability.
+
+    After a consolidation, recall adds the record's `facts` that bear on the question or have been closed.
+    """
 
     record: Record
     score: float
     matches: list[Match]
+    facts: list[Fact] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -139,7 +232,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def warn(report: Report, message: str) -> None:
+def warn(report: Report | Consolidation, message: str) -> None:
     logging.getLogger("omnimem").warning(message)
     report.warnings.append(message)
 

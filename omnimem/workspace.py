@@ -8,6 +8,7 @@ from typing import Any
 from omnimem.config import Config
 from omnimem.errors import ConfigError, StoreError
 from omnimem.ingest.engines import Engine, local
+from omnimem.knowledge.storage import Knowledge, Usage
 from omnimem.media.pool import DecodePool
 from omnimem.protocols import Space
 from omnimem.redaction import redacted
@@ -41,6 +42,14 @@ class Workspace:
     @cached_property
     def segments(self) -> Segments:
         return self.store.segments(self.namespace, self.edition)
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        return self.store.knowledge(self.namespace)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return self.store.usage(self.namespace)
 
     @cached_property
     def writes(self) -> Writes:

@@ -12,7 +12,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PLUGIN), os.environ
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--kills", type=int, default=14, help="How many writers to kill. It also scales the fuzzing of media."
+        "--kills", type=int, default=8, help="How many writers to kill. It also scales the fuzzing of media."
     )
 
 

@@ -146,3 +146,20 @@ def test_indexing_what_is_unchanged_loads_neither_models_nor_tables(omnimem, dat
     done = subprocess.run(again, capture_output=True, text=True, check=True)
     assert "1 unchanged" in done.stdout
     assert not {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & {"torch", "lancedb"}
+
+
+def test_consolidating_and_travelling_in_time(omnimem):
+    omnimem("add", "I live in Bristol.", "--at", "2022-01-10", "--id", "old", "--config", TOY)
+    omnimem("add", "I live in Leeds now.", "--at", "2023-08-01", "--id", "new")
+    assert "omnimem consolidate" in omnimem("facts").err and "to consolidate: 2" in omnimem("stats").out
+    assert "Would read 2 turns" in omnimem("consolidate", "--dry-run").out
+    assert "2 new facts, 1 closed" in omnimem("consolidate").out
+    assert "Bristol" not in omnimem("facts").out and "Leeds" not in omnimem("facts", "--as-of", "2022-06-01").out
+    assert len(json.loads(omnimem("facts", "--all", "--json").out)) == 2
+    assert "to 2023-08-01, changed by turn new" in omnimem("history", "old").out
+    assert "turn new  replaces it" in omnimem("related", "old").out
+    assert "2023-08-01: I live in Leeds now." in omnimem("episodes", "--level", 3).out
+    assert "Leeds" in omnimem("graph").out
+    assert "pinned in the short tier" in omnimem("pin", "old").out and "short tier" in omnimem("restore", "new").out
+    assert json.loads(omnimem("feedback", "new", "--not-useful", "--json").out)["tier"] == "short"
+    assert "no fact or record 'gone'" in omnimem("history", "gone", status=1).err

@@ -95,7 +95,7 @@ def test_writers_killed_at_random_moments_lose_and_double_nothing(tmp_path, star
 def test_four_writers_are_killed_beside_readers_and_backups(tmp_path, start, kills):
     store, pillars = new_store(tmp_path / "work")
     ledgers = [Ledger(tmp_path / "work" / f"ledger{number}") for number in range(4)]
-    phases = ["add", "add", "add_many", "index", "compact", "forget", "forget", "update", "purge"]
+    phases = ["add", "add", "add_many", "index", "compact", "forget", "forget", "update", "purge", "consolidate"]
     chance, stop, wanted = random.Random(1), threading.Event(), pillars.outcomes()
 
     def read(seed):

@@ -80,6 +80,10 @@ def test_a_purge_leaves_nothing_of_what_was_forgotten(open_memory, models, tmp_p
     ana.add_many(Turn(f"After number{n}") for n in range(150))  # compacts, and builds a vector index
 
     bo.index()  # the shared photo has got a caption
+    ana.consolidate(now="2100-01-01")
+    ana.feedback(record.id, True)
+    derived = [*ana.facts(limit=999), *(one for level in range(4) for one in ana.episodes(999, level=level))]
+    assert any(words["text"] in one.text for one in derived) and any(words["caption"] in one.text for one in derived)
 
     # What killed processes leave behind, and an evaluation's cache.
     for path in ("staging/dead/1.png", "media/00/orphan.png", "segments/1/gone/new/part", "eval/calls.sqlite"):

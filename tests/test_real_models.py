@@ -121,3 +121,18 @@ def test_the_embedded_answerer_hops_counts_follows_changes_and_checks_claims():
         answers = [answer.text for answer in memory.ask_many(expected, now="2024-05-01")]
     given = zip(expected.items(), answers, strict=True)
     assert {question: text for (question, start), text in given if not text.startswith(start)} == {}
+
+
+def test_an_indirect_change_closes_a_fact_and_answers_follow_the_time_asked():
+    history = [
+        ("2023-02-01", "I live in Bristol, near the harbour."),
+        ("2023-03-01", "My sister lives in Glasgow."),
+        ("2023-04-01", "I play the cello on Thursdays."),
+        ("2024-06-01", "The new flat in Leeds is noisy."),
+    ]
+    with Memory(config={"sound": {"enabled": False}}, device="cpu") as memory:
+        memory.add_many(Turn(text, at=at, id=at) for at, text in reversed(history))
+        assert memory.consolidate().closed == 1
+        assert [fact.closed_by for fact in memory.fact_history("2023-02-01")] == ["2024-06-01", None]
+        assert "Bristol" in memory.ask("Where do I live?", as_of="2024-01-01").text
+        assert "Leeds" in memory.ask("Where do I live?").text

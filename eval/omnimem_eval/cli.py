@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -98,6 +99,38 @@ def longmemeval(
 ) -> dict[str, Any]:
     """LongMemEval."""
     return {"data": _absolute(data), "questions": question or []}
+
+
+class Part(StrEnum):
+    CHANGES = "changes"
+    GAINS = "gains"
+    AGEING = "ageing"
+    FEEDBACK = "feedback"
+    SCALING = "scaling"
+
+
+@app.command()
+def consolidation(
+    only: Annotated[list[Part] | None, Option(help="Repeatable. Default: all that have their data.")] = None,
+    tiers: Annotated[Path | None, Option(help="The folder that holds the tiers' data/ and multimodal/.")] = None,
+    tier: Annotated[str, Option(help="Which of the tiers.")] = "128K",
+    locomo: Annotated[Path | None, Option(help="locomo10.json, or the zip.")] = None,
+    history: Annotated[list[str] | None, Option(help="A character or conversation. Repeatable. Default: all.")] = None,
+    kind: Annotated[list[str] | None, Option("--type", help="Only questions of this type. Repeatable.")] = None,
+    changes: Annotated[Path | None, Option(help="Your own changed facts, in place of those that ship.")] = None,
+    sample: Annotated[int | None, Option(min=1, help="So many questions of each benchmark, stratified.")] = None,
+    no_answers: Annotated[bool, Option("--no-answers", help="Measure recall and closing only.")] = False,
+    store: Annotated[Path, Option(help="The store to index into, or to reuse.")] = Path("omnimem-eval/consolidation"),
+    config: Config = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Measure what consolidation gains, as paired ablations with intervals."""
+    from omnimem_eval.consolidation import suite
+
+    cases = suite.cases(_absolute(tiers), tier, _absolute(locomo), history or [], kind or [], sample)
+    parts = [part.value for part in only or (Part if cases else [Part.CHANGES])]
+    suite.run(parts, cases, changes, not no_answers, store.expanduser().absolute(), config, device, json)
 
 
 @app.command()

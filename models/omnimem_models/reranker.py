@@ -1,11 +1,12 @@
-"""Judge passages against a question with a cross-encoder."""
+"""Judge pairs of texts with a cross-encoder: a passage against a question, or a hypothesis against a premise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 
+from omnimem.errors import ConfigError
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.hardware import Precision, place
@@ -13,7 +14,7 @@ from omnimem_models.runtime.hardware import Precision, place
 _MAX_TOKENS = 384
 
 
-class CrossEncoder(FromCheckpoint):
+class _PairModel(FromCheckpoint):
     def __init__(
         self,
         model: str,
@@ -26,12 +27,8 @@ class CrossEncoder(FromCheckpoint):
         placement = place(device, precision, cpu_bf16=False)
         self._runner = Runner(self._load, placement, batch_size or (8 if placement.on_cpu else 128))
 
-    def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        def forward(model: Any, batch: Tensors) -> Any:
-            return model(**batch).logits[:, -1].float()
-
-        scores = self._runner.map(pairs, self._tokenise, forward, length=lambda pair: len(pair[0] + pair[1]))
-        return [float(score) for score in scores]
+    def _map(self, pairs: Sequence[tuple[str, str]], forward: Callable[[Any, Tensors], Any]) -> list[Any]:
+        return self._runner.map(pairs, self._tokenise, forward, length=lambda pair: len(pair[0] + pair[1]))
 
     def _tokenise(self, pairs: Sequence[tuple[str, str]]) -> Tensors:
         questions, passages = map(list, zip(*pairs, strict=True))
@@ -48,3 +45,22 @@ class CrossEncoder(FromCheckpoint):
         from transformers import AutoModelForSequenceClassification
 
         return self._checkpoint.load_model(AutoModelForSequenceClassification, dtype=dtype)
+
+
+class CrossEncoder(_PairModel):
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        return [float(score) for score in self._map(pairs, lambda model, batch: model(**batch).logits[:, -1].float())]
+
+
+class EntailmentEncoder(_PairModel):
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        def forward(model: Any, batch: Tensors) -> Any:
+            labels = {name.lower(): column for column, name in model.config.id2label.items()}
+            if not labels.keys() >= {"entailment", "contradiction"}:
+                raise ConfigError(
+                    f"{self._checkpoint.model} has no labels for entailment and contradiction. "
+                    "Set a model trained on natural language inference in [entailment]."
+                )
+            return model(**batch).logits.float().softmax(dim=-1)[:, [labels["entailment"], labels["contradiction"]]]
+
+        return [[float(chance) for chance in row] for row in self._map(pairs, forward)]

@@ -32,12 +32,25 @@ def inquiries(workspace: Workspace, asked: Sequence[tuple[str, Sequence[Hit]]], 
     known = zip(asked, intents(workspace, [question for question, _ in asked]), bearings(workspace, asked), strict=True)
     found = [Inquiry(question, hits, intent, bearing) for (question, hits), intent, bearing in known]
     return [
-        one if one.intent.kind in WORKED_OUT else replace(one, hits=_at_the_time_asked(workspace, one, today))
+        one
+        if one.intent.kind in WORKED_OUT or one.has_current_fact
+        else replace(one, hits=_at_the_time_asked(workspace, one, today))
         for one in found
     ]
 
 
 def _answer(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
+    if inquiry.has_current_fact:  # a small reader would take an outdated value from any other hit
+        current, *others = inquiry.hits
+        if inquiry.intent.kind not in WORKED_OUT:
+            direct = yield from lookup.answer(workspace, replace(inquiry, hits=[current]))
+            if not direct.abstained:
+                return direct
+        inquiry = replace(inquiry, hits=[current, *(hit for hit in others if not hit.facts)])
+    return (yield from _by_kind(workspace, inquiry, today))
+
+
+def _by_kind(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
     kind, hits = inquiry.intent.kind, inquiry.hits
     if kind in ("conflict", "confirm"):
         return (yield from verify(workspace, inquiry, today))

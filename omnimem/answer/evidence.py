@@ -16,6 +16,7 @@ from omnimem.types import Context, Hit, Record
 from omnimem.workspace import Workspace
 
 _MIN_EXTRACT_TOKENS = 8
+_OUTDATED_TOKENS = 40
 _MIN_HIT_TOKENS = 320  # a whole passage of the text encoder
 
 
@@ -74,6 +75,10 @@ def _block(number: int, hit: Hit, tokens: int) -> tuple[str, list[Extract]]:
             text = shorten(text, count_tokens(text) * 9 // 10)
         lines.append(f"{extract.label}: {quote(text)}{dates}")
         shown.append(Extract(extract.label, text, extract.media))
+    for fact in hit.facts if shown else ():
+        if fact.valid_to:
+            line = f"no longer true since {fact.valid_to.date()}: {quote(shorten(fact.text, _OUTDATED_TOKENS))}"
+            lines += [line] * (count_tokens("\n".join([*lines, line])) <= tokens)
     return "\n".join(lines), shown
 
 

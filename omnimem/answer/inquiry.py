@@ -23,5 +23,10 @@ class Inquiry:
     def has_relevant_hit(self) -> bool:
         return not all(self.bearing(at).is_slight for at in range(len(self.hits[:3])))
 
+    @property
+    def has_current_fact(self) -> bool:
+        """Recall has found that the best hit says how things stand at the time asked about."""
+        return any(fact.valid_to is None for fact in self.hits[0].facts)
+
     def bearing(self, index: int) -> Bearing:
         return self.bearings[self.hits[index].record.id]

@@ -3,11 +3,9 @@
 The classifier is fitted to a few stock examples of each kind when first needed, so it suits any text encoder.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -53,7 +51,7 @@ class _Classifier:
     """Ridge regression. `vectors` are those of the texts' views."""
 
     def __init__(self, examples: dict[str, str], vectors: Vectors) -> None:
-        counts = Counter(term for text in examples for term in _terms(text))
+        counts = Counter(term for text in examples for term in stock.terms(text))
         self._rarity = {term: np.log(len(examples) / n) ** 0.5 for term, n in sorted(counts.items()) if n > 1}
         blocks = self._blocks([*examples], vectors)
         self._centres = [block.mean(axis=0) for block in blocks]
@@ -75,7 +73,7 @@ class _Classifier:
     def _blocks(self, texts: Sequence[str], vectors: Vectors) -> list[Vectors]:
         whole, first, last = vectors.reshape(len(texts), 3, -1).transpose(1, 0, 2)
         words = np.array(
-            [[rarity * (t in terms) for t, rarity in self._rarity.items()] for terms in map(_terms, texts)]
+            [[rarity * (t in terms) for t, rarity in self._rarity.items()] for terms in map(stock.terms, texts)]
         )
         return [whole, (first + last) / 2, words / (np.linalg.norm(words, axis=1, keepdims=True) + 1e-9)]
 
@@ -91,9 +89,3 @@ def _views(texts: Sequence[str]) -> list[str]:
         for text in texts
         for view in (text, *(" ".join(clauses(text)[end].split()[:_OPENING_WORDS]) for end in (0, -1)))
     ]
-
-
-def _terms(text: str) -> set[str]:
-    """Words and pairs of words. The start of a clause counts as a word."""
-    runs = [re.findall(r"\w+", clause) for clause in re.split(r"[,;:.?!]\s+", text.lower())]
-    return {term for run in runs for term in (*run, *map(" ".join, pairwise(["^", *run])))}

@@ -49,7 +49,8 @@ def propose(workspace: Workspace, inquiry: Inquiry) -> Steps[tuple[Evidence, lis
 def _is_beside_the_point(inquiry: Inquiry) -> bool:
     """The reader answers anything from anywhere. Without a picture to go by, some hit must be about the question."""
     best = range(len(inquiry.hits[:3]))
-    return all(inquiry.bearing(at).is_unrelated and not inquiry.hits[at].record.media for at in best)
+    is_unrelated = all(inquiry.bearing(at).is_unrelated and not inquiry.hits[at].record.media for at in best)
+    return is_unrelated and not inquiry.has_current_fact
 
 
 def _distinct(proposals: Sequence[Proposal]) -> list[Proposal]:

@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 import typer
 
 from omnimem import __version__
-from omnimem.cli import demo, doctor, index, keeping, query, write
+from omnimem.cli import demo, doctor, habits, index, keeping, knowledge, query, write
 from omnimem.cli.output import StatusHandler, say, status
 from omnimem.errors import ConfigError, OmnimemError
 
@@ -19,6 +19,15 @@ _COMMANDS: list[Callable[..., None]] = [
     write.add,
     query.search,
     query.ask,
+    knowledge.consolidate,
+    knowledge.facts,
+    knowledge.history,
+    knowledge.episodes,
+    knowledge.graph,
+    knowledge.related,
+    habits.pin,
+    habits.restore,
+    habits.feedback,
     write.forget,
     keeping.purge,
     keeping.backup,

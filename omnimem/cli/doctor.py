@@ -12,7 +12,7 @@ from omnimem.cli.output import counted, progress_bars, say, say_json, size
 from omnimem.errors import ModelUnavailableError, StoreError
 from omnimem.types import Checkup
 
-_OPTIONAL_ROLES = {"sound"}
+_OPTIONAL_ROLES = {"sound", "entailment"}
 
 
 def doctor(

@@ -83,10 +83,13 @@ def say_hits(hits: Sequence[Hit]) -> None:
         )
         path = record.metadata.get("path") if not record.media else None
         if own:
-            say(f"    {f'{path}: ' if path else ''}{_one_line(own)}")
+            say(f"    {f'{path}: ' if path else ''}{one_line(own)}")
         shown = [match for match in hit.matches if match.media][:_MATCHES_SHOWN]
         for match in shown or [Match(item, None, None, item.caption or "") for item in record.media][:_MATCHES_SHOWN]:
             _say_match(match)
+        for fact in hit.facts:
+            if fact.valid_to:
+                say(f"    no longer true since {fact.valid_to.date()}: {one_line(fact.text)}")
 
 
 def say_answer(answer: Answer) -> None:
@@ -115,10 +118,10 @@ def counted(count: int, noun: str) -> str:
 def _say_match(match: Match) -> None:
     assert match.media is not None
     span = "" if match.start is None or match.end is None else f" at {clock(match.start)}-{clock(match.end + 0.5)}"
-    say(f"    {match.media.modality} {match.media.name}{span}" + (f": {_one_line(match.text)}" if match.text else ""))
+    say(f"    {match.media.modality} {match.media.name}{span}" + (f": {one_line(match.text)}" if match.text else ""))
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     flat = " ".join(text[: 4 * _LINE].split())
     return flat if len(flat) <= _LINE else flat[: _LINE - 1] + "…"
 

@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 
 from omnimem.periods import periods
-from omnimem.recall.channels import Channel
 from omnimem.recall.pool import Pool
 from omnimem.workspace import Workspace
 
@@ -30,7 +29,15 @@ def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], st
     return named, " ".join(rest.split()) if named and re.search(r"\w", rest) else question
 
 
-def match_context(workspace: Workspace, pool: Pool, channels: Sequence[Channel], shares: Mapping[int, float]) -> None:
+def admit_turns(pool: Pool, turns: Iterable[int]) -> None:
+    """Bring in those of the turns that the view allows."""
+    if strangers := sorted({*turns}.difference(pool.turns)):
+        for channel in pool.channels:
+            if not channel.by_keyword:
+                pool.admit(channel.role, channel.look_up(replace(pool.view.scope, turns=strangers), len(strangers)))
+
+
+def match_context(workspace: Workspace, pool: Pool, shares: Mapping[int, float]) -> None:
     """`shares` say how well each turn matches by itself. These signals replace any from an earlier call.
 
     Context counts for most around a turn that has no rivals.
@@ -46,10 +53,7 @@ def match_context(workspace: Workspace, pool: Pool, channels: Sequence[Channel],
             pool.note(_NEIGHBOURS[distance], [(turn, pull[centre.key])])
             if distance == 1 and _ASKING.search(centre.record.text):
                 pool.note("replies", [(turn, pull[centre.key])])
-    if strangers := sorted(near.difference(pool.turns)):
-        for channel in channels:
-            if not channel.by_keyword:
-                pool.admit(channel.role, channel.look_up(replace(pool.view.scope, turns=strangers), len(strangers)))
+    admit_turns(pool, near)
 
     places = workspace.turns.places(pool.turns)
     best = {places[turn].conversation: value for turn, value in reversed(pull.items()) if turn in places}

@@ -8,9 +8,10 @@ as the sides of a box make its diagonal, so that weak evidence adds little to st
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from omnimem.storage import EncoderRole, Scored, Segment
+from omnimem.types import Fact
 
 _MAX_MATCHES = 8
 _MATCH_SHARE = 0.4  # of the best match's evidence
@@ -21,6 +22,7 @@ class Candidate:
     turn: int
     score: float
     segments: list[Segment]
+    facts: list[Fact] = field(default_factory=list)
 
 
 def fuse(results: Iterable[tuple[EncoderRole, Scored]]) -> list[Candidate]:

@@ -2,28 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from omnimem.recall.channels import Channel
 from omnimem.recall.fusion import Candidate, fuse
 from omnimem.recall.query import View
 from omnimem.recall.weights import WEIGHTS
 from omnimem.storage import EncoderRole, Scored
+from omnimem.types import Fact
 
 
 @dataclass
 class Pool:
     """Every signal depends on the question, and is 0 for a turn that it says nothing about.
 
-    `speakers` are those whom the question names.
+    `speakers` are those whom the question names, and `channels` those of the whole question.
     """
 
     question: str
     speakers: Collection[str]
     view: View
+    channels: Sequence[Channel] = ()
+    facts: dict[int, list[Fact]] = field(default_factory=dict)
     signals: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     _found: dict[EncoderRole, Scored] = field(default_factory=lambda: defaultdict(list))
     _turns: dict[int, None] = field(default_factory=dict)
+    _adjusted: list[str] = field(default_factory=list)
 
     @property
     def turns(self) -> Collection[int]:
@@ -40,10 +45,15 @@ class Pool:
         for turn, value in values:
             noted[turn] = max(value, noted.get(turn, 0.0))
 
+    def adjust(self, signal: str, odds: Mapping[int, float]) -> None:
+        """Add to turns' log-odds directly. Of several values for a turn, the last stays."""
+        self.signals[signal] |= odds
+        self._adjusted.append(signal)
+
     def shares(self, weights: Mapping[str, float] = WEIGHTS) -> dict[int, float]:
         """The odds of each turn against the best, by these signals or by all. Best first; later turns win ties."""
         scores = dict.fromkeys(self._turns, 0.0)
-        for signal, weight in weights.items():
+        for signal, weight in {**weights, **dict.fromkeys(self._adjusted, 1.0)}.items():
             for turn, value in self.signals[signal].items():
                 if turn in scores:
                     scores[turn] += weight * value
@@ -58,5 +68,7 @@ class Pool:
         ]
         segments = {one.turn: one.segments for one in fuse(rows)}
         return [
-            Candidate(turn, share, segments.get(turn, [])) for turn, share in self.shares().items() if turn in turns
+            Candidate(turn, share, segments.get(turn, []), self.facts.get(turn, []))
+            for turn, share in self.shares().items()
+            if turn in turns
         ]

@@ -8,7 +8,7 @@ from omnimem.errors import InputError
 from omnimem.ingest.checks import checked_metadata, optional_text
 from omnimem.plugins import suggest
 from omnimem.storage import Scope
-from omnimem.times import day_of, parse_when
+from omnimem.times import day_of, last_moment, parse_when
 from omnimem.types import Filters
 
 _MODALITIES = ("text", "image", "audio", "video")
@@ -16,10 +16,12 @@ _MODALITIES = ("text", "image", "audio", "video")
 
 @dataclass(frozen=True)
 class View:
-    """What a query may see, and the day from which it looks."""
+    """What a query may see, the day from which it looks, and the moment whose facts it wants."""
 
     scope: Scope
     today: date
+    moment: datetime
+    looks_back: bool
 
 
 def resolve(filters: Filters, zone: tzinfo) -> View:
@@ -38,7 +40,8 @@ def resolve(filters: Filters, zone: tzinfo) -> View:
         session=optional_text(filters.get("session"), "session"),
         where=checked_metadata(filters.get("where"), "where"),
     )
-    return View(scope, day_of(now or as_of or datetime.now(zone)))
+    present = datetime.now(zone)
+    return View(scope, day_of(now or as_of or present), last_moment(as_of or now or present, zone), bool(as_of))
 
 
 def _modalities(value: Any) -> list[str]:

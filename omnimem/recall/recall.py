@@ -1,9 +1,11 @@
 """Evidence for a question: search by its parts, add context, read the best, follow their links, and read again."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 from omnimem.ingest.rows import signature
+from omnimem.knowledge.consulting import consult
 from omnimem.media.captions import TAG_MARK
 from omnimem.recall.channels import keyword_channel, word_channels
 from omnimem.recall.context import match_context, named_speakers
@@ -23,17 +25,21 @@ _MATCHES_READ = 2
 _BATCH_QUESTIONS = 64
 
 
-def recall(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
-    """A hit's score is its odds against the best hit."""
+def recall(
+    workspace: Workspace, questions: Sequence[str], k: int, view: View, consolidated: bool = True
+) -> list[list[Hit]]:
+    """A hit's score is its odds against the best hit. Unless `consolidated`, only turns are looked at."""
     batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
     return [
         to_hits(workspace, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
         for batch in batches
-        for pool in gather(workspace, batch, k, view)
+        for pool in gather(workspace, batch, k, view, consolidated)
     ]
 
 
-def gather(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[Pool]:
+def gather(
+    workspace: Workspace, questions: Sequence[str], k: int, view: View, consolidated: bool = False
+) -> list[Pool]:
     """Every signal for each question. All the questions share each model's batches."""
     depth = max(k, DEPTH)
     speakers = workspace.turns.speakers()
@@ -45,15 +51,18 @@ def gather(workspace: Workspace, questions: Sequence[str], k: int, view: View) -
     live = [(pool, [next(channels) for _ in group]) for pool, group in zip(pools, spans, strict=True) if group]
     for pool, groups in live:
         groups[0] = [keyword_channel(workspace, pool.question) if one.by_keyword else one for one in groups[0]]
+        pool.channels = groups[0]
         match_parts(pool, groups, depth)
         match_time(pool, groups[0], depth)
-        match_context(workspace, pool, groups[0], pool.shares(OWN))
+        match_context(workspace, pool, pool.shares(OWN))
     _read(workspace, pools, _READ_FIRST)
     for pool, groups in live:
-        match_context(workspace, pool, groups[0], pool.shares(OWN))
+        match_context(workspace, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
             follow(workspace, pool)
     _read(workspace, pools, _READ_LATER)
+    if consolidated:
+        consult(workspace, [pool for pool, _ in live], k, partial(_read, workspace, count=_READ_LATER))
     return pools
 
 

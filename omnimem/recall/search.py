@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from omnimem.ingest.rows import signature
+from omnimem.knowledge.ageing import LOWERED
 from omnimem.periods import periods
 from omnimem.recall.channels import Channel, word_channels
 from omnimem.recall.examples import from_example
@@ -48,7 +49,11 @@ def words_of(hit: Hit) -> str:
 
 
 def _rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
-    return to_hits(workspace, fuse(_look_up(channels, query, max(k, MIN_DEPTH), view)), k, view.scope)
+    found = fuse(_look_up(channels, query, max(k, MIN_DEPTH), view))
+    if workspace.config.knowledge.ageing and (tiers := workspace.usage.tiers(one.turn for one in found)):
+        aged = (replace(one, score=one.score * (1 - LOWERED[tiers.get(one.turn, "short")] / 3)) for one in found)
+        found = sorted(aged, key=lambda one: -round(one.score, 4))
+    return to_hits(workspace, found, k, view.scope)
 
 
 def _look_up(channels: Sequence[Channel], query: str, depth: int, view: View) -> Iterator[tuple[EncoderRole, Scored]]:
@@ -64,7 +69,9 @@ def _look_up(channels: Sequence[Channel], query: str, depth: int, view: View) ->
 
 
 def _hit(candidate: Candidate, record: Record, scope: Scope) -> Hit:
-    return Hit(record, candidate.score, [_match(segment, record, scope) for segment in candidate.segments])
+    return Hit(
+        record, candidate.score, [_match(segment, record, scope) for segment in candidate.segments], candidate.facts
+    )
 
 
 def _match(segment: Segment, record: Record, scope: Scope) -> Match:

@@ -26,6 +26,7 @@ def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
     """Oldest first, so that turns of equal time arrive in the same order again."""
     report, turns = Report(), workspace.turns
     keys, origins = turns.keys()[::-1], turns.origins()
+    pinned = {key for key, outline in workspace.knowledge.outlines().items() if outline.pinned}
     with new_folder(target, workspace.store.path) as folder:
         (folder / "media").mkdir()
         with (folder / jsonl.TURNS).open("w", encoding="utf-8", newline="\n") as lines:
@@ -36,7 +37,7 @@ def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
                     continue  # forgotten meanwhile
                 *earlier, latest = map(jsonl.fields_of, versions)
                 origin = jsonl.origin_fields(origins[entry.key]) if entry.key in origins else None
-                extras = {"media": media, "history": earlier, "origin": origin}
+                extras = {"media": media, "history": earlier, "origin": origin, "pinned": entry.key in pinned}
                 lines.write(jsonl.as_line({"id": entry.record.id, **latest, **{k: v for k, v in extras.items() if v}}))
                 report.ids.append(entry.record.id)
         if tombstones := turns.tombstones():
@@ -57,8 +58,10 @@ def import_(workspace: Workspace, source: Path, describe: Describe | None, progr
     if not (_count_checked(workspace, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
     workspace.turns.add_tombstones(tombstones)
-    report = Report()
-    return operations.add_many(workspace, _turns(path, report), describe, progress, report)
+    report, pinned = Report(), list[str]()
+    operations.add_many(workspace, _turns(path, report, pinned), describe, progress, report)
+    workspace.usage.mark(filter(None, map(workspace.turns.key_of, pinned)), pinned=True, tier="short")
+    return report
 
 
 def _media(workspace: Workspace, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:
@@ -105,8 +108,9 @@ def _count_checked(workspace: Workspace, path: Path) -> int:
     return count
 
 
-def _turns(path: Path, report: Report) -> Iterator[FileTurn]:
+def _turns(path: Path, report: Report, pinned: list[str]) -> Iterator[FileTurn]:
     for line in jsonl.read_turns(path):
+        pinned += [str(line.turn.id)] * line.pinned
         for file, expected in line.hashes.items():
             if os.path.isfile(file) and os.access(file, os.R_OK) and sha256(file) != expected:  # noqa: PTH113
                 warn(report, f"{file} has changed since it was exported, and is imported as it is now.")

@@ -20,7 +20,7 @@ from omnimem.types import Attachment, Record, Turn
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
 
 _FIELDS = ("text", "at", "speaker", "session", "metadata")
-_TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin")
+_TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin", "pinned")
 _MEDIA_KEYS = ("path", "name", "caption", "sha256", "perceived")
 _LINE_BREAKS = {ord(one): f"\\u{ord(one):04x}" for one in "\x85\u2028\u2029"}  # to some readers
 
@@ -34,6 +34,7 @@ class Line:
     earlier: list[Turn]
     origin: Origin | None
     hashes: dict[Path, str]
+    pinned: bool
 
 
 def read_turns(path: Path) -> Iterator[Line]:
@@ -54,7 +55,10 @@ def read_turns(path: Path) -> Iterator[Line]:
             if isinstance(one.source, Path) and item.get("sha256")
         }
         earlier = [_turn(folded(one), id, place) for one in objects_in(fields, "history", place)]
-        yield Line(place, replace(_turn(fields, id, place), media=media), earlier, _origin(fields, place), hashes)
+        if (pinned := fields.get("pinned")) not in (None, True, False):
+            raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
+        turn = replace(_turn(fields, id, place), media=media)
+        yield Line(place, turn, earlier, _origin(fields, place), hashes, bool(pinned))
 
 
 def read_tombstones(path: Path) -> Iterator[str]:

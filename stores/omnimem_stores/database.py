@@ -4,13 +4,13 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from omnimem.disk import PRIVATE_FILE
 from omnimem.errors import StoreError
@@ -70,6 +70,19 @@ class Database:
                 yield
             finally:
                 self._file_lock.release()
+
+    @contextmanager
+    def if_free(self) -> Iterator[bool]:
+        """Take the lock without waiting, and say whether that worked."""
+        with ExitStack() as stack:
+            if is_free := self._writers.acquire(blocking=False):
+                stack.callback(self._writers.release)
+                with self._translated():
+                    try:
+                        stack.enter_context(self._file_lock.acquire(blocking=False))
+                    except Timeout:
+                        is_free = False
+            yield is_free
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -16,10 +16,12 @@ from omnimem.storage import Segments
 from omnimem_stores.backup import back_up
 from omnimem_stores.database import CATALOGUE, Database, digest
 from omnimem_stores.files import CatalogueFiles
+from omnimem_stores.knowledge import CatalogueKnowledge
 from omnimem_stores.media_folder import MEDIA
-from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
+from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, STEPS
 from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
+from omnimem_stores.usage import CatalogueUsage
 
 _SEGMENTS, _EVALUATIONS = "segments", "eval"
 
@@ -48,6 +50,12 @@ class FolderStore:
 
     def turns(self, namespace: str) -> CatalogueTurns:
         return CatalogueTurns(self._db, self.files, namespace)
+
+    def knowledge(self, namespace: str) -> CatalogueKnowledge:
+        return CatalogueKnowledge(self._db, self.turns(namespace), namespace)
+
+    def usage(self, namespace: str) -> CatalogueUsage:
+        return CatalogueUsage(self._db, namespace)
 
     def segments(self, namespace: str, edition: int) -> Segments:
         from omnimem_stores.segments import LanceSegments  # LanceDB is slow to import
@@ -129,6 +137,10 @@ class FolderStore:
         if self._db.value("PRAGMA application_id") != APPLICATION_ID:
             raise StoreError(f"{self.path / CATALOGUE} belongs to another program. Choose another folder.")
         _refuse_newer(self._db, self.path)
+        if self._db.value("PRAGMA user_version") < FORMAT_VERSION:
+            with self._db.locked():
+                self._begin_steps(self._db.value("PRAGMA user_version"))
+                self._db.run("COMMIT")
 
     def _folder_of(self, namespace: str, edition: int) -> Path:
         return self.path / _SEGMENTS / str(edition) / digest(namespace).hex()
@@ -136,10 +148,14 @@ class FolderStore:
     def _is_blank(self) -> bool:
         return not self._db.value("SELECT count(*) FROM sqlite_master")
 
+    def _begin_steps(self, done: int) -> None:
+        """Bring the tables up to date, in a transaction that is left open."""
+        marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {max(done, FORMAT_VERSION)};"
+        self._db.script(f"BEGIN IMMEDIATE; {''.join(STEPS[done:])} {marks}")
+
     def _create(self, timezone: str) -> None:
         self._db.run("PRAGMA journal_mode = WAL")
-        marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-        self._db.script(f"BEGIN IMMEDIATE; {SCHEMA} {marks}")
+        self._begin_steps(0)
         self.set_setting("timezone", timezone)
         self.set_setting("edition", 1)
         self._db.run("COMMIT")

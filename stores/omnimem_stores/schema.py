@@ -1,9 +1,8 @@
-"""The catalogue's tables. Any change here needs a new format version and a migration."""
+"""The catalogue's tables. A change is a further step, which makes a new format; earlier steps are never edited."""
 
-FORMAT_VERSION = 1
 APPLICATION_ID = 0x4F4D4E49  # "OMNI"
 
-SCHEMA = """
+_RECORDS = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE turns (
@@ -102,3 +101,95 @@ CREATE TABLE published (
     PRIMARY KEY (turn, edition)
 );
 """
+
+_UNDERIVE = """
+    DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn = {turn});
+    DELETE FROM derived WHERE turn = {turn} OR turn IN (SELECT turn FROM facts WHERE context = {turn});
+"""
+
+_KNOWLEDGE = f"""
+CREATE TABLE derived (                      -- the turns that facts have been drawn from
+    turn INTEGER PRIMARY KEY REFERENCES turns ON DELETE CASCADE,
+    version INTEGER NOT NULL                -- 0 if a chat model is to try again
+);
+
+CREATE TABLE facts (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL,
+    turn INTEGER NOT NULL REFERENCES derived ON DELETE CASCADE,
+    context INTEGER,                        -- a second turn that it rests on
+    claim TEXT NOT NULL,                    -- JSON: the fields of `Claim`
+    space TEXT NOT NULL,
+    vector BLOB NOT NULL,
+    settled INTEGER NOT NULL DEFAULT 0,     -- whether it has been held against the other facts
+    UNIQUE (namespace, id)
+);
+CREATE INDEX facts_by_turn ON facts (turn);
+CREATE INDEX facts_by_context ON facts (context) WHERE context IS NOT NULL;
+CREATE INDEX facts_by_state ON facts (namespace, settled, space);
+
+CREATE TABLE verdicts (                     -- validity follows from these, and is never stored
+    earlier INTEGER NOT NULL REFERENCES facts ON DELETE CASCADE,
+    later INTEGER NOT NULL REFERENCES facts ON DELETE CASCADE,
+    replaces REAL NOT NULL,
+    repeats REAL NOT NULL,
+    PRIMARY KEY (earlier, later)
+);
+CREATE INDEX verdicts_by_later ON verdicts (later);
+
+CREATE TABLE digests (                      -- episodes at level 0, and the summaries of ageing above it
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL,
+    level INTEGER NOT NULL,
+    title TEXT NOT NULL,
+    text TEXT NOT NULL,
+    space TEXT NOT NULL,
+    vector BLOB NOT NULL,
+    UNIQUE (namespace, id)
+);
+
+CREATE TABLE members (
+    digest INTEGER NOT NULL REFERENCES digests ON DELETE CASCADE,
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    PRIMARY KEY (digest, turn)
+);
+CREATE INDEX members_by_turn ON members (turn);
+
+CREATE TABLE standings (
+    turn INTEGER PRIMARY KEY REFERENCES turns ON DELETE CASCADE,
+    tier TEXT NOT NULL DEFAULT 'short',
+    pinned INTEGER NOT NULL DEFAULT 0,
+    restored TEXT,
+    ends_episode INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE uses (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    namespace TEXT NOT NULL,
+    second REAL NOT NULL,                   -- Unix time
+    counted INTEGER NOT NULL DEFAULT 0      -- whether a consolidation has seen it
+);
+CREATE INDEX uses_by_turn ON uses (turn, second);
+CREATE INDEX uses_by_time ON uses (namespace, second);
+
+CREATE TABLE feedback (
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    namespace TEXT NOT NULL,
+    useful INTEGER NOT NULL,
+    traits TEXT NOT NULL                    -- JSON: the turn's recency, access and importance at the time
+);
+CREATE INDEX feedback_by_turn ON feedback (turn);
+CREATE INDEX feedback_by_namespace ON feedback (namespace);
+
+-- What was derived from a turn goes in the transaction that deletes or changes it.
+CREATE TRIGGER turn_deleted BEFORE DELETE ON turns BEGIN {_UNDERIVE.format(turn="old.key")} END;
+CREATE TRIGGER turn_revised AFTER INSERT ON revisions BEGIN {_UNDERIVE.format(turn="new.turn")} END;
+CREATE TRIGGER turn_relinked AFTER INSERT ON attachments BEGIN {_UNDERIVE.format(turn="new.turn")} END;
+"""
+
+STEPS = (_RECORDS, _KNOWLEDGE)
+"""A catalogue of format N has had the first N."""
+FORMAT_VERSION = len(STEPS)

@@ -20,7 +20,7 @@ _FIELDS = "at, text, speaker, session, metadata"
 _PLACE = "key, at, speaker, session"
 _INTERLEAVED = 8  # how many conversations may go on at once, and their turns still find their neighbours
 # The plus keeps SQLite from scanning the whole namespace when it has the keys.
-_THESE_TURNS = "+namespace = ? AND key IN (SELECT value FROM json_each(?))"
+THESE_TURNS = "+namespace = ? AND key IN (SELECT value FROM json_each(?))"
 
 
 class CatalogueTurns:
@@ -147,7 +147,7 @@ class CatalogueTurns:
     def stale(self, keys: Sequence[int], edition: int) -> dict[int, bool]:
         rows = self._db.run(
             f"""SELECT key, turn IS NOT NULL FROM turns LEFT JOIN published ON turn = key AND edition = ?
-                WHERE {_THESE_TURNS} AND published.version IS NOT turns.version""",
+                WHERE {THESE_TURNS} AND published.version IS NOT turns.version""",
             edition,
             self._namespace,
             json.dumps(list(keys)),
@@ -178,7 +178,7 @@ class CatalogueTurns:
             self._db.run(sql, row.segment.turn, space, digest(row.segment.text), pack(row.vector))
 
     def _select(self, columns: str, keys: Iterable[int]) -> list[sqlite3.Row]:
-        sql = f"SELECT {columns} FROM turns WHERE {_THESE_TURNS}"
+        sql = f"SELECT {columns} FROM turns WHERE {THESE_TURNS}"
         return self._db.run(sql, self._namespace, json.dumps(list(keys)))
 
     def _outdate(self, key: int) -> bool:

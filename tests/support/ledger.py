@@ -15,7 +15,7 @@ from omnimem import Memory, Turn
 from omnimem_stores import upkeep
 from support.make import toy
 
-PHASES = ("add", "index", "compact", "reembed", "forget", "update", "purge")
+PHASES = ("add", "index", "compact", "reembed", "forget", "update", "purge", "consolidate")
 COMMON_WORD = "keepsake"
 
 
@@ -111,6 +111,10 @@ class Writer:
         self.forget()
         self._attempt("purge", {}, self.memory.purge)
 
+    def consolidate(self):
+        self.add_many()
+        self._attempt("consolidate", {}, self.memory.consolidate)
+
     def _attempt(self, phase, states, action):
         self.ledger.note({"phase": phase, "states": states})
         action()
@@ -172,6 +176,14 @@ def verify(store, *ledgers):
             acknowledged = {name for name in present if outcomes[name][0] and outcomes[name][0][1] == colour}
             assert acknowledged <= {*found(colour, modality="image")}
         assert memory.check().problems == []
+        for fact in memory.facts(limit=10**6, overlapping=(None, None)):
+            assert fact.text in memory.get(fact.turns[0]).text
+        if any(entry != "done" and entry["phase"] == "consolidate" for one in ledgers for entry in one.entries()[-3:]):
+            memory.consolidate()
+            assert sorted(id for one in memory.episodes(10**6) for id in one.turns) == sorted(one.id for one in records)
+            assert sorted(fact.text for fact in memory.facts(limit=10**6, overlapping=(None, None))) == sorted(
+                present[name].text for name in worded
+            )
         return len(records)
 
 

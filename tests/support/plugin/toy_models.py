@@ -171,3 +171,13 @@ class Onlooker(Toy):
             if isinstance(part, Picture):
                 return Reply(f"Something {colour_of(Image.open(io.BytesIO(part.jpeg)))}.", confidence=0.9)
         return Reply("unanswerable", confidence=0.9)
+
+
+class Pedant(Toy):
+    """A premise entails what it has all the words of, and contradicts what it has at least half the words of."""
+
+    def score(self, pairs):
+        _note("entailments", len(pairs))
+        words = [[set(re.findall(r"\w+", text.lower())) for text in pair] for pair in pairs]
+        shares = [len(premise & hypothesis) / max(1, len(hypothesis)) for premise, hypothesis in words]
+        return [[float(share == 1), float(0.5 <= share < 1)] for share in shares]

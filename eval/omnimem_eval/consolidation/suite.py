@@ -1,0 +1,77 @@
+"""Run the chosen parts, and print their figures."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from omnimem.cli.output import progress_bars, say, say_json
+from omnimem.errors import InputError
+from omnimem.memory import Memory
+from omnimem.sources.tiers import tier_name
+from omnimem_eval.consolidation import changes, histories
+from omnimem_eval.consolidation.trial import Figure, Trial
+from omnimem_eval.runs.cache import Cache
+from omnimem_eval.runs.calls import Calls
+from omnimem_eval.runs.selection import Selection
+from omnimem_eval.types import Case
+
+
+def cases(
+    tiers: str | None, tier: str, locomo: str | None, names: list[str], types: Sequence[str], sample: int | None
+) -> list[Case]:
+    """LoCoMo's adversarial questions have no answer to find, and are left out."""
+    arguments: dict[str, dict[str, Any]] = {
+        "omnimembench": {"data": tiers, "media": None, "tiers": [tier_name(tier)], "characters": [], "mode": "raw"},
+        "locomo": {"data": locomo, "conversations": []},
+    }
+    found = [
+        replace(case, questions=[one for one in case.questions if one.type in (types or {one.type} - {"adversarial"})])
+        for benchmark, given in arguments.items()
+        if given["data"]
+        for case in Selection(benchmark, given, sample).cases()
+        if case.id in (names or [case.id])
+    ]
+    if (tiers or locomo) and not any(case.questions for case in found):
+        raise InputError("No question has that --history and --type. Leave them out, or check their spelling.")
+    return [case for case in found if case.questions]
+
+
+def run(
+    parts: Sequence[str],
+    cases: Sequence[Case],
+    topics: Path | None,
+    answers: bool,
+    store: Path,
+    config: str | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    if not cases and (needy := {*parts} - {"changes"}):
+        raise InputError(f"The part {min(needy)!r} needs a benchmark. Give --tiers or --locomo.")
+    with Memory(store, config=config, device=device) as memory:
+        settings = memory.config
+    found = {}
+    with closing(Cache(store / "eval" / "calls.sqlite")) as cache, progress_bars() as progress:
+        trial = Trial(store, settings, device, Calls(cache), progress)
+        measures: dict[str, Callable[[], list[Figure]]] = {
+            "changes": lambda: changes.measure(trial, topics or changes.SHIPPED, answers),
+            "gains": lambda: histories.gains(trial, cases, answers),
+            "ageing": lambda: histories.ageing(trial, cases),
+            "feedback": lambda: histories.feedback(trial, cases),
+            "scaling": lambda: histories.scaling(trial, cases),
+        }
+        for part in parts:
+            found[part] = measures[part]()
+            if not as_json:
+                say("\n".join([f"\n{part.capitalize()}", *map(_line, found[part])]))
+    if as_json:
+        say_json(found)
+
+
+def _line(figure: Figure) -> str:
+    value, gain = figure.value, figure.gain
+    interval = f" [{value.low:.2f}, {value.high:.2f}] n={value.n}" if value.n > 1 else ""
+    paired = f"  {gain.mean:+.3f} [{gain.low:+.3f}, {gain.high:+.3f}]" if gain else ""
+    return f"  {figure.measure:<40}{figure.arm:<24}{value.mean:.3f}{interval}{paired}"

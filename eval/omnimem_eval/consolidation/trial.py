@@ -1,0 +1,68 @@
+"""What the parts share: a store with cached models, asking with and without consolidation, and paired figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omnimem.answer.ask import answer
+from omnimem.config import Config
+from omnimem.memory import Memory
+from omnimem.recall.recall import recall
+from omnimem.types import Filters, Hit, OnProgress
+from omnimem_eval.runs.calls import Calls
+from omnimem_eval.summary import Estimate, estimate
+
+K = 10
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`gain` is paired, against the first arm of the same measure."""
+
+    measure: str
+    arm: str
+    value: Estimate
+    gain: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    store: Path
+    config: Config
+    device: str
+    calls: Calls
+    progress: OnProgress
+
+    @contextmanager
+    def memory(self, namespace: str, **settings: Any) -> Iterator[Memory]:
+        """Nothing is learnt from use unless the settings say so, so the order of questions changes no score."""
+        knowledge = self.config.knowledge.model_copy(update={"learning": False, **settings})
+        config = self.config.model_copy(update={"knowledge": knowledge})
+        with Memory(self.store, namespace, config, device=self.device) as memory:
+            memory._workspace.models.build_with(self.calls.build)
+            yield memory
+
+
+def recalled(memory: Memory, questions: Sequence[str], filters: Filters, consolidated: bool) -> list[list[Hit]]:
+    return recall(memory._workspace, questions, K, memory._view(filters), consolidated)
+
+
+def answered(memory: Memory, questions: Sequence[str], found: Sequence[Sequence[Hit]], filters: Filters) -> list[str]:
+    return [one.text for one in answer(memory._workspace, questions, found, memory._view(filters).today)]
+
+
+def compared(measure: str, arms: Mapping[str, Sequence[float]]) -> list[Figure]:
+    """Each arm has a score for the same items, in the same order."""
+    first = next(iter(arms.values()), [])
+    return [
+        Figure(
+            measure,
+            arm,
+            estimate(scores),
+            None if scores is first else estimate([a - b for a, b in zip(scores, first, strict=True)]),
+        )
+        for arm, scores in arms.items()
+        if scores
+    ]

@@ -1,0 +1,1 @@
+"""What consolidation derives from turns: facts, episodes, links and tiers. docs/knowledge.md describes it."""

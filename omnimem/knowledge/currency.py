@@ -1,0 +1,146 @@
+"""Of the facts that could answer a question, find the one that holds at the time asked about."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+import numpy as np
+
+from omnimem.answer.intents import WORKED_OUT
+from omnimem.knowledge.known import Known
+from omnimem.knowledge.lens import gists, meanings, signs
+from omnimem.knowledge.retriever import Plan
+from omnimem.knowledge.weights import ANSWERS, chance
+from omnimem.knowledge.wording import share_in, stems, values, words_in
+from omnimem.periods import periods
+from omnimem.recall.context import admit_turns
+from omnimem.recall.pool import Pool
+from omnimem.times import last_moment
+from omnimem.workspace import Workspace
+
+_PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b", re.IGNORECASE)
+_ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|original(?:ly)?|used to)\b", re.IGNORECASE)
+_SEARCHED, _CANDIDATES, _RECALLED = 24, 6, 2
+_LIKELY, _FIRST = 0.25, 0.3
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The facts that might answer one question at `moment`, oldest first, each with its signs."""
+
+    moment: datetime
+    facts: dict[int, dict[str, float]]
+
+    def winner(self, known: Known) -> int | None:
+        """The likeliest to answer the question while no later one does."""
+        chances = {fact: chance(ANSWERS, found) for fact, found in self.facts.items()}
+        turn = {fact: known.statements[fact].turn for fact in chances}
+        latest = {
+            fact: own
+            * math.prod(1 - value for other, value in chances.items() if other > fact and turn[other] != turn[fact])
+            for fact, own in chances.items()
+        }
+        best = max(latest, key=latest.__getitem__, default=None)
+        return best if best is not None and max(chances.values()) >= _LIKELY else None
+
+
+def contests(workspace: Workspace, known: Known, pools: Sequence[Pool], plans: Sequence[Plan]) -> list[Contest]:
+    moments = [_moment_asked(workspace, known, pool, plan) for pool, plan in zip(pools, plans, strict=True)]
+    chosen = [
+        _candidates(known, pool, plan, moment) if moment else []
+        for pool, plan, moment in zip(pools, plans, moments, strict=True)
+    ]
+    pairs = [
+        (pool.question, known.statements[fact].claim.words)
+        for pool, facts in zip(pools, chosen, strict=True)
+        for fact in facts
+    ]
+    odds = iter(workspace.models.get("reranker").score(pairs) if pairs and workspace.models.enabled("reranker") else ())
+    return [
+        Contest(moment or pool.view.moment, _signs(known, pool, plan, {fact: next(odds, -6.0) for fact in facts}))
+        for pool, plan, moment, facts in zip(pools, plans, moments, chosen, strict=True)
+    ]
+
+
+def _moment_asked(workspace: Workspace, known: Known, pool: Pool, plan: Plan) -> datetime | None:
+    """None unless the question asks how one thing stands at one time."""
+    kind, question = plan.intent.kind, pool.question
+    if (
+        (kind in (*WORKED_OUT, "list") and kind != "confirm")
+        or plan.intent.scores["first"] > _FIRST
+        or _ELSEWHEN.search(question)
+    ):
+        return None
+    if not _PAST.search(question):
+        return pool.view.moment
+    if period := next(periods(question, pool.view.today), None):
+        best = (fact for turn in islice(pool.shares(), 1) for fact in known.of_turn.get(turn, ()))
+        has_changed = any(len(known.chain(fact)) > 1 for fact in best)
+        return min(pool.view.moment, last_moment(period.last, workspace.store.zone)) if has_changed else None
+    return pool.view.moment if pool.view.looks_back else None
+
+
+def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[int]:
+    """Those most like the question, those of the best turns, and whatever replaced the likeliest."""
+    likeness = known.gists @ gists(plan.view)
+
+    def is_eligible(fact: int) -> bool:
+        one = known.statements[fact]
+        return one.vector is not None and one.claim.since <= moment
+
+    near = [*islice(filter(is_eligible, np.argsort(-likeness, kind="stable").tolist()), _SEARCHED)]
+    recalled = [
+        max(known.of_turn[turn], key=likeness.__getitem__)
+        for turn in islice(pool.shares(), _RECALLED)
+        if turn in known.of_turn
+    ]
+    versions = [one for fact in near[:2] for one in known.chain(fact)[-_CANDIDATES:]]
+    admit_turns(pool, [known.statements[fact].turn for fact in (*near, *versions)])
+
+    def is_in_view(fact: int) -> bool:
+        one = known.statements[fact]
+        is_theirs = (
+            not pool.speakers or one.claim.speaker in pool.speakers or bool(one.claim.names.keys() & {*pool.speakers})
+        )
+        return is_theirs and is_eligible(fact) and one.turn in pool.turns
+
+    return sorted({*islice(filter(is_in_view, near), _CANDIDATES), *filter(is_in_view, [*recalled, *versions])})
+
+
+def _signs(known: Known, pool: Pool, plan: Plan, odds: Mapping[int, float]) -> dict[int, dict[str, float]]:
+    likeness = {fact: float(known.gists[fact] @ gists(plan.view)) for fact in odds}
+    best, shares = max(likeness.values(), default=0.0), pool.shares()
+    found = {}
+    for fact in odds:
+        one = known.statements[fact]
+        assert one.vector is not None
+        ties = [
+            (verdict, other < fact, math.exp(4 * (likeness[other] - best)))
+            for other in odds
+            if (verdict := known.verdicts.get((min(fact, other), max(fact, other))))
+        ]
+        leaders = [other for other in odds if likeness[other] == best and other != fact]
+        found[fact] = {
+            "any": 1.0,
+            "alike": likeness[fact],
+            "less alike than the best": best - likeness[fact],
+            "alike in meaning": float(meanings(one.vector) @ meanings(plan.view)),
+            "like the best": max((float(known.gists[fact] @ known.gists[other]) for other in leaders), default=0.6),
+            "read as relevant": min(2.0, (odds[fact] + 11.5) / 10),
+            "read as related": min(1.0, (odds[fact] + 11.5) / 3),
+            "behind in recall": min(12.0, -math.log(shares[one.turn] + 1e-9)) / 5,
+            "has its words": share_in(stems(pool.question), stems(one.claim.words)),
+            "gives a value": float(bool(values(one.claim.words) - words_in(pool.question))),
+            "replaces another": max(
+                (verdict.replaces * weight for verdict, is_later, weight in ties if is_later), default=0.0
+            ),
+            "is replaced": max(
+                (verdict.replaces * weight for verdict, is_later, weight in ties if not is_later), default=0.0
+            ),
+            "repeats another": max((verdict.repeats * weight for verdict, _, weight in ties), default=0.0),
+            **signs(one.vector),
+        }
+    return found

@@ -1,0 +1,80 @@
+"""Cut a turn's words, captions and transcripts into claims, and give them absolute dates. This needs no model."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, time
+
+from omnimem.answer.passages import unmarked
+from omnimem.knowledge.storage import Claim
+from omnimem.media.captions import TAG_MARK
+from omnimem.periods import Period, periods
+from omnimem.storage import Entry, Files, Piece
+from omnimem.types import FactKind
+
+_ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+_ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
+_BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? and (?=I )")
+_LEANS_BACK = re.compile(r"(?:it|its|they|he|she|his|her|that|this is|now|so|but)\b", re.IGNORECASE)
+_LOOKS_BACK = re.compile(r"\b(?:\w{2,}ed|was|were|been|had)\b", re.IGNORECASE)
+_FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
+_MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
+
+
+def claims(files: Files, entry: Entry) -> Iterator[Claim]:
+    """What an assistant said is left out: it mostly echoes its user."""
+    record = entry.record
+    own = "" if (record.speaker or "").casefold() == "assistant" else unmarked(_ASSISTANT.sub("", record.text))
+    sources: list[tuple[str | None, Piece]] = [(None, Piece(None, None, own))]
+    for link in entry.links:
+        if link.file and not link.damaged:
+            id = link.file.id
+            seen = [Piece(None, None, link.caption)] if link.caption else files.pieces(id, "caption")
+            sources += [(id, piece) for piece in [*seen, *_whole_sentences(files.pieces(id, "speech"))]]
+    for file, piece in sources:
+        for words in () if piece.text.startswith(TAG_MARK) else sentences(piece.text):
+            yield Claim(words, words, record.speaker, record.at, file=file, start=piece.start, end=piece.end)
+
+
+def sentences(text: str) -> Iterator[str]:
+    """A fragment, or a sentence that leans on the one before it, stays with that one."""
+    found: list[str] = []
+    for sentence in filter(None, (" ".join(part.split()) for part in _BREAK.split(text))):
+        lengths = [len(one.split()) for one in (*found[-1:], sentence)]
+        belongs = _LEANS_BACK.match(sentence) or (min(lengths) < _FRAGMENT_WORDS and sentence.isascii())
+        if found and belongs and sum(lengths) <= _JOINED_WORDS:
+            found[-1] += f" {sentence}"
+        else:
+            found.append(sentence)
+    for sentence in found:
+        if len(sentence) >= _MIN_CHARACTERS:
+            yield from (sentence[at : at + _MAX_CHARACTERS] for at in range(0, len(sentence), _MAX_CHARACTERS))
+
+
+def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
+    """A claim holds from when it was said, unless it tells when it began."""
+    told = list(periods(claim.words, said.date()))
+    text = claim.words
+    for phrase, period in {one.phrase: one for one in told if one.relative}.items():
+        text = text.replace(phrase, f"{phrase} ({period})", 1)
+    day = next((one.day for one in told if _is_beginning(one, claim.words, kind, said)), said.date())
+    since = said if day == said.date() else datetime.combine(day, time(), said.tzinfo)
+    return replace(claim, text=text, since=since, kind=kind)
+
+
+def _is_beginning(period: Period, words: str, kind: FactKind, said: datetime) -> bool:
+    """In "the launch is on 3 June" the date is the value. In "I moved in June" it is the beginning."""
+    if period.day > said.date():
+        return period.relative and kind != "decision"
+    opening = period.phrase.split()[0].casefold()
+    return period.relative or opening in ("since", "last") or (opening == "in" and bool(_LOOKS_BACK.search(words)))
+
+
+def _whole_sentences(phrases: Sequence[Piece]) -> list[Piece]:
+    joined: list[Piece] = []
+    for phrase in phrases:
+        if joined and not joined[-1].text.endswith((".", "?", "!")) and len(joined[-1].text.split()) < _JOINED_WORDS:
+            joined[-1] = replace(joined[-1], end=phrase.end, text=f"{joined[-1].text} {phrase.text}")
+        else:
+            joined.append(phrase)
+    return joined

@@ -1,0 +1,143 @@
+"""What consolidation needs of a store, for one namespace. All of it goes with the turns that it came from."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, Protocol
+
+from omnimem.protocols import Vectors
+from omnimem.types import FactKind, Tier
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a fact says. `words` are as they were said or written, and `text` has absolute dates too.
+
+    `subject` is a chat model's name for what it is about. `names` has the kind of each thing that it names.
+    """
+
+    words: str
+    text: str
+    speaker: str | None
+    since: datetime
+    kind: FactKind = "event"
+    subject: str = ""
+    file: str | None = None
+    start: float | None = None
+    end: float | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A fact as it is stored. It has no vector if it was encoded for another space."""
+
+    id: str
+    turn: int
+    context: int | None
+    claim: Claim
+    vector: Vectors | None
+    settled: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The chances that the later of two facts replaces the earlier, and that it repeats it."""
+
+    earlier: str
+    later: str
+    replaces: float
+    repeats: float
+
+
+@dataclass(frozen=True)
+class Digest:
+    """An episode, or above level 0 a summary."""
+
+    id: str
+    level: int
+    title: str
+    text: str
+    turns: Sequence[int]
+    vector: Vectors | None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A turn without its content. `learned` is when its present text was stored; `uses` are those counted so far.
+
+    `derived` is the version that its facts were drawn from.
+    """
+
+    key: int
+    id: str
+    version: int
+    at: datetime
+    learned: datetime
+    session: str | None
+    has_media: bool
+    importance: float | None
+    derived: int | None
+    tier: Tier
+    pinned: bool
+    restored: datetime | None
+    ends_episode: bool
+    uses: int
+
+    @property
+    def conversation(self) -> str | date:
+        return self.session or self.at.date()
+
+
+class Knowledge(Protocol):
+    """Models run outside the lock, so each write leaves out what has changed or gone since it was read."""
+
+    def stamp(self) -> Hashable:
+        """Changes whenever a fact, verdict or digest does. None if there are no facts or digests."""
+
+    def outlines(self, keys: Iterable[int] | None = None) -> dict[int, Outline]:
+        """Of these turns or of all, in order of time."""
+
+    def statements(self, space: str) -> list[Statement]: ...
+
+    def save_statements(
+        self, versions: Mapping[int, int], statements: Sequence[Statement], space: str, final: bool
+    ) -> int:
+        """Make these the only facts of those turns, and return how many are new. Unless `final`, the turns stay due."""
+
+    def save_vectors(self, vectors: Mapping[str, Vectors], space: str) -> None:
+        """Of facts, by id."""
+
+    def verdicts(self) -> list[Verdict]: ...
+
+    def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None: ...
+
+    def digests(self, space: str) -> list[Digest]: ...
+
+    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest], space: str) -> None:
+        """Each takes the place of any digest of its level that shares a turn with it."""
+
+    def drop_digests(self, ids: Iterable[str]) -> None: ...
+
+
+class Usage(Protocol):
+    """How turns are kept and used. Times are Unix seconds."""
+
+    def mark(self, keys: Iterable[int], **changes: Any) -> None:
+        """Set any of an outline's `tier`, `pinned`, `restored` and `ends_episode`."""
+
+    def tiers(self, keys: Iterable[int]) -> dict[int, Tier]:
+        """Of those that have aged."""
+
+    def note_uses(self, keys: Iterable[int], second: float) -> bool:
+        """Never waits: while another writer has the lock, this does nothing and returns False."""
+
+    def count_uses(self) -> None: ...
+
+    def used_with(self, key: int, within: float, counted: bool) -> dict[int, list[float]]:
+        """For each other turn, the times at which it and this one had both been used within so many seconds."""
+
+    def note_feedback(self, key: int, useful: bool, traits: Sequence[float]) -> None: ...
+
+    def feedback(self, limit: int) -> list[tuple[bool, list[float]]]:
+        """The latest."""
