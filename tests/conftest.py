@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -16,11 +17,15 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["OMNIMEM_CACHE"] = str(tmp_path_factory.getbasetemp() / "cache")
+
+
 @pytest.fixture(autouse=True)
-def private_folders(tmp_path, tmp_path_factory, monkeypatch):
+def private_store(tmp_path, monkeypatch):
     """No test reads or writes the user's own store."""
     monkeypatch.setenv("OMNIMEM_STORE", str(tmp_path / "store"))
-    monkeypatch.setenv("OMNIMEM_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
 @pytest.fixture
@@ -62,3 +67,35 @@ def pool():
     pool = DecodePool(2)
     yield pool
     pool.close()
+
+
+@pytest.fixture
+def omnimem(monkeypatch, capsys, models):
+    """Runs a command in this process."""
+    from omnimem import cli
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["omnimem", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            cli.main()
+        output = capsys.readouterr()
+        assert exited.value.code == status, output.err
+        return output
+
+    return run
+
+
+@pytest.fixture
+def serve(memory):
+    """Starts a real server on the store, and gives a client of it."""
+    import httpx
+
+    from omnimem.server.running import Settings, serving
+
+    with ExitStack() as stack:
+
+        def start(**settings):
+            url, _ = stack.enter_context(serving(memory, Settings(**{"consolidating": False, **settings})))
+            return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+
+        yield start

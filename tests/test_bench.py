@@ -58,7 +58,7 @@ def test_the_store_is_measured_at_several_sizes(tmp_path, models):
         "omnimem, 10 turns",
         "omnimem, 100 turns",
     ]
-    assert found["Median warm search, 1,000 turns"]["facts"]["disk, MB"] > 1
+    assert found["Median warm search, 1,000 segments"]["facts"]["disk, MB"] > 1
     assert all(bar["value"] > 0 for one in found.values() for bar in one["bars"])
     assert len(found) == 4
 

@@ -6,22 +6,9 @@ import sys
 
 import pytest
 
-from omnimem import Memory, cli
+from omnimem import Memory
 from support.make import TOY, photo, recording
 from support.mock_hub import mock_hub
-
-
-@pytest.fixture
-def omnimem(monkeypatch, capsys, models):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["omnimem", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exited:
-            cli.main()
-        output = capsys.readouterr()
-        assert exited.value.code == status, output.err
-        return output
-
-    return run
 
 
 def tier_file(text="Kiln morning"):
