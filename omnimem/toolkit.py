@@ -35,6 +35,8 @@ class Toolkit:
         self.device = device
         self.spaces = dict(spaces)
         self.sound_problem: str | None = None
+        self.memo: dict[str, Any] = {}
+        """What is worth computing only once for these models."""
         self._claim = claim
         self._builder: Builder = build_backend
         self._built: dict[str, Any] = {}

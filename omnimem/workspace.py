@@ -29,7 +29,7 @@ class Workspace:
     pool: DecodePool
     engine: Engine = local
     memo: dict[Any, Any] = field(default_factory=dict)
-    """What is worth computing only once for these models and rows."""
+    """What is worth computing only once for these rows."""
 
     @property
     def config(self) -> Config:

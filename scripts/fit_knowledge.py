@@ -29,7 +29,7 @@ from omnimem_eval.runs.calls import Calls
 TOPICS = Path(__file__).with_name("changes_for_fitting.jsonl")
 PENALTY = 0.15
 CHAT_STRIDE = 3
-UNFITTED = {"same subject": 1.5, "only shown": -1.0}  # no example has a chat model's subject or a transcript
+UNFITTED = {"same subject": 1.5, "only shown": -1.0, "another acts": -1.5}  # the examples have few or none of these
 
 Samples = list[tuple[dict[str, float], bool]]
 

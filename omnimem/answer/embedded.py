@@ -22,6 +22,7 @@ from omnimem.workspace import Workspace
 
 _ORDERED, _SURELY = 0.3, 0.6
 _RIVALRY = 0.2
+_VOUCHED_FOR = 0.03
 
 
 def answer_embedded(workspace: Workspace, asked: Sequence[tuple[str, Sequence[Hit]]], today: date) -> list[Answer]:
@@ -43,7 +44,7 @@ def _answer(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer
     if inquiry.has_current_fact:  # a small reader would take an outdated value from any other hit
         current, *others = inquiry.hits
         if inquiry.intent.kind not in WORKED_OUT:
-            direct = yield from lookup.answer(workspace, replace(inquiry, hits=[current]))
+            direct = yield from lookup.answer(workspace, replace(inquiry, hits=[current]), _VOUCHED_FOR)
             if not direct.abstained:
                 return direct
         inquiry = replace(inquiry, hits=[current, *(hit for hit in others if not hit.facts)])

@@ -40,10 +40,10 @@ class Intent:
 
 def intents(workspace: Workspace, questions: Sequence[str]) -> list[Intent]:
     encoder = workspace.models.get("text")
-    if "intents" not in workspace.memo:
+    if "intents" not in workspace.models.memo:
         examples = {text: kind for kind in _KINDS for text in stock.texts(f"intents/{kind}")}
-        workspace.memo["intents"] = _Classifier(examples, stock.vectors(encoder, _views([*examples])))
-    scores = workspace.memo["intents"].scores(questions, encoder.encode_queries(_views(questions)))
+        workspace.models.memo["intents"] = _Classifier(examples, stock.vectors(encoder, _views([*examples])))
+    scores = workspace.models.memo["intents"].scores(questions, encoder.encode_queries(_views(questions)))
     return [Intent(dict(zip(_KINDS, row.clip(0, 1).tolist(), strict=True))) for row in scores]
 
 

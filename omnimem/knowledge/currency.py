@@ -14,7 +14,7 @@ from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, meanings, signs
 from omnimem.knowledge.retriever import Plan
 from omnimem.knowledge.weights import ANSWERS, chance
-from omnimem.knowledge.wording import share_in, stems, values, words_in
+from omnimem.knowledge.wording import is_of_another, share_in, stems, tells_of_change, values, words_in
 from omnimem.periods import periods
 from omnimem.recall.context import admit_turns
 from omnimem.recall.pool import Pool
@@ -133,6 +133,8 @@ def _signs(known: Known, pool: Pool, plan: Plan, odds: Mapping[int, float]) -> d
             "read as related": min(1.0, (odds[fact] + 11.5) / 3),
             "behind in recall": min(12.0, -math.log(shares[one.turn] + 1e-9)) / 5,
             "has its words": share_in(stems(pool.question), stems(one.claim.words)),
+            "is of another": float(is_of_another(one.claim.words, pool.question)),
+            "tells of a change": float(tells_of_change(one.claim.words)),
             "gives a value": float(bool(values(one.claim.words) - words_in(pool.question))),
             "replaces another": max(
                 (verdict.replaces * weight for verdict, is_later, weight in ties if is_later), default=0.0

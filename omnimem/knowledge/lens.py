@@ -87,16 +87,16 @@ def views_of(workspace: Workspace, texts: Sequence[str]) -> Vectors:
 
 
 def lens_of(workspace: Workspace) -> Lens:
-    if "lens" not in workspace.memo:
+    if "lens" not in workspace.models.memo:
         path = cache_path(f"lens-{space_of(workspace)}.npz")
         if path.is_file():
             with np.load(path) as arrays:
-                workspace.memo["lens"] = Lens(**arrays)
+                workspace.models.memo["lens"] = Lens(**arrays)
         else:
             log.info("Learning from stock examples how this text encoder reads facts. That is done once.")
-            workspace.memo["lens"] = fitted = fit(workspace.models.get("text"), stock_topics())
+            workspace.models.memo["lens"] = fitted = fit(workspace.models.get("text"), stock_topics())
             keep(path, lambda aside: np.savez(aside, **vars(fitted)))
-    lens: Lens = workspace.memo["lens"]
+    lens: Lens = workspace.models.memo["lens"]
     return lens
 
 

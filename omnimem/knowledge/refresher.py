@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from omnimem.knowledge import wording
 from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, meanings, signs
 from omnimem.knowledge.storage import Statement, Verdict
@@ -72,6 +73,7 @@ def compare(earlier: Statement, later: Statement) -> dict[str, float]:
     dropped, brought = old_values - words_in(new.words), new_values - words_in(old.words)
     likeness = float(gists(earlier.vector) @ gists(later.vector))
     keeps, changes = bool(old_values - dropped or new_values - brought), signs(later.vector)["changes"]
+    texts, tells = (old.words, new.words), wording.tells_of_change(new.words)
     return {
         "any": 1.0,
         "alike": likeness,
@@ -82,6 +84,10 @@ def compare(earlier: Statement, later: Statement) -> dict[str, float]:
         "keeps a value in a change": keeps * changes,
         "alike in a change": likeness * changes,
         "swaps a value in one frame": float(bool(dropped and brought and frames(old.words) & frames(new.words))),
+        "swaps a value and nothing else": bool(dropped and brought) * wording.same_but_for_values(*texts) ** 2,
+        "tells of a change": float(tells),
+        "alike, and tells of a change": likeness * tells,
+        "another acts": float(wording.has_other_actor(*texts) or wording.has_other_actor(*texts[::-1])),
         "drops a value": float(bool(dropped)),
         "brings a value": float(bool(brought)),
         "swaps a value": float(bool(dropped and brought)),

@@ -53,9 +53,9 @@ def calibration(workspace: Workspace, role: EncoderRole, rows: int) -> Calibrati
 
 def stock_queries(workspace: Workspace, role: EncoderRole) -> Vectors:
     key = f"{role} stock queries"
-    if key not in workspace.memo:
-        workspace.memo[key] = stock.vectors(workspace.models.get(role), stock.texts("queries"))
-    vectors: Vectors = workspace.memo[key]
+    if key not in workspace.models.memo:
+        workspace.models.memo[key] = stock.vectors(workspace.models.get(role), stock.texts("queries"))
+    vectors: Vectors = workspace.models.memo[key]
     return vectors
 
 
