@@ -13,6 +13,15 @@ from omnimem.errors import InputError, StoreError
 PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 
 _PARTIAL = ".partial"
+ANNOUNCEMENT = "server.json"
+"""In a store: where its server listens."""
+
+
+def store_path(store: str | os.PathLike[str] | None) -> Path:
+    """The given folder, else `$OMNIMEM_STORE`, else the user's data folder."""
+    from platformdirs import user_data_path
+
+    return Path(store or os.environ.get("OMNIMEM_STORE") or user_data_path("omnimem")).expanduser().absolute()
 
 
 def is_full(error: BaseException) -> bool:

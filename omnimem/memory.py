@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
-from platformdirs import user_data_path
-
+from omnimem import previews
 from omnimem.answer.ask import ask
 from omnimem.answer.evidence import assemble
+from omnimem.binding import Binding
 from omnimem.config import Config
-from omnimem.errors import InputError, StoreError
+from omnimem.disk import store_path
+from omnimem.errors import InputError
 from omnimem.ingest import operations
 from omnimem.ingest.checks import (
     checked_count,
@@ -35,13 +35,11 @@ from omnimem.ingest.recovery import steadily
 from omnimem.ingest.reembed import reembed
 from omnimem.knowledge import graph, habits, timeline
 from omnimem.knowledge.consolidation import consolidate
-from omnimem.plugins import load_backend
 from omnimem.recall.query import View, resolve
 from omnimem.recall.recall import recall
 from omnimem.recall.search import search, search_by_example
 from omnimem.safety import audit, transfer
 from omnimem.stats import namespace_stats
-from omnimem.storage import Store
 from omnimem.times import moment_of
 from omnimem.types import (
     Answer,
@@ -53,6 +51,7 @@ from omnimem.types import (
     Fact,
     Filters,
     Hit,
+    Media,
     MediaInput,
     Node,
     OnProgress,
@@ -63,7 +62,7 @@ from omnimem.types import (
     Turn,
     When,
 )
-from omnimem.workspace import Workspace, bind
+from omnimem.workspace import Workspace
 
 StrPath: TypeAlias = str | os.PathLike[str]
 ConfigSource: TypeAlias = Config | StrPath | Mapping[str, Any]
@@ -71,11 +70,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _USED_OF_CONTEXT = 3
-
-
-def store_path(store: StrPath | None) -> Path:
-    """The given folder, else `$OMNIMEM_STORE`, else the user's data folder."""
-    return Path(store or os.environ.get("OMNIMEM_STORE") or user_data_path("omnimem")).expanduser().absolute()
 
 
 class Memory:
@@ -94,20 +88,17 @@ class Memory:
         device: str = "auto",
         engine: str = "local",
     ) -> None:
-        if not checked_text(namespace, "namespace"):
-            raise InputError("A namespace cannot be empty. Give it a name.")
-        self.path, self.namespace = store_path(store), namespace
-        self._config: Config | None
-        self._config, self._config_name = _load(config) if config is not None else (None, "default")
-        self._device, self._engine = device, engine_named(engine)
-        self._binding = threading.Lock()
-        self._bound: Workspace | None = None
-        self._store: Store = load_backend("store", "folder")(self.path, self._config and self._config.timezone)
-        try:
-            self._bound = self._bind()
-        except BaseException:
-            self._store.close()
-            raise
+        self.path, self.namespace = store_path(store), _checked_namespace(namespace)
+        loaded, name = _load(config) if config is not None else (None, "default")
+        self._binding = Binding(self.path, loaded, name, device, engine_named(engine))
+        self._store = self._binding.store
+        self._is_borrowed = False
+
+    def for_namespace(self, namespace: str) -> Self:
+        """Another namespace of this store, with the models that are loaded. It stays open as long as this one."""
+        other = copy.copy(self)
+        other.namespace, other._is_borrowed = _checked_namespace(namespace), True
+        return other
 
     def add(
         self,
@@ -125,18 +116,31 @@ class Memory:
             return operations.add(workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
 
     def add_many(
-        self, turns: Iterable[Turn], *, describe: Describe | None = None, progress: OnProgress = quietly
+        self,
+        turns: Iterable[Turn | Mapping[str, Any]],
+        *,
+        describe: Describe | None = None,
+        progress: OnProgress = quietly,
     ) -> Report:
         """Remember turns in batches. Unreadable files are listed in `report.failed`; the rest is kept."""
         with self._writing() as workspace:
             return operations.add_many(workspace, checked_several(turns, "turns"), describe, progress, Report())
 
-    def index(self, *paths: StrPath, describe: Describe | None = None, progress: OnProgress = quietly) -> Report:
-        """Remember folders and files in place. Without paths, finish whatever is unfinished."""
+    def index(
+        self,
+        *paths: StrPath,
+        describe: Describe | None = None,
+        date_order: str | None = None,
+        progress: OnProgress = quietly,
+    ) -> Report:
+        """Remember folders, files and chat exports. Without paths, finish whatever is unfinished.
+
+        `date_order` is "dmy", "mdy" or "ymd", for a WhatsApp chat whose dates leave it open.
+        """
         with self._writing() as workspace:
             if not paths:
                 return operations.resume(workspace, describe, progress)
-            return index_paths(workspace, [checked_path(path) for path in paths], describe, progress)
+            return index_paths(workspace, [checked_path(path) for path in paths], describe, progress, date_order)
 
     def search(
         self, query: str = "", k: int = 10, *, media: Iterable[MediaInput] = (), **filters: Unpack[Filters]
@@ -189,11 +193,25 @@ class Memory:
     def get(self, id: str) -> Record | None:
         return operations.find(self._workspace, id)
 
-    def list(self, limit: int = 100, offset: int = 0) -> builtins.list[Record]:
+    def list(
+        self, limit: int = 100, offset: int = 0, *, after: When | None = None, before: When | None = None
+    ) -> builtins.list[Record]:
         """Records, newest first."""
-        turns = self._workspace.turns
-        keys = turns.keys(checked_count(limit, "limit"), checked_count(offset, "offset"))
+        turns, scope = self._workspace.turns, self._view({"after": after, "before": before}).scope
+        keys = turns.keys(checked_count(limit, "limit"), checked_count(offset, "offset"), scope.after, scope.before)
         return [entry.record for entry in turns.entries(keys)]
+
+    def media(self, id: str) -> Media:
+        """A file that one of this namespace's records has."""
+        return previews.media(self._workspace, id)
+
+    def picture(self, id: str, second: float | None = None, side: int = 512) -> bytes:
+        """A photo, or a video's frame, as an upright JPEG without EXIF data."""
+        return previews.picture(self._workspace, id, second, side)
+
+    def clip(self, id: str, start: float, end: float) -> bytes:
+        """The sound of a recording or a video between two seconds, as WAV."""
+        return previews.clip(self._workspace, id, start, end)
 
     def update(self, id: str, **changes: Any) -> Record:
         """Change any of `text`, `at`, `speaker`, `session` and `metadata`. The rest stays."""
@@ -297,8 +315,8 @@ class Memory:
     def reembed(self, config: ConfigSource, *, skip_missing: bool = False, progress: OnProgress = quietly) -> Report:
         """Switch the whole store, every namespace of it, to the encoders of another config."""
         loaded, name = _load(config)
-        report = reembed(self._workspace.store, loaded, self._device, skip_missing, progress)
-        self._config, self._config_name = loaded, name
+        report = reembed(self._workspace.store, loaded, self._binding.device, skip_missing, progress)
+        self._binding.config, self._binding.config_name = loaded, name
         return report
 
     def stats(self) -> dict[str, Any]:
@@ -314,11 +332,8 @@ class Memory:
         return self._workspace.store.namespaces()
 
     def close(self) -> None:
-        with self._binding:
-            if self._bound is not None:
-                self._bound.close()
-                self._bound = None
-                self._store.close()
+        if not self._is_borrowed:
+            self._binding.close()
 
     def __len__(self) -> int:
         return self._workspace.turns.count()
@@ -334,13 +349,7 @@ class Memory:
 
     @property
     def _workspace(self) -> Workspace:
-        """Follows the store when it has been re-embedded, here or by another process."""
-        with self._binding:
-            if self._bound is None:
-                raise StoreError("This Memory is closed. Open a new one.")
-            if self._bound.edition != self._store.setting("edition"):
-                self._bound = self._bind()
-            return self._bound
+        return self._binding.workspace(self.namespace)
 
     @contextmanager
     def _writing(self) -> Iterator[Workspace]:
@@ -350,9 +359,6 @@ class Memory:
 
     def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:
         return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
-
-    def _bind(self) -> Workspace:
-        return bind(self._store, self.namespace, self._config, self._config_name, self._device, self._engine)
 
     def _now(self, now: When | None) -> datetime:
         return moment_of(now, self._store.zone, "now")
@@ -366,6 +372,12 @@ def _load(config: ConfigSource) -> tuple[Config, str]:
     if isinstance(config, Config):
         return config, "NAME"
     return Config.load(config), "NAME" if isinstance(config, Mapping) else str(config)
+
+
+def _checked_namespace(name: str) -> str:
+    if not checked_text(name, "namespace"):
+        raise InputError("A namespace cannot be empty. Give it a name.")
+    return name
 
 
 def _k(k: int) -> int:

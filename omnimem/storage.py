@@ -121,8 +121,17 @@ class Turns(Protocol):
 
     def key_of(self, id: str) -> int | None: ...
 
-    def keys(self, limit: int | None = None, offset: int = 0) -> list[int]:
-        """Newest first; of equal times, the later arrival first."""
+    def keys(
+        self,
+        limit: int | None = None,
+        offset: int = 0,
+        after: Sequence[date | datetime] = (),
+        before: Sequence[date | datetime] = (),
+    ) -> list[int]:
+        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`."""
+
+    def having(self, file: str) -> list[int]:
+        """The newest turn that has a file, if any."""
 
     def count(self) -> int: ...
 

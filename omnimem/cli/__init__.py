@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 import typer
 
 from omnimem import __version__
-from omnimem.cli import demo, doctor, habits, index, keeping, knowledge, query, write
+from omnimem.cli import demo, doctor, habits, index, keeping, knowledge, mcp, query, serve, write
 from omnimem.cli.output import StatusHandler, say, status
 from omnimem.errors import ConfigError, OmnimemError
 
@@ -36,6 +36,8 @@ _COMMANDS: list[Callable[..., None]] = [
     write.reembed,
     query.stats,
     doctor.doctor,
+    mcp.mcp,
+    serve.serve,
 ]
 
 

@@ -26,7 +26,7 @@ def doctor(
     """Report the device, models and what is missing. With --store, also check that store's parts."""
     from omnimem import checkup
     from omnimem.config import Config as Settings
-    from omnimem.memory import store_path
+    from omnimem.disk import store_path
     from omnimem.plugins import probe_hardware
 
     path, health = store_path(store), None

@@ -28,7 +28,8 @@ def open_existing(
     store: Path | None, namespace: str | None, config: str | None, device: str, *, may_be_empty: bool = False
 ) -> "Memory":
     """For commands that would do nothing in a mistyped store or namespace. None is any namespace."""
-    from omnimem.memory import Memory, store_path
+    from omnimem.disk import store_path
+    from omnimem.memory import Memory
     from omnimem.plugins import suggest
 
     path = store_path(store)

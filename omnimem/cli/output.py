@@ -1,17 +1,15 @@
 """Write to the terminal. Stored text is shown as text, never as terminal commands."""
 
-import json
 import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, is_dataclass
-from datetime import datetime
 from typing import Any
 
 from tqdm import tqdm
 
+from omnimem.serial import to_json
 from omnimem.times import clock
 from omnimem.types import Answer, Hit, Match, OnProgress
 
@@ -32,12 +30,7 @@ def status(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    def plain(item: Any) -> Any:
-        if is_dataclass(item) and not isinstance(item, type):
-            return asdict(item)
-        return item.isoformat() if isinstance(item, datetime) else str(item)
-
-    say(json.dumps(value, default=plain, indent=2))
+    say(to_json(value, indent=2))
 
 
 class StatusHandler(logging.Handler):

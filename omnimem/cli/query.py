@@ -15,6 +15,7 @@ from omnimem.cli.options import (
     pairs,
 )
 from omnimem.cli.output import counted, say, say_answer, say_hits, say_json, status
+from omnimem.cli.remote import reach
 from omnimem.errors import InputError
 from omnimem.types import Filters
 
@@ -51,7 +52,7 @@ def search(
     filters = _filters(locals())
     if not (query.strip() or media):
         raise InputError("There is nothing to search for. Give words, or a file with --media.")
-    with open_existing(store, namespace, config, device) as memory:
+    with reach(store, namespace, config, device, media or ()) as memory:
         hits = memory.search(query, k, media=media or (), **filters)
     if json:
         say_json(hits)
@@ -80,7 +81,7 @@ def ask(
 ) -> None:
     """Answer a question, with its evidence."""
     filters = _filters(locals())
-    with open_existing(store, namespace, config, device) as memory:
+    with reach(store, namespace, config, device) as memory:
         answer = memory.ask(question, k, **filters)
     (say_json if json else say_answer)(answer)
 
@@ -95,10 +96,7 @@ def stats(
     """Count what a store holds, and the work that is left."""
     with open_existing(store, namespace, config, device) as memory:
         path, names = memory.path, [namespace] if namespace else memory.namespaces()
-    found = []
-    for name in names:
-        with open_existing(path, name, config, device) as memory:
-            found.append(memory.stats())
+        found = [memory.for_namespace(name).stats() for name in names]
     if json:
         say_json({"store": path, "namespaces": found})
         return

@@ -17,6 +17,7 @@ from omnimem.cli.options import (
     pairs,
 )
 from omnimem.cli.output import counted, progress_bars, say, say_json
+from omnimem.cli.remote import reach
 from omnimem.cli.summary import say_problems
 from omnimem.errors import InputError, NotFoundError
 from omnimem.limits import MAX_TEXT_CHARACTERS
@@ -37,10 +38,8 @@ def add(
     json: Json = False,
 ) -> None:
     """Remember one turn, and print its id."""
-    from omnimem.memory import Memory
-
     text, facts = sys.stdin.read(MAX_TEXT_CHARACTERS + 1) if text == "-" else text, pairs(metadata, "--metadata")
-    with Memory(store, namespace, config, device=device) as memory:
+    with reach(store, namespace, config, device, media or (), new=True) as memory:
         record = memory.add(text, media or (), at=at, speaker=speaker, session=session, metadata=facts, id=id)
     if json:
         say_json(record)

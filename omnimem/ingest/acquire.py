@@ -5,9 +5,11 @@ import re
 import shutil
 import stat
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from omnimem.disk import is_full, writing_in
@@ -19,6 +21,9 @@ from omnimem.redaction import guard_http_log
 from omnimem.sources.documents import is_url
 from omnimem.types import Attachment
 from omnimem.workspace import Workspace
+
+request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
+"""Each sees every request of a download, redirects too, before it is sent."""
 
 _LONG_COPY_BYTES = 64 << 20
 _PLAIN_SUFFIX = re.compile(r"\.[a-z0-9]{1,5}")
@@ -38,6 +43,13 @@ class Recognised(Attachment):
     """A file in place that was recognised a moment ago, and need not be hashed again."""
 
     info: FileInfo | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Streamed(Attachment):
+    """An upload, whose content is not its `source` but an open file."""
+
+    stream: BinaryIO
 
 
 def acquire(workspace: Workspace, items: Sequence[Attachment], staging: Path) -> list[Acquired | MediaError]:
@@ -110,10 +122,14 @@ def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
     try:
-        if isinstance(item.source, bytes):
+        if isinstance(item, Streamed):
+            with copy.open("wb") as file:
+                shutil.copyfileobj(item.stream, file)
+        elif isinstance(item.source, bytes):
             copy.write_bytes(item.source)
         elif is_url(source):
-            _download(source, copy)
+            with copy.open("wb") as file:
+                file.writelines(download(source, MAX_DOWNLOAD_BYTES))
         elif not stat.S_ISREG(Path(source).stat().st_mode):
             raise MediaError("it is not a regular file (`omnimem index` takes folders)")
         elif item.copy:
@@ -137,21 +153,23 @@ def _check_before_long_copy(workspace: Workspace, path: Path) -> None:
             raise found
 
 
-def _download(url: str, target: Path) -> None:
+def download(url: str, max_bytes: int) -> Iterator[bytes]:
     import httpx
 
     guard_http_log()
     try:
         with (
-            httpx.stream("GET", url, follow_redirects=True, timeout=30) as response,
-            target.open("wb") as file,
+            httpx.Client(follow_redirects=True, timeout=30, event_hooks={"request": [*request_checks.get()]}) as client,
+            client.stream("GET", url) as response,
         ):
             if not response.is_success:
                 raise MissingMediaError(f"the server answered {response.status_code} {response.reason_phrase}")
-            announced = int(response.headers.get("Content-Length", 0))
+            announced, received = int(response.headers.get("Content-Length", 0)), 0
             for chunk in response.iter_bytes():
-                file.write(chunk)
-                if max(announced, file.tell()) > MAX_DOWNLOAD_BYTES:
-                    raise MediaError(f"it is over the {MAX_DOWNLOAD_BYTES >> 30} GB limit for a download")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+                if max(announced, received := received + len(chunk)) > max_bytes:
+                    raise MediaError(f"it is over the {max_bytes / 1e9:.2g} GB limit for a download")
+                yield chunk
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise MediaError("it is not a valid URL") from error
+    except httpx.HTTPError as error:
         raise MissingMediaError(f"{urlsplit(url).hostname} cannot be reached ({type(error).__name__})") from error

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,23 @@ class CatalogueTurns:
         key: int | None = self._db.value("SELECT key FROM turns WHERE namespace = ? AND id = ?", self._namespace, id)
         return key
 
-    def keys(self, limit: int | None = None, offset: int = 0) -> list[int]:
-        sql = "SELECT key FROM turns WHERE namespace = ? ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"
-        return [row["key"] for row in self._db.run(sql, self._namespace, -1 if limit is None else limit, offset)]
+    def keys(
+        self,
+        limit: int | None = None,
+        offset: int = 0,
+        after: Sequence[date | datetime] = (),
+        before: Sequence[date | datetime] = (),
+    ) -> list[int]:
+        bounds = [*(_bound(">=", one) for one in after), *(_bound("<=", one) for one in before)]
+        sql = f"""SELECT key FROM turns WHERE namespace = ? {"".join(clause for clause, _ in bounds)}
+                  ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"""
+        values = self._namespace, *(value for _, value in bounds), -1 if limit is None else limit, offset
+        return [row["key"] for row in self._db.run(sql, *values)]
+
+    def having(self, file: str) -> list[int]:
+        sql = """SELECT key FROM attachments JOIN turns ON key = turn WHERE file = ? AND +namespace = ?
+                 ORDER BY key DESC LIMIT 1"""
+        return [row["key"] for row in self._db.run(sql, file, self._namespace)]
 
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM turns WHERE namespace = ?", self._namespace))
@@ -233,6 +247,13 @@ class CatalogueTurns:
             ocr,
             link.file.duration,
         )
+
+
+def _bound(comparison: str, when: date | datetime) -> tuple[str, int | str]:
+    """A date is held against the turn's own day."""
+    if isinstance(when, datetime):
+        return f" AND instant {comparison} ?", microseconds(when)
+    return f" AND substr(at, 1, 10) {comparison} ?", when.isoformat()
 
 
 def _place(row: sqlite3.Row) -> Place:

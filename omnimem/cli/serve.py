@@ -1,0 +1,46 @@
+"""`omnimem serve`."""
+
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store
+from omnimem.cli.output import say, status
+from omnimem.serial import to_json
+
+
+def serve(
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    keys: Annotated[Path | None, Option(help='A file of lines like "KEY" = ["ana"]. $OMNIMEM_KEY covers all.')] = None,
+    allow_folder: Annotated[list[Path] | None, Option(help="Requests may name files in it. Repeatable.")] = None,
+    allow_host: Annotated[list[str] | None, Option(help="Requests may name URLs on it. Repeatable.")] = None,
+    max_upload: Annotated[int, Option(min=1, help="The largest request, in MB.")] = 500,
+    max_queue: Annotated[int, Option(min=1, help="How many requests may be under way or waiting.")] = 256,
+    consolidate: Annotated[bool, Option(help="Derive facts and age in the background.")] = True,
+    store: Store = None,
+    namespace: Annotated[str, Option(help="For requests that name none.")] = DEFAULT_NAMESPACE,
+    config: Config = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Serve the web page and the HTTP interface, with the models kept loaded."""
+    from omnimem.memory import Memory
+    from omnimem.server.access import Keys, check_address
+    from omnimem.server.running import Settings, serving
+    from omnimem.server.sources import Allowed
+
+    allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
+    settings = Settings(host, port, Keys.load(keys), allowed, max_queue, consolidate)
+    check_address(host, settings.keys)  # before a store is made
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Memory(store, namespace, config, device=device) as memory, serving(memory, settings) as (url, thread):
+        say(to_json({"url": url, "store": memory.path}) if json else f"Serving {memory.path} at {url}")
+        with suppress(KeyboardInterrupt):
+            while thread.is_alive():
+                time.sleep(0.2)
+        status("Stopping.")

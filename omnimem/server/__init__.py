@@ -1,0 +1,1 @@
+"""The HTTP server: thin routes over `Memory`, and what guards them."""

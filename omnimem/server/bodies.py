@@ -1,0 +1,128 @@
+"""What requests send."""
+
+import base64
+import binascii
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from omnimem.errors import InputError
+from omnimem.server.sources import Allowed
+from omnimem.types import Attachment, Filters, Turn
+
+Time = Annotated[str | None, Field(description="ISO 8601. A date covers its whole day.", examples=["2024-03-02"])]
+Count = Annotated[int, Field(ge=0, le=1000)]
+K = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewMedia(Body):
+    """Either the content itself, or a path or URL that the operator has allowed."""
+
+    data: Annotated[str | None, Field(description="Base64.")] = None
+    source: str | None = None
+    name: str | None = None
+    caption: str | None = None
+
+    def attachment(self, allowed: Allowed) -> Attachment:
+        if (self.data is None) == (self.source is None):
+            raise InputError("Each media item needs either `data`, in base64, or a `source`.")
+        try:
+            source = self.source if self.source is not None else base64.b64decode(self.data or "", validate=True)
+        except (binascii.Error, ValueError) as error:
+            raise InputError("A media item's `data` is not base64. Encode the file's bytes alone.") from error
+        return allowed.attachment(Attachment(source, self.caption, self.name))
+
+
+class Changes(Body):
+    """Fields that are left out stay as they are."""
+
+    text: str = ""
+    at: Time = None
+    speaker: str | None = None
+    session: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class NewTurn(Changes):
+    """Something said or shown. Without `at`, it happened now."""
+
+    id: str | None = None
+    media: list[NewMedia] = []
+
+    def turn(self, allowed: Allowed) -> Turn:
+        return Turn(**{**dict(self), "media": [item.attachment(allowed) for item in self.media]})
+
+
+class Filtered(Body):
+    k: K = 10
+    after: Time = None
+    before: Time = None
+    as_of: Time = None
+    now: Time = None
+    modality: str | list[str] | None = None
+    speaker: str | None = None
+    session: str | None = None
+    where: dict[str, Any] | None = None
+
+    def filters(self) -> Filters:
+        return cast(Filters, {name: getattr(self, name) for name in Filters.__annotations__})
+
+
+class Search(Filtered):
+    query: str = ""
+    media: list[NewMedia] = []
+
+
+class Question(Filtered):
+    question: str
+
+
+class ContextQuestion(Question):
+    max_tokens: Annotated[int, Field(ge=0)] | None = None
+    max_media: Annotated[int, Field(ge=0, le=32)] | None = None
+
+
+class Questions(Filtered):
+    questions: Annotated[list[str], Field(max_length=256)]
+
+
+class Describing(Body):
+    describe: Literal["all", "text", "off"] | None = None
+
+
+class NewTurns(Describing):
+    turns: list[NewTurn] = []
+    messages: Annotated[list[dict[str, Any]], Field(description="OpenAI-style, with media parts.")] = []
+
+
+class Indexing(Describing):
+    """Without paths, unfinished work is finished."""
+
+    paths: list[str] = []
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+
+class Importing(Describing):
+    source: str
+
+
+class Destination(Body):
+    folder: str
+
+
+class Consolidating(Body):
+    now: Time = None
+    dry_run: bool = False
+
+
+class Checking(Body):
+    repair: bool = False
+
+
+class Reembedding(Body):
+    preset: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]
+    skip_missing: bool = False

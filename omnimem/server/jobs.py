@@ -1,0 +1,79 @@
+"""Long operations, run one at a time beside the requests."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from omnimem.errors import NotFoundError, OmnimemError, StoreError
+from omnimem.server.access import Grant, RefusedError
+from omnimem.types import OnProgress
+
+MAX_WAITING_JOBS = 32
+
+_KEPT = 200
+
+log = logging.getLogger("omnimem")
+
+
+@dataclass
+class Job:
+    """`done` of `total` is the progress of the `stage`. The `result` is that of the Python method."""
+
+    id: str
+    kind: str
+    namespace: str
+    state: Literal["waiting", "running", "done", "failed"] = "waiting"
+    stage: str = ""
+    done: int = 0
+    total: int = 0
+    result: Any = None
+    error: str | None = None
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: dict[str, tuple[Job, Future[None]]] = {}
+        self._thread = ThreadPoolExecutor(1, "job")
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def start(self, kind: str, namespace: str, work: Callable[[OnProgress], Any]) -> Job:
+        with self._lock:
+            ended = [id for id, (_, future) in self._jobs.items() if future.done()]
+            if len(self._jobs) - len(ended) > MAX_WAITING_JOBS:
+                raise RefusedError(f"{MAX_WAITING_JOBS} jobs are waiting already. Try again later.", 503)
+            for id in ended[:-_KEPT]:
+                del self._jobs[id]
+            job = Job(uuid.uuid4().hex, kind, namespace)
+            self._jobs[job.id] = job, self._thread.submit(self._run, job, work)
+        return job
+
+    def visible_to(self, grant: Grant) -> dict[str, Job]:
+        with self._lock:
+            return {id: job for id, (job, _) in self._jobs.items() if grant.allows(job.namespace)}
+
+    def get(self, id: str, grant: Grant) -> Job:
+        if job := self.visible_to(grant).get(id):
+            return job
+        raise NotFoundError(f"There is no job {id!r}. The server keeps the last {_KEPT}, until it stops.")
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._thread.shutdown(cancel_futures=True)
+
+    def _run(self, job: Job, work: Callable[[OnProgress], Any]) -> None:
+        def progress(stage: str, done: int, total: int) -> None:
+            if self._is_closed:
+                raise StoreError("The server was stopped. What is done is kept: start the job again.")
+            job.stage, job.done, job.total = stage, done, total
+
+        job.state = "running"
+        try:
+            job.result, job.state = work(progress), "done"
+        except Exception as error:
+            log.warning("The job %s failed: %s", job.kind, error, exc_info=not isinstance(error, OmnimemError))
+            job.error, job.state = str(error), "failed"

@@ -1,0 +1,1 @@
+"""The routes under /v1. Each calls one method of `Memory`."""

@@ -1,0 +1,72 @@
+"""Facts, episodes, the graph, and what is kept at hand."""
+
+from omnimem.server.bodies import Count, K, Time
+from omnimem.server.routes.wiring import Scoped, Served, new_router
+from omnimem.types import Episode, Fact, Node, Relation, Retention
+
+router = new_router("knowledge")
+
+
+@router.get("/facts")
+def facts(
+    memory: Scoped,
+    query: str = "",
+    as_of: Time = None,
+    after: Time = None,
+    before: Time = None,
+    ever: bool = False,
+    known_on: Time = None,
+    speaker: str | None = None,
+    limit: Count = 100,
+) -> list[Fact]:
+    """Those that are true now, `as_of` a time, at any time between `after` and `before`, or `ever`."""
+    overlapping = (after, before) if after or before or ever else None
+    return memory.facts(query, as_of=as_of, overlapping=overlapping, known_on=known_on, speaker=speaker, limit=limit)
+
+
+@router.get("/facts/history")
+def fact_history(memory: Scoped, id: str) -> list[Fact]:
+    """Every version of a fact, or of a record's facts, oldest first."""
+    return memory.fact_history(id)
+
+
+@router.get("/episodes")
+def episodes(memory: Scoped, limit: Count = 100, offset: int = 0, level: int = 0) -> list[Episode]:
+    return memory.episodes(limit, offset, level=level)
+
+
+@router.post("/episodes/end", status_code=204)
+def end_episode(memory: Scoped, service: Served, id: str | None = None) -> None:
+    """After this record, or after the newest."""
+    memory.end_episode(id)
+    service.changed(memory.namespace)
+
+
+@router.get("/graph")
+def graph(memory: Scoped, kind: str | None = None) -> list[Node]:
+    return memory.graph(kind)
+
+
+@router.get("/record/related")
+def related(memory: Scoped, id: str, k: K = 10, now: Time = None) -> list[Relation]:
+    return memory.related(id, k, now=now)
+
+
+@router.get("/record/retention")
+def retention(memory: Scoped, id: str, now: Time = None) -> Retention:
+    return memory.retention(id, now=now)
+
+
+@router.post("/record/pin", status_code=204)
+def pin(memory: Scoped, id: str, pinned: bool = True) -> None:
+    memory.pin(id, pinned)
+
+
+@router.post("/record/restore", status_code=204)
+def restore(memory: Scoped, id: str, now: Time = None) -> None:
+    memory.restore(id, now=now)
+
+
+@router.post("/record/feedback", status_code=204)
+def feedback(memory: Scoped, id: str, useful: bool, now: Time = None) -> None:
+    memory.feedback(id, useful, now=now)

@@ -1,0 +1,56 @@
+"""Stored files, and pictures and sound cut from them. None is ever sent as something that a browser would run."""
+
+import mimetypes
+import re
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import FileResponse
+
+from omnimem.server.access import KEY_COOKIE
+from omnimem.server.routes.wiring import Scoped, Served, new_router
+
+router = new_router("media")
+
+_PASSIVE = re.compile(r"(?:image|audio|video)/[a-z0-9.-]+")  # which leaves out image/svg+xml
+_HEADERS = {"Content-Security-Policy": "sandbox; default-src 'none'", "Cache-Control": "private, max-age=600"}
+
+
+def _bytes_of(kind: str, *statuses: int) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {one: {"content": {kind: {}}} for one in (200, *statuses)}}
+
+
+@router.get("/media/{id}", **_bytes_of("*/*", 206, 416))
+def media(memory: Scoped, id: str) -> Response:
+    """The original. It takes a Range header."""
+    item = memory.media(id)
+    kind = mimetypes.guess_type(f"file.{item.name.rpartition('.')[2]}")[0] or ""
+    return FileResponse(
+        item.path,
+        headers=_HEADERS,
+        media_type=kind if _PASSIVE.fullmatch(kind) else "application/octet-stream",
+        filename=item.name,
+        content_disposition_type="inline" if _PASSIVE.fullmatch(kind) else "attachment",
+    )
+
+
+@router.get("/media/{id}/picture", **_bytes_of("image/jpeg"))
+def picture(memory: Scoped, service: Served, id: str, second: float | None = None, side: int = 512) -> Response:
+    """A thumbnail of a photo, or of a video's frame."""
+    with service.previewing:
+        return Response(memory.picture(id, second, side), headers=_HEADERS, media_type="image/jpeg")
+
+
+@router.get("/media/{id}/clip", **_bytes_of("audio/wav"))
+def clip(memory: Scoped, service: Served, id: str, start: float, end: float) -> Response:
+    with service.previewing:
+        return Response(memory.clip(id, start, end), headers=_HEADERS, media_type="audio/wav")
+
+
+@router.post("/media/cookie", status_code=204, response_class=Response)
+def media_cookie(request: Request) -> Response:
+    """Keeps this request's key in a cookie, for the pictures and players of a page."""
+    response, key = Response(status_code=204), request.headers.get("authorization", "").partition(" ")[2]
+    is_secure = request.url.scheme == "https"
+    response.set_cookie(KEY_COOKIE, key, path="/v1/media", secure=is_secure, httponly=True, samesite="strict")
+    return response

@@ -1,0 +1,120 @@
+"""What every route is given, and how its result is sent."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Query, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ValidationError
+
+from omnimem.ingest.acquire import Streamed
+from omnimem.memory import Memory
+from omnimem.serial import to_json
+from omnimem.server.access import EVERY, Grant
+from omnimem.server.service import Service
+from omnimem.types import Attachment
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`error` is the name of the exception, and `message` gives the cause and the remedy."""
+
+    error: str
+    message: str
+
+
+_PROBLEMS = {
+    400: "Bad input",
+    401: "No valid key",
+    403: "Not allowed",
+    404: "Not found",
+    409: "The id is taken",
+    413: "Too large",
+    422: "A field is missing, or of the wrong type",
+    502: "A model failed",
+    503: "Busy, or the store cannot be used",
+}
+
+
+class _Route(APIRoute):
+    """Results are written as the command line writes them, which also copes with file names that are not UTF-8."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        def sent(result: Any) -> Response:
+            if result is None or isinstance(result, Response):
+                return result or Response(status_code=204)
+            return Response(to_json(result), self.status_code or 200, media_type="application/json")
+
+        @wraps(endpoint)
+        def in_thread(**arguments: Any) -> Response:
+            return sent(endpoint(**arguments))
+
+        @wraps(endpoint)
+        async def in_loop(**arguments: Any) -> Response:
+            return sent(await endpoint(**arguments))
+
+        super().__init__(path, in_loop if inspect.iscoroutinefunction(endpoint) else in_thread, **options)
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_Route,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description: `Guard` has checked the key
+        responses={status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
+        generate_unique_id_function=lambda route: route.name.strip("_"),
+    )
+
+
+def uploaded(files: list[UploadFile]) -> list[Attachment]:
+    return [Streamed(b"", name=one.filename, stream=one.file) for one in files]
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _grant(request: Request) -> Grant:
+    grant: Grant = request.scope["grant"]
+    return grant
+
+
+Served = Annotated[Service, Depends(_service)]
+Granted = Annotated[Grant, Depends(_grant)]
+
+
+async def _scoped(
+    service: Served,
+    grant: Granted,
+    namespace: Annotated[str | None, Query(description="Default: the server's.")] = None,
+) -> Memory:
+    name = service.memory.namespace if namespace is None else namespace
+    grant.require(name)
+    return service.memory.for_namespace(name)
+
+
+async def _whole(service: Served, grant: Granted) -> Memory:
+    grant.require(EVERY)
+    return service.memory
+
+
+Scoped = Annotated[Memory, Depends(_scoped)]
+"""The only way for a route to reach a namespace."""
+Whole = Annotated[Memory, Depends(_whole)]
+
+
+def parsed(kind: type[Parsed], text: str) -> Parsed:
+    """A JSON body that came as a field of a form."""
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from error

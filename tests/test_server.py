@@ -1,0 +1,187 @@
+"""The HTTP interface, through a real server and a real client."""
+
+import base64
+import io
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from omnimem import Memory
+from omnimem.server.batching import Batcher
+from omnimem.server.sources import Allowed
+from omnimem.server.upkeep import Upkeep
+from support.make import TOY, photo, recording, video
+
+
+def finished(client, started):
+    assert started.status_code == 202, started.text
+    return client.get(f"/v1/jobs/{started.json()['id']}", params={"wait": 60}).json()
+
+
+def ids(reply):
+    return [one.get("record", one)["id"] for one in reply.json()]
+
+
+def test_a_record_is_added_found_corrected_and_forgotten(serve, tmp_path):
+    client, id = serve(), {"id": "a/../b?c"}
+    data = base64.b64encode(photo(tmp_path / "a.png", "blue").read_bytes()).decode()
+    turn = {"text": "Kiln day", "at": "2024-03-02T07:00+08:00", "media": [{"data": data, "name": "a.png"}], **id}
+    assert client.post("/v1/records", json=turn).json()["media"][0]["modality"] == "image"
+    assert ids(client.post("/v1/search", json={"query": "blue", "before": "2024-03-02"})) == [id["id"]]
+    assert ids(client.get("/v1/records", params={"after": "2024-03-02", "before": "2024-03-02"})) == [id["id"]]
+    assert ids(client.get("/v1/records", params={"before": "2024-03-01"})) == []
+    assert "Kiln day" in client.post("/v1/context", json={"question": "kiln"}).json()["text"]
+    assert client.post("/v1/ask", json={"question": "What happened on kiln day?"}).json().keys() >= {"evidence"}
+    assert client.post("/v1/records", json={**turn, "text": "Other"}).status_code == 409
+    assert client.patch("/v1/record", params=id, json={"text": "Glaze day"}).json()["at"].startswith("2024-03-02T07")
+    assert [one["text"] for one in client.get("/v1/record/history", params=id).json()] == ["Kiln day", "Glaze day"]
+    client.post("/v1/record/pin", params=id)
+    assert client.get("/v1/record/retention", params=id).json()["pinned"]
+    assert client.delete("/v1/record", params=id).status_code == 204
+    assert client.get("/v1/record", params=id).json()["error"] == "NotFoundError"
+
+
+def test_every_method_of_memory_has_a_route(serve):
+    paths = serve().get("/openapi.json").json()["paths"]
+    offered = {operation["operationId"] for path in paths.values() for operation in path.values()}
+    assert {name for name in vars(Memory) if name[0] != "_"} - offered == {"close", "for_namespace"}
+
+
+def test_uploads_come_back_in_ranges_as_thumbnails_and_as_clips(serve, tmp_path):
+    client = serve()
+    path = video(tmp_path / "v.mp4", [("red", 2), ("green", 2)], sound=[("apple", 4)])
+    sent = client.post("/v1/records/upload", files={"files": path.open("rb")}, data={"turn": '{"text": "Hi"}'}).json()
+    url = f"/v1/media/{sent['media'][0]['id']}"
+    part = client.get(url, headers={"Range": "bytes=10-19"})
+    assert (part.status_code, part.content) == (206, path.read_bytes()[10:20])
+    assert part.headers["content-type"] == "video/mp4"
+    frame = Image.open(io.BytesIO(client.get(f"{url}/picture", params={"second": 3, "side": 32}).content))
+    assert frame.width == 32 and frame.getpixel((5, 5))[1] > 150
+    assert client.get(f"{url}/clip", params={"start": 1, "end": 2}).content[:4] == b"RIFF"
+    example = {"files": photo(tmp_path / "g.png", "green").open("rb")}
+    assert ids(client.post("/v1/search/upload", files=example)) == [sent["id"]]
+    refused = client.post("/v1/records/upload", files={"files": ("notes.png", b"no picture")})
+    assert (refused.status_code, len(client.get("/v1/records").json())) == (400, 1)
+    assert "Cannot read notes.png" in refused.json()["message"]
+
+
+def test_jobs_report_progress_results_and_failures(serve, tmp_path):
+    photo(tmp_path / "in" / "album" / os.fsdecode(b"caf\xe9.png"), "red")
+    client = serve(allowed=Allowed([tmp_path / "in"]))
+    job = finished(client, client.post("/v1/index", json={"paths": [str(tmp_path / "in" / "album")]}))
+    assert (job["state"], job["result"]["added"], job["done"]) == ("done", 1, job["total"])
+    assert len(client.get("/v1/records").json()) == 1
+    messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "My cello is from Cremona"}]
+    assert finished(client, client.post("/v1/records/many", json={"messages": messages}))["result"]["added"] == 1
+    out = str(tmp_path / "in" / "out")
+    assert finished(client, client.post("/v1/export", json={"folder": out}))["state"] == "done"
+    assert "empty" in finished(client, client.post("/v1/export", json={"folder": out}))["error"]
+    assert finished(client, client.post("/v1/import?namespace=bo", json={"source": out}))["result"]["added"] == 2
+    assert finished(client, client.post("/v1/check", json={}))["result"]["problems"] == []
+
+
+def test_what_another_process_writes_and_forgets_is_seen_by_the_next_request(serve, memory):
+    client = serve()
+    client.post("/v1/records", json={"text": "Kiln day", "id": "old"})
+    assert ids(client.post("/v1/search", json={"query": "kiln"})) == ["old"]
+    code = "import omnimem; m = omnimem.Memory(); m.add('Kiln night', id='new'); m.forget('old')"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert ids(client.post("/v1/search", json={"query": "kiln"})) == ["new"]
+
+
+def test_concurrent_adds_share_batches_and_a_bad_one_fails_alone(serve, memory, models):
+    client = serve()
+    memory.add("Taken", id="13")
+
+    def add(number):
+        return client.post("/v1/records", json={"text": f"Entry number{number}", "id": str(number)}).status_code
+
+    with ThreadPoolExecutor(16) as threads:
+        statuses = [*threads.map(add, range(64))]
+    assert statuses == [200] * 13 + [409] + [200] * 50
+    assert len(memory) == 64 and max(models.batches["passages"]) > 1
+    assert memory.check().problems == []
+
+
+def test_calls_that_queue_up_run_as_one_batch():
+    entered, go_on, batches = threading.Event(), threading.Event(), []
+
+    def invert(numbers):
+        batches.append(len(numbers))
+        entered.set()
+        go_on.wait()
+        return [1 / number for number in numbers]
+
+    batcher = Batcher(invert)
+    with ThreadPoolExecutor(4) as threads:
+        futures = [threads.submit(batcher, 1)]
+        entered.wait()
+        futures += [threads.submit(batcher, number) for number in (2, 0, 4)]
+        while len(batcher._waiting) < 3:
+            time.sleep(0.01)
+        go_on.set()
+    assert isinstance(futures.pop(2).exception(), ZeroDivisionError)
+    assert [one.result() for one in futures] == [1, 0.5, 0.25] and batches == [1, 3, 1, 1, 1]
+
+
+def test_a_namespace_is_consolidated_after_its_writes(memory):
+    upkeep = Upkeep(memory, pause=0)
+    (ana := memory.for_namespace("ana")).add("I live in Bristol, near the harbour.")
+    upkeep.touch("ana")
+    until = time.monotonic() + 120
+    while not ana.episodes() and time.monotonic() < until:
+        time.sleep(0.1)
+    upkeep.close()
+    assert ana.facts() and not upkeep.problems
+
+
+def test_commands_use_the_server_of_their_store_and_survive_its_death(serve, omnimem, memory, tmp_path, monkeypatch):
+    serve()
+    announcement = (memory.path / "server.json").read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr(Memory, "__init__", None)
+        id = omnimem("add", "Voicemail", "--media", recording(tmp_path / "a.flac", [("cherry", 1)])).out.strip()
+        assert "a.flac" in omnimem("search", "cherry").out
+        assert id in omnimem("search", "--media", tmp_path / "a.flac", "--json").out
+        assert omnimem("ask", "What was in the voicemail?").out
+        assert "not a date" in omnimem("search", "cherry", "--after", "soon", status=1).err
+    for stale in (announcement.replace('"instance": "', '"instance": "x'), "{"):
+        (memory.path / "server.json").write_text(stale)
+        assert "a.flac" in omnimem("search", "cherry").out
+
+
+@pytest.fixture
+def command(tmp_path):
+    arguments = [sys.executable, "-m", "omnimem", "serve", "--port", "0", "--config", TOY, "--no-consolidate"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and not (tmp_path / "store" / "server.json").exists()
+
+
+def test_the_documented_example_runs(command, tmp_path):
+    page = (Path(__file__).parent.parent / "docs" / "server.md").read_text()
+    example = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("http://127.0.0.1:8765", command)
+    photo(tmp_path / "bowls.jpg", "blue")
+    done = subprocess.run(["bash", "-ec", example], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.count('"name": "bowls.jpg"') >= 2
+
+
+def test_schemathesis_finds_no_fault(command, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    examples = os.environ.get("FUZZ_EXAMPLES", "4")
+    options = ["--checks", checks, "--max-examples", examples, "--seed", "1", "--phases", "examples,fuzzing"]
+    program = Path(sys.executable).with_name("schemathesis")
+    arguments = [program, "run", f"{command}/openapi.json", *options, "--exclude-path", "/v1/reembed"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
