@@ -1,13 +1,15 @@
 """Store turns and their media, verbatim, before any model runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 from omnimem.errors import ConflictError, InputError, MediaError, MissingMediaError
 from omnimem.ingest.acquire import Acquired, acquire, name_of, shown, source_of, unreadable
 from omnimem.ingest.checks import to_attachments, to_record
 from omnimem.sources.documents import is_url
+from omnimem.sources.messages import to_turn
 from omnimem.storage import Entry, Link, Origin
 from omnimem.times import clock
 from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn, warn
@@ -50,10 +52,10 @@ class Intake:
         self._report = report
         self._strict = strict
 
-    def take(self, turns: Iterable[Turn], progress: OnProgress) -> None:
-        """Store turns in order. When one is refused, those before it are stored all the same."""
+    def take(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress) -> None:
+        """Store turns and chat messages in order. When one is refused, those before it are stored all the same."""
         total, done = len(turns) if isinstance(turns, Sequence) else 0, 0
-        for batch in self._batches(turns):
+        for batch in self._batches(_as_turns(turns)):
             progress(STORING, done, max(total, done + len(batch)))
             self._store(batch)
             done += len(batch)
@@ -96,8 +98,8 @@ class Intake:
             yield batch
 
     def _draft(self, turn: Turn) -> _Draft:
-        if not isinstance(turn, Turn):
-            raise InputError(f"add_many takes Turn objects, not {type(turn).__name__}. Use Turn(text=...).")
+        if self._strict and isinstance(turn.text, list | tuple | Mapping | Turn):
+            raise InputError("add takes one turn's text, as a string. Give a list of messages or turns to add_many.")
         origin, earlier = (turn.origin, turn.earlier) if isinstance(turn, FileTurn) else (None, ())
         *versions, record = (to_record(one, self._workspace.store.zone) for one in (*earlier, turn))
         draft = _Draft(record, turn.at is not None, to_attachments(turn.media), origin, versions)
@@ -221,3 +223,15 @@ class Intake:
         if result is not None:
             self._report.failed.append(Failure(shown(item), str(result), id, isinstance(result, MissingMediaError)))
         return link
+
+
+def _as_turns(items: Iterable[Turn | Mapping[str, Any]]) -> Iterator[Turn]:
+    if isinstance(items, Mapping):
+        raise InputError("add_many takes a list of messages, not one message. Put it in a list.")
+    for item in items:
+        if not isinstance(item, Turn | Mapping):
+            raise InputError(
+                f"add_many takes Turn objects and chat messages, not {type(item).__name__}. Use Turn(text=...)."
+            )
+        if turn := item if isinstance(item, Turn) else to_turn(item):
+            yield turn
