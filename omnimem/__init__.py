@@ -35,12 +35,14 @@ from omnimem.types import (
 )
 
 if TYPE_CHECKING:
+    from omnimem.adapters.asynchronous import AsyncMemory
     from omnimem.config import Config
     from omnimem.memory import Memory
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
+    "AsyncMemory",
     "Attachment",
     "Checkup",
     "Config",
@@ -74,7 +76,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("LANCEDB_LOG", "error")  # it warns by the screenful whenever a growing index splits
 
-_LAZY = {"Config": "omnimem.config", "Memory": "omnimem.memory"}
+_LAZY = {"AsyncMemory": "omnimem.adapters.asynchronous", "Config": "omnimem.config", "Memory": "omnimem.memory"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""Other programs' interfaces, as thin callers of `Memory`."""
