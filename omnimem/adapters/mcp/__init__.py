@@ -1,0 +1,1 @@
+"""A memory as the tools of the Model Context Protocol."""

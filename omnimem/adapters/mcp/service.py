@@ -1,0 +1,88 @@
+"""What each tool does. Importing this is slow, and so waits for the first call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mcp.types import ContentBlock
+
+from omnimem.adapters.mcp.blocks import fact_entry, listing, quoted, render, text
+from omnimem.adapters.mcp.settings import Settings
+from omnimem.answer.evidence import quote
+from omnimem.errors import InputError
+from omnimem.memory import Memory
+from omnimem.server.sources import Allowed
+from omnimem.server.upkeep import Upkeep
+from omnimem.sources.documents import is_url
+from omnimem.types import Attachment, Filters, Hit
+
+_ANSWER_TOKENS = 1000
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._allowed = Allowed(settings.folders, settings.hosts, settings.max_upload_bytes)
+        self._memory = Memory(settings.store, settings.namespace, settings.config, device=settings.device)
+        self._upkeep = Upkeep(self._memory)
+        self._consolidate_soon()  # the last run may have ended straight after a write
+
+    def remember(self, words: str, media: Sequence[Attachment], **fields: Any) -> list[ContentBlock]:
+        record = self._memory.add(words, self._admitted(media), **fields)
+        self._consolidate_soon()
+        return [text(f"Remembered with the id {quote(record.id)}, dated {record.at:%Y-%m-%d %H:%M}.")]
+
+    def search(
+        self, query: str, like: Sequence[Attachment], k: int, max_media: int, filters: Filters
+    ) -> list[ContentBlock]:
+        if not (query.strip() or like):
+            raise InputError("There is nothing to search for. Give a query, or a file under `like`.")
+        return self._render(self._memory.search(query, k, media=self._admitted(like), **filters), max_media)
+
+    def ask(self, question: str, max_media: int, filters: Filters) -> list[ContentBlock]:
+        answer = self._memory.ask(question, **filters)
+        said = f"Answer, made from stored data: {quoted(answer.text, _ANSWER_TOKENS)}"
+        lines = ["The memory holds no answer. `search` may show what comes close." if answer.abstained else said]
+        lines += [f"Note: {quoted(' '.join(answer.notes))}"] * bool(answer.notes)
+        return [text("\n".join(lines)), *(self._render(answer.evidence, max_media) if answer.evidence else ())]
+
+    def timeline(
+        self, about: str, after: str | None, before: str | None, limit: int, offset: int, max_media: int
+    ) -> list[ContentBlock]:
+        if about.strip():
+            facts = self._memory.facts(about, overlapping=(after, before), limit=offset + limit)[offset:]
+            if facts:
+                return [listing([fact_entry(one) for one in sorted(facts, key=lambda one: one.valid_from)])[0]]
+            return [text("No facts were found. They are derived a little after each write; `search` finds it at once.")]
+        records = self._memory.list(limit, offset, after=after, before=before)
+        return self._render([Hit(record, 0.0, []) for record in records], max_media)
+
+    def related(self, id: str, k: int, max_media: int) -> list[ContentBlock]:
+        found = self._memory.related(id, k)
+        hits = [Hit(one.record, one.score, []) for one in found]
+        return self._render(hits, max_media, [one.reasons for one in found])
+
+    def correct(self, id: str, **fields: str | None) -> list[ContentBlock]:
+        if not (changes := {name: value for name, value in fields.items() if value is not None}):
+            raise InputError(f"There is nothing to correct. Give one of {', '.join(fields)}.")
+        self._memory.update(id, **changes)
+        self._consolidate_soon()
+        return [text(f"Corrected {quote(id)}. The earlier version stays in its history.")]
+
+    def forget(self, id: str) -> list[ContentBlock]:
+        self._memory.forget(id)
+        self._consolidate_soon()
+        return [text(f"Forgot {quote(id)}.")]
+
+    def close(self) -> None:
+        self._upkeep.close()
+        self._memory.close()
+
+    def _admitted(self, media: Sequence[Attachment]) -> list[Attachment]:
+        is_trusted = self._settings.reads_any_path
+        return [item if is_trusted and not is_url(item.source) else self._allowed.attachment(item) for item in media]
+
+    def _render(self, hits: Sequence[Hit], max_media: int, reasons: Sequence[Sequence[str]] = ()) -> list[ContentBlock]:
+        return render(self._memory, hits, max_media, self._settings.max_media_bytes, reasons)
+
+    def _consolidate_soon(self) -> None:
+        self._upkeep.touch(self._memory.namespace)

@@ -1,0 +1,78 @@
+"""The command that gives a memory to an MCP host."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from omnimem.adapters.mcp.settings import Settings
+from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Namespace, Store
+from omnimem.cli.output import status
+from omnimem.errors import ConfigError, InputError
+
+_HOST, _PORT = "127.0.0.1", 8766
+
+
+def mcp(
+    http: Annotated[bool, Option("--http", help="Use streamable HTTP, not standard input and output.")] = False,
+    host: Annotated[str, Option(help="With --http: the address. Any but loopback needs a key.")] = _HOST,
+    port: Annotated[int, Option(min=0, max=65535, help="With --http: the port. 0 takes a free one.")] = _PORT,
+    keys: Annotated[Path | None, Option(help="With --http: a TOML file of keys, beside $OMNIMEM_KEY.")] = None,
+    allow_folder: Annotated[
+        list[Path] | None,
+        Option(help="Read media only from here. Repeatable. Default: anywhere, or with --http nowhere."),
+    ] = None,
+    allow_host: Annotated[list[str] | None, Option(help="A host to fetch media from. Repeatable.")] = None,
+    max_upload: Annotated[int, Option(min=1, help="The MB of one HTTP request, or of a download.")] = 100,
+    max_result_media: Annotated[int, Option(min=0, help="The kB of media in one result. 0 sends only text.")] = 900,
+    store: Store = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    config: Config = None,
+    device: Device = "auto",
+) -> None:
+    """Serve a namespace to an agent, by the Model Context Protocol."""
+    settings = Settings(
+        store,
+        namespace,
+        config,
+        device,
+        folders=allow_folder or (),
+        hosts=allow_host or (),
+        reads_any_path=not (http or allow_folder),
+        max_media_bytes=max_result_media * 1000,
+        max_upload_bytes=max_upload * 10**6,
+    )
+    if http:
+        _listen(settings, host, port, keys)
+    elif keys or (host, port) != (_HOST, _PORT):
+        raise InputError("--host, --port and --keys are for HTTP. Add --http, or leave them out.")
+    else:
+        from omnimem.adapters.mcp.stdio import serve
+
+        serve(settings)
+
+
+def _listen(settings: Settings, host: str, port: int, key_file: Path | None) -> None:
+    import socket
+
+    from omnimem.server.access import Keys, check_address
+
+    check_address(host, keys := Keys.load(key_file))
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}:{port} ({error.strerror}). Change --host or --port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or every small reply waits 40 ms
+
+    import uvicorn
+
+    from omnimem.adapters.mcp.http import application
+    from omnimem.adapters.mcp.tools import Tools
+
+    with listener, closing(Tools(settings)) as tools:
+        tools.open()
+        server = uvicorn.Server(uvicorn.Config(application(tools, settings, keys), log_level="warning"))
+        name = f"[{host}]" if ":" in host else host
+        status(f"Serving {settings.namespace!r} at http://{name}:{listener.getsockname()[1]}/mcp")
+        server.run([listener])
