@@ -1,0 +1,1 @@
+"""Chat exports, read as messages. docs/imports.md describes them."""
