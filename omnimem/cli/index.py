@@ -1,4 +1,4 @@
-"""The main job: index folders, or the histories of a benchmark tier."""
+"""The main job: index folders and chat exports, or the histories of a benchmark tier."""
 
 import mimetypes
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class _Job:
 
 
 def index(
-    paths: Annotated[list[Path] | None, Argument(help="Folders, media files, .txt and .md files.")] = None,
+    paths: Annotated[list[Path] | None, Argument(help="Folders, media, .txt and .md files, chat exports.")] = None,
     tier: Annotated[str | None, Option(help="An OmniMemBench tier: 128K, 256K, 512K or 1M.")] = None,
     data: Annotated[Path | None, Option(help="The folder that holds the tiers' data/. Default: download it.")] = None,
     media: Annotated[Path | None, Option(help="The folder that holds multimodal/. Default: --data.")] = None,
@@ -58,6 +58,9 @@ def index(
             help="Captions and OCR (all), OCR of documents only (text), or neither. Default: all on CUDA, else text."
         ),
     ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Option(help="For a WhatsApp chat whose dates leave the order open.")
+    ] = None,
     store: Store = None,
     namespace: Annotated[str | None, Option(help="Default: default, or for a tier like 00001-512k.")] = None,
     config: Config = None,
@@ -65,19 +68,21 @@ def index(
     engine: Annotated[Literal["local", "ray"], Option(help="Encode here, or on a Ray cluster.")] = "local",
     json: Json = False,
 ) -> None:
-    """Index folders and files, or a benchmark tier. With neither, finish unfinished work."""
+    """Index folders, files and chat exports, or a benchmark tier. With neither, finish unfinished work."""
     job = _Job(store, namespace, config, device, engine, describe, json)
     if tier is None and (data or media or character or mode):
         raise InputError("--data, --media, --character and --mode go with --tier. Add one, like --tier 512K.")
     if tier is not None and paths:
         raise InputError("Give either paths or --tier, not both.")
     if tier is None:
-        _index_paths(job, paths or [])
+        _index_paths(job, paths or [], date_order)
     else:
         _index_tier(job, _histories(tier, data, character), media, mode or "raw")
 
 
-def _index_paths(job: _Job, paths: Sequence[Path]) -> None:
+def _index_paths(job: _Job, paths: Sequence[Path], date_order: str | None) -> None:
+    from omnimem.sources.chats.messages import LEFT_OUT
+
     if paths:
         existing(paths)  # before a store is made
         names = [DEFAULT_NAMESPACE]
@@ -88,15 +93,18 @@ def _index_paths(job: _Job, paths: Sequence[Path]) -> None:
     for name in names:
         with job.open(name) as memory:
             with progress_bars() as progress:
-                report = memory.index(*paths, describe=job.describe, progress=progress)
+                report = memory.index(*paths, describe=job.describe, date_order=date_order, progress=progress)
             results.append(job.summarise(memory, report))
-        failed += report.failed
+        failed += [failure for failure in report.failed if failure.reason != LEFT_OUT]  # which is no one's mistake
         found += len(report.ids) + report.forgotten
     if job.json:
         say_json(results)
     fail_for_files(failed, "indexed")
     if paths and not found:
-        raise InputError("Nothing there can be indexed. Give pictures, recordings, videos, .txt or .md files.")
+        raise InputError(
+            "Nothing there can be indexed. Give pictures, recordings, videos, .txt or .md files, JSON Lines turns, "
+            "or an export of ChatGPT, Claude, WhatsApp or Telegram (as JSON, not HTML)."
+        )
 
 
 def _histories(tier: str, data: Path | None, character: str | None) -> list["History"]:

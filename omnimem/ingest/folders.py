@@ -13,6 +13,7 @@ from omnimem.errors import InputError, MediaError
 from omnimem.ingest import operations
 from omnimem.ingest.acquire import Recognised, acquire, printable
 from omnimem.ingest.checks import checked_text
+from omnimem.ingest.exports import Exports
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
@@ -57,18 +58,31 @@ class _Read:
         return facts
 
 
-def index_paths(workspace: Workspace, paths: Sequence[Path], describe: Describe | None, progress: OnProgress) -> Report:
+def index_paths(
+    workspace: Workspace, paths: Sequence[Path], describe: Describe | None, progress: OnProgress, date_order: str | None
+) -> Report:
+    """Chat exports come first, and take their attachments with them. A bad one is raised if nothing else is there."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
     found = list({one.path: one for one in walk(paths, workspace.store.path)}.values())
-    records = _Records(workspace, report)
+    exports = Exports(workspace, date_order, report, progress)
+    if loose := exports.index(found, describe):
+        _index_files(workspace, loose, describe, progress, report)
+    if exports.refusals and not (report.ids or report.forgotten):
+        raise exports.refusals[0]
+    report.seconds = time.monotonic() - began
+    return report
+
+
+def _index_files(
+    workspace: Workspace, found: list[Found], describe: Describe | None, progress: OnProgress, report: Report
+) -> None:
+    records, earlier = _Records(workspace, report), len(report.failed)
     turns = (turn for read in _read_all(workspace, found, report, progress) if (turn := records.turn_for(read)))
     operations.add_many(workspace, turns, describe, _without_storing(progress), report)
     report.unchanged -= records.revised
     report.updated += records.revised
-    _drop_empty(workspace, report)
-    report.seconds = time.monotonic() - began
-    return report
+    _drop_empty(workspace, report.failed[earlier:], report)
 
 
 def _read_all(workspace: Workspace, found: list[Found], report: Report, progress: OnProgress) -> Iterator[_Read]:
@@ -169,9 +183,9 @@ class _Records:
         return id
 
 
-def _drop_empty(workspace: Workspace, report: Report) -> None:
+def _drop_empty(workspace: Workspace, failed: list[Failure], report: Report) -> None:
     """A file that turned out to be damaged leaves a record with nothing in it."""
-    keys = [key for one in report.failed if one.id and (key := workspace.turns.key_of(one.id))]
+    keys = [key for one in failed if one.id and (key := workspace.turns.key_of(one.id))]
     for entry in workspace.turns.entries(keys):
         if not entry.record.text and not entry.record.media:
             withdraw(workspace, [entry.key], tombstone=False)

@@ -1,0 +1,90 @@
+"""Import the chat exports among a folder's files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from omnimem.errors import InputError
+from omnimem.ingest.acquire import printable
+from omnimem.ingest.alignment import with_ids
+from omnimem.ingest.indexer import Indexer
+from omnimem.ingest.messages import Importer
+from omnimem.sources.chats import formats
+from omnimem.sources.chats.bundles import Archive, Folder, opened
+from omnimem.sources.chats.messages import Export, Message
+from omnimem.sources.chats.stamps import ORDERS
+from omnimem.sources.folder import Found
+from omnimem.types import Describe, Failure, OnProgress, Report
+from omnimem.workspace import Workspace
+
+_STAGE = "Storing messages"
+_BATCH_MESSAGES = 256
+
+
+class Exports:
+    """`refusals` has the error of each export that could not be read, or had nothing in it."""
+
+    def __init__(self, workspace: Workspace, date_order: str | None, report: Report, progress: OnProgress) -> None:
+        if date_order not in (None, *ORDERS):
+            raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
+        self.refusals: list[InputError] = []
+        self._workspace = workspace
+        self._date_order = date_order
+        self._report = report
+        self._progress = progress
+        self._keys: dict[int, None] = {}
+
+    def index(self, found: Sequence[Found], describe: Describe | None) -> list[Found]:
+        """Returns the files that belong to no export."""
+        claimed = {path for one in found if not one.problem for path in self._take(one.path)}
+        if self._keys:
+            indexer = Indexer(self._workspace, list(self._keys), self._report, self._progress)
+            indexer.perceive()
+            indexer.describe(describe)
+        return [one for one in found if one.path not in claimed]
+
+    def _take(self, path: Path) -> list[Path]:
+        if path.suffix.lower() == ".zip":
+            with opened(path) as archive:
+                return [path] if archive and self._take_archive(archive) else []
+        return [path.parent / name for name in self._import(Export(Folder(path.parent), path.name, self._date_order))]
+
+    def _take_archive(self, archive: Archive) -> bool:
+        claimed = {one for name in archive.names for one in self._import(Export(archive, name, self._date_order))}
+        if claimed and (others := len(archive.names) - len(claimed)) > 0:
+            reason = f"its files that no message names were not read: {others:,}"
+            self._report.skipped.append(Failure(printable(archive.path), reason))
+        return bool(claimed)
+
+    def _import(self, export: Export) -> set[str]:
+        """Returns the names of the files that make up the export, if it is one."""
+        if (format := formats.format_of(export)) is None:
+            return set()
+        try:
+            with self._workspace.store.files.staging() as staging:
+                messages = formats.read(export, format, staging)
+        except InputError as error:
+            self._refuse(export, error)
+        else:
+            if messages is None:
+                return set()
+            self._store(export, with_ids(self._workspace, messages) if messages and format == "whatsapp" else messages)
+        return {export.name, *export.claimed}
+
+    def _store(self, export: Export, messages: list[Message]) -> None:
+        skipped = "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
+        if not messages:
+            held = f" ({skipped})" if skipped else ""
+            self._refuse(export, InputError(f"{export.path} has no message to store{held}. Export the chat again."))
+        elif skipped:
+            self._report.skipped.append(Failure(printable(export.path), f"its {skipped}"))
+        if export.tombstones:
+            self._workspace.turns.add_tombstones(export.tombstones)
+        importer = Importer(self._workspace, export, self._report, self._keys)
+        for start in range(0, len(messages), _BATCH_MESSAGES):
+            self._progress(_STAGE, start, len(messages))
+            importer.store(batch := messages[start : start + _BATCH_MESSAGES])
+            self._progress(_STAGE, start + len(batch), len(messages))
+
+    def _refuse(self, export: Export, error: InputError) -> None:
+        self.refusals.append(error)
+        self._report.failed.append(Failure(printable(export.path), printable(str(error))))
