@@ -1,0 +1,57 @@
+// A record as a tile, as a row of the timeline, or as evidence.
+
+import { h, marked } from "./dom.js";
+import { day, dotted, excerpt, hour, moment } from "./format.js";
+import { exhibit, thumbnail } from "./media.js";
+
+const FILES_SHOWN = 3;
+
+/** record.js opens whatever has a `data-record`. */
+export function opener(id, ...children) {
+  return h("button.opener", { type: "button", "data-record": id, dir: "auto" }, children);
+}
+
+export function titleOf({ text, media: [first] }) {
+  return excerpt(text.trim() || first?.caption || first?.transcript || first?.name || "No words");
+}
+
+export function tile(record, reasons = []) {
+  const why = reasons.length > 0 && h("p.reasons", dotted(...reasons));
+  const words = h("div.words", h("p.meta", dotted(day(record.at), record.speaker)), opener(record.id, titleOf(record)), why);
+  return h("li.card.tile", record.media.slice(0, 1).map(thumbnail), words);
+}
+
+export function relatedTiles(relations) {
+  return h("ul.tiles", relations.map(({ record, reasons }) => tile(record, reasons)));
+}
+
+export function row(record) {
+  const more = record.media.length - FILES_SHOWN;
+  const meta = dotted(hour(record.at), record.speaker, more > 0 && `${record.media.length} files`);
+  return h(
+    "li.card.entry",
+    h("div.words", meta && h("p.meta", meta), opener(record.id, titleOf(record))),
+    record.media.length > 0 && h("div.row", record.media.slice(0, FILES_SHOWN).map(thumbnail)),
+  );
+}
+
+/** The files that matched, or else the record's first. `phrase` is marked wherever it is quoted. */
+export function evidence({ record, matches, facts }, phrase) {
+  const matched = new Map(matches.filter((match) => match.media).map(({ media }) => [media.id, media]));
+  const files = matched.size ? [...matched.values()] : record.media;
+  const exhibits = files.slice(0, FILES_SHOWN).map((media) => exhibit(media, matches, phrase));
+  const title = titleOf(record);
+  const passage = title.endsWith("…") && matches.find((match) => !match.media)?.text;
+  const ended = facts.filter((fact) => fact.valid_to);
+  return h(
+    "li.card.hit",
+    exhibits.length > 0 && h("div.stages", exhibits.map((one) => one.stage)),
+    h(
+      "div.words",
+      h("p.meta", dotted(moment(record.at), record.speaker, files[0]?.name)),
+      opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase)),
+      exhibits.map((one) => one.moments),
+      ended.map((fact) => h("p.note", `No longer true since ${day(fact.valid_to)}: ${fact.text}`)),
+    ),
+  );
+}

@@ -1,0 +1,63 @@
+// What holds, or held on the chosen day. Each fact unfolds into its history.
+
+import { get } from "./api.js";
+import { opener } from "./cards.js";
+import { $, h } from "./dom.js";
+import { day, dotted } from "./format.js";
+import { state } from "./state.js";
+import { empty, load } from "./status.js";
+
+const LIMIT = 100;
+const form = $("#fact-query");
+
+export const show = () => load($("#fact-list"), list);
+
+/** Oldest first. `isOwn` picks those to stress. */
+export function versions(facts, isOwn) {
+  const version = (fact) =>
+    h(
+      fact.valid_to ? "li.ended" : "li",
+      { "aria-current": isOwn(fact) && "true" },
+      h("p.meta", dotted(span(fact), fact.speaker)),
+      opener(fact.turns[0], fact.text),
+    );
+  return h("ol.versions", facts.map(version));
+}
+
+async function list(signal) {
+  const query = form.elements.query.value.trim();
+  const when = form.elements.ever.checked ? { ever: true, before: state.asOf } : { as_of: state.asOf };
+  const facts = await get("facts", { query, limit: LIMIT + 1, ...when }, signal);
+  if (!facts.length && (query || state.asOf)) return empty("No such facts", "Try other words, or another day.");
+  if (!facts.length) return empty("No facts yet", "They are drawn from memories when the store is consolidated.");
+  return [
+    h("ul.facts", facts.slice(0, LIMIT).map(item)),
+    facts.length > LIMIT && h("p.note", `These are the first ${LIMIT}. Words or an earlier day find the rest.`),
+  ];
+}
+
+function item(fact) {
+  const history = h("div.history");
+  const build = async (signal) => [
+    h("h2.label", "History"),
+    versions(await get("facts/history", { id: fact.id }, signal), ({ id }) => id === fact.id),
+  ];
+  const summary = h(
+    "summary",
+    h("span.words", h("span.statement", { dir: "auto" }, fact.text), h("span.meta", dotted(span(fact), fact.speaker))),
+    h("span.tag", fact.valid_to ? "ended" : fact.kind),
+  );
+  return h("li.card", h("details", { ontoggle: ({ target }) => target.open && load(history, build) }, summary, history));
+}
+
+function span({ kind, valid_from: from, valid_to: to }) {
+  if (to) return `${day(from)} until ${day(to)}`;
+  return kind === "event" ? day(from) : `Since ${day(from)}`;
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  show();
+});
+form.elements.ever.addEventListener("change", show);
+form.elements.query.addEventListener("input", ({ target }) => target.value || show());

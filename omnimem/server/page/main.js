@@ -1,0 +1,88 @@
+// Start the page, and show the view that the address names.
+
+import * as add from "./add.js";
+import * as ask from "./ask.js";
+import { $ } from "./dom.js";
+import * as facts from "./facts.js";
+import { onDrop } from "./files.js";
+import { dropKey, hasKey, setCookie } from "./key.js";
+import { pausePlayers } from "./media.js";
+import { chooseNamespace, count } from "./namespaces.js";
+import { openRecord } from "./record.js";
+import { onChange } from "./state.js";
+import { load } from "./status.js";
+import * as timeline from "./timeline.js";
+
+const VIEWS = { ask, timeline, facts, add };
+let isAnswerStale = true;
+
+const current = () => Object.keys(VIEWS).find((name) => location.hash === `#${name}`) ?? "ask";
+
+function reveal() {
+  const name = current();
+  for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== name;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  $("#time-travel").hidden = name === "add";
+  document.title = `${$("nav [aria-current]").textContent} · omnimem`;
+}
+
+/** An answer is costly, so it is kept until something changes. The other views load afresh. */
+function refresh() {
+  if (current() === "ask") {
+    if (!isAnswerStale) return;
+    isAnswerStale = false;
+  }
+  return VIEWS[current()].show();
+}
+
+function go(name) {
+  if (current() !== name) history.pushState(null, "", `#${name}`);
+  reveal();
+}
+
+function listen() {
+  addEventListener("hashchange", () => {
+    pausePlayers();
+    reveal();
+    refresh();
+    scrollTo(0, 0);
+  });
+  onChange(async (changes) => {
+    isAnswerStale = true;
+    await refresh();
+    if (!("asOf" in changes)) count();
+  });
+  onDrop(
+    () => (current() === "add" ? "Drop to add to this memory" : "Drop to find its like"),
+    (files) => {
+      if (current() !== "add") go("ask");
+      VIEWS[current()].takeFiles(files);
+    },
+  );
+  document.addEventListener("click", ({ target }) => {
+    const trigger = target.closest("[data-record]");
+    if (trigger) openRecord(trigger);
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, dialog")) return;
+    event.preventDefault();
+    go("ask");
+    refresh();
+    $("#words").select();
+  });
+}
+
+async function start() {
+  try {
+    await chooseNamespace();
+  } finally {
+    $("#change-key").hidden = !hasKey();
+  }
+  if (hasKey()) await setCookie(); // another tab may have left its own key there
+  listen();
+  reveal();
+  Promise.resolve(refresh()).then(count);
+}
+
+$("#change-key").addEventListener("click", dropKey);
+load($("#trouble"), start);

@@ -1,0 +1,100 @@
+// Thumbnails, pictures, and players that open at a matching second.
+
+import { url } from "./api.js";
+import { button, h, icon, marked } from "./dom.js";
+import { clock, excerpt } from "./format.js";
+
+const MOMENTS = 4;
+const CLIP_SECONDS = 120;
+
+const originalUrl = (media) => url(`media/${media.id}`);
+const pictureUrl = (media, side, second) => url(`media/${media.id}/picture`, { side, second });
+
+export function thumbnail(media) {
+  const length = media.duration != null && h("span.length", icon("play"), clock(media.duration));
+  return h(`div.thumbnail.${media.modality}`, media.modality === "audio" ? icon("audio") : picture(media, 384), length);
+}
+
+/** A file at full width, and a list of the `matches` in it. Each timed one moves the player there. */
+export function exhibit(media, matches = [], phrase = "") {
+  const own = matches.filter((match) => match.media?.id === media.id);
+  const start = own.find((match) => match.start != null)?.start ?? 0;
+  const stage = media.modality === "image" ? photo(media) : player(media, start);
+  const line = ({ start, text }) => {
+    const words = h("span", { dir: "auto" }, marked(excerpt(text), phrase));
+    if (media.modality === "image" || start == null) return text && h("li", words);
+    return h("li", button(".chip", () => stage.playFrom(start), icon("play"), clock(start)), words);
+  };
+  const lines = distinct(own).slice(0, MOMENTS).map(line).filter(Boolean);
+  return { stage: h(`div.stage.${media.modality}`, stage.elements), moments: lines.length > 0 && h("ul.moments", lines) };
+}
+
+export function download(media) {
+  return h("a", { href: originalUrl(media), download: media.name }, media.name);
+}
+
+/** One match for each second, with words if any has them. */
+function distinct(matches) {
+  const found = new Map();
+  for (const match of matches) {
+    const key = match.start == null ? match.text : Math.floor(match.start);
+    if (!found.get(key)?.text) found.set(key, match);
+  }
+  return [...found.values()];
+}
+
+function picture(media, side, second) {
+  const image = h("img", {
+    loading: "lazy",
+    fetchpriority: "low",
+    alt: excerpt(media.caption || media.name),
+    src: pictureUrl(media, side, second),
+    onerror: () => image.replaceWith(h("span.unavailable", icon("image"), "No preview")),
+  });
+  return image;
+}
+
+function photo(media) {
+  return { elements: h("a", { href: pictureUrl(media, 4096), target: "_blank" }, picture(media, 1024)) };
+}
+
+function player(media, start) {
+  const isVideo = media.modality === "video";
+  const element = h(media.modality, {
+    controls: true,
+    playsinline: isVideo,
+    preload: "metadata",
+    "aria-label": media.name,
+    poster: isVideo && pictureUrl(media, 1024, start),
+    src: `${originalUrl(media)}#t=${start}`,
+    onerror: () => (substitute = replace(element, media, start)),
+  });
+  let substitute = null;
+
+  function playFrom(second) {
+    if (substitute) substitute = replace(substitute, media, second);
+    else element.currentTime = second;
+    (substitute?.querySelector("audio") ?? element).play().catch(() => {}); // a failure shows through `onerror`
+  }
+  return { elements: [!isVideo && icon("audio"), element], playFrom };
+}
+
+/** Where the browser cannot play a format, the server cuts the frame and the sound at that second. */
+function replace(element, media, start) {
+  const clip = url(`media/${media.id}/clip`, { start, end: start + CLIP_SECONDS });
+  const substitute = h(
+    "div.substitute",
+    media.modality === "video" && picture(media, 1024, start),
+    h("audio", { controls: true, preload: "none", src: clip, "aria-label": media.name }),
+    h("p", "This browser cannot play ", download(media), `. Here is an excerpt from ${clock(start)}.`),
+  );
+  element.replaceWith(substitute);
+  return substitute;
+}
+
+// One player at a time.
+document.addEventListener("play", ({ target }) => pausePlayers(target), true);
+
+export function pausePlayers(except) {
+  for (const one of document.querySelectorAll("audio, video")) if (one !== except) one.pause();
+}

@@ -1,0 +1,310 @@
+"""The web page in real Chromium, against a real server with the toy models."""
+
+import base64
+import os
+import re
+import shutil
+from contextlib import ExitStack
+from datetime import date, timedelta
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from omnimem import Attachment, Turn
+from omnimem.server.access import Keys
+from omnimem.server.sources import Allowed
+from support.make import photo, recording, video
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+MOVES = [
+    Turn("I live in Bristol.", at="2022-01-10", id="bristol"),
+    Turn("I live in Leeds now.", at="2023-08-01T07:30", id="leeds"),
+]
+MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b>'
+KEY = "a-long-enough-key-for-ana"
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no browser. Install chromium.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens the page, 15 hours or more behind the store's zone.
+
+    It may ask nothing of another address, and log no error but for the statuses that are `refused`.
+    """
+    faults = []
+    with ExitStack() as stack:
+
+        def open_page(path="/", refused=(), settings=None, **options):
+            home = str(serve(**settings or {}).base_url).rstrip("/")
+            page = stack.enter_context(browser.new_context(timezone_id="America/Los_Angeles", **options)).new_page()
+
+            def logged(message):
+                if message.type == "error" and not any(f"status of {one}" in message.text for one in refused):
+                    faults.append(message.text)
+
+            page.on("console", logged)
+            page.on("pageerror", faults.append)
+            page.on("request", lambda one: one.url.startswith((home, "data:")) or faults.append(one.url))
+            page.goto(home + path)
+            return page
+
+        yield open_page
+    assert faults == []
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def go(page, view):
+    page.get_by_role("link", name=view, exact=True).click()
+
+
+def query(page, words, verb):
+    page.get_by_label("Question or search words").fill(words)
+    button(page, verb).click()
+
+
+def drop(page, path):
+    transfer = page.evaluate_handle(
+        """([name, data]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([Uint8Array.from(atob(data), (one) => one.charCodeAt(0))], name));
+            return transfer;
+        }""",
+        [path.name, base64.b64encode(path.read_bytes()).decode()],
+    )
+    for event in ("dragover", "drop"):
+        page.dispatch_event("main", event, {"dataTransfer": transfer})
+
+
+def tab_to(page, target):
+    expect(target).to_be_visible()
+    for _ in range(40):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab never reaches {target}.")
+
+
+def press(page, target):
+    tab_to(page, target)
+    page.keyboard.press("Enter")
+
+
+def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit, tmp_path):
+    memory.add_many(
+        [
+            Turn("The kite at the beach.", [photo(tmp_path / "kite.png", "red")]),
+            Turn("A film.", [video(tmp_path / "film.mp4", [("green", 6), ("blue", 4)])]),
+            Turn("A message.", [recording(tmp_path / "message.flac", [(None, 7), ("banana", 2)])]),
+            Turn("An old film.", [video(tmp_path / "old.avi", [("white", 3), ("yellow", 2)], codec="mpeg4")]),
+        ]
+    )
+    page = visit()
+    best = page.locator(".hit").first
+
+    query(page, "What colour was the kite at the beach?", "Ask")
+    expect(page.locator(".answer p")).to_contain_text("red")
+    expect(best.locator("img")).to_have_js_property("naturalWidth", 64)
+
+    for words, kind in [("blue", "video"), ("banana", "audio")]:
+        start = memory.search(words)[0].matches[0].start
+        assert start > 5
+        query(page, words, "Search")
+        expect(best.locator(kind)).to_have_js_property("readyState", 4)
+        assert best.locator(kind).evaluate("player => player.currentTime") == pytest.approx(start, abs=0.01)
+    best.locator(".moments button").first.click()
+    expect(best.locator("audio")).to_have_js_property("played.length", 1)
+
+    query(page, "yellow", "Search")
+    expect(best).to_contain_text("This browser cannot play old.avi")
+    expect(best.locator("img")).to_have_attribute("src", re.compile("second=3"))
+
+    go(page, "Timeline")
+    drop(page, photo(tmp_path / "example.png", "red", shade=1))
+    expect(best).to_contain_text("The kite at the beach.")
+    expect(button(page, "Remove example.png")).to_be_visible()
+    assert len(memory) == 4
+
+
+def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
+    memory.add_many(MOVES)
+    memory.consolidate()
+    page = visit("/#timeline")
+    expect(page.locator(".day time")).to_have_text(["1 August 2023", "10 January 2022"])
+    expect(page.locator(".entry .meta")).to_have_text(["07:30"])
+
+    page.get_by_label("As of").fill("2023-07-31")
+    expect(page.locator(".entry")).to_have_text(["I live in Bristol."])
+    go(page, "Ask")
+    with page.expect_request("**/v1/ask?*") as asked:
+        query(page, "Where do I live?", "Ask")
+    assert asked.value.post_data_json["as_of"] == "2023-07-31"
+    expect(page.locator(".answer")).to_contain_text("31 July 2023")
+    go(page, "Facts")
+    expect(page.locator(".statement")).to_have_text(["I live in Bristol."])
+
+    page.get_by_role("slider").press("ArrowRight")
+    expect(page.get_by_label("As of")).to_have_value("2023-08-01")
+    expect(page.locator(".statement")).to_have_text(["I live in Leeds now."])
+    page.locator("summary").click()
+    expect(page.locator(".versions .meta")).to_have_text(["10 January 2022 until 1 August 2023", "Since 1 August 2023"])
+    button(page, "I live in Bristol.").click()
+    expect(page.locator("#record .reasons")).to_contain_text("replaces it")
+    page.keyboard.press("Escape")
+
+    go(page, "Timeline")
+    expect(page.locator(".entry")).to_have_count(2)  # a day covers its morning
+    button(page, "Now").click()
+    expect(page).not_to_have_url(re.compile("as_of"))
+
+
+def test_the_timeline_holds_one_page_and_fetches_thumbnails_when_they_come_near(memory, visit, tmp_path):
+    turns = [Turn(f"Note {number}.", at=date(2024, 6, 1) - timedelta(number)) for number in range(110)]
+    turns[49] = Turn("Far down.", [photo(tmp_path / "far.png", "red")], at=turns[49].at)
+    memory.add_many(turns)
+    page = visit("/#timeline", viewport={"width": 375, "height": 600})
+    expect(page.locator(".entry")).to_have_count(50)
+    assert page.evaluate("performance.getEntries().every((one) => !one.name.includes('/picture'))")
+    page.locator(".entry img").scroll_into_view_if_needed()
+    expect(page.locator(".entry img")).to_have_js_property("naturalWidth", 64)
+
+    button(page, "Older").click()
+    expect(page.locator(".entry").first).to_have_text("Note 50.")
+    button(page, "Older").click()
+    expect(page.locator(".entry")).to_have_count(10)
+    expect(button(page, "Older")).to_be_disabled()
+
+
+def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
+    memory.add_many([Turn("The kiln is cold.", at="2024-03-02T07:30:15+02:00", id="a/b?c&d"), MOVES[0]])
+    before = memory.get("a/b?c&d")
+    page = visit("/#timeline")
+    expect(page.locator(".entry")).to_have_count(2)
+    page.keyboard.type("/kiln")
+    press(page, button(page, "Search"))
+    press(page, button(page, "The kiln is cold."))
+
+    press(page, button(page, "Pin"))
+    expect(button(page, "Pinned")).to_be_focused()
+    assert memory.retention(before.id).pinned
+
+    press(page, button(page, "Correct"))
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type("The kiln is hot.")
+    press(page, button(page, "Save"))
+    expect(page.locator("#record .versions")).to_contain_text("The kiln is cold.")
+    assert (memory.get(before.id).text, memory.get(before.id).at) == ("The kiln is hot.", before.at)
+    expect(page.locator(".hit").first).to_contain_text("The kiln is hot.")
+    page.keyboard.press("Escape")
+    expect(button(page, "The kiln is hot.")).to_be_focused()
+
+    page.keyboard.press("Enter")
+    press(page, button(page, "Forget"))
+    page.keyboard.press("Enter")  # on Cancel
+    expect(page.locator(".modal")).to_have_count(0)
+    assert len(memory) == 2
+    press(page, button(page, "Forget"))
+    press(page, button(page, "Forget it"))
+    expect(page.locator("#record")).to_be_hidden()
+    expect(page.locator("#results")).not_to_contain_text("kiln")
+    assert memory.get(before.id) is None
+
+
+def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_path):
+    page = visit(refused=[400, 503], settings={"allowed": Allowed(max_bytes=100_000)})
+    expect(page.get_by_text("Nothing is remembered yet").first).to_be_visible()
+    query(page, "Who?", "Ask")
+    expect(page.locator(".answer")).to_contain_text("does not say")
+
+    page.route("**/v1/facts?*", lambda route: route.fulfill(status=503, json={"message": "Busy."}), times=1)
+    go(page, "Facts")
+    expect(page.get_by_role("alert")).to_contain_text("Busy.")
+    button(page, "Try again").click()
+    expect(page.get_by_text("No facts yet")).to_be_visible()
+
+    go(page, "Add")
+    page.get_by_label("Words", exact=True).fill("Kiln day!")
+    page.get_by_label("Day, if not today").fill("2024-03-02")
+    for name, size, message in [("large.jpg", 200_000, "0.1 MB at once"), ("broken.jpg", 10, "broken.jpg")]:
+        page.set_input_files("#files", {"name": name, "mimeType": "image/jpeg", "buffer": b"x" * size})
+        button(page, "Remember").click()
+        expect(page.get_by_role("alert")).to_contain_text(message)
+        button(page, f"Remove {name}").click()
+
+    drop(page, photo(tmp_path / "bowls.bmp", "blue", shade=300))
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 40_000}
+    network = page.context.new_cdp_session(page)
+    network.send("Network.enable")
+    network.send("Network.emulateNetworkConditions", slow)
+    button(page, "Remember").click()
+    page.wait_for_selector("progress[value^='0.']")
+    expect(page.locator("#sending .tile")).to_contain_text("2 March 2024")
+    assert [(one.text, one.media[0].name) for one in memory.list()] == [("Kiln day!", "bowls.bmp")]
+
+
+def test_a_scoped_key_is_asked_for_and_opens_its_own_namespaces(memory, visit, tmp_path):
+    memory.add("Not for Ana.")
+    memory.for_namespace("ana").add("Her kite.", [photo(tmp_path / "kite.png", "red")])
+    memory.for_namespace("work").add("Her rota.")
+    page = visit(refused=[401, 403], settings={"keys": Keys({KEY: ["ana", "work", "new"]})})
+    page.get_by_label("Key").fill("wrong")
+    button(page, "Unlock").click()
+    expect(page.get_by_role("alert")).to_contain_text("does not know that key")
+    page.get_by_label("Key").fill(KEY)
+    button(page, "Unlock").click()
+    expect(page.locator(".tile img")).to_have_js_property("naturalWidth", 64)
+    expect(page.locator("#namespace option")).to_have_text(["ana", "work"])
+
+    page.select_option("#namespace", "work")
+    page.reload()
+    expect(page.locator(".tile .opener")).to_have_text(["Her rota."])
+    assert KEY not in page.url and page.evaluate("localStorage.length") == 0
+
+    button(page, "Open another namespace").click()
+    page.get_by_label("Name", exact=True).fill("new")
+    button(page, "Open").click()
+    expect(page.get_by_text("Nothing is remembered yet")).to_be_visible()
+
+
+def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path):
+    own = memory.for_namespace(MARKUP)
+    picture = Attachment(photo(tmp_path / "red.png", "red").read_bytes(), MARKUP, "<b onclick=x>.png")
+    words = f"I live in {MARKUP} {'w' * 200}."
+    own.add(words, [picture], speaker=MARKUP, session=MARKUP, metadata={MARKUP: [MARKUP]}, id=MARKUP)
+    own.consolidate()
+    page = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page.select_option("#namespace", MARKUP)
+
+    def check(selector):
+        expect(page.locator(selector).first).to_contain_text(MARKUP)
+        assert page.locator("body script, b, [onerror], [onclick]").count() == 0
+        assert page.evaluate("window.ran") is None
+        assert page.evaluate(
+            "[...document.querySelectorAll('html, dialog[open]')].every((one) => one.scrollWidth <= one.clientWidth)"
+        )
+
+    check(".tile")
+    query(page, "live red", "Search")
+    check(".hit")
+    go(page, "Facts")
+    page.locator("summary").first.click()
+    check(".versions")
+    go(page, "Timeline")
+    check(".entry")
+    page.locator(".entry .opener").click()
+    check("#record figure")
+    button(page, "Forget").click()
+    check("blockquote")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 21, 19)")
