@@ -46,7 +46,11 @@ export function correct(record) {
     ],
     verb: "Save",
     action() {
-      const values = { text: fields.text.value, at: fields.at.value + offset, speaker: fields.speaker.value.trim() || null };
+      const values = {
+        text: fields.text.value,
+        at: fields.at.value + offset,
+        speaker: fields.speaker.value.trim() || null,
+      };
       const changes = Object.entries(values).filter(([name]) => fields[name].value !== before[name]);
       return onRecord("PATCH", "record", { id: record.id }, Object.fromEntries(changes));
     },

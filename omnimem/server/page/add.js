@@ -40,7 +40,9 @@ async function remember() {
   fields.disabled = true;
   outcome.focus();
   try {
-    const record = await (sent.length ? upload("records/upload", sent, "turn", turn, options) : post("records", turn, options));
+    const record = await (sent.length
+      ? upload("records/upload", sent, "turn", turn, options)
+      : post("records", turn, options));
     form.reset();
     setFiles(files.filter((file) => !sent.includes(file)));
     edited();
@@ -63,7 +65,8 @@ function progress() {
 
   function onProgress(sent, total) {
     cancel.hidden = sent === total;
-    label.textContent = sent < total ? `Sent ${size(sent)} of ${size(total)}` : "Sent. Looking, listening and indexing…";
+    label.textContent =
+      sent < total ? `Sent ${size(sent)} of ${size(total)}` : "Sent. Looking, listening and indexing…";
     if (sent < total) bar.value = sent / total;
     else bar.removeAttribute("value");
   }

@@ -46,7 +46,13 @@ function run(isQuestion) {
 async function latest(signal) {
   const records = await get("records", { limit: 12, before: state.asOf }, signal);
   if (!records.length) return nothingYet();
-  return [h("h2.label", "Latest memories"), h("ul.tiles", records.map((record) => tile(record)))];
+  return [
+    h("h2.label", "Latest memories"),
+    h(
+      "ul.tiles",
+      records.map((record) => tile(record)),
+    ),
+  ];
 }
 
 async function search(signal) {
@@ -55,8 +61,15 @@ async function search(signal) {
     ? upload("search/upload", query.files, "search", body, { signal })
     : post("search", body, { signal }));
   announce(`${hits.length} found`);
-  if (!hits.length) return empty("Nothing matches", state.asOf ? "Try other words, or a later day." : "Try other words.");
-  return [h("h2.label", "Best matches"), h("ol.hits", hits.map((hit) => evidence(hit)))];
+  if (!hits.length)
+    return empty("Nothing matches", state.asOf ? "Try other words, or a later day." : "Try other words.");
+  return [
+    h("h2.label", "Best matches"),
+    h(
+      "ol.hits",
+      hits.map((hit) => evidence(hit)),
+    ),
+  ];
 }
 
 async function answer(signal) {
@@ -74,7 +87,10 @@ async function answer(signal) {
     reply.notes.map((note) => h("p.note", note)),
     hits.length > 0 && [
       h("h2.label", reply.abstained ? "What came closest" : "Evidence"),
-      h("ol.hits", hits.map((hit) => evidence(hit, phrase))),
+      h(
+        "ol.hits",
+        hits.map((hit) => evidence(hit, phrase)),
+      ),
       !state.asOf && neighbours(hits), // relations know nothing of as-of, and would show what came later
     ],
   ];

@@ -17,12 +17,20 @@ export function titleOf({ text, media: [first] }) {
 
 export function tile(record, reasons = []) {
   const why = reasons.length > 0 && h("p.reasons", dotted(...reasons));
-  const words = h("div.words", h("p.meta", dotted(day(record.at), record.speaker)), opener(record.id, titleOf(record)), why);
+  const words = h(
+    "div.words",
+    h("p.meta", dotted(day(record.at), record.speaker)),
+    opener(record.id, titleOf(record)),
+    why,
+  );
   return h("li.card.tile", record.media.slice(0, 1).map(thumbnail), words);
 }
 
 export function relatedTiles(relations) {
-  return h("ul.tiles", relations.map(({ record, reasons }) => tile(record, reasons)));
+  return h(
+    "ul.tiles",
+    relations.map(({ record, reasons }) => tile(record, reasons)),
+  );
 }
 
 export function row(record) {
@@ -45,7 +53,11 @@ export function evidence({ record, matches, facts }, phrase) {
   const ended = facts.filter((fact) => fact.valid_to);
   return h(
     "li.card.hit",
-    exhibits.length > 0 && h("div.stages", exhibits.map((one) => one.stage)),
+    exhibits.length > 0 &&
+      h(
+        "div.stages",
+        exhibits.map((one) => one.stage),
+      ),
     h(
       "div.words",
       h("p.meta", dotted(moment(record.at), record.speaker, files[0]?.name)),

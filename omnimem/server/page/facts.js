@@ -28,8 +28,11 @@ async function list(signal) {
   const query = form.elements.query.value.trim();
   const when = form.elements.ever.checked ? { ever: true, before: state.asOf } : { as_of: state.asOf };
   const facts = await get("facts", { query, limit: LIMIT + 1, ...when }, signal);
-  if (!facts.length && (query || state.asOf)) return empty("No such facts", "Try other words, or another day.");
-  if (!facts.length) return empty("No facts yet", "They are drawn from memories when the store is consolidated.");
+  if (!facts.length && query) return empty("No such facts", "Try other words, or another day.");
+  if (!facts.length) {
+    const title = state.asOf ? `No facts as of ${day(state.asOf)}` : "No facts yet";
+    return empty(title, "They are drawn from memories when the store is consolidated.");
+  }
   return [
     h("ul.facts", facts.slice(0, LIMIT).map(item)),
     facts.length > LIMIT && h("p.note", `These are the first ${LIMIT}. Words or an earlier day find the rest.`),
@@ -45,9 +48,12 @@ function item(fact) {
   const summary = h(
     "summary",
     h("span.words", h("span.statement", { dir: "auto" }, fact.text), h("span.meta", dotted(span(fact), fact.speaker))),
-    h("span.tag", fact.valid_to ? "ended" : fact.kind),
+    h("span.tag", fact.valid_to ? "no longer true" : fact.kind),
   );
-  return h("li.card", h("details", { ontoggle: ({ target }) => target.open && load(history, build) }, summary, history));
+  return h(
+    "li.card",
+    h("details", { ontoggle: ({ target }) => target.open && load(history, build) }, summary, history),
+  );
 }
 
 function span({ kind, valid_from: from, valid_to: to }) {

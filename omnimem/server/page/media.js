@@ -23,24 +23,28 @@ export function exhibit(media, matches = [], phrase = "") {
   const line = ({ start, text }) => {
     const words = h("span", { dir: "auto" }, marked(excerpt(text), phrase));
     if (media.modality === "image" || start == null) return text && h("li", words);
-    return h("li", button(".chip", () => stage.playFrom(start), icon("play"), clock(start)), words);
+    return h(
+      "li",
+      button(".chip", () => stage.playFrom(start), icon("play"), clock(start)),
+      words,
+    );
   };
   const lines = distinct(own).slice(0, MOMENTS).map(line).filter(Boolean);
-  return { stage: h(`div.stage.${media.modality}`, stage.elements), moments: lines.length > 0 && h("ul.moments", lines) };
+  return {
+    stage: h(`div.stage.${media.modality}`, stage.elements),
+    moments: lines.length > 0 && h("ul.moments", lines),
+  };
 }
 
 export function download(media) {
   return h("a", { href: originalUrl(media), download: media.name }, media.name);
 }
 
-/** One match for each second, with words if any has them. */
+/** Leaves out a match that adds neither words nor a second of its own. */
 function distinct(matches) {
-  const found = new Map();
-  for (const match of matches) {
-    const key = match.start == null ? match.text : Math.floor(match.start);
-    if (!found.get(key)?.text) found.set(key, match);
-  }
-  return [...found.values()];
+  const together = (one, other) => Math.floor(one.start) === Math.floor(other.start);
+  const covers = (other, one, isEarlier) => (other.text === one.text ? isEarlier : !one.text);
+  return matches.filter((one, at) => !matches.some((other, i) => together(one, other) && covers(other, one, i < at)));
 }
 
 function picture(media, side, second) {

@@ -31,9 +31,12 @@ export async function count() {
   const { signal } = (counting = new AbortController());
   try {
     const stats = await get("stats", {}, signal);
-    const media = Object.entries(stats.media).map(([kind, total]) => [KINDS[kind], total]);
-    const counts = [["Memories", stats.records], ...media];
-    fill($("#counts"), counts.map(([name, total]) => [h("dt", name), h("dd", number(total))]));
+    const media = Object.entries(KINDS).map(([kind, name]) => [name, stats.media[kind]]);
+    const counts = [["Memories", stats.records], ...media.filter(([, total]) => total)];
+    fill(
+      $("#counts"),
+      counts.map(([name, total]) => [h("dt", name), h("dd", number(total))]),
+    );
     draw(stats.namespace);
     const ends = [Math.max(0, stats.records - 1), 0].map((offset) => get("records", { limit: 1, offset }, signal));
     setSpan(...(await Promise.all(ends)).flat());

@@ -26,7 +26,10 @@ function show(id) {
   body.focus();
   sheet.scrollTop = 0;
   load(body, async (signal) => {
-    const [record, retention] = await Promise.all([get("record", { id }, signal), get("record/retention", { id }, signal)]);
+    const [record, retention] = await Promise.all([
+      get("record", { id }, signal),
+      get("record/retention", { id }, signal),
+    ]);
     return details(record, retention);
   });
 }
@@ -46,8 +49,18 @@ function details(record, retention) {
     h(
       "div.row.wrap",
       pinButton(id, retention.pinned, errors),
-      button("", after(correct, "Corrected", () => show(id)), icon("pen"), "Correct"),
-      button(".risky", after(forget, "Forgotten", () => sheet.close()), icon("bin"), "Forget"),
+      button(
+        "",
+        after(correct, "Corrected", () => show(id)),
+        icon("pen"),
+        "Correct",
+      ),
+      button(
+        ".risky",
+        after(forget, "Forgotten", () => sheet.close()),
+        icon("bin"),
+        "Forget",
+      ),
     ),
     errors,
     record.media.map(file),
@@ -60,13 +73,20 @@ function details(record, retention) {
 
 function file(media) {
   const perceived = properties({ Shows: media.caption, Says: media.transcript, Reads: media.ocr });
-  return h("figure.card", exhibit(media).stage, h("figcaption", h("dl.properties", h("dt", "File"), h("dd", download(media)), perceived)));
+  return h(
+    "figure.card",
+    exhibit(media).stage,
+    h("figcaption", h("dl.properties", h("dt", "File"), h("dd", download(media)), perceived)),
+  );
 }
 
 function properties(values) {
   return Object.entries(values)
     .filter(([, value]) => value != null && value !== "")
-    .map(([name, value]) => [h("dt", name), h("dd", { dir: "auto" }, typeof value === "string" ? value : JSON.stringify(value))]);
+    .map(([name, value]) => [
+      h("dt", name),
+      h("dd", { dir: "auto" }, typeof value === "string" ? value : JSON.stringify(value)),
+    ]);
 }
 
 /** Each part loads by itself, and is left out if it has fewer items than `least`. */
@@ -80,7 +100,8 @@ function part(title, path, id, render, least = 1) {
 }
 
 function earlier(records) {
-  const version = ({ at, speaker, text }) => h("li.ended", h("p.meta", dotted(moment(at), speaker)), h("p", { dir: "auto" }, text));
+  const version = ({ at, speaker, text }) =>
+    h("li.ended", h("p.meta", dotted(moment(at), speaker)), h("p", { dir: "auto" }, text));
   return h("ol.versions", records.slice(0, -1).map(version));
 }
 

@@ -14,7 +14,11 @@ export const show = () => load($("#days"), page);
 
 export function nothingYet() {
   if (state.asOf) return empty(`Nothing up to ${day(state.asOf)}`, "Choose a later day, or go back to now.");
-  return empty("Nothing is remembered yet", h("a", { href: "#add" }, "Add a memory"), ", or run omnimem index on a folder.");
+  return empty(
+    "Nothing is remembered yet",
+    h("a", { href: "#add" }, "Add a memory"),
+    ", or run omnimem index on a folder.",
+  );
 }
 
 async function page(signal) {
@@ -36,7 +40,11 @@ function byDay(records) {
 }
 
 function section([at, records]) {
-  return h("section.day", h("h2", h("time", { datetime: at }, day(at)), h("small", weekday(at))), h("ol", records.map(row)));
+  return h(
+    "section.day",
+    h("h2", h("time", { datetime: at }, day(at)), h("small", weekday(at))),
+    h("ol", records.map(row)),
+  );
 }
 
 function pager(shown, hasOlder) {
