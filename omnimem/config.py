@@ -82,6 +82,7 @@ class Config(_Section):
 
     describe: Literal["auto", "all", "text", "off"] = "auto"
     timezone: str | None = None
+    program: str | None = None
     text: EncoderSpec
     visual: EncoderSpec
     sound: EncoderSpec
@@ -158,6 +159,8 @@ def _resolve(source: Any, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any
         values, folder, seen = _read(path), path.parent, (*seen, path)
         if path == _find("default", folder):
             return values
+    if isinstance(program := values.get("program"), str) and program:
+        values["program"] = str((folder / os.path.expanduser(program)).absolute())  # noqa: PTH111
     merged = _resolve(values.pop("extends", "default"), folder, seen)
     for key, value in values.items():
         base = merged.get(key)

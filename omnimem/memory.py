@@ -35,8 +35,8 @@ from omnimem.ingest.recovery import steadily
 from omnimem.ingest.reembed import reembed
 from omnimem.knowledge import graph, habits, timeline
 from omnimem.knowledge.consolidation import consolidate
+from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.query import View, resolve
-from omnimem.recall.recall import recall
 from omnimem.recall.search import search, search_by_example
 from omnimem.safety import audit, transfer
 from omnimem.stats import namespace_stats
@@ -162,7 +162,7 @@ class Memory:
     def recall_many(
         self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]
     ) -> builtins.list[builtins.list[Hit]]:
-        return self._query(recall, checked_queries(questions), _k(k), self._view(filters))
+        return self._query(recall_as_configured, checked_queries(questions), _k(k), self._view(filters))
 
     def context(
         self,

@@ -7,8 +7,8 @@ from omnimem.answer.chat import answer_by_chat
 from omnimem.answer.embedded import answer_embedded
 from omnimem.answer.verdicts import abstain
 from omnimem.errors import InputError
+from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.query import View
-from omnimem.recall.recall import recall
 from omnimem.types import Answer, Hit
 from omnimem.workspace import Workspace
 
@@ -21,7 +21,7 @@ def ask(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> l
     answers = []
     for start in range(0, len(questions), _BATCH_QUESTIONS):
         batch = questions[start : start + _BATCH_QUESTIONS]
-        answers += answer(workspace, batch, recall(workspace, batch, k, view), view.today)
+        answers += answer(workspace, batch, recall_as_configured(workspace, batch, k, view), view.today)
     return answers
 
 

@@ -40,29 +40,33 @@ class Line:
 def read_turns(path: Path) -> Iterator[Line]:
     """A line without an id gets one from its content, so that reading the file again adds nothing."""
     seen: Counter[bytes] = Counter()
-    for place, fields in _objects(path):
-        _check_keys(fields, _TURN_KEYS, place)
+    for place, fields in objects(path):
         id = _name(fields, "id", place)
         if not id:
             content = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).digest()[:12]
             seen[content] += 1
             id = f"line-{content.hex()}-{seen[content]}"
-        items = [_item(item, place) for item in _media(fields)]
-        media = [_attachment(item, path.parent, place) for item in items]
-        hashes = {
-            one.source: string_in(item, "sha256", place).lower()
-            for one, item in zip(media, items, strict=True)
-            if isinstance(one.source, Path) and item.get("sha256")
-        }
-        earlier = [_turn(folded(one), id, place) for one in objects_in(fields, "history", place)]
-        if (pinned := fields.get("pinned")) not in (None, True, False):
-            raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
-        turn = replace(_turn(fields, id, place), media=media)
-        yield Line(place, turn, earlier, _origin(fields, place), hashes, bool(pinned))
+        yield line_of(fields, id, place, path.parent)
+
+
+def line_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Line:
+    _check_keys(fields, _TURN_KEYS, place)
+    items = [_item(item, place) for item in _media(fields)]
+    media = [_attachment(item, folder, place) for item in items]
+    hashes = {
+        one.source: string_in(item, "sha256", place).lower()
+        for one, item in zip(media, items, strict=True)
+        if isinstance(one.source, Path) and item.get("sha256")
+    }
+    earlier = [_turn(folded(one), id, place) for one in objects_in(fields, "history", place)]
+    if (pinned := fields.get("pinned")) not in (None, True, False):
+        raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
+    turn = replace(_turn(fields, id, place), media=media)
+    return Line(place, turn, earlier, _origin(fields, place), hashes, bool(pinned))
 
 
 def read_tombstones(path: Path) -> Iterator[str]:
-    for place, fields in _objects(path):
+    for place, fields in objects(path):
         if not re.fullmatch("[0-9a-fA-F]{32}", mark := string_in(fields, "digest", place)):
             raise InputError(f"{place}: 'digest' must be 32 hexadecimal digits. Export the namespace again.")
         yield mark
@@ -81,7 +85,7 @@ def origin_fields(origin: Origin) -> dict[str, Any]:
     return {"path": os.fsencode(origin.path).decode(errors="replace"), "digest": origin.digest, "note": origin.is_note}
 
 
-def _objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     for number, line in enumerate(read_lines(path), start=1):
         if text := line.removeprefix("\ufeff").strip():  # files that were joined keep their marks
             place = f"{path}, line {number}"

@@ -1,0 +1,1 @@
+"""All that runs in the sandboxed process. Our side trusts nothing that it says."""

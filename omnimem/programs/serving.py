@@ -1,0 +1,61 @@
+"""Let the config's program recall for a namespace."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from omnimem.errors import ConfigError, InputError
+from omnimem.programs.interface import Limits, ProgramError
+from omnimem.programs.program import Program
+from omnimem.programs.resources import Resources
+from omnimem.recall.query import View
+from omnimem.sources.text import read_text
+from omnimem.types import Hit
+from omnimem.workspace import Workspace
+
+
+def recall_by_program(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+    served: _Served = workspace.memo.setdefault("program", _Served())
+    with served.lock:
+        try:
+            return served.recall(workspace, questions, k, view)
+        except BaseException as error:
+            served.stop()
+            if isinstance(error, ProgramError):
+                raise ConfigError(
+                    f"The program {workspace.config.program} failed. {error} Mend it, or unset `program`."
+                ) from error
+            raise
+
+
+class _Served:
+    """A program's state lasts as long as its process. It is written afresh when a turn has changed or gone."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._running: tuple[Program, Resources] | None = None
+        self._written = 0
+
+    def recall(self, workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+        if self._running is None or not self._running[1].catch_up():
+            self.stop()
+            (fresh := Resources(workspace, view)).catch_up()
+            self._running, self._written = (Program(_source(workspace), fresh, Limits()), fresh), 0
+        program, resources = self._running
+        resources.look_from(view)
+        for words, raw_text in resources.turns[self._written :]:
+            program.write(words, raw_text)
+        self._written = len(resources.turns)
+        return [resources.evidence(program.read(one), k) if one.strip() else [] for one in questions]
+
+    def stop(self) -> None:
+        if self._running:
+            self._running[0].close()
+            self._running = None
+
+
+def _source(workspace: Workspace) -> str:
+    try:
+        return read_text(Path(workspace.config.program or ""))
+    except InputError as error:
+        raise ProgramError(str(error)) from error

@@ -1,0 +1,110 @@
+"""Our side of the toolkit, where its budgets are kept."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Protocol, TypeAlias
+
+from pydantic import Field, ValidationError, validate_call
+
+from omnimem.programs.interface import Limits, ProgramError, ToolError
+from omnimem.programs.vectors import Collection
+from omnimem.protocols import Prompt, Vectors
+
+Way: TypeAlias = Literal["visual", "sound", "keyword", "recall"]
+
+_STORED_AT_FIRST, _STORED_FOR_A_WRITE = 2_000_000, 200_000  # characters
+_OVERHEAD = 2000  # of a document or a collection, in characters
+_PROMPT_CHARACTERS, _REPLY_TOKENS = 40_000, 800
+
+
+class Services(Protocol):
+    """The models and the store behind the toolkit."""
+
+    @property
+    def has_chat(self) -> bool: ...
+
+    def encode(self, texts: Sequence[str], are_queries: bool) -> Vectors: ...
+
+    def complete(self, prompt: Prompt) -> str: ...
+
+    def search(self, way: Way, query: str, k: int) -> list[dict[str, Any]]: ...
+
+
+class Tools:
+    def __init__(self, services: Services, limits: Limits) -> None:
+        self._services, self._limits = services, limits
+        self._collections: dict[str, Collection] = {}
+        self._used: Counter[str] = Counter()
+        self._room = _STORED_AT_FIRST
+
+    def begin(self, is_write: bool) -> None:
+        self._used.clear()
+        self._room += _STORED_FOR_A_WRITE * is_write
+
+    def __call__(self, tool: str, arguments: list[Any], options: dict[str, Any]) -> Any:
+        self._spend("requests")
+        if tool not in ("open_collection", "drop_collection", "collection", "search", "complete"):
+            raise ProgramError("it asked for a tool that does not exist")
+        try:
+            return getattr(self, f"_{tool}")(*arguments, **options)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise ToolError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+
+    @validate_call
+    def _open_collection(self, name: Annotated[str, Field(max_length=512)], space: str) -> None:
+        if name not in self._collections:
+            self._store(_OVERHEAD)
+            self._collections[name] = Collection(self._services.encode, space)
+
+    @validate_call
+    def _drop_collection(self, name: str) -> None:
+        self._collections.pop(name, None)
+
+    @validate_call
+    def _collection(
+        self,
+        name: str,
+        call: Literal["add", "upsert", "update", "query", "get", "delete", "count"],
+        /,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        if name not in self._collections:
+            raise ToolError(f"The collection {name!r} has been deleted.")
+        if call == "query":
+            self._spend("searches")
+        elif call in ("add", "upsert", "update"):
+            count = max((len(one) for one in (*arguments, *options.values()) if isinstance(one, list)), default=1)
+            self._store(len(json.dumps([arguments, options], ensure_ascii=False)) + _OVERHEAD * count)
+        elif call == "count":
+            return self._collections[name].count()
+        return getattr(self._collections[name], call)(*arguments, **options)
+
+    @validate_call
+    def _search(
+        self, way: Way, query: Annotated[str, Field(max_length=10_000)], k: Annotated[int, Field(ge=1, le=100)] = 10
+    ) -> list[dict[str, Any]]:
+        self._spend("searches")
+        return self._services.search(way, query, k) if query.strip() else []
+
+    @validate_call
+    def _complete(self, messages: list[dict[str, str]]) -> str:
+        if not self._services.has_chat:
+            raise ToolError("There is no language model: the config has no [chat].")
+        self._spend("model_calls")
+        text = "\n\n".join(message.get("content", "") for message in messages)
+        if len(text) > _PROMPT_CHARACTERS:
+            raise ToolError(f"A prompt may have {_PROMPT_CHARACTERS:,} characters.")
+        return self._services.complete(Prompt([text], max_tokens=_REPLY_TOKENS))
+
+    def _spend(self, what: str) -> None:
+        self._used[what] += 1
+        if self._used[what] > (limit := getattr(self._limits, what)):
+            raise ProgramError(f"it went over its budget of {what.replace('_', ' ')}, which is {limit}")
+
+    def _store(self, characters: int) -> None:
+        self._room -= characters
+        if self._room < 0:
+            raise ProgramError(f"it put too much into collections: {_STORED_FOR_A_WRITE:,} characters for each write")

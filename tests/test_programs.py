@@ -1,0 +1,168 @@
+"""Programs in their sandbox: each limit is overstepped, on files and a server of the test's own."""
+
+import socket
+import sys
+from contextlib import closing
+
+import pytest
+
+from omnimem import ConfigError
+from omnimem.programs import sandbox
+from omnimem.programs.interface import Limits, ProgramError
+from omnimem.programs.program import Program, pass_gates
+from omnimem.programs.resources import Resources
+from omnimem_eval.evolve.commands import SEEDS, gated
+from support.make import photo, recording
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+
+TEMPLATE = """\
+import json, sqlite3, chromadb
+from dataclasses import dataclass
+from datetime import datetime
+INSTRUCTION_KNOWLEDGE_ITEM = INSTRUCTION_QUERY = INSTRUCTION_RESPONSE = ALWAYS_ON_KNOWLEDGE = ""
+@dataclass
+class KnowledgeItem:
+    words: list[str]
+    weight: float
+@dataclass
+class Query:
+    text: str
+class KnowledgeBase:
+    def __init__(self, toolkit):
+        self.toolkit = toolkit
+    def write(self, item, raw_text):
+        self.last = item.words + [item.weight + 1]
+    def read(self, query):
+        toolkit, os = self.toolkit, __import__("os")
+        {}
+"""
+
+
+def program(*lines):
+    return TEMPLATE.format("\n        ".join(lines))
+
+
+def output(memory, *lines):
+    (resources := Resources(memory._workspace, memory._view({}))).catch_up()
+    with closing(Program(program(*lines), resources, Limits())) as running:
+        return running.read("anything")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_seed_passes_its_gates(omnimem, seed):
+    assert "passes" in omnimem("evolve", "check", seed).out
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (program("return ("), "not valid Python"),
+        (program("return ''").replace("class Query", "class Other"), "no class Query"),
+        (program("import socket"), "imports socket"),
+        (program("return ''").replace('ALWAYS_ON_KNOWLEDGE = ""', '""'), "ALWAYS_ON_KNOWLEDGE"),
+        (program("return ''").replace("weight: float", "weight: dict"), "KnowledgeItem.weight must be"),
+        (program("return 1 / 0"), "ZeroDivisionError: division by zero, at line 19"),
+        (program("return ''") + "TUNABLE = {'ABSENT': (1, 2)}", "TUNABLE"),
+    ],
+)
+def test_a_faulty_program_is_refused_with_the_reason(omnimem, tmp_path, source, reason):
+    (path := tmp_path / "program.py").write_text(source)
+    assert reason in omnimem("evolve", "check", path, status=1).err
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("while True: pass", "time of 2 s"),
+        ("return str(len(bytearray(2 << 30)))", "MB of memory"),
+        ("return 'x' * 3001", "3,001 characters"),
+        ("while True: os.write(0, b'x' * 100_000)", "MB of output"),
+        ("os.write(0, b'}\\n')", "not JSON"),
+        ("os._exit(3)", "crashed"),
+        ("[toolkit.llm_completion([{'content': 'Hi'}]) for _ in range(2)]", "budget of model calls"),
+        ("while True: toolkit.recall('kiln')", "budget of searches"),
+        ("while True: toolkit.chroma.delete_collection('a')", "budget of requests"),
+        ("toolkit.chroma.create_collection('a').add(ids='a', documents='x' * 3_000_000)", "too much"),
+    ],
+)
+def test_a_program_that_oversteps_a_limit_is_ended(line, reason):
+    with pytest.raises(ProgramError, match=reason):
+        pass_gates(program(line), Limits(seconds=2))
+
+
+def test_a_program_has_no_files_network_processes_or_environment(memory, tmp_path, monkeypatch):
+    (secret := tmp_path / "secret.txt").write_text("hidden")
+    monkeypatch.setenv("SOME_KEY", "hidden")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        attempts = [
+            f"open({str(secret)!r}).read()",
+            f"os.stat({str(secret)!r})",
+            f"os.unlink({str(secret)!r})",
+            f"open({str(tmp_path / 'new')!r}, 'w')",
+            f"sqlite3.connect({str(tmp_path / 'new')!r})",
+            f"__import__('socket').create_connection({server.getsockname()})",
+            "libc_socket()",
+            "os.fork()",
+            "__import__('resource').setrlimit(9, (-1, -1))",
+        ]
+        found = output(
+            memory,
+            "def libc_socket(): assert __import__('ctypes').pythonapi.socket(2, 1, 0) >= 0",
+            "allowed = []",
+            *(f"try: {one}; allowed.append({at})\n        except Exception: pass" for at, one in enumerate(attempts)),
+            "print('noise'); return str([allowed, dict(os.environ)])",
+        )
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert found == "[[], {}]" and secret.exists() and not (tmp_path / "new").exists()
+
+
+def test_without_a_sandbox_nothing_is_run(monkeypatch):
+    monkeypatch.setattr(sandbox, "_BOOT", "import sys; sys.modules['pyseccomp'] = None; " + sandbox._BOOT)
+    with pytest.raises(ConfigError, match=r"No sandbox is available here .*pyseccomp"):
+        pass_gates(program("return ''"), Limits())
+
+
+def test_the_toolkit_has_sqlite_collections_and_searches_over_media(memory, tmp_path):
+    memory.add("Kiln", [photo(tmp_path / "a.png", "red"), photo(tmp_path / "b.png", "blue")], at="2024-01-01")
+    memory.add("Voicemail [t1]", [recording(tmp_path / "c.flac", [("whistle", 2)])], at="2024-01-02")
+    found = output(
+        memory,
+        "notes = chromadb.EphemeralClient().get_or_create_collection(name='notes')",
+        "notes.add([*'abc'], documents=['kiln day', 'kiln night', 'cello'], metadatas=[{'n': n} for n in (1, 2, 3)])",
+        "notes.update(ids='c', documents='viola'); notes.upsert(ids='d', documents='kiln'); notes.delete(ids='d')",
+        "near = notes.query(query_texts=['kiln'], n_results=1, where={'$or': [{'n': {'$gte': 2}}, {'n': 0}]})",
+        "[[year]] = toolkit.db.execute('SELECT ?', [datetime.strptime('2024', '%Y').year])",
+        "[seen], [heard] = toolkit.visual_search('blue', k=1), toolkit.sound_search('whistle', 1)",
+        "said = toolkit.keyword_search('voicemail')[0]['text']",
+        "got = notes.get(where_document={'$contains': 'viol'})['metadatas']",
+        "return str([near['ids'], notes.count(), got, year, seen['media'], heard['media'], heard['start'], said])",
+    )
+    assert found == str([[["b"]], 3, [{"n": 3}], 2024, "t1.m2", "t2.m1", 0.0, "Voicemail (t1)"])
+
+
+def test_a_config_line_makes_a_program_recall_real_turns(open_memory, tmp_path):
+    (path := tmp_path / "winner.py").write_text(gated("vector", Limits()).replace("TOP = 5", "TOP = 1"))
+    memory = open_memory(program=str(path))
+    for id, text in {"a": "The kiln reached 1200 degrees", "b": "The kiln is cold", "c": "Cello lesson"}.items():
+        memory.add(text, id=id, at="2024-01-01")
+    assert [hit.record for hit in memory.recall("Which degrees has the kiln reached?")] == [memory.get("a")]
+    assert {hit.record.id for hit in memory.ask("Which degrees has the kiln reached?").evidence} <= {"a"}
+    assert len(memory.recall("kiln", before="2024-01-01")) > 1
+    memory.forget("a")
+    memory.add("Viola practice", id="d")
+    assert [hits[0].record.id for hits in memory.recall_many(["kiln reached degrees", "viola"])] == ["b", "d"]
+    memory.purge()
+    assert not (memory.path / "eval").exists()
+    path.write_text(program("return 1 / 0"))
+    with pytest.raises(ConfigError, match=r"winner\.py failed.*ZeroDivisionError"):
+        open_memory(program=str(path)).recall("kiln")
+
+
+def test_a_turn_is_cited_by_its_own_words_too_but_never_invented(memory):
+    quoted = memory.add("We fired eleven blue bowls in the old kiln behind the barn")
+    (resources := Resources(memory._workspace, memory._view({}))).catch_up()
+    hits = resources.evidence("[t99] Someone fired eleven blue bowls in the old kiln behind it", 10)
+    assert [hit.record for hit in hits] == [quoted]
