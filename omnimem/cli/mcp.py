@@ -9,7 +9,7 @@ from typer import Option
 from omnimem.adapters.mcp.settings import Settings
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Namespace, Store
 from omnimem.cli.output import status
-from omnimem.errors import ConfigError, InputError
+from omnimem.errors import InputError
 
 _HOST, _PORT = "127.0.0.1", 8766
 
@@ -54,16 +54,10 @@ def mcp(
 
 
 def _listen(settings: Settings, host: str, port: int, key_file: Path | None) -> None:
-    import socket
+    from omnimem.server.access import Keys
+    from omnimem.server.listening import listen, url_of
 
-    from omnimem.server.access import Keys, check_address
-
-    check_address(host, keys := Keys.load(key_file))
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ConfigError(f"Cannot listen on {host}:{port} ({error.strerror}). Change --host or --port.") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or every small reply waits 40 ms
+    listener = listen(host, port, keys := Keys.load(key_file))
 
     import uvicorn
 
@@ -73,6 +67,5 @@ def _listen(settings: Settings, host: str, port: int, key_file: Path | None) -> 
     with listener, closing(Tools(settings)) as tools:
         tools.open()
         server = uvicorn.Server(uvicorn.Config(application(tools, settings, keys), log_level="warning"))
-        name = f"[{host}]" if ":" in host else host
-        status(f"Serving {settings.namespace!r} at http://{name}:{listener.getsockname()[1]}/mcp")
+        status(f"Serving {settings.namespace!r} at {url_of(listener)}/mcp")
         server.run([listener])

@@ -43,7 +43,7 @@ def add(workspace: Workspace, turn: Turn) -> Record:
 
 def add_many(
     workspace: Workspace,
-    turns: Iterable[Turn],
+    turns: Iterable[Turn | Mapping[str, Any]],
     describe: Describe | None,
     progress: OnProgress,
     report: Report,
