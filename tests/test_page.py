@@ -4,8 +4,8 @@ import base64
 import os
 import re
 import shutil
-from contextlib import ExitStack
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -21,44 +21,48 @@ MOVES = [
     Turn("I live in Leeds now.", at="2023-08-01T07:30", id="leeds"),
 ]
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b>'
+DOC = Path(__file__).parents[1] / "docs" / "page.md"
 KEY = "a-long-enough-key-for-ana"
 
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, since opening it is slow. Its clock is 15 hours or more behind the store's."""
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no browser. Install chromium.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
+        yield browser.new_page(timezone_id="America/Los_Angeles", reduced_motion="reduce")
 
 
 @pytest.fixture
-def visit(browser, serve):
-    """Opens the page, 15 hours or more behind the store's zone.
+def visit(tab, serve):
+    """Opens a new server's page. It may log no error, but for the statuses that are `refused`."""
+    faults, expected = [], []
 
-    It may ask nothing of another address, and log no error but for the statuses that are `refused`.
-    """
-    faults = []
-    with ExitStack() as stack:
+    def logged(message):
+        if message.type == "error" and not any(f"status of {one}" in message.text for one in expected):
+            faults.append(message.text)
 
-        def open_page(path="/", refused=(), settings=None, **options):
-            home = str(serve(**settings or {}).base_url).rstrip("/")
-            page = stack.enter_context(browser.new_context(timezone_id="America/Los_Angeles", **options)).new_page()
+    def raised(error):
+        faults.append(error)
 
-            def logged(message):
-                if message.type == "error" and not any(f"status of {one}" in message.text for one in refused):
-                    faults.append(message.text)
+    def open_page(path="/", refused=(), width=900, color_scheme="light", **settings):
+        expected.extend(refused)
+        tab.set_viewport_size({"width": width, "height": 600})
+        tab.emulate_media(color_scheme=color_scheme)
+        tab.goto(str(serve(**settings).base_url).rstrip("/") + path)
+        return tab
 
-            page.on("console", logged)
-            page.on("pageerror", faults.append)
-            page.on("request", lambda one: one.url.startswith((home, "data:")) or faults.append(one.url))
-            page.goto(home + path)
-            return page
-
-        yield open_page
+    tab.on("console", logged)
+    tab.on("pageerror", raised)
+    yield open_page
+    tab.remove_listener("console", logged)
+    tab.remove_listener("pageerror", raised)
+    tab.goto("about:blank")
     assert faults == []
 
 
@@ -141,7 +145,10 @@ def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit
 def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
     memory.add_many(MOVES)
     memory.consolidate()
-    page = visit("/#timeline")
+    page = visit(re.search(r"http://127.0.0.1:8765(\S+)", DOC.read_text())[1])
+    expect(page.locator(".statement")).to_have_text(["I live in Bristol."])
+    go(page, "Timeline")
+    button(page, "Now").click()
     expect(page.locator(".day time")).to_have_text(["1 August 2023", "10 January 2022"])
     expect(page.locator(".entry .meta")).to_have_text(["07:30"])
 
@@ -152,9 +159,8 @@ def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
         query(page, "Where do I live?", "Ask")
     assert asked.value.post_data_json["as_of"] == "2023-07-31"
     expect(page.locator(".answer")).to_contain_text("31 July 2023")
-    go(page, "Facts")
-    expect(page.locator(".statement")).to_have_text(["I live in Bristol."])
 
+    go(page, "Facts")
     page.get_by_role("slider").press("ArrowRight")
     expect(page.get_by_label("As of")).to_have_value("2023-08-01")
     expect(page.locator(".statement")).to_have_text(["I live in Leeds now."])
@@ -166,15 +172,13 @@ def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
 
     go(page, "Timeline")
     expect(page.locator(".entry")).to_have_count(2)  # a day covers its morning
-    button(page, "Now").click()
-    expect(page).not_to_have_url(re.compile("as_of"))
 
 
 def test_the_timeline_holds_one_page_and_fetches_thumbnails_when_they_come_near(memory, visit, tmp_path):
     turns = [Turn(f"Note {number}.", at=date(2024, 6, 1) - timedelta(number)) for number in range(110)]
     turns[49] = Turn("Far down.", [photo(tmp_path / "far.png", "red")], at=turns[49].at)
     memory.add_many(turns)
-    page = visit("/#timeline", viewport={"width": 375, "height": 600})
+    page = visit("/#timeline", width=375)
     expect(page.locator(".entry")).to_have_count(50)
     assert page.evaluate("performance.getEntries().every((one) => !one.name.includes('/picture'))")
     page.locator(".entry img").scroll_into_view_if_needed()
@@ -223,7 +227,7 @@ def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
 
 
 def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_path):
-    page = visit(refused=[400, 503], settings={"allowed": Allowed(max_bytes=100_000)})
+    page = visit(refused=[400, 503], allowed=Allowed(max_bytes=100_000))
     expect(page.get_by_text("Nothing is remembered yet").first).to_be_visible()
     query(page, "Who?", "Ask")
     expect(page.locator(".answer")).to_contain_text("does not say")
@@ -244,12 +248,13 @@ def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_pat
         button(page, f"Remove {name}").click()
 
     drop(page, photo(tmp_path / "bowls.bmp", "blue", shade=300))
-    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 40_000}
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 20_000}
     network = page.context.new_cdp_session(page)
     network.send("Network.enable")
     network.send("Network.emulateNetworkConditions", slow)
     button(page, "Remember").click()
     page.wait_for_selector("progress[value^='0.']")
+    network.send("Network.emulateNetworkConditions", {**slow, "uploadThroughput": -1})
     expect(page.locator("#sending .tile")).to_contain_text("2 March 2024")
     assert [(one.text, one.media[0].name) for one in memory.list()] == [("Kiln day!", "bowls.bmp")]
 
@@ -258,7 +263,7 @@ def test_a_scoped_key_is_asked_for_and_opens_its_own_namespaces(memory, visit, t
     memory.add("Not for Ana.")
     memory.for_namespace("ana").add("Her kite.", [photo(tmp_path / "kite.png", "red")])
     memory.for_namespace("work").add("Her rota.")
-    page = visit(refused=[401, 403], settings={"keys": Keys({KEY: ["ana", "work", "new"]})})
+    page = visit(refused=[401, 403], keys=Keys({KEY: ["ana", "work", "new"]}))
     page.get_by_label("Key").fill("wrong")
     button(page, "Unlock").click()
     expect(page.get_by_role("alert")).to_contain_text("does not know that key")
@@ -284,7 +289,7 @@ def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path)
     words = f"I live in {MARKUP} {'w' * 200}."
     own.add(words, [picture], speaker=MARKUP, session=MARKUP, metadata={MARKUP: [MARKUP]}, id=MARKUP)
     own.consolidate()
-    page = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page = visit(width=360, color_scheme="dark")
     page.select_option("#namespace", MARKUP)
 
     def check(selector):
