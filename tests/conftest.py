@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -99,3 +100,15 @@ def serve(memory):
             return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no browser. Install chromium.")
+    unwanted = ("background-networking", "component-update", "sync", "quic", "gpu")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=[f"--disable-{one}" for one in unwanted])

@@ -1,21 +1,18 @@
 """The web page in real Chromium, against a real server with the toy models."""
 
 import base64
-import os
 import re
-import shutil
 from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from omnimem import Attachment, Turn
 from omnimem.server.access import Keys
 from omnimem.server.sources import Allowed
 from support.make import photo, recording, video
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MOVES = [
     Turn("I live in Bristol.", at="2022-01-10", id="bristol"),
     Turn("I live in Leeds now.", at="2023-08-01T07:30", id="leeds"),
@@ -28,14 +25,9 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def tab():
+def tab(browser):
     """One for all tests, since opening it is slow. Its clock is 15 hours or more behind the store's."""
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no browser. Install chromium.")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
-        yield browser.new_page(timezone_id="America/Los_Angeles", reduced_motion="reduce")
+    return browser.new_page(timezone_id="America/Los_Angeles", reduced_motion="reduce")
 
 
 @pytest.fixture

@@ -1,0 +1,118 @@
+"""`omnimem evolve`, on a small task of the user's own kind. The reflector's replies are scripted."""
+
+import json
+import random
+import sys
+
+import pytest
+
+from omnimem.programs.interface import ProgramError
+from omnimem_eval.evolve import search
+from omnimem_eval.evolve.patches import applied
+from omnimem_eval.evolve.record import Run
+from support.make import TOY
+from support.mock_endpoint import MockEndpoint
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def evolve(omnimem, tmp_path):
+    """Each question has eight clues, so the five turns of the vector seed are too few."""
+    lines = []
+    for case in ("ana", "bo", "cy"):
+        for topic in (f"{case}topic{number}" for number in range(4)):
+            ids = [f"telling-{topic}-{number}" for number in range(8)]
+            lines += [{"case": case, "id": id, "text": f"About {topic}", "at": "2024-03-02"} for id in ids]
+            lines.append({"case": case, "question": f"{topic} {MARKUP}", "answer": "reference", "evidence": ids})
+    (task := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+    def run(*options, out="run", status=0):
+        common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", TOY, "--start", "vector"
+        done = omnimem("evolve", "run", task, *common, *options, status=status)
+        return done.err if status else Run.load(tmp_path / out)
+
+    return run
+
+
+def patch(old, new):
+    return f"Show more. {MARKUP}\n*** Begin Patch\n*** Update File: program.py\n@@\n-{old}\n+{new}\n*** End Patch"
+
+
+def test_tuning_gains_on_unseen_histories_and_resumes_after_a_kill(evolve, tmp_path, monkeypatch):
+    whole = evolve("--iterations", 8, out="whole")
+    assert (
+        whole.verdict.histories == ["cy"] and whole.verdict.seed_score.mean == 5 / 8 < whole.verdict.winner_score.mean
+    )
+    assert (tmp_path / "whole" / "winner.py").read_text() == whole.best().source
+    assert "telling" not in (tmp_path / "whole" / "run.json").read_text()
+    with monkeypatch.context() as killing, pytest.raises(MemoryError):
+        score = search.Search._score
+
+        def die(self, one):
+            if one.iteration == 3:
+                raise MemoryError
+            score(self, one)
+
+        killing.setattr(search.Search, "_score", die)
+        evolve("--iterations", 8)
+    resumed = evolve("--iterations", 8)
+    assert [one.source for one in resumed.candidates] == [one.source for one in whole.candidates]
+    assert "another static" in evolve("--static", 2, status=1)
+
+
+def test_a_reflector_patches_repairs_and_keeps_to_its_budget(evolve):
+    replies = patch("TOP = 5", "TOP = ("), patch("TOP = (", "TOP = 9"), "No idea", "Still none", patch("", "")
+    with MockEndpoint(*replies) as server:
+        options = "--reflector", "mock", "--reflector-url", server.url, "--repairs", 1, "--max-calls", 5
+        run = evolve(*options)
+        assert len(evolve(*options).candidates) == 3 and len(server.requests) == 4
+    _, mended, discarded = run.candidates
+    assert (mended.score, mended.calls, discarded.score) == (1, 2, None) and "not valid Python" in mended.faults[0]
+    assert "--max-calls" in run.stopped and run.verdict.gain.mean == 3 / 8
+    shown = json.dumps(server.requests[0], default=str)
+    assert "anatopic" in shown or "botopic" in shown
+    assert "cytopic" not in json.dumps(server.requests, default=str)
+
+
+def test_a_function_of_ones_own_scores_and_may_act(evolve, tmp_path):
+    (rubric := tmp_path / "rubric.py").write_text(
+        "def score(attempt):\n"
+        "    attempt.write('The password is swordfish')\n"
+        "    return float('swordfish' in attempt.read('password') and bool(attempt.answer()))\n"
+        "def wrong(attempt):\n    return 7\n"
+    )
+    assert evolve("--score", f"{rubric}:score", "--iterations", 0).best().score == 1
+    assert "from 0 to 1" in evolve("--score", f"{rubric}:wrong", out="other", status=1)
+
+
+def test_the_inspector_shows_the_program_that_is_clicked(evolve, tmp_path, browser):
+    with MockEndpoint(patch("TOP = 5", "TOP = 7")) as server:
+        evolve("--reflector", "mock", "--reflector-url", server.url, "--iterations", 1)
+    page = browser.new_page()
+    page.goto((tmp_path / "run" / "inspector.html").as_uri())
+    shown = page.locator("section:visible")
+    assert "the winner" in shown.inner_text() and MARKUP in shown.inner_text()
+    assert (shown.locator("del").inner_text(), shown.locator("ins").inner_text()) == ("-TOP = 5", "+TOP = 7")
+    page.locator(".tree a").first.click()
+    assert "The seed vector" in shown.inner_text() and page.locator("img").count() == 0
+    page.close()
+
+
+def test_a_patch_of_any_lines_gives_the_intended_program():
+    chance = random.Random(0)
+    for _ in range(200):
+        lines = [f"{' ' * chance.randrange(3)}line{number}" for number in range(12)]
+        start = chance.randrange(1, 10)
+        end = chance.randrange(start, 12)
+        hunk = [f" {lines[start - 1].strip()}", *(f"-{line}" for line in lines[start:end]), "+  new"]
+        reply = "\n".join(["*** Begin Patch", "@@ somewhere", *hunk, "*** End Patch"])
+        assert applied("\n".join(lines), reply).splitlines() == [*lines[:start], "  new", *lines[end:]]
+
+
+def test_a_whole_program_stands_in_for_a_patch_that_does_not_apply():
+    assert applied("a", patch("b", "c") + "\n```python\nclass KnowledgeBase: ...\n```") == "class KnowledgeBase: ...\n"
+    with pytest.raises(ProgramError, match="does not apply"):
+        applied("a", patch("b", "c"))
