@@ -45,11 +45,11 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         say(f"omnimem {__version__}")
     else:
-        _run(_COMMANDS, "omnimem", _plug_ins(sys.argv[1:2]))
+        _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])), "omnimem")
 
 
 def index_main() -> None:
-    _run([index.index], "python -m omnimem.index", [])
+    _run(_app([index.index], []), "python -m omnimem.index")
 
 
 def _name(command: Callable[..., None]) -> str:
@@ -81,7 +81,7 @@ def _add_plug_in(app: typer.Typer, entry: EntryPoint) -> None:
         app.command(entry.name, help="Broken; run it to see why.", context_settings=any_arguments)(broken)
 
 
-def _run(commands: list[Callable[..., None]], name: str, plug_ins: list[EntryPoint]) -> None:
+def _app(commands: list[Callable[..., None]], plug_ins: list[EntryPoint]) -> typer.Typer:
     app = typer.Typer(
         help="Long-term memory that has seen the photos, heard the recordings and watched the videos.",
         add_completion=False,
@@ -94,6 +94,10 @@ def _run(commands: list[Callable[..., None]], name: str, plug_ins: list[EntryPoi
         app.command(_name(command))(command)
     for entry in plug_ins:
         _add_plug_in(app, entry)
+    return app
+
+
+def _run(app: typer.Typer, name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("omnimem")
