@@ -58,7 +58,7 @@ def gated(name: str, limits: Limits) -> str:
 
 def evolve(task: str, options: "Options") -> None:
     limits, out = Limits(seconds=options.seconds), options.out.expanduser().absolute()
-    data = options.data and str(options.data.expanduser().absolute())
+    data = str(options.data.expanduser().absolute()) if options.data else None
     cases = cases_of(task, data, options.tier, options.history or [], options.score)
     seeds = {name: gated(name, limits) for name in options.start or SEEDS}
     scorer, held_out = scorer_named(options.score), max(1, round(len(cases) / 3))

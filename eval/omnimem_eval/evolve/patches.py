@@ -1,6 +1,7 @@
 """Apply a reflector's reply: a context patch, or else a whole program."""
 
 import re
+from itertools import chain
 
 from omnimem.programs.interface import ProgramError
 
@@ -48,7 +49,7 @@ def _patched(source: str, patch: str) -> str:
 def _place(lines: list[str], old: list[str], start: int) -> int:
     """After the hunk before it, if possible; and exactly, if possible."""
     for tidy in (str, str.strip) if old else ():
-        for at in [*range(start, len(lines)), *range(start)]:
+        for at in chain(range(start, len(lines)), range(start)):
             if [*map(tidy, lines[at : at + len(old)])] == [*map(tidy, old)]:
                 return at
     raise ProgramError(f"The patch does not apply: the program does not have these lines in a row: {old[:4]}.")
