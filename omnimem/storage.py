@@ -201,9 +201,10 @@ class Files(Protocol):
         """The file last seen at a path, if its size and time are unchanged."""
 
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
-        """Adopt a staged copy, or note where a file lies."""
+        """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
 
-    def locate(self, id: str) -> Path | None: ...
+    def locate(self, id: str) -> Path | None:
+        """A place that still has this content."""
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         """Those of the files that a step has finished, with this producer or with any."""

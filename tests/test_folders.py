@@ -2,11 +2,15 @@
 
 import os
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from PIL import ExifTags, Image
 
 from omnimem import InputError
+from omnimem.ingest import folders, intake
+from omnimem.media.items import Stamp
+from omnimem_stores import files
 from support.make import photo, video
 
 
@@ -63,6 +67,11 @@ def test_each_odd_file_costs_only_itself(memory, folder):
     skipped, failed = ({os.path.basename(one.source) for one in found} for found in (report.skipped, report.failed))  # noqa: PTH119
     assert skipped == {"dangling.jpg", "loop", "report.pdf", ".hidden", "empty.txt", "pipe.wav"}
     assert failed == {"broken.mp4", "cut.png"}
+    reasons = {Path(one.source).name: one.reason for one in report.skipped + report.failed}
+    assert reasons["dangling.jpg"] == "it is a link to nothing"
+    assert reasons["pipe.wav"] == "it is not a regular file"
+    assert all(words in reasons[name] for name, words in [("loop", "link to a folder"), ("cut.png", "damaged")])
+    assert "caf\\xe9.png" in by_path(memory)
     assert report.added == len(memory) == 4
     assert memory.search("green")[0].record.media[0].path.is_file()
     assert memory.index(folder).unchanged == 4
@@ -131,3 +140,61 @@ def test_a_file_keeps_its_record_when_its_metadata_is_replaced_or_it_is_emptied(
     (folder / "notes.md").write_text("")
     assert memory.index(folder).added == 0
     assert (memory.get(note.id).metadata, memory.search("bertha")) == ({"topic": "heating"}, [])
+
+
+def test_a_file_overwritten_at_the_same_size_is_not_taken_for_the_old_one(memory, tmp_path):
+    os.utime(path := photo(tmp_path / "in" / "a.bmp", "red"), (1e9, 1e9))
+    memory.index(path)
+    id, locate = memory.list()[0].media[0].id, memory._workspace.store.files.locate
+    os.utime(photo(path, "blue"), (1.1e9, 1.1e9))
+    assert locate(id) is None
+    photo(path, "red")
+    assert locate(id) == path
+
+
+def test_a_touched_file_is_hashed_once(memory, folder, monkeypatch):
+    memory.index(folder)
+    [item], hashed, sha256 = memory.search("red")[0].record.media, [], files.sha256
+    monkeypatch.setattr(files, "sha256", lambda path: hashed.append(path) or sha256(path))
+    os.utime(item.path, (1e9, 1e9))
+    for _ in range(3):
+        assert memory._workspace.store.files.locate(item.id) == item.path
+        files._hash_at.cache_clear()  # as in a new process
+    assert hashed == [item.path]
+
+
+def after_acquiring(monkeypatch, module, action):
+    acquire = module.acquire
+    monkeypatch.setattr(module, "acquire", lambda *arguments: (acquire(*arguments), action())[0])
+
+
+def test_a_file_that_changes_after_hashing_does_not_lend_its_looks_to_the_old_content(open_memory, tmp_path):
+    memory, other = open_memory(), open_memory("other")
+    red = (path := photo(tmp_path / "in" / "a.bmp", "red")).read_bytes()
+    with pytest.MonkeyPatch.context() as patch:
+        after_acquiring(patch, folders, lambda: photo(path, "blue", shade=9))
+        assert ["changed" in one.reason for one in memory.index(path).failed] == [True]
+    assert (memory.index(path).added, len(memory.search("blue"))) == (1, 1)
+    other.add("", [red])
+    assert [len(other.search(colour)) for colour in ("red", "blue")] == [1, 0]
+
+
+@pytest.mark.parametrize("module", [folders, intake])
+def test_a_file_deleted_during_the_run_costs_only_itself(memory, folder, monkeypatch, module):
+    path = photo(folder / "gone.png", "blue")
+    after_acquiring(monkeypatch, module, lambda: path.unlink(missing_ok=True))
+    [failure] = memory.index(folder).failed
+    assert (failure.source, failure.missing) == (str(path), True)
+    assert [len(memory.search(word)) for word in ("red", "bertha")] == [1, 1]
+
+
+def test_a_file_from_the_far_future_is_indexed(memory, folder):
+    os.utime(photo(folder / "late.png", "blue"), (1.1e10, 1.1e10))
+    assert (memory.index(folder).added, memory.index(folder).unchanged) == (3, 3)
+
+
+def test_a_time_that_is_no_date_costs_only_its_file(memory, folder, monkeypatch):
+    monkeypatch.setattr(Stamp, "of", lambda path: Stamp(path.stat().st_size, 10**22))  # few file systems hold it
+    report = memory.index(folder)
+    assert [(Path(one.source).name, "touch" in one.reason) for one in report.failed] == [("notes.md", True)]
+    assert report.added == 1

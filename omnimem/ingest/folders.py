@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
 from omnimem.limits import MAX_TEXT_CHARACTERS
-from omnimem.media.items import FileInfo
+from omnimem.media.items import FileInfo, Stamp
 from omnimem.media.jobs import Probe
 from omnimem.sources.folder import Found, walk
 from omnimem.sources.text import read_text
@@ -28,6 +28,7 @@ from omnimem.workspace import Workspace
 
 _BATCH_FILES = 128
 _MAX_NOTE_BYTES = 4 * MAX_TEXT_CHARACTERS
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (MINYEAR + 1, MAXYEAR))
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class _Read:
     """A readable file: a note with its text, or media with what they are."""
 
     found: Found
+    made_at: datetime | str
     text: str = ""
     info: FileInfo | None = None
 
@@ -45,10 +47,6 @@ class _Read:
     @property
     def media(self) -> list[Attachment]:
         return [Recognised(self.found.path, copy=False, info=self.info)] if self.info else []
-
-    @property
-    def made_at(self) -> datetime | str:
-        return (self.info and self.info.taken_at) or datetime.fromtimestamp(self.found.path.stat().st_mtime, UTC)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -102,10 +100,10 @@ def _read_all(workspace: Workspace, found: list[Found], report: Report, progress
             elif isinstance(result, MediaError):
                 report.failed.append(Failure(name, str(result)))
             elif result is not None:
-                yield _Read(one, info=result.info)
+                yield from _dated(one, report, info=result.info)
             else:
                 try:
-                    yield _Read(one, checked_text(read_text(one.path, _MAX_NOTE_BYTES), "It"))
+                    yield from _dated(one, report, checked_text(read_text(one.path, _MAX_NOTE_BYTES), "It"))
                 except InputError as error:
                     yield from _as_media(workspace, one, printable(str(error)), report)
     progress("Reading files", len(found), len(found))
@@ -117,7 +115,23 @@ def _as_media(workspace: Workspace, note: Found, problem: str, report: Report) -
     if isinstance(found, MediaError):
         report.failed.append(Failure(printable(note.path), problem))
     else:
-        yield _Read(note, info=found[0])
+        yield from _dated(note, report, info=found[0])
+
+
+def _dated(found: Found, report: Report, text: str = "", info: FileInfo | None = None) -> Iterator[_Read]:
+    """A file with the time that it states, or else the time of its last change."""
+    if info and info.taken_at:
+        yield _Read(found, info.taken_at, text, info)
+        return
+    try:
+        seconds = ((info and info.stamp) or Stamp.of(found.path)).modified / 10**9
+    except OSError as error:
+        report.failed.append(Failure(printable(found.path), f"it went away while it was being read ({error.strerror})"))
+        return
+    if _EARLIEST <= seconds < _LATEST:
+        yield _Read(found, datetime.fromtimestamp(seconds, UTC), text, info)
+    else:
+        report.failed.append(Failure(printable(found.path), "its modification time is no date; set it with `touch`"))
 
 
 class _Records:

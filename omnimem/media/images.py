@@ -1,6 +1,7 @@
 """The one loader of pictures. Imported by decoding workers only, as it changes Pillow's settings."""
 
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -8,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from omnimem.errors import MediaError
 from omnimem.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
@@ -18,7 +19,9 @@ PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError
 
 if find_spec("pillow_heif"):  # the encoding benchmark runs from a bare checkout
     import_module("pillow_heif").register_heif_opener()
-Image.MAX_IMAGE_PIXELS = None  # `check_size` enforces ours, and refuses where Pillow would only warn
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow has to enforce it, because it decodes an icon while opening it
+warnings.simplefilter("error", Image.DecompressionBombWarning)  # up to twice the limit it would only warn
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # an editor's XMP can be many megabytes
 Image.init()
 
 # Named, because Pillow would also claim MPEG video and hand PostScript to an outside program.
@@ -38,6 +41,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _RESAMPLING = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_CUT_ERRORS = (*PILLOW_ERRORS, IndexError)
+_OVER_LIMIT = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 _LIGHT_INK = 230
 _LARGE_PIXELS = 24_000_000  # reduced at once, so that no copy is made at full size
 _DEFAULT_FRAME_MILLISECONDS = 100
@@ -52,8 +57,9 @@ def opened(path: Path) -> Iterator[Image.Image]:
     """Open a picture by its content, without decoding it yet."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            check_size(*image.size)
             yield image
+    except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
+        raise MediaError(f"it is {_OVER_LIMIT}") from error
     except UnidentifiedImageError as error:
         raise NotAPictureError("it is not a picture") from error
     except PILLOW_ERRORS as error:
@@ -62,11 +68,23 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise MediaError(f"at {width}x{height} it is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise MediaError(f"at {width}x{height} it is {_OVER_LIMIT}")
 
 
 def is_animated(image: Image.Image) -> bool:
-    return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
+    return image.format in _ANIMATED_FORMATS and frame_count(image) > 1
+
+
+def frame_count(image: Image.Image) -> int:
+    """Including one in which a GIF breaks off."""
+    try:
+        return getattr(image, "n_frames", 1)
+    except _CUT_ERRORS:
+        if image.format != "GIF":
+            raise
+        begun = image.tell() + 1
+        image.seek(0)
+        return begun
 
 
 def still(image: Image.Image, side: int) -> Image.Image:
@@ -80,16 +98,22 @@ def still(image: Image.Image, side: int) -> Image.Image:
 
 
 def animation(image: Image.Image) -> Iterator[tuple[float, float, Image.Image]]:
-    """Each frame of an animation, with its start and end second."""
-    if (frames := getattr(image, "n_frames", 1)) * image.width * image.height > MAX_ANIMATED_PIXELS:
+    """Each frame of an animation, with its start and end second. A GIF is played as far as it goes."""
+    if (frames := frame_count(image)) * image.width * image.height > MAX_ANIMATED_PIXELS:
         raise MediaError(
             f"its {frames:,} frames are over the limit of {MAX_ANIMATED_PIXELS // 10**9} gigapixels in all"
         )
     milliseconds = 0.0
-    for frame in ImageSequence.Iterator(image):
-        check_size(*frame.size)  # a GIF may grow
-        picture = _opaque(frame)
-        shown = frame.info.get("duration") or _DEFAULT_FRAME_MILLISECONDS
+    for number in range(frames):
+        try:
+            image.seek(number)
+            check_size(*image.size)  # a GIF may grow
+            picture = _opaque(image)
+        except _CUT_ERRORS as error:
+            if number and (image.format == "GIF" or isinstance(error, EOFError)):
+                return  # `probe` counts the frames, and reports the cut
+            raise
+        shown = image.info.get("duration") or _DEFAULT_FRAME_MILLISECONDS
         yield milliseconds / 1000, (milliseconds + shown) / 1000, picture
         milliseconds += shown
 

@@ -1,9 +1,23 @@
 """What decoding yields."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from omnimem.protocols import Pixels, Samples
 from omnimem.types import Modality
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file's size and its time in nanoseconds, by which a change shows without reading it."""
+
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        return cls(status.st_size, status.st_mtime_ns)
 
 
 @dataclass(frozen=True)
@@ -11,6 +25,7 @@ class FileInfo:
     """What a file is. `id` is the SHA-256 of its content; only an animated image has a duration.
 
     `breaks_off` is the second at which it ends, if that is well before its header says.
+    `stamp` is that of the place where it was just recognised, from before the content was read.
     """
 
     id: str
@@ -20,6 +35,7 @@ class FileInfo:
     taken_at: str | None = None
     position: tuple[float, float] | None = None
     breaks_off: float | None = field(default=None, compare=False)
+    stamp: Stamp | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

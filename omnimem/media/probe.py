@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from omnimem.errors import MediaError
 from omnimem.limits import MAX_FILE_BYTES, MAX_SECONDS
 from omnimem.media import containers, images
-from omnimem.media.items import FileInfo
+from omnimem.media.items import FileInfo, Stamp
 
 _EXIF_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 _ISO_6709 = re.compile(r"([+-]\d{1,2}\.\d+)([+-]\d{1,3}\.\d+)")
@@ -24,6 +24,7 @@ _WHOLE_SHARE, _WHOLE_SLACK_SECONDS = 0.9, 0.5  # headers only estimate
 
 def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
+    stamp = Stamp.of(path)
     facts = header_facts(path)
     if facts["modality"] != "image":
         reached = yield from _last_second(containers.packet_ends(path))
@@ -31,14 +32,22 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
             facts["breaks_off"] = reached
     elif facts.pop("is_animated"):
         with images.opened(path) as image:
-            facts["duration"] = yield from _last_second(end for _, end, _ in images.animation(image))
+            frames, played = images.frame_count(image), 0
+            for _, end, _ in images.animation(image):
+                _check_duration(end)
+                facts["duration"], played = end, played + 1
+                yield None
+            if played < frames:
+                facts["breaks_off"] = facts["duration"]
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
             digest.update(block)
             if len(block) == _HASHED_BYTES:
                 yield None
-    yield FileInfo(id=digest.hexdigest(), **facts)
+    if Stamp.of(path) != stamp:
+        raise MediaError("it changed while it was being read; try again once it is complete")
+    yield FileInfo(id=digest.hexdigest(), stamp=stamp, **facts)
 
 
 def header_facts(path: Path) -> dict[str, Any]:

@@ -1,19 +1,25 @@
 """Media by content hash: where each file lies, and what was perceived in it."""
 
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
 from pathlib import Path
 
 from omnimem.disk import sha256
-from omnimem.media.items import FileInfo
+from omnimem.errors import StoreError
+from omnimem.media.items import FileInfo, Stamp
 from omnimem.storage import ENCODER_ROLES, Piece, StepName
 from omnimem_stores.database import Database, pack, unpack
 from omnimem_stores.media_folder import MediaFolder
 from omnimem_stores.staging import Staging
+
+_REMEMBERED_HASHES = 16_384
+
+log = logging.getLogger("omnimem")
 
 
 class CatalogueFiles:
@@ -26,28 +32,26 @@ class CatalogueFiles:
         return self._staging.folder()
 
     def recognise(self, path: Path) -> FileInfo | None:
-        status = path.stat()
+        if (stamp := _stamp(path)) is None:
+            return None
         info = self._db.value(
             "SELECT info FROM locations JOIN files ON id = file WHERE path = ? AND size = ? AND modified = ?",
             os.fsencode(path),
-            status.st_size,
-            status.st_mtime_ns,
+            stamp.size,
+            _modified(stamp),
         )
-        return None if info is None else parse_info(info)
+        return None if info is None else replace(parse_info(info), stamp=stamp)
 
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
-        status = path.stat()
-        self._db.run(
-            "INSERT OR IGNORE INTO files (id, size, info) VALUES (?, ?, ?)",
-            info.id,
-            status.st_size,
-            json.dumps(asdict(info)),
-        )
+        assert info.stamp is not None
+        facts = {name: value for name, value in asdict(info).items() if name != "stamp"}
+        sql = "INSERT OR IGNORE INTO files (id, size, info) VALUES (?, ?, ?)"
+        self._db.run(sql, info.id, info.stamp.size, json.dumps(facts))
         if staged:
             self._adopt(info.id, path)
         else:
             sql = "INSERT OR REPLACE INTO locations VALUES (?, ?, ?)"
-            self._db.run(sql, os.fsencode(path), info.id, status.st_mtime_ns)
+            self._db.run(sql, os.fsencode(path), info.id, _modified(info.stamp))
 
     def locate(self, id: str, preferred: Path | None = None) -> Path | None:
         places = self._places(id)
@@ -126,10 +130,36 @@ class CatalogueFiles:
     def _places(self, id: str) -> list[Path]:
         """Where a file still lies: our copy, then the other places, latest first."""
         for size, copy in self._db.run("SELECT size, copy FROM files WHERE id = ?", id):
-            rows = self._db.run("SELECT path FROM locations WHERE file = ? ORDER BY rowid DESC", id)
-            seen = [Path(os.fsdecode(row["path"])) for row in rows]
-            return [path for path in ([self._media.path / copy, *seen] if copy else seen) if _size(path) == size]
+            rows = self._db.run("SELECT path, modified FROM locations WHERE file = ? ORDER BY rowid DESC", id)
+            seen = {Path(os.fsdecode(path)): modified for path, modified in rows}
+            places = [path for path, modified in seen.items() if self._still_has(path, id, size, modified)]
+            ours = _stamp(self._media.path / copy) if copy else None
+            return [self._media.path / copy, *places] if ours and ours.size == size else places
         return []
+
+    def _still_has(self, path: Path, id: str, size: int, modified: int) -> bool:
+        """Only the content tells a file that was overwritten from one that was touched or restored."""
+        if (stamp := _stamp(path)) is None or stamp.size != size:
+            return False
+        if _modified(stamp) == modified:
+            return True
+        try:
+            is_same = _hash_at(path, stamp) == id
+        except OSError:
+            return False  # gone, or on a failing disk
+        if is_same:
+            self._note_time(path, id, stamp)
+        return is_same
+
+    def _note_time(self, path: Path, id: str, stamp: Stamp) -> None:
+        """Spare other processes the hashing. A reader neither waits for a writer nor needs room on the disk."""
+        try:
+            with self._db.if_free() as is_free:
+                if is_free:
+                    sql = "UPDATE locations SET modified = ? WHERE path = ? AND file = ?"
+                    self._db.run(sql, _modified(stamp), os.fsencode(path), id)
+        except StoreError as error:
+            log.warning("The new time of %s was not noted, so it will be hashed again: %s", path, error)
 
     def _copies(self) -> dict[str, str]:
         return {row["copy"]: row["id"] for row in self._db.run("SELECT copy, id FROM files WHERE copy IS NOT NULL")}
@@ -151,9 +181,20 @@ def parse_info(text: str) -> FileInfo:
     return FileInfo(**{**fields, "position": fields["position"] and tuple(fields["position"])})
 
 
-def _size(path: Path) -> int | None:
+def _modified(stamp: Stamp) -> int:
+    """Wrapped into SQLite's 64 bits, which span only the years 1678 to 2262. It is only ever compared."""
+    return (stamp.modified + 2**63) % 2**64 - 2**63
+
+
+@lru_cache(_REMEMBERED_HASHES)
+def _hash_at(path: Path, _stamp: Stamp) -> str:
+    """A file is read once for each stamp that it has."""
+    return sha256(path)
+
+
+def _stamp(path: Path) -> Stamp | None:
     try:
-        return path.stat().st_size
+        return Stamp.of(path)
     except OSError:
         return None  # moved, or on a disk that is not there
 
