@@ -7,23 +7,25 @@ import wave
 import zlib
 from importlib.util import find_spec
 from itertools import pairwise
+from operator import methodcaller
 
 import numpy as np
 import pillow_heif
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from toy_models import COLOURS, Loudness, colour_of
 
 from omnimem import MediaError
+from omnimem.media import probe
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Stretch
 from omnimem.media.jobs import Probe, PromptClip, Shots, Sound, Stills
 from omnimem.media.pool import DecodePool
 from omnimem.protocols import Geometry
 from support.jobs import PeakMemory
-from support.make import RATE, recording, tones, video
+from support.make import RATE, photo, recording, tones, video
 
 BACKENDS = ["pyav", pytest.param("decord", marks=pytest.mark.skipif(not find_spec("decord"), reason="no decord"))]
 
@@ -87,12 +89,16 @@ def test_heic_cmyk_and_16_bit_pictures_are_known_by_content(pool, tmp_path):
     assert shots(pool, deep)[0].frames.mean() == pytest.approx(127, abs=5)
 
 
-def test_a_pixel_bomb_is_refused_from_its_header(pool, tmp_path):
+@pytest.mark.parametrize("side", [16_000, 30_000])
+@pytest.mark.parametrize("is_icon", [False, True])
+def test_a_pixel_bomb_is_refused_from_its_header(pool, tmp_path, side, is_icon):
     def chunk(content):
         return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
-    header = b"IHDR" + struct.pack(">IIBBBBB", 20000, 20000, 8, 2, 0, 0, 0)
-    (path := tmp_path / "bomb.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT"))
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    png = b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT")
+    icon = struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(png), 22) + png
+    (path := tmp_path / "bomb").write_bytes(icon if is_icon else png)
     with pytest.raises(MediaError, match="250 megapixels"):
         run(pool, Probe(path))
 
@@ -185,3 +191,75 @@ def test_memory_does_not_grow_with_a_files_length(tmp_path):
         peaks += run(pool, PeakMemory())
     pool.close()
     assert peaks[1] - peaks[0] < 20e6  # the frames come to 88 MB and the sound to 115
+
+
+@pytest.mark.parametrize("format", ["HEIF", "AVIF"])
+def test_heic_and_avif_are_turned_upright_exactly_once(pool, tmp_path, format):
+    pillow_heif.register_heif_opener()
+    for orientation, corner in enumerate([(0, 0), (0, 1), (1, 1), (1, 0)] * 2, start=1):
+        tags = Image.Exif()
+        tags[0x0112] = orientation
+        Image.fromarray(landscape()).save(path := tmp_path / "a", format, exif=tags.tobytes())
+        [found] = run(pool, Stills(path, "image", [None], 512))
+        assert (found.shape[:2], red_corner(found)) == ((96, 64) if orientation > 4 else (64, 96), [corner])
+
+
+def test_a_png_may_carry_megabytes_of_xmp(pool, tmp_path):
+    texts = PngImagePlugin.PngInfo()
+    texts.add_itxt("XML:com.adobe.xmp", "<a>x</a>" * 400_000, zip=True)
+    assert colour_of(shots(pool, photo(tmp_path / "a.png", "red", pnginfo=texts))[0].frames[0]) == "red"
+
+
+@pytest.mark.parametrize("names", [["red", "green"], ["red", "green", "blue"]])
+def test_a_gif_that_is_cut_in_its_last_frame_keeps_the_others(pool, tmp_path, names):
+    first, *rest = (Image.new("RGB", (32, 32), COLOURS[name]) for name in names)
+    first.save(path := tmp_path / "a.gif", save_all=True, append_images=rest, duration=100)
+    whole = path.read_bytes()
+    assert run(pool, Probe(path))[0].breaks_off is None
+    for cut in range(whole.rindex(b"!\xf9") + 1, len(whole) - 4):
+        path.write_bytes(whole[:cut])
+        assert [colour_of(frame) for shot in shots(pool, path) for frame in shot.frames] == names[:-1]
+    assert run(pool, Probe(path))[0].breaks_off == pytest.approx(0.1 * (len(names) - 1))
+
+
+def test_a_file_that_changes_while_it_is_hashed_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(probe, "_HASHED_BYTES", 1024)
+    steps = probe.probe(path := photo(tmp_path / "a.bmp", "red"))
+    next(steps)
+    photo(path, "blue", shade=9)
+    with pytest.raises(MediaError, match="changed while it was being read"):
+        list(steps)
+
+
+@pytest.mark.parametrize("suffix", ["ts", "flv"])
+def test_the_frame_on_show_is_found_where_seeking_overshoots(pool, tmp_path, suffix):
+    path = video(tmp_path / f"v.{suffix}", [("red", 3), ("green", 3), ("blue", 3)], rate=25)
+    found = run(pool, Stills(path, "video", [0, 1.5, 2.8, 4.5, 7.5, 8.9, 99], 64))
+    assert [*map(colour_of, found)] == ["red"] * 3 + ["green"] + ["blue"] * 3
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_mirrored_video_is_shown_as_a_player_would(pool, tmp_path, backend):
+    for rotation, flip, corner in [(0, "hflip", (0, 1)), (0, "vflip", (1, 0)), (90, "hflip", (1, 1))]:
+        mirror = methodcaller("set_display_rotation", rotation, **{flip: True})
+        path = video(tmp_path / "v.mp4", [(landscape(), 1)], prepare=mirror)
+        assert red_corner(shots(pool, path, backend)[0].frames[0]) == [corner]
+        assert red_corner(run(pool, Stills(path, "video", [0.5], 512))[0]) == [corner]
+
+
+def x264(parameters):
+    return lambda track: track.options.update({"x264-params": parameters})
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_pixels_that_are_not_square_are_stretched(pool, tmp_path, backend):
+    path = video(tmp_path / "v.mp4", [("white", 1)], size=(64, 64), prepare=x264("sar=2/1"))
+    [shot] = run(pool, Shots(path, run(pool, Probe(path))[0], Geometry(32, 32, fit="pad"), backend))
+    assert (shot.frames[0] > 128).mean() == pytest.approx(0.5)
+    assert run(pool, Stills(path, "video", [0.5], 512))[0].shape[:2] == (64, 128)
+
+
+@pytest.mark.parametrize("matrix", ["YCgCo", "bt2020c"])
+def test_video_in_a_rare_colour_space_is_read(pool, tmp_path, matrix):
+    path = video(tmp_path / "v.mp4", [(landscape(), 1)], prepare=x264(f"colormatrix={matrix}"))
+    assert red_corner(shots(pool, path)[0].frames[0]) == [(0, 0)]

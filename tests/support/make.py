@@ -37,13 +37,15 @@ def recording(path, parts, codec="flac"):
     return path
 
 
-def video(path, shots, sound=None, rotation=0, metadata=None, codec="libx264", size=(96, 64), rate=8):
-    """Each shot is a colour's name, or an array of pixels, with its seconds."""
+def video(path, shots, sound=None, rotation=0, metadata=None, codec="libx264", size=(96, 64), rate=8, prepare=None):
+    """Each shot is a colour's name, or an array of pixels, with its seconds. `prepare` is given the picture track."""
     with av.open(path, "w") as container:
         container.metadata.update(metadata or {})
         picture = container.add_stream(codec, rate=rate, width=size[0], height=size[1], pix_fmt="yuv420p")
         if rotation:
             picture.set_display_rotation(rotation)
+        if prepare:
+            prepare(picture)
         track = container.add_stream("aac", rate=RATE, layout="mono") if sound else None
         for content, seconds in shots:
             pixels = np.full((size[1], size[0], 3), COLOURS[content], np.uint8) if isinstance(content, str) else content
