@@ -10,9 +10,12 @@ from contextlib import closing
 from datetime import timedelta
 
 import lancedb
+import numpy as np
 import pytest
+from PIL import Image
 
-from omnimem import Memory, StoreError, Turn
+from omnimem import Memory, OmnimemError, StoreError, Turn
+from omnimem.storage import Scope
 from omnimem_stores import upkeep
 from support.make import TOY, photo
 
@@ -134,3 +137,78 @@ def test_single_adds_do_not_splinter_the_vector_index(memory, monkeypatch):
     assert table(memory, "text").index_stats("vector_idx").num_indices <= 3
     assert table(memory, "text").stats()["fragment_stats"]["num_fragments"] < 12
     assert memory.search("number470")[0].record.text == "Entry number470"
+
+
+def last_number(text):
+    return int(text.split()[-1])
+
+
+def test_the_vector_index_filters_first_and_finds_what_a_scan_finds(memory, models, monkeypatch, tmp_path):
+    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(models.Colours, "dimension", 512)
+    vectors = np.random.default_rng(0).normal(size=(420, 512)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    monkeypatch.setattr(models.Words, "encode_passages", lambda _, texts: vectors[[*map(last_number, texts)]])
+    monkeypatch.setattr(models.Colours, "encode_frames", lambda _, frames: vectors[: len(frames)])
+    monkeypatch.setattr(models.Colours, "encode_queries", lambda _, texts: np.resize(vectors, (len(texts), 512)))
+    memory.add("", [photo(tmp_path / "a.png", "red")])
+    memory.add_many(Turn(str(number), speaker=f"s{number % 100}") for number in range(400))
+    assert table(memory, "text").index_stats("vector_idx").num_indexed_rows == 400
+    upkeep.compact(table(memory, "visual"))
+    assert not table(memory, "visual").list_indices()
+
+    def nearest(query, scope):
+        found = memory._workspace.segments.nearest("text", query, scope, 10)
+        return [last_number(segment.text) for segment, _ in found[:10]]
+
+    shared = [len({*nearest(query, Scope())} & {*np.argsort(vectors[:400] @ query)[-10:]}) for query in vectors[400:]]
+    assert np.mean(shared) >= 9.5
+    assert sorted(nearest(-vectors[7], Scope(speaker="s7"))) == [7, 107, 207, 307]
+
+
+def test_a_width_that_the_index_does_not_take_is_searched_exactly(memory, models, monkeypatch):
+    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(models.Words, "dimension", 300)
+    memory.add_many(Turn(f"Entry number{number}") for number in range(400))
+    assert [index.columns for index in table(memory, "text").list_indices()] == [["text"]]
+    assert memory.search("number370")[0].record.text == "Entry number370"
+
+
+def test_the_same_model_at_another_width_is_refused(open_memory, models, monkeypatch):
+    open_memory().add("Pottery")
+    monkeypatch.setattr(models.Words, "dimension", 256)
+    with pytest.raises(OmnimemError, match=r"(?s)(?=.*512 wide)(?=.*256 wide).*reembed"):
+        open_memory().add("Weaving")
+
+
+@pytest.mark.filterwarnings("ignore:optimize.cleanup_older_than")
+def test_a_reader_keeps_its_version_for_the_grace_period(memory, monkeypatch):
+    memory.add("Pottery")
+    reader = table(memory, "text")
+    version = reader.version
+    memory.add("Weaving")
+    upkeep.compact(table(memory, "text"))
+    reader.checkout(version)
+    assert reader.to_arrow()["text"].to_pylist() == ["Pottery"]
+    monkeypatch.setattr(upkeep, "READERS_GRACE", timedelta(microseconds=1))
+    upkeep.compact(table(memory, "text"))
+    assert version not in [one["version"] for one in table(memory, "text").list_versions()]
+
+
+def test_media_bytes_stay_out_of_the_tables(memory, tmp_path):
+    Image.frombytes("RGB", (600, 600), random.Random(0).randbytes(3 * 600 * 600)).save(path := tmp_path / "noise.png")
+    memory.add("Noise", [path])
+    assert sum(file.stat().st_size for file in (memory.path / "segments").rglob("*")) < path.stat().st_size / 4
+
+
+@pytest.mark.parametrize("length", [40, 128])
+def test_a_long_word_is_a_keyword(memory, length):
+    word = ("bf6eab0c" * 16)[:length]
+    memory.add(f"Commit {word}")
+    assert len(memory._workspace.segments.keyword(word, Scope(), 5)) == 1
+
+
+def test_an_old_sqlite_is_refused_with_a_remedy(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(StoreError, match=r"SQLite 3\.35 or newer.*Upgrade"):
+        Memory(tmp_path / "store", config=TOY)

@@ -18,6 +18,7 @@ from omnimem.protocols import Vectors
 
 CATALOGUE = "catalogue.sqlite"
 
+_MIN_SQLITE = (3, 35)  # for RETURNING
 _BUSY_SECONDS = 60
 _CACHE_KB = 64_000  # ids and digests fall anywhere in their indexes
 
@@ -26,6 +27,11 @@ class Database:
     """One connection, shared by threads a statement or a transaction at a time."""
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
+        if sqlite3.sqlite_version_info < _MIN_SQLITE:
+            raise StoreError(
+                f"omnimem needs SQLite {'.'.join(map(str, _MIN_SQLITE))} or newer, and this Python has "
+                f"{sqlite3.sqlite_version}. Upgrade the system's SQLite, or use a Python from uv or conda-forge."
+            )
         self._path = path
         self._writers = threading.RLock()
         self._file_lock = FileLock(path.with_name("write.lock"), mode=PRIVATE_FILE, thread_local=False)

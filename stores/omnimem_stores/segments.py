@@ -19,8 +19,8 @@ from omnimem.protocols import Vectors
 from omnimem.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
 from omnimem_stores import predicates, upkeep
 from omnimem_stores.database import microseconds
-from omnimem_stores.tables import Tables
-from omnimem_stores.words import TOKENIZER, with_terms, without_terms
+from omnimem_stores.tables import TOKENIZING, Tables
+from omnimem_stores.words import with_terms, without_terms
 
 _SEGMENT = ["turn", "file", "start", "end", "text"]
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
@@ -78,7 +78,7 @@ class LanceSegments:
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         def look_up(table: Any) -> Scored:
             words = with_terms(text)
-            terms = len(list(lancedb.tokenize(words, base_tokenizer=TOKENIZER)))
+            terms = len(list(lancedb.tokenize(words, **TOKENIZING)))
             if not terms:
                 return []
             rarest = math.log(1 + (max(1, table.count_rows()) - 0.5) / 1.5)

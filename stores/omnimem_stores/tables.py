@@ -14,6 +14,9 @@ from omnimem.storage import EncoderRole
 from omnimem_stores import upkeep
 from omnimem_stores.words import TOKENIZER
 
+# For the index and for queries alike. LanceDB's own limit of 40 bytes drops a commit's hash.
+TOKENIZING: dict[str, Any] = {"base_tokenizer": TOKENIZER, "max_token_length": 256}
+
 
 class Tables:
     """Of several tables for a role, the one with the highest number counts. No name is used twice."""
@@ -44,7 +47,7 @@ class Tables:
             table = lancedb.connect(self._aside).create_table(name, data)
             if rows := table.count_rows():
                 if role == "text":
-                    table.create_index("text", config=FTS(base_tokenizer=TOKENIZER))
+                    table.create_index("text", config=FTS(**TOKENIZING))
                 if rows > upkeep.MAX_EXACT_ROWS:
                     upkeep.compact(table)
                 (self._aside / f"{name}.lance").rename(self._folder / f"{name}.lance")

@@ -15,6 +15,7 @@ MAX_EXACT_ROWS = 4096  # a scan of so many takes as long as a search of the inde
 _MIN_FRAGMENT_ROWS = 512
 _MAX_FRAGMENT_ROWS = 32_768  # rewriting a fragment holds it in memory
 _INDEX, _BITS = "vector_idx", 5
+_WIDTH_MULTIPLE = 8  # IVF_RQ takes no other widths, so those are always searched exactly
 _PARTITION_ROWS = 2**20  # all are scanned anyway, and splitting small ones takes most of a growing table's time
 
 
@@ -34,7 +35,7 @@ def compact(table: Any) -> None:
         pieces = 0
     size = min(_MAX_FRAGMENT_ROWS, max(_MIN_FRAGMENT_ROWS, rows // 16))
     table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": size})
-    if rows > MAX_EXACT_ROWS and not pieces:
+    if rows > MAX_EXACT_ROWS and not pieces and table.schema.field("vector").type.list_size % _WIDTH_MULTIPLE == 0:
         index = IvfRq(distance_type="dot", num_bits=_BITS, target_partition_size=_PARTITION_ROWS)
         table.create_index("vector", config=index, name=_INDEX)
 
