@@ -150,3 +150,11 @@ def test_consolidating_and_travelling_in_time(omnimem):
     assert "pinned in the short tier" in omnimem("pin", "old").out and "short tier" in omnimem("restore", "new").out
     assert json.loads(omnimem("feedback", "new", "--not-useful", "--json").out)["tier"] == "short"
     assert "no fact or record 'gone'" in omnimem("history", "gone", status=1).err
+
+
+def test_a_date_as_a_bound_covers_the_users_whole_day(omnimem):
+    times = ["2024-03-01T23:59", "2024-03-02T00:01", "2024-03-02T23:59", "2024-03-03T00:01"]
+    ids = [omnimem("add", "Kiln", "--at", at, "--config", TOY).out.strip() for at in times]
+    for bound, expected in (("--before", ids[:3]), ("--after", ids[1:])):
+        hits = json.loads(omnimem("search", "kiln", bound, "2024-03-02", "--json").out)
+        assert {hit["record"]["id"] for hit in hits} == set(expected)
