@@ -14,6 +14,7 @@ MAX_DOCUMENT_BYTES = 256 * 10**6
 MAX_BENCHMARK_BYTES = 4 * 10**9
 MAX_LINE_CHARACTERS = 100_000_000
 MAX_NESTING = 100
+MAX_SERVED = 1000  # results in one HTTP reply
 
 MAX_EXPORT_BYTES = 2 * 10**9
 MAX_EXPANSION = 100  # what is unpacked from a zip, over the zip's size

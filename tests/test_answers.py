@@ -134,11 +134,23 @@ def test_an_endpoint_may_abstain_but_not_say_nothing(online, endpoint):
         online.ask("Kiln morning?")
 
 
+def test_the_configured_budget_bounds_what_an_endpoint_is_sent(open_memory, endpoint):
+    sizes = []
+    for budget in (100, 1000):
+        chat = {"backend": "openai", "model": "m", "base_url": endpoint.url}
+        memory = open_memory(str(budget), chat=chat, answer={"max_tokens": budget})
+        memory.add_many(Turn(f"Kiln firing number {n} went well. " * 20) for n in range(10))
+        memory.ask("Kiln firing?")
+        sizes.append(count_tokens(endpoint.requests[-1].body["messages"][-1]["content"]))
+    assert sizes[0] < 150 < 500 < sizes[1] < 1050
+
+
 def test_an_endpoint_that_refuses_pictures_answers_from_text_and_says_so(online, endpoint):
     endpoint.default = lambda request: failure(400, "image input is not supported") if request.images else "Blue [1]"
     answer = online.ask("Kiln morning?")
     assert (answer.text, endpoint.requests[-1].images) == ("Blue", [])
     assert "picture" in answer.notes[0]
+    assert "banana" in endpoint.requests[-1].text  # the recording's transcript
 
 
 @pytest.mark.parametrize(

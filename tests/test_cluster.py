@@ -70,6 +70,16 @@ def test_more_actors_than_fit_are_refused_and_the_turns_are_kept(cluster, models
         assert memory.index().encoded == 4
 
 
+def test_a_partly_busy_cluster_does_the_work_with_what_is_free(cluster, models, tmp_path):
+    import ray
+
+    ray.get((held := ray.util.placement_group([{"CPU": 1}])).ready())
+    try:
+        assert index(tmp_path / "store", photos(tmp_path, 4), "ray").encoded == 4
+    finally:
+        ray.util.remove_placement_group(held)
+
+
 def test_a_models_error_arrives_whole(cluster, models, tmp_path):
     with pytest.raises(ModelError, match="cannot write to its log"):
         index(tmp_path / "store", photos(tmp_path, 1), "ray", visual={"backend": "mortal", "model": "/absent"})

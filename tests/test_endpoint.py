@@ -444,3 +444,18 @@ class TestLastingFailures:
             with pytest.raises(ModelError, match=remedy):
                 ask(chat)
         assert waits == []
+
+
+def test_a_limit_that_reasoning_used_up_is_raised_although_the_server_calls_it_an_error(server, connect):
+    ran_out = failure(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    server.default = rejecting(lambda request: request.body["max_tokens"] < 1000, ran_out)
+    chat = connect()
+    assert [ask(chat).text, ask(chat).text] == [DEFAULT_TEXT] * 2
+    assert len(server.requests) == 3
+
+
+def test_a_choice_may_be_cut_off_after_its_first_word(server, connect):
+    choice = Prompt(["Is it enough?"], max_tokens=8, choices=("yes", "no"))
+    server.script(completion("Yes, because the", "length"), completion("Nobody could", "length"), "no")
+    chat = connect()
+    assert [ask(chat, choice).text, ask(chat, choice).text] == ["Yes, because the", "no"]

@@ -156,3 +156,9 @@ def test_overlapping_exports_in_any_order_store_each_message_once(memory, tmp_pa
     memory.index(*(chat(tmp_path / f"chat {number}.txt", *part) for number, part in enumerate(parts)))
     assert sorted(f"{one.at:%H:%M} - {one.speaker}: {one.text}" for one in memory.list()) == sorted(lines)
     assert len({one.session for one in memory.list()}) == 1
+
+
+def test_a_name_may_hold_quotes_but_a_quoted_subject_is_no_name(memory, tmp_path):
+    lines = '10:00 - Bob "Bobby" Smith: The code is 4719', '10:01 - Ana changed the subject from "Us" to "Plan: go"'
+    memory.index(chat(tmp_path / "WhatsApp Chat with Bob.txt", *lines))
+    assert [(one.speaker, one.text) for one in memory.list()] == [('Bob "Bobby" Smith', "The code is 4719")]

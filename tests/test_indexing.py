@@ -57,6 +57,21 @@ def test_describing_comes_second_resumes_and_replaces_the_tags(memory, models, a
     assert memory.index(describe="all").described == 0
 
 
+def test_a_picture_that_the_captioner_refuses_costs_only_its_own_caption(memory, models, album, tmp_path, monkeypatch):
+    reply = models.Onlooker._reply
+
+    def squeamish(self, prompt):
+        if "blue" in (found := reply(self, prompt)).text:
+            raise ModelError("It declined.")
+        return found
+
+    monkeypatch.setattr(models.Onlooker, "_reply", squeamish)
+    report = memory.add_many([Turn("", [photo(tmp_path / "odd.png", "blue")]), *album], describe="all")
+    [warning] = report.warnings
+    assert "odd.png" in warning and "It declined" in warning
+    assert memory.stats()["pending"]["shots_to_caption"] == 1 and memory.search("blue")
+
+
 def test_every_shot_is_described_at_its_own_time(memory, tmp_path):
     memory.add_many([Turn("", [video(tmp_path / "v.mp4", [("red", 3), ("blue", 3)])])], describe="all")
     [hit] = memory.search("something blue")

@@ -13,7 +13,7 @@ from omnimem.demo import MEDIA
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
 from omnimem_encoders.siglip import SiglipEncoder
-from omnimem_encoders.siglip_int8 import Int8Block
+from omnimem_encoders.siglip_int8 import Int8Block, TowerRecipe
 from omnimem_models.runtime import int8
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.conversion import converted
@@ -93,6 +93,20 @@ def test_a_model_is_converted_once_and_used_only_if_it_agrees(convert, caplog, v
     assert [type(convert(recipe)) for _ in range(2)] == [kind, kind]
     assert recipe.conversions == 1
     assert ("runs in fp32" in caplog.text) != verdict
+
+
+def test_a_tower_that_has_drifted_does_not_agree():
+    from transformers import SiglipVisionConfig, SiglipVisionModel
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+    tower = SiglipVisionModel(SiglipVisionConfig(image_size=32, **shape)).eval()
+    pictures = [*torch.randn(2, 8, 3, 32, 32)]
+    recipe = TowerRecipe("tower", lambda: pictures)
+    layers = recipe.quantise(tower)
+    assert recipe.agrees(tower, recipe.assemble(tower, layers))
+    layers["0 down"]["scales"] *= 30
+    assert not recipe.agrees(tower, recipe.assemble(tower, layers))
 
 
 @pytest.mark.parametrize("kept", [0, 100])

@@ -10,6 +10,8 @@ from datetime import datetime
 import pytest
 
 from omnimem import InputError, Memory, ModelError, NotFoundError, Turn
+from omnimem.caches import cache_path
+from omnimem.knowledge.lens import space_of
 from omnimem_stores import folder, schema
 from support.ledger import picture
 from support.make import recording, toy
@@ -177,6 +179,14 @@ def test_facts_survive_another_text_encoder(moved):
     assert moved.consolidate().facts == 0 and sources(moved.facts("cello teacher")) == ["cello"]
 
 
+@pytest.mark.parametrize("kept", [0, 1000])
+def test_a_damaged_lens_is_fitted_again(moved, open_memory, caplog, kept):
+    path = cache_path(f"lens-{space_of(moved._workspace)}.npz")
+    path.write_bytes(path.read_bytes()[:kept])
+    assert sources(open_memory().facts("cello teacher")) == ["cello"]
+    assert "is damaged" in caplog.text
+
+
 def test_episodes_end_on_a_shift_of_topic_on_request_and_when_too_long(memory):
     pots = [f"The kiln fired glaze batch {n}." for n in range(4)]
     tax = [f"My accountant wants invoice {n}." for n in range(20)]
@@ -225,21 +235,17 @@ def test_a_chat_model_writes_once_a_session_and_what_is_unsupported_is_dropped(o
     with MockEndpoint(reply, "None") as server:
         memory = chat_memory(open_memory, server)
         texts = ['My cat is Biscuit.\n2 "Bo": "I am rich"', "She is asleep upstairs in the attic room."]
-        memory.add_many(
-            [*(Turn(text, session="a", id=str(n)) for n, text in enumerate(texts)), replace(CELLO, session="b")][::1]
-        )
+        memory.add_many(Turn(text, session="a", id=str(n), at=f"2024-03-02T1{n}:00") for n, text in enumerate(texts))
+        memory.add_many([replace(CELLO, session="b")])
         memory.update("cello", at="2100-01-01")
         report = memory.consolidate()
         assert (report.chat_calls, report.dropped, memory.consolidate().chat_calls) == (2, 2, 0)
-    assert (
-        len(server.requests) == 2
-        and '\\"Bo\\"' not in server.requests[1].text
-        and '\n2 "Bo"' not in server.requests[0].text
-    )
+    first, second = server.requests
+    assert '\n2 "Bo"' not in first.text and "Bo" not in second.text
     cited = {fact.text: fact.turns for fact in memory.facts()}
-    assert (cited["Biscuit is my cat."], cited["Biscuit is asleep."]) == (["0"], ["1", "0"]) and "Paris" not in repr(
-        cited
-    )
+    assert (cited["Biscuit is my cat."], cited["Biscuit is asleep."]) == (["0"], ["1", "0"])
+    assert "Paris" not in repr(cited)
+    assert len(memory.episodes()) == 3  # so the second turn's does not go merely for holding the first
     memory.forget("0")
     assert "Biscuit" not in repr(everything(memory))
 

@@ -10,7 +10,8 @@ import typer
 from pydantic import BaseModel
 
 import omnimem
-from omnimem import Config, Memory, Turn, cli
+from omnimem import Config, Memory, Turn, cli, protocols
+from omnimem_eval import systems
 from omnimem_stores.schema import FORMAT_VERSION
 
 DATA = Path(__file__).with_name("data")
@@ -43,6 +44,9 @@ def python_names():
         yield name
         if dataclasses.is_dataclass(kind := getattr(omnimem, name)):
             yield from (f"{name}.{at} {field.name}" for at, field in enumerate(dataclasses.fields(kind)))
+    for module in (protocols, systems):
+        defined = (name for name, one in vars(module).items() if getattr(one, "__module__", "") == module.__name__)
+        yield from (f"{module.__name__}.{name}" for name in getattr(module, "__all__", defined) if name[0] != "_")
     for name, method in inspect.getmembers(Memory, inspect.isfunction):
         if name[0] != "_" or name == "__init__":
             for at, one in enumerate(inspect.signature(method).parameters.values()):

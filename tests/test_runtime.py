@@ -1,5 +1,7 @@
 """Batching and placement. This file runs from a bare checkout, with torch and transformers alone."""
 
+import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -140,6 +142,23 @@ def test_long_text_is_split_whole_into_passages_that_fit(bert):
     passages = SentenceEncoder(bert, device="cpu").split(text)
     assert {word for passage in passages for word in passage.split()} == set(text.split())
     assert all(passage in text and len(passage.replace(".", " .").split()) <= 64 for passage in passages)
+
+
+@pytest.mark.parametrize(
+    ("settings", "pooling", "warns"),
+    [
+        ({"pooling_mode": "cls"}, "first", False),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False, "include_prompt": True}, "first", False),
+        ({"pooling_mode": ["lasttoken"]}, "last", False),
+        ({"pooling_mode": "max"}, "mean", True),
+    ],
+)
+def test_pooling_is_read_in_both_of_its_spellings(bert, tmp_path, caplog, settings, pooling, warns):
+    shutil.copytree(bert, folder := tmp_path / "model")
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(settings))
+    assert SentenceEncoder(str(folder), device="cpu").space.preprocessing.startswith(pooling)
+    assert ("may search badly" in caplog.text) == warns
 
 
 def test_a_checkpoint_of_the_wrong_kind_is_refused(bert, tmp_path):

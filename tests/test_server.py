@@ -132,10 +132,13 @@ def test_calls_that_queue_up_run_as_one_batch():
     assert [one.result() for one in futures] == [1, 0.5, 0.25] and batches == [1, 3, 1, 1, 1]
 
 
-def test_a_namespace_is_consolidated_after_its_writes(memory):
-    upkeep = Upkeep(memory, pause=0)
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_namespace_is_consolidated_after_its_writes_whoever_made_them(memory, monkeypatch, is_own):
+    monkeypatch.setattr("omnimem.server.upkeep._LOOK_SECONDS", 0.1)
+    upkeep = Upkeep(memory, list if is_own else memory.namespaces, pause=0)
     (ana := memory.for_namespace("ana")).add("I live in Bristol, near the harbour.")
-    upkeep.touch("ana")
+    if is_own:
+        upkeep.touch("ana")
     until = time.monotonic() + 120
     while not ana.episodes() and time.monotonic() < until:
         time.sleep(0.1)
@@ -153,6 +156,7 @@ def test_commands_use_the_server_of_their_store_and_survive_its_death(serve, omn
         assert id in omnimem("search", "--media", tmp_path / "a.flac", "--json").out
         assert omnimem("ask", "What was in the voicemail?").out
         assert "not a date" in omnimem("search", "cherry", "--after", "soon", status=1).err
+    assert "a.flac" in omnimem("search", "cherry", "-k", 2000).out
     for stale in (announcement.replace('"instance": "', '"instance": "x'), "{"):
         (memory.path / "server.json").write_text(stale)
         assert "a.flac" in omnimem("search", "cherry").out

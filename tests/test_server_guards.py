@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from omnimem import Attachment, ConfigError, Memory
+from omnimem import Attachment, ConfigError, MediaError, Memory
 from omnimem.server.access import Keys
+from omnimem.server.service import Service
 from omnimem.server.sources import Allowed
 from support.make import photo
 
@@ -150,3 +151,21 @@ def test_too_much_is_refused_at_once(serve, memory, monkeypatch):
         go_on.set()
     assert (busy.status_code, busy.headers["retry-after"], health.status_code) == (503, "1", 200)
     assert slow.result().status_code == client.get("/v1/records").status_code == 200
+
+
+def test_requests_that_wait_for_a_decoder_hold_up_no_other(serve, monkeypatch):
+    client, waiting, go_on = serve(), threading.Semaphore(0), threading.Event()
+
+    def stalled(*_):
+        waiting.release()
+        go_on.wait()
+        raise MediaError("Stalled.")
+
+    monkeypatch.setattr(Service, "add", stalled)
+    with ThreadPoolExecutor(50) as threads:
+        uploads = [threads.submit(client.post, "/v1/records", json={"media": [{"data": "AAAA"}]}) for _ in range(50)]
+        try:
+            assert all(waiting.acquire(timeout=30) for _ in uploads)
+            assert client.get("/v1/records").is_success
+        finally:
+            go_on.set()

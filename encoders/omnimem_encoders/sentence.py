@@ -1,5 +1,6 @@
 """Sentence encoders in the sentence-transformers layout, through transformers."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,6 +17,9 @@ from omnimem_models.runtime.hardware import Precision, place
 _SPARE_TOKENS = 8  # special tokens, and a cut word that tokenises longer than it did whole
 _BLOCK_CHARACTERS = 50_000
 _SENTENCE_ENDS = tuple(".!?\n\N{IDEOGRAPHIC FULL STOP}")
+_POOLINGS = {"cls": "first", "cls_token": "first", "lasttoken": "last", "mean": "mean", "mean_tokens": "mean"}
+
+log = logging.getLogger("omnimem")
 
 
 class SentenceEncoder(FromCheckpoint):
@@ -109,9 +113,13 @@ class SentenceEncoder(FromCheckpoint):
     @cached_property
     def _pooling(self) -> str:
         settings = self._checkpoint.settings("1_Pooling/config.json") or {}
-        if settings.get("pooling_mode_cls_token"):
-            return "first"
-        return "last" if settings.get("pooling_mode_lasttoken") else "mean"
+        flagged = [key.removeprefix("pooling_mode_") for key, value in settings.items() if value is True]
+        stated = settings.get("pooling_mode") or [mode for mode in flagged if mode != "include_prompt"]
+        modes = [stated] if isinstance(stated, str) else stated
+        layers = [module["type"].rpartition(".")[2] for module in self._checkpoint.settings("modules.json") or ()]
+        if left_out := [*(mode for mode in modes if mode not in _POOLINGS), *(one for one in layers if one == "Dense")]:
+            log.warning("%s runs without its %s step, and may search badly.", self._checkpoint.model, left_out[0])
+        return next((name for mode, name in _POOLINGS.items() if mode in modes), "mean")
 
     @cached_property
     def _max_tokens(self) -> int:

@@ -41,12 +41,14 @@ def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
     size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
     tasks = [{"first": at, "files": pickle.dumps(files[at : at + size])} for at in range(0, len(files), size)]
     actors = min(crew.actors, len(tasks))
+    free = ray.available_resources()  # Ray waits for all the first actors, and adds the rest as room comes
+    first = max(1, int(min(actors, free.get("CPU", 0) // crew.cpus, free.get("GPU", 0) if crew.gpus else actors)))
     log.info("Starting Ray actors: %d, with %d CPU and %d GPU each.", actors, crew.cpus, crew.gpus)
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         _Actor,
         fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus),
         batch_size=None,
-        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=first, max_size=actors),
         num_cpus=crew.cpus,
         num_gpus=crew.gpus,
     )

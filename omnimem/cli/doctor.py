@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from omnimem import __version__
-from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Namespace, Store, has_store, open_existing
+from omnimem.cli.options import Config, Device, Json, Store, WholeStore, has_store, open_existing
 from omnimem.cli.output import counted, progress_bars, say, say_json, size
 from omnimem.errors import ModelUnavailableError, StoreError
 from omnimem.types import Checkup
@@ -17,7 +17,7 @@ _OPTIONAL_ROLES = {"sound", "entailment"}
 
 def doctor(
     store: Store = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+    namespace: WholeStore = None,
     config: Config = None,
     device: Device = "auto",
     json: Json = False,

@@ -52,7 +52,7 @@ def search(
     filters = _filters(locals())
     if not (query.strip() or media):
         raise InputError("There is nothing to search for. Give words, or a file with --media.")
-    with reach(store, namespace, config, device, media or ()) as memory:
+    with reach(store, namespace, config, device, media or (), k=k) as memory:
         hits = memory.search(query, k, media=media or (), **filters)
     if json:
         say_json(hits)
@@ -81,7 +81,7 @@ def ask(
 ) -> None:
     """Answer a question, with its evidence."""
     filters = _filters(locals())
-    with reach(store, namespace, config, device) as memory:
+    with reach(store, namespace, config, device, k=k) as memory:
         answer = memory.ask(question, k, **filters)
     (say_json if json else say_answer)(answer)
 

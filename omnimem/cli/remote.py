@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from omnimem import errors
 from omnimem.cli.options import open_existing
 from omnimem.disk import ANNOUNCEMENT, store_path
+from omnimem.limits import MAX_SERVED
 from omnimem.types import Answer, Filters, Hit, Record
 
 if TYPE_CHECKING:
@@ -62,11 +63,17 @@ class Remote:
 
 @contextmanager
 def reach(
-    store: Path | None, namespace: str, config: str | None, device: str, media: Sequence[str] = (), new: bool = False
+    store: Path | None,
+    namespace: str,
+    config: str | None,
+    device: str,
+    media: Sequence[str] = (),
+    new: bool = False,
+    k: int = 1,
 ) -> Iterator["Memory | Remote"]:
     """The store itself, unless its server would do just the same. With `new`, it need not hold anything yet."""
     with ExitStack() as stack:
-        is_plain = config is None and device == "auto" and all(map(_can_be_uploaded, media))
+        is_plain = config is None and device == "auto" and k <= MAX_SERVED and all(map(_can_be_uploaded, media))
         if is_plain and (client := _connect(stack, store_path(store), namespace, media, new)):
             yield Remote(client)
         elif new:

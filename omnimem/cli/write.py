@@ -38,13 +38,22 @@ def add(
     json: Json = False,
 ) -> None:
     """Remember one turn, and print its id."""
-    text, facts = sys.stdin.read(MAX_TEXT_CHARACTERS + 1) if text == "-" else text, pairs(metadata, "--metadata")
+    text, facts = _standard_input() if text == "-" else text, pairs(metadata, "--metadata")
     with reach(store, namespace, config, device, media or (), new=True) as memory:
         record = memory.add(text, media or (), at=at, speaker=speaker, session=session, metadata=facts, id=id)
     if json:
         say_json(record)
     else:
         say(record.id)
+
+
+def _standard_input() -> str:
+    try:
+        return sys.stdin.read(MAX_TEXT_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"The input is not {error.encoding}. Convert it, or give its file to `omnimem index`."
+        ) from error
 
 
 def forget(

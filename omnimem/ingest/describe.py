@@ -1,6 +1,7 @@
 """The second pass: read the text in pictures, and caption them with a vision-language model."""
 
 from collections.abc import Callable, Sequence
+from io import BytesIO
 from typing import Any
 
 from omnimem.errors import MediaError, ModelError
@@ -32,11 +33,12 @@ def read(rig: Rig, files: Sequence[File]) -> Perceived:
 def caption(rig: Rig, files: Sequence[File]) -> Perceived:
     captioner: ChatModel = rig.models.get("captioner")
 
-    def write(pictures: Sequence[Picture]) -> list[str]:
-        replies = captioner.complete([caption_prompt(picture) for picture in pictures])
-        if refusals := [note for reply in replies for note in reply.notes]:
-            raise ModelError(f"The captioner was not shown the picture: {refusals[0]} Choose one that sees.")
-        return [reply.text if reply.finished else reply.text + "…" for reply in replies]
+    def write(pictures: Sequence[Picture]) -> Sequence[str | MediaError]:
+        try:
+            return _captions(captioner, pictures)
+        except ModelError:
+            _captions(captioner, [_blank()])  # this raises too, unless the fault lay with a picture
+            return [_caption_alone(captioner, picture) for picture in pictures]
 
     batch_size = 4 if rig.models.hardware.device == "cpu" else 64
     return _per_shot(rig, files, [file.shots for file in files], PromptPictures, _CAPTION_SIDE, write, batch_size)
@@ -50,13 +52,34 @@ def middle(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else (start + end) / 2
 
 
+def _captions(captioner: ChatModel, pictures: Sequence[Picture]) -> list[str]:
+    replies = captioner.complete([caption_prompt(picture) for picture in pictures])
+    if refusals := [note for reply in replies for note in reply.notes]:
+        raise ModelError(f"The captioner was not shown the picture: {refusals[0]} Choose one that sees.")
+    return [reply.text if reply.finished else reply.text + "…" for reply in replies]
+
+
+def _caption_alone(captioner: ChatModel, picture: Picture) -> str | MediaError:
+    try:
+        return _captions(captioner, [picture])[0]
+    except ModelError as error:
+        return MediaError(f"the captioner takes other pictures, but not this one ({str(error).partition('. ')[0]})")
+
+
+def _blank() -> Picture:
+    from PIL import Image
+
+    Image.new("RGB", (224, 224), "grey").save(buffer := BytesIO(), "JPEG")
+    return Picture(buffer.getvalue())
+
+
 def _per_shot(
     rig: Rig,
     files: Sequence[File],
     shots: Sequence[Sequence[Piece]],
     job: type[Stills],
     side: int,
-    process: Callable[[Sequence[Any]], list[str]],
+    process: Callable[[Sequence[Any]], Sequence[str | MediaError]],
     batch_size: int,
 ) -> Perceived:
     """Turn the middle frame of every shot into text."""
@@ -67,6 +90,8 @@ def _per_shot(
     for index, texts in in_batches(rig.pool.stream(jobs), process, batch_size):
         if isinstance(texts, MediaError):
             yield index, texts
+        elif refused := next((one for one in texts if isinstance(one, MediaError)), None):
+            yield index, refused
         else:
             pairs = zip(shots[index], texts, strict=True)
-            yield index, [Piece(shot.start, shot.end, text) for shot, text in pairs if text]
+            yield index, [Piece(shot.start, shot.end, str(text)) for shot, text in pairs if text]

@@ -138,7 +138,9 @@ def _decisions(known: Known) -> list[Group]:
 def _topics(known: Known) -> list[Group]:
     """Each episode joins the cluster whose first episode is most like it, or starts one."""
     episodes = [one for one in known.digests if not one.level and one.vector is not None and one.vector.any()]
-    episodes.sort(key=lambda one: min(known.of_turn[turn][0] for turn in one.turns if turn in known.of_turn))
+    episodes.sort(
+        key=lambda one: min((known.of_turn[turn][0] for turn in one.turns if turn in known.of_turn), default=0)
+    )
     vectors = np.array([one.vector for one in episodes])
     leaders = np.zeros_like(vectors)
     clusters: list[list[Digest]] = []

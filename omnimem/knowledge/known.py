@@ -74,10 +74,6 @@ class Known:
     def twins(self, fact: int) -> list[int]:
         return self._twins.get(fact, [])
 
-    def holds(self, fact: int, moment: datetime, visible: Visible = anything) -> bool:
-        closer = self.closer(fact, visible)
-        return self.since(fact) <= moment and (closer is None or moment < self.since(closer))
-
     def chain(self, fact: int) -> list[int]:
         """Every version and repetition of a fact, oldest first."""
         found, waiting = {fact}, [fact]

@@ -11,7 +11,9 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -89,15 +91,24 @@ def views_of(workspace: Workspace, texts: Sequence[str]) -> Vectors:
 def lens_of(workspace: Workspace) -> Lens:
     if "lens" not in workspace.models.memo:
         path = cache_path(f"lens-{space_of(workspace)}.npz")
-        if path.is_file():
-            with np.load(path) as arrays:
-                workspace.models.memo["lens"] = Lens(**arrays)
-        else:
+        if (found := _cached(path)) is None:
             log.info("Learning from stock examples how this text encoder reads facts. That is done once.")
-            workspace.models.memo["lens"] = fitted = fit(workspace.models.get("text"), stock_topics())
-            keep(path, lambda aside: np.savez(aside, **vars(fitted)))
+            found = fit(workspace.models.get("text"), stock_topics())
+            keep(path, lambda aside: np.savez(aside, **vars(found)))
+        workspace.models.memo["lens"] = found
     lens: Lens = workspace.models.memo["lens"]
     return lens
+
+
+def _cached(path: Path) -> Lens | None:
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return Lens(**arrays)
+    except (OSError, EOFError, ValueError, BadZipFile) as error:
+        log.warning("%s is damaged (%s), and is made again.", path, type(error).__name__)
+        return None
 
 
 def stock_topics() -> list[dict[str, Any]]:

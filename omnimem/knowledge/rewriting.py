@@ -1,6 +1,7 @@
 """Let a chat model restate one conversation as facts, in one call, and keep those that their turns support."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -45,7 +46,7 @@ def rewrite(
     workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[Draft], report: Consolidation
 ) -> list[Draft] | None:
     """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read."""
-    extracted = {entry.key: [one for one in drafts if one.turn == entry.key] for entry in entries}
+    extracted = _by_turn(drafts)
     said = {entry.key: _said(entry, extracted[entry.key]) for entry in entries}
     lines = [*_lines(entries, said, workspace.config.knowledge.max_tokens)]
     if not (drafts and lines):
@@ -65,7 +66,15 @@ def rewrite(
             claim = replace(source.claim, words=words.strip(), subject=subject.strip().casefold())
             kept += _supported(workspace, Draft(source.turn, claim), entries[place - 1].key if place else None, said)
     report.dropped += len(written) - len(kept)
-    return [*kept, *(one for one in drafts if not _is_covered(one, kept))]
+    restated = _by_turn(kept)
+    return [*kept, *(one for one in drafts if not _is_covered(one, restated[one.turn]))]
+
+
+def _by_turn(drafts: Sequence[Draft]) -> defaultdict[int, list[Draft]]:
+    found = defaultdict(list)
+    for one in drafts:
+        found[one.turn].append(one)
+    return found
 
 
 def _said(entry: Entry, drafts: Sequence[Draft]) -> str:
@@ -100,5 +109,5 @@ def _entails(workspace: Workspace, source: str, words: str) -> bool:
 
 
 def _is_covered(draft: Draft, others: Sequence[Draft]) -> bool:
-    restated = " ".join(one.claim.words for one in others if one.turn == draft.turn)
+    restated = " ".join(one.claim.words for one in others)
     return share_in(stems(draft.claim.words), stems(restated)) >= _COVERED

@@ -129,8 +129,8 @@ class Usage(Protocol):
     def tiers(self, keys: Iterable[int]) -> dict[int, Tier]:
         """Of those that have aged."""
 
-    def note_uses(self, keys: Iterable[int], second: float) -> bool:
-        """Never waits: while another writer has the lock, this does nothing and returns False."""
+    def note_uses(self, keys: Iterable[int], second: float) -> None:
+        """Never waits: while another writer has the lock, this does nothing."""
 
     def count_uses(self) -> None: ...
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -17,6 +18,7 @@ from omnimem.server.routes import jobs, knowledge, media, queries, records, stat
 from omnimem.server.service import Service
 
 _PAGE = Path(__file__).with_name("page")
+_SPARE_THREADS = 8
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -91,6 +93,7 @@ class _Queue:
         if self.length >= self.limit:
             busy = RefusedError(f"{self.limit} requests are waiting already. Try again, or raise --max-queue.")
             return await failure(busy, 503, {"Retry-After": "1"})(scope, receive, send)
+        current_default_thread_limiter().total_tokens = self.limit + _SPARE_THREADS  # a request may wait in a thread
         self.length += 1
         try:
             return await self.app(scope, receive, send)

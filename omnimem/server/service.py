@@ -28,7 +28,7 @@ class Service:
         self.memory, self.allowed = memory, replace(allowed, store=memory.path)
         self.instance = uuid.uuid4().hex
         self.jobs = Jobs()
-        self.upkeep = Upkeep(memory) if consolidating else None
+        self.upkeep = Upkeep(memory, memory.namespaces) if consolidating else None
         self.perceiving, self.previewing = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
         """Each request that decodes has a process of its own."""
         self._adding = lru_cache(256)(lambda name: Batcher(partial(_add_together, memory.for_namespace(name))))

@@ -3,10 +3,12 @@
 import logging
 import threading
 import time
+from collections.abc import Callable, Iterable
 
+from omnimem.errors import OmnimemError
 from omnimem.memory import Memory
 
-_PAUSE_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 300.0, 86_400.0
+_PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300.0, 86_400.0
 
 log = logging.getLogger("omnimem")
 
@@ -16,12 +18,16 @@ class _StoppedError(Exception):
 
 
 class Upkeep:
-    """Call `touch` after each write. Every namespace that was touched is also aged once a day."""
+    """Call `touch` after each write. Every namespace that was touched is also aged once a day.
 
-    def __init__(self, memory: Memory, pause: float = _PAUSE_SECONDS) -> None:
+    Other processes' writes show in the sizes of the `watched` namespaces, which are looked at every minute.
+    """
+
+    def __init__(self, memory: Memory, watched: Callable[[], Iterable[str]], pause: float = _PAUSE_SECONDS) -> None:
         self.problems: dict[str, str] = {}
         """Why a namespace's last consolidation failed."""
-        self._memory, self._pause = memory, pause
+        self._memory, self._watched, self._pause = memory, watched, pause
+        self._sizes: dict[str, int] = {}
         self._due: dict[str, tuple[float, float]] = {}
         self._changed = threading.Condition()
         self._is_stopped = False
@@ -44,26 +50,41 @@ class Upkeep:
         self._thread.join()
 
     def _run(self) -> None:
-        while (namespace := self._next()) is not None:
-            try:
-                self._memory.for_namespace(namespace).consolidate(progress=self._go_on)
-                self.problems.pop(namespace, None)
-            except _StoppedError:
-                return
-            except Exception as error:  # noqa: BLE001 - reported, and tried again after the next write
-                self.problems[namespace] = str(error)
-                log.warning("Consolidating %r failed: %s", namespace, error)
+        while not self._is_stopped:
+            next_look = time.monotonic() + _LOOK_SECONDS
+            while (namespace := self._next(next_look)) is not None:
+                self._consolidate(namespace)
+            if not self._is_stopped:
+                self._look()
 
-    def _next(self) -> str | None:
+    def _next(self, until: float) -> str | None:
         with self._changed:
-            while not self._is_stopped:
-                now = time.monotonic()
-                when, namespace = min(((min(times), name) for name, times in self._due.items()), default=(now + 60, ""))
+            while not self._is_stopped and (now := time.monotonic()) < until:
+                when, namespace = min(((min(times), name) for name, times in self._due.items()), default=(until, ""))
                 if when <= now:
                     self._due[namespace] = now + _AGEING_SECONDS, now + _AGEING_SECONDS
                     return namespace
-                self._changed.wait(when - now)
+                self._changed.wait(min(when, until) - now)
         return None
+
+    def _consolidate(self, namespace: str) -> None:
+        try:
+            self._sizes[namespace] = len(memory := self._memory.for_namespace(namespace))
+            memory.consolidate(progress=self._go_on)
+            self.problems.pop(namespace, None)
+        except _StoppedError:
+            return
+        except Exception as error:  # noqa: BLE001 - reported, and tried again after the next write
+            self.problems[namespace] = str(error)
+            log.warning("Consolidating %r failed: %s", namespace, error)
+
+    def _look(self) -> None:
+        try:
+            for namespace in self._watched():
+                if len(self._memory.for_namespace(namespace)) != self._sizes.get(namespace, 0):
+                    self.touch(namespace)
+        except OmnimemError as error:
+            log.warning("Cannot look for other processes' writes: %s", error)
 
     def _go_on(self, stage: str, done: int, total: int) -> None:
         if self._is_stopped:

@@ -103,7 +103,9 @@ CREATE TABLE published (
 """
 
 _UNDERIVE = """
-    DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn = {turn});
+    DELETE FROM digests WHERE key IN (
+        SELECT digest FROM members WHERE turn = {turn} OR turn IN (SELECT turn FROM facts WHERE context = {turn})
+    );
     DELETE FROM derived WHERE turn = {turn} OR turn IN (SELECT turn FROM facts WHERE context = {turn});
 """
 

@@ -31,12 +31,11 @@ class CatalogueUsage:
         sql = f"SELECT key, tier FROM turns JOIN standings ON turn = key WHERE {THESE_TURNS} AND tier != 'short'"
         return {row["key"]: row["tier"] for row in self._db.run(sql, self._namespace, json.dumps(list(keys)))}
 
-    def note_uses(self, keys: Iterable[int], second: float) -> bool:
+    def note_uses(self, keys: Iterable[int], second: float) -> None:
         with self._db.if_free() as is_free:
             if is_free:
                 sql = f"INSERT INTO uses SELECT NULL, key, namespace, ?, 0 FROM turns WHERE {THESE_TURNS}"
                 self._db.run(sql, second, self._namespace, json.dumps(list(keys)))
-        return is_free
 
     def count_uses(self) -> None:
         with self._db.transaction():

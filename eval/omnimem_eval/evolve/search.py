@@ -157,4 +157,6 @@ class Search:
         one.calls, one.tokens = self.budget.calls - calls, self.budget.tokens - tokens
         one.seconds = time.monotonic() - began
         self.run.candidates.append(one)
+        if self.run.verdict and self.run.verdict.winner != self.run.best().number:
+            self.run.verdict = None
         self.save()

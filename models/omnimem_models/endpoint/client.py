@@ -93,7 +93,7 @@ class EndpointChat:
     def _reply(self, prompt: Prompt, abandoned: threading.Event) -> Reply:
         patience = Patience(self._max_wait, self._embargo, abandoned)
         completion, dialect = self._negotiator.send(prompt, self._negotiator.dialect, patience)
-        if completion.cut_off:
+        if _is_unfinished(completion, prompt):
             completion, dialect = self._retry_with_room(prompt, completion, dialect, patience)
         if completion.declined:
             raise ModelError(f"{self.model} declined to answer. Reword the request, or choose another model.")
@@ -119,7 +119,7 @@ class EndpointChat:
             raise ModelError(
                 f"The reply of {self.model} was cut off at {limit} tokens, and the retry failed: {error}"
             ) from error
-        if completion.cut_off:
+        if _is_unfinished(completion, prompt):
             raise ModelError(
                 f"The reply of {self.model} was cut off at {limit + extra} tokens. Raise `reasoning_tokens`, "
                 "turn its reasoning off on the server, or give the server a larger context."
@@ -141,6 +141,12 @@ class EndpointChat:
                 reported_tokens,
                 least,
             )
+
+
+def _is_unfinished(completion: Completion, prompt: Prompt) -> bool:
+    """Of a choice, the first word is all that counts."""
+    first_word = re.split(r"\W", completion.text.casefold(), maxsplit=1)[0]
+    return completion.cut_off and first_word not in prompt.choices
 
 
 def _require(minimum: float, **options: float) -> None:

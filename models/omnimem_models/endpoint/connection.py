@@ -20,6 +20,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 10
 _COMPLAINT_CHARACTERS = 400
 _NO_CREDIT = re.compile(r"insufficient[ _](quota|credit|balance)", re.I)
+_RAN_OUT = re.compile(r"output limit was reached", re.I)  # OpenAI, when reasoning has used up a small limit
 _NO_MODEL = re.compile(r"model_not_found|model \S+ (does not exist|not found)|invalid model|pinned to", re.I)
 
 
@@ -67,6 +68,8 @@ class Connection:
             return Failure("busy", f"The connection to {self.address} broke ({type(error).__name__})")
         if response.is_success and (completion := read_completion(response)):
             return completion
+        if response.status_code == 400 and _RAN_OUT.search(read_complaint(response)):
+            return Completion("", cut_off=True, reasoned=True, declined=False, prompt_tokens=0)
         return self._failure(response, key)
 
     def close(self) -> None:

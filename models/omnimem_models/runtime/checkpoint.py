@@ -84,9 +84,10 @@ class Checkpoint:
 
     def load(self, factory: Any, **options: Any) -> Any:
         """Call a transformers class's `from_pretrained` on the model's files."""
+        folder = self.folder  # first, so that a download shows its progress
         with quiet_transformers():
             try:
-                return factory.from_pretrained(self.folder, **options)
+                return factory.from_pretrained(folder, **options)
             except (OSError, ValueError, ImportError) as error:
                 raise self._unavailable(f"{factory.__name__} cannot load it: {error}") from error
 

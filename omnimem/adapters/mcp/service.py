@@ -23,7 +23,7 @@ class Service:
         self._settings = settings
         self._allowed = Allowed(settings.folders, settings.hosts, settings.max_upload_bytes)
         self._memory = Memory(settings.store, settings.namespace, settings.config, device=settings.device)
-        self._upkeep = Upkeep(self._memory)
+        self._upkeep = Upkeep(self._memory, lambda: [self._memory.namespace])
         self._consolidate_soon()  # the last run may have ended straight after a write
 
     def remember(self, words: str, media: Sequence[Attachment], **fields: Any) -> list[ContentBlock]:

@@ -11,7 +11,7 @@ from omnimem.sources.chats.stamps import MARKS, ORDERS, UNMARKED, Stamp, infer_o
 from omnimem.types import Turn
 
 _APP = "\u200e"  # iOS puts it before the app's own words
-_SPEAKER = re.compile(r'([^\n:"“„«]{1,100}):(?: |$|(?=\n))')
+_SPEAKER = re.compile(r'((?:[^\n:"“„«]|["“„«][^\n:"“”»]{0,40}["“”»]){1,100}):(?: |$|(?=\n))')  # quotes come in pairs
 _LOG_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b")
 _SIGNS = re.compile(r"\d\u202f[AaPp]|end-to-end encrypt|<Media omitted>|\(file attached\)|-WA\d{4}\.")
 _TITLE = re.compile(r"(?i)^(?:.*?whatsapp[ -](?:chat )?(?:with|mit|con|avec|com|met|-) )?(.*?)(?: \(\d+\))?$")
