@@ -106,6 +106,7 @@ def fit(samples: Samples) -> dict[str, float]:
 
 
 def main(what: str, store: str, *chat: str) -> None:
+    Memory(store).close()  # the cache goes into a store that exists
     trial = Trial(Path(store), Config.load(), "auto", Calls(Cache(Path(store, "eval", "calls.sqlite"))), quietly)
     for name, samples in {"verdicts": verdicts, "answers": answers}[what](trial, *chat).items():
         print(f"{name} = {fit(samples)}")

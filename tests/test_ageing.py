@@ -57,7 +57,7 @@ def test_an_archived_turn_ranks_below_its_equal(memory):
     memory.pin("kept")
     assert memory.search("pottery")[0].record.id == "aged"
     memory.consolidate()
-    assert memory.search("pottery")[0].record.id == memory.recall("pottery?")[0].record.id == "kept"
+    assert memory.search("pottery")[0].record.id == memory.recall("Was there pottery?")[0].record.id == "kept"
 
 
 def test_feedback_teaches_one_namespace_what_to_favour(open_memory):

@@ -9,7 +9,7 @@ from toy_models import colour_of
 
 from omnimem import Attachment, InputError, ModelError, Turn
 from omnimem.answer.extracts import count_tokens
-from omnimem.answer.spelling import as_written
+from omnimem.answer.spelling import as_written, with_its_name
 from support.make import photo, recording, video
 from support.mock_endpoint import MockEndpoint, failure
 
@@ -159,3 +159,11 @@ def test_an_endpoint_that_refuses_pictures_answers_from_text_and_says_so(online,
 )
 def test_a_reply_gets_back_the_characters_that_the_reader_lacks(reply, expected):
     assert as_written(reply, "I know Dr. Şahin Müller in Łódź. His code: <A7{x}>~9") == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [("near the docks", "New York, near the docks"), ("pottery", "pottery"), ("in May", "in May")],
+)
+def test_a_place_phrase_keeps_the_name_that_it_follows(reply, expected):
+    assert with_its_name(reply, "I live in New York, near the docks. Thanks Mel, pottery starts in May.") == expected

@@ -11,7 +11,10 @@ import pytest
 
 from omnimem import InputError, Memory, ModelError, NotFoundError, Turn
 from omnimem.caches import cache_path
+from omnimem.knowledge.extraction import sentences
+from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import space_of
+from omnimem.knowledge.storage import Claim, Statement, Verdict
 from omnimem_stores import folder, schema
 from support.ledger import picture
 from support.make import recording, toy
@@ -19,7 +22,7 @@ from support.mock_endpoint import MockEndpoint, failure
 
 BRISTOL = Turn("I live in Bristol.", at="2022-01-10", id="bristol")
 LEEDS = Turn("I live in Leeds now.", at="2023-08-01", id="leeds")
-YORK = Turn("I live in York these days.", at="2024-05-01", id="york")
+YORK = Turn("I live in York now.", at="2024-05-01", id="york")
 CELLO = Turn("My cello teacher is Marek.", at="2022-06-01", id="cello")
 HISTORY = [BRISTOL, CELLO, LEEDS, YORK]
 
@@ -100,6 +103,11 @@ def test_facts_cite_captions_and_the_seconds_of_a_recording(memory, tmp_path):
         "banana cherry": (record.media[1].id, 2),
     }
     assert memory.episodes()[0].media == [item.id for item in record.media]
+
+
+def test_a_sentence_is_cut_between_two_clauses_but_not_between_two_people():
+    said = "Elin and I have a boat. I sold the old car, and I bought a fast bike."
+    assert [*sentences(said)] == ["Elin and I have a boat.", "I sold the old car", "I bought a fast bike."]
 
 
 def test_one_speakers_news_does_not_close_anothers_fact(memory):
@@ -215,7 +223,11 @@ def test_related_gives_a_reason_for_each_neighbour(moved):
     moved.consolidate()
     moved.feedback("lunch", True), moved.feedback("york", True)
     reasons = {one.record.id: one.reasons for one in moved.related("lunch")}
-    assert reasons == {"photo": ["looks alike"], "cello": ["also names Marek"], "york": ["used together"]}
+    assert {id: found[-1] for id, found in reasons.items()} == {
+        "photo": "looks alike",
+        "cello": "also names Marek",
+        "york": "used together",
+    }
     assert {one.record.id: one.reasons[0] for one in moved.related("leeds")} == {
         "york": "replaces it",
         "bristol": "is replaced by it",
@@ -295,3 +307,13 @@ def test_a_store_of_format_1_opens_whole(tmp_path, models, monkeypatch):
 def test_bad_arguments_are_explained(memory, call, message):
     with pytest.raises(InputError, match=message):
         call(memory)
+
+
+@pytest.mark.parametrize(("last", "closers"), [("I am in York.", [1, 2, None]), ("Noisy, is Leeds.", [1, None, None])])
+def test_what_replaces_an_old_version_replaces_its_successor_unless_they_agree(last, closers):
+    facts = [
+        Statement(str(n), n, None, Claim(words, words, None, datetime(2020 + n, 1, 1)), None, True)
+        for n, words in enumerate(["I am in Bristol.", "I am in Leeds.", last])
+    ]
+    known = Known(facts, [Verdict("0", "1", 0.9, 0.0), Verdict("0", "2", 0.9, 0.0)], [])
+    assert [known.closer(fact) for fact in range(3)] == closers

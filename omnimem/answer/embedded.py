@@ -43,7 +43,9 @@ def inquiries(workspace: Workspace, asked: Sequence[tuple[str, Sequence[Hit]]], 
 def _answer(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
     if inquiry.has_current_fact:  # a small reader would take an outdated value from any other hit
         current, *others = inquiry.hits
-        if inquiry.intent.kind not in WORKED_OUT:
+        if inquiry.intent.kind == "date":
+            others = []
+        elif inquiry.intent.kind not in WORKED_OUT:
             direct = yield from lookup.answer(workspace, replace(inquiry, hits=[current]), _VOUCHED_FOR)
             if not direct.abstained:
                 return direct

@@ -6,7 +6,7 @@ from typing import Literal
 from omnimem.answer.evidence import Evidence
 from omnimem.answer.inquiry import Inquiry
 from omnimem.answer.passages import passage
-from omnimem.answer.spelling import as_written
+from omnimem.answer.spelling import as_written, with_its_name
 from omnimem.answer.steps import Steps
 from omnimem.protocols import Prompt, Reply
 from omnimem.types import Match
@@ -45,7 +45,8 @@ def read(inquiry: Inquiry, evidence: Evidence) -> Steps[list[Proposal]]:
     replies = yield "reader", [Prompt([text], max_tokens=32) for text in texts]
     proposals = []
     for group, reply in zip(groups, replies, strict=True):
-        if (text := as_written(_bare(reply), passage(evidence, group))) and text.casefold() != "unanswerable":
+        given = passage(evidence, group)
+        if (text := with_its_name(as_written(_bare(reply), given), given)) and text.casefold() != "unanswerable":
             source = next((at for at in group if text.casefold() in passage(evidence, [at]).casefold()), group[0])
             proposals.append(Proposal(text, _confidence(reply), source, "together" if len(group) > 1 else "alone"))
     return proposals

@@ -1,12 +1,13 @@
-"""Give a reader's reply back the characters that its vocabulary lacks."""
+"""Give a reader's reply back what it lost in being copied from its source."""
 
 import re
 
 _AROUND_WORDS = ".,;:!?\"'()"
+_PLACING = re.compile(r"(?:near|by|in|on|at|off|next to|close to|outside) ")
 
 
 def as_written(reply: str, source: str) -> str:
-    """The words of the source that a reply was copied from, or the reply if there are none."""
+    """The words of the source that a reply was copied from, with the characters that its vocabulary lacks."""
     wanted = [skeleton for skeleton in map(_skeleton, reply.split()) if skeleton]
     if not wanted or re.search(rf"(?<!\w){re.escape(reply)}(?!\w)", source, re.IGNORECASE):
         return reply
@@ -16,6 +17,12 @@ def as_written(reply: str, source: str) -> str:
         if skeletons[first : first + len(wanted)] == wanted:
             return source[words[first].start() : words[first + len(wanted) - 1].end()].strip(_AROUND_WORDS)
     return reply
+
+
+def with_its_name(reply: str, source: str) -> str:
+    """A small reader takes "near the harbour" from "in Bristol, near the harbour"."""
+    found = re.search(rf"(?<=[a-z] )(?:[A-Z]\w+ )*[A-Z]\w+, {re.escape(reply)}", source)
+    return found[0] if found and _PLACING.match(reply) else reply
 
 
 def _skeleton(word: str) -> str:

@@ -14,7 +14,7 @@ from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, meanings, signs
 from omnimem.knowledge.retriever import Plan
 from omnimem.knowledge.weights import ANSWERS, chance
-from omnimem.knowledge.wording import is_of_another, share_in, stems, tells_of_change, values, words_in
+from omnimem.knowledge.wording import figures, is_of_another, share_in, stems, tells_of_change, values, words_in
 from omnimem.periods import periods
 from omnimem.recall.context import admit_turns
 from omnimem.recall.pool import Pool
@@ -23,7 +23,7 @@ from omnimem.workspace import Workspace
 
 _PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b", re.IGNORECASE)
 _ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|original(?:ly)?|used to)\b", re.IGNORECASE)
-_SEARCHED, _CANDIDATES, _RECALLED = 24, 6, 2
+_SEARCHED, _CANDIDATES, _RECALLED, _SUSPECTS = 24, 8, 3, 3
 _LIKELY, _FIRST = 0.25, 0.3
 
 
@@ -68,19 +68,23 @@ def contests(workspace: Workspace, known: Known, pools: Sequence[Pool], plans: S
 def _moment_asked(workspace: Workspace, known: Known, pool: Pool, plan: Plan) -> datetime | None:
     """None unless the question asks how one thing stands at one time."""
     kind, question = plan.intent.kind, pool.question
-    if (
-        (kind in (*WORKED_OUT, "list") and kind != "confirm")
-        or plan.intent.scores["first"] > _FIRST
-        or _ELSEWHEN.search(question)
-    ):
+    if plan.intent.scores["first"] > _FIRST or _ELSEWHEN.search(question):
+        return None
+    if kind == "date":  # of something that is planned, and has been moved
+        return pool.view.moment if not _PAST.search(question) and _has_changed(known, pool) else None
+    if kind in (*WORKED_OUT, "list") and kind != "confirm":
         return None
     if not _PAST.search(question):
         return pool.view.moment
     if period := next(periods(question, pool.view.today), None):
-        best = (fact for turn in islice(pool.shares(), 1) for fact in known.of_turn.get(turn, ()))
-        has_changed = any(len(known.chain(fact)) > 1 for fact in best)
-        return min(pool.view.moment, last_moment(period.last, workspace.store.zone)) if has_changed else None
+        until = last_moment(period.last, workspace.store.zone)
+        return min(pool.view.moment, until) if _has_changed(known, pool) else None
     return pool.view.moment if pool.view.looks_back else None
+
+
+def _has_changed(known: Known, pool: Pool) -> bool:
+    best = (fact for turn in islice(pool.shares(), 1) for fact in known.of_turn.get(turn, ()))
+    return any(len(known.chain(fact)) > 1 for fact in best)
 
 
 def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[int]:
@@ -98,6 +102,7 @@ def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[
         if turn in known.of_turn
     ]
     versions = [one for fact in near[:2] for one in known.chain(fact)[-_CANDIDATES:]]
+    versions += [one for fact in recalled[:1] for one in known.suspects(fact)[:_SUSPECTS]]
     admit_turns(pool, [known.statements[fact].turn for fact in (*near, *versions)])
 
     def is_in_view(fact: int) -> bool:
@@ -107,7 +112,11 @@ def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[
         )
         return is_theirs and is_eligible(fact) and one.turn in pool.turns
 
-    return sorted({*islice(filter(is_in_view, near), _CANDIDATES), *filter(is_in_view, [*recalled, *versions])})
+    found = sorted({*islice(filter(is_in_view, near), _CANDIDATES), *filter(is_in_view, [*recalled, *versions])})
+    # A figure in the question, as in "room 12", says which of many like things is meant.
+    named = {fact: len(figures(pool.question) & words_in(known.statements[fact].claim.words)) for fact in found}
+    is_of_a_time = any(periods(pool.question, pool.view.today))
+    return [fact for fact in found if is_of_a_time or named[fact] == max(named.values())]
 
 
 def _signs(known: Known, pool: Pool, plan: Plan, odds: Mapping[int, float]) -> dict[int, dict[str, float]]:

@@ -14,7 +14,7 @@ from omnimem.types import FactKind
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
-_BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? and (?=I )")
+_BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? (?=and I )")
 _LEANS_BACK = re.compile(r"(?:it|its|they|he|she|his|her|that|this is|now|so|but)\b", re.IGNORECASE)
 _LOOKS_BACK = re.compile(r"\b(?:\w{2,}ed|was|were|been|had)\b", re.IGNORECASE)
 _FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
@@ -45,7 +45,7 @@ def sentences(text: str) -> Iterator[str]:
         if found and belongs and sum(lengths) <= _JOINED_WORDS:
             found[-1] += f" {sentence}"
         else:
-            found.append(sentence)
+            found.append(sentence.removeprefix("and "))
     for sentence in found:
         if len(sentence) >= _MIN_CHARACTERS:
             yield from (sentence[at : at + _MAX_CHARACTERS] for at in range(0, len(sentence), _MAX_CHARACTERS))

@@ -1,15 +1,17 @@
 """A namespace's facts, held in memory, and when each was true."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
 
 from omnimem.knowledge.lens import gists, space_of
 from omnimem.knowledge.storage import Digest, Statement, Verdict
+from omnimem.knowledge.wording import values
 from omnimem.protocols import Vectors
 from omnimem.workspace import Workspace
 
@@ -40,22 +42,36 @@ class Known:
             for one in verdicts
             if one.earlier in self.places and one.later in self.places  # or it was settled between the two reads
         }
-        best: defaultdict[int, float] = defaultdict(float)
-        for (_, later), verdict in self.verdicts.items():
-            best[later] = max(best[later], verdict.replaces)
         self._replacers: defaultdict[int, list[int]] = defaultdict(list)
         self._twins: defaultdict[int, list[int]] = defaultdict(list)
         self._linked: defaultdict[int, list[int]] = defaultdict(list)
-        for (earlier, later), verdict in self.verdicts.items():
-            if verdict.replaces >= max(SURE, _RIVAL * best[later]):  # a change is of one thing
+        self._suspects: defaultdict[int, list[int]] = defaultdict(list)
+        for later, pairs in groupby(sorted(self.verdicts, key=lambda pair: pair[::-1]), key=lambda pair: pair[1]):
+            self._link(later, {earlier: self.verdicts[earlier, later] for earlier, _ in pairs})
+
+    def _link(self, later: int, verdicts: Mapping[int, Verdict]) -> None:
+        """A change is of one thing. If that had changed already, it is of the version that stood by then too."""
+        least = max(SURE, _RIVAL * max(one.replaces for one in verdicts.values()))
+        replaced = {earlier for earlier, one in verdicts.items() if one.replaces >= least}
+        successors = {one for earlier in replaced for one in self._replacers.get(earlier, ())}
+        replaced |= {one for one in successors if self._differ(one, later)}
+        for earlier in sorted({*verdicts, *replaced}):
+            if earlier in replaced:
                 self._replacers[earlier].append(later)
-            elif verdict.repeats >= SAME:
+            elif verdicts[earlier].repeats >= SAME:
                 self._twins[earlier].append(later)
                 self._twins[later].append(earlier)
             else:
+                self._suspects[earlier].append(later)
                 continue
             self._linked[earlier].append(later)
             self._linked[later].append(earlier)
+
+    def _differ(self, fact: int, other: int) -> bool:
+        """Whether they are of two turns, and give values of which none is shared."""
+        first, second = self.statements[fact], self.statements[other]
+        old, new = values(first.claim.words), values(second.claim.words)
+        return first.turn != second.turn and bool(old and new) and old.isdisjoint(new)
 
     @cached_property
     def gists(self) -> Vectors:
@@ -70,6 +86,10 @@ class Known:
         same = [fact, *filter(visible, self.twins(fact))]
         found = (one for twin in same for one in self._replacers.get(twin, ()) if one > fact and one not in same)
         return min(filter(visible, found), default=None)
+
+    def suspects(self, fact: int) -> list[int]:
+        """The later facts that were not quite taken to replace it, the likeliest first."""
+        return sorted(self._suspects.get(fact, ()), key=lambda later: -self.verdicts[fact, later].replaces)
 
     def twins(self, fact: int) -> list[int]:
         return self._twins.get(fact, [])
