@@ -212,3 +212,13 @@ def test_an_old_sqlite_is_refused_with_a_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(StoreError, match=r"SQLite 3\.35 or newer.*Upgrade"):
         Memory(tmp_path / "store", config=TOY)
+
+
+def test_a_connection_is_renewed_before_it_has_cached_many_versions(memory, monkeypatch):
+    monkeypatch.setattr("omnimem_stores.tables._VERSIONS_CACHED", 4)
+    handles = []
+    for number in range(12):
+        memory.add(f"Kiln firing {number}")
+        handles.append(memory._workspace.segments._tables.get("text"))
+    assert len({*map(id, handles)}) == 3
+    assert len(memory.search("kiln", k=20)) == 12

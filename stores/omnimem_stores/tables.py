@@ -4,7 +4,7 @@ import re
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lancedb
 from lancedb.index import FTS
@@ -17,6 +17,14 @@ from omnimem_stores.words import TOKENIZER
 # For the index and for queries alike. LanceDB's own limit of 40 bytes drops a commit's hash.
 TOKENIZING: dict[str, Any] = {"base_tokenizer": TOKENIZER, "max_token_length": 256}
 
+_VERSIONS_CACHED = 256  # a connection caches every version that it has read, up to gigabytes, so it is renewed
+
+
+class _Opened(NamedTuple):
+    path: Path
+    table: Any
+    version: int
+
 
 class Tables:
     """Of several tables for a role, the one with the highest number counts. No name is used twice."""
@@ -24,7 +32,7 @@ class Tables:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._aside = folder / "new"
-        self._open: dict[EncoderRole, tuple[Path, Any]] = {}
+        self._open: dict[EncoderRole, _Opened] = {}
 
     def get(self, role: EncoderRole) -> Any:
         """The table, or None."""
@@ -32,11 +40,11 @@ class Tables:
         if not paths:
             return None
         path, opened = paths[max(paths)], self._open.get(role)
-        if opened is None or opened[0] != path:
+        if opened is None or opened.path != path or opened.table.version > opened.version + _VERSIONS_CACHED:
             # An interval of zero makes every query see what other processes have committed.
-            database = lancedb.connect(self._folder, read_consistency_interval=timedelta(0))
-            opened = self._open[role] = path, database.open_table(path.stem)
-        return opened[1]
+            table = lancedb.connect(self._folder, read_consistency_interval=timedelta(0)).open_table(path.stem)
+            opened = self._open[role] = _Opened(path, table, table.version)
+        return opened.table
 
     def create(self, role: EncoderRole, data: Any) -> None:
         """Build aside, so that no reader meets a table without its index. Without rows there is no table."""
