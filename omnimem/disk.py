@@ -24,6 +24,10 @@ def store_path(store: str | os.PathLike[str] | None) -> Path:
     return Path(store or os.environ.get("OMNIMEM_STORE") or user_data_path("omnimem")).expanduser().absolute()
 
 
+def has_store(folder: Path) -> bool:
+    return os.path.isfile(folder / "catalogue.sqlite")  # noqa: PTH113 - `is_file` raises where it may not look
+
+
 def is_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

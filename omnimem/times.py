@@ -16,7 +16,7 @@ def parse_when(value: When, zone: tzinfo, name: str = "at") -> date | datetime:
     parsed = _from_iso(value.strip()) if isinstance(value, str) else value
     if not isinstance(parsed, date) or parsed.year not in _YEARS:
         raise InputError(
-            f"{name}={value!r} is not a date. Give one like 2024-03-02, 2024-03-02T14:30 or 2024-03-02T14:30+08:00."
+            f"{name}={value!r} is not a date in ISO 8601. Give one like 2024-03-02 or 2024-03-02T14:30+08:00."
         )
     if not isinstance(parsed, datetime):
         return parsed

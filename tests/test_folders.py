@@ -198,3 +198,11 @@ def test_a_time_that_is_no_date_costs_only_its_file(memory, folder, monkeypatch)
     report = memory.index(folder)
     assert [(Path(one.source).name, "touch" in one.reason) for one in report.failed] == [("notes.md", True)]
     assert report.added == 1
+
+
+def test_a_backup_among_the_files_is_not_indexed(memory, tmp_path):
+    memory.add("Private", [photo(tmp_path / "red.png", "red")])
+    memory.backup(tmp_path / "home/backup")
+    photo(tmp_path / "home/blue.png", "blue")
+    report = memory.for_namespace("bo").index(tmp_path / "home")
+    assert (report.added, ["a backup" in one.reason for one in report.skipped]) == (1, [True])

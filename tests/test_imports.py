@@ -76,7 +76,7 @@ def test_chatgpt_follows_the_current_branch_over_several_files(memory, tmp_path)
     oldest = memory.list()[-1]
     assert (oldest.at.isoformat(), oldest.metadata["chat"]) == ("2024-03-02T07:31:00+08:00", "Clay")
     assert [one.reason for one in report.skipped] == [
-        "its messages on abandoned branches: 1; system, tool and reasoning messages: 2"
+        "only its messages on abandoned branches: 1; system, tool and reasoning messages: 2"
     ]
     assert [one.missing for one in report.failed] == [True]
     archive = zipped(root)
@@ -102,7 +102,7 @@ def test_claude_has_its_words_in_either_field_and_its_documents_as_text(memory, 
     assert said(memory) == [("user", "How hot?\n\n[log.txt]\n1220 C"), ("assistant", "Cone six")]
     assert len(memory.list(after="2024-03-02", before="2024-03-02")) == 2
     assert (report.skipped[0].reason, [one.missing for one in report.failed]) == (
-        "its empty messages: 1",
+        "only its empty messages: 1",
         [True, False],
     )
 
@@ -148,13 +148,12 @@ def test_an_export_among_other_files_takes_only_its_own(memory, tmp_path):
     )
     write(root / "server.txt", "[2024-03-02 10:00:00] INFO: up\n[2024-03-02 10:00:01] INFO: down")
     write(root / "other" / "conversations.json", {"mapping": {"a": 1}, "author": "me"})
-    write(root / "rows.jsonl", {"text": "spam", "label": 1}), write(root / "cut.zip", "PK"), zipped(root / "other")
+    write(root / "rows.jsonl", {"text": "spam", "label": 1}), zipped(root / "other")
     report = memory.index(root)
     assert (report.added, ["--date-order" in one.reason for one in report.failed]) == (2, [True])
     assert {Path(one.source).name for one in report.skipped} == {
         "conversations.json",
         "rows.jsonl",
-        "cut.zip",
         "export.zip",
     }
     report = memory.index(root, date_order="dmy")
@@ -223,3 +222,12 @@ def test_the_documented_example_runs(tmp_path, monkeypatch, capsys, models):
         assert exited.value.code == 0
     output = capsys.readouterr().out
     assert all(words in output for words in ("3 added", "missing: 1 file", "2024-03-02", "Use the celadon glaze"))
+
+
+def test_a_zip_that_was_cut_short_fails_and_one_without_chats_is_skipped(memory, tmp_path):
+    write(tmp_path / "in/notes/kiln.txt", "Kiln day")
+    whole = Path(zipped(tmp_path / "in/notes"))
+    (tmp_path / "in/cut.zip").write_bytes(whole.read_bytes()[:-30])
+    report = memory.index(tmp_path / "in")
+    assert [(Path(one.source).name, "get it again" in one.reason) for one in report.failed] == [("cut.zip", True)]
+    assert [(Path(one.source), "unzip it" in one.reason) for one in report.skipped] == [(whole, True)]

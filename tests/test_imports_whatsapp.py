@@ -116,6 +116,7 @@ def test_notices_attachments_and_long_messages(read, tmp_path):
         "25/03/2024, 09:15 - Dentist: bring the card\n26/03/2024, 10:00 - Garage: tyres",
         "25/03/2024, 09:15 - Woke late\n26/03/2024, 10:00 - Idea: a kiln",
         "[25/03/2024 09:15:00] INFO: up\n[25/03/2024 09:15:01] ERROR: x\n[25/03/2024 09:15:02] INFO: down",
+        "25/03/2024, 09:15 - Work: a\n25/03/2024, 10:00 - Home: b\n26/03/2024, 9:00 - Work: c\n26/03/2024, 9:30 - Nap",
         "Bo wrote:\n25/03/2024, 09:15 - Bo: Hi",
     ],
 )
@@ -162,3 +163,17 @@ def test_a_name_may_hold_quotes_but_a_quoted_subject_is_no_name(memory, tmp_path
     lines = '10:00 - Bob "Bobby" Smith: The code is 4719', '10:01 - Ana changed the subject from "Us" to "Plan: go"'
     memory.index(chat(tmp_path / "WhatsApp Chat with Bob.txt", *lines))
     assert [(one.speaker, one.text) for one in memory.list()] == [('Bob "Bobby" Smith', "The code is 4719")]
+
+
+def test_a_pasted_list_of_dates_stays_in_its_message(read):
+    pasted = ["25/03/2024 10:00 - dentist", "20/04/2024, 10:00 - garage"]
+    said = read(
+        "25/03/2024, 09:15 - Bo :): Plans",
+        *pasted,
+        "25/03/2024, 09:16 - Bo added Jim",
+        "26/03/2024, 08:00 - Jim 6'2\": Fine",
+    )
+    assert [(one.turn.speaker, one.turn.text) for one in said] == [
+        ("Bo :)", "\n".join(["Plans", *pasted])),
+        ("Jim 6'2\"", "Fine"),
+    ]

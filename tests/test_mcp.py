@@ -124,6 +124,8 @@ def test_records_are_listed_related_corrected_and_forgotten(connect, memory):
         ("correct", {"id": "early"}, "nothing to correct"),
         ("search", {}, "nothing to search for"),
         ("search", {"query": "cello", "after": "spring"}, "is not a date"),
+        ("remember", {"text": "Kiln day", "date": "2024-03-02"}, "no argument 'date'. It takes text, media, at"),
+        ("remember", {"media": [{"data": "AAAA", "title": "Kiln"}]}, "title"),
         ("remember", {"media": [{}]}, "either a source or data"),
         ("remember", {"media": [{"data": "?"}]}, "must be base64"),
         ("remember", {"media": [{"data": "AAAA"}]}, "Cannot read"),

@@ -189,3 +189,19 @@ def test_schemathesis_finds_no_fault(command, tmp_path):
     arguments = [program, "run", f"{command}/openapi.json", *options, "--exclude-path", "/v1/reembed"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_misspelt_request_is_refused_and_changes_nothing(serve, tmp_path):
+    client, files = serve(), {"files": photo(tmp_path / "a.png", "blue").read_bytes()}
+    record = client.post("/v1/records/upload", files=files).json()
+    for reply, cause in [
+        (client.delete("/v1/records", params={"before": "2020-01-01", "confirm": "default"}), "parameter 'before'"),
+        (client.delete("/v1/records"), "forgets all of 'default'"),
+        (client.post("/v1/records", params={"namspace": "ana"}, json={"text": "Mine"}), "It takes namespace"),
+        (client.post("/v1/records/upload", files=files, data={"text": "Mine"}), "form field 'text'"),
+        (client.post("/v1/records", content='{"text": "Mine"}'), "Content-Type"),
+    ]:
+        assert reply.is_client_error and cause in reply.json()["message"]
+    assert ids(client.get("/v1/records")) == [record["id"]]
+    assert client.head("/health").is_success and client.head(f"/v1/media/{record['media'][0]['id']}").is_success
+    assert finished(client, client.post("/v1/check"))["state"] == "done"

@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from omnimem import __version__
-from omnimem.cli.options import Config, Device, Json, Store, WholeStore, has_store, open_existing
+from omnimem.cli.options import Config, Device, Json, Store, WholeStore, open_existing
 from omnimem.cli.output import counted, progress_bars, say, say_json, size
+from omnimem.disk import has_store, store_path
 from omnimem.errors import ModelUnavailableError, StoreError
 from omnimem.types import Checkup
 
@@ -26,7 +27,6 @@ def doctor(
     """Report the device, models and what is missing. With --store, also check that store's parts."""
     from omnimem import checkup
     from omnimem.config import Config as Settings
-    from omnimem.disk import store_path
     from omnimem.plugins import probe_hardware
 
     path, health = store_path(store), None

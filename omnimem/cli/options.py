@@ -20,15 +20,11 @@ Device = Annotated[str, Option(help="auto, cpu, mps, cuda (every GPU) or cuda:N.
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def has_store(path: Path) -> bool:
-    return (path / "catalogue.sqlite").is_file()
-
-
 def open_existing(
     store: Path | None, namespace: str | None, config: str | None, device: str, *, may_be_empty: bool = False
 ) -> "Memory":
     """For commands that would do nothing in a mistyped store or namespace. None is any namespace."""
-    from omnimem.disk import store_path
+    from omnimem.disk import has_store, store_path
     from omnimem.memory import Memory
     from omnimem.plugins import suggest
 

@@ -30,13 +30,14 @@ def serve(
 ) -> None:
     """Serve the web page and the HTTP interface, with the models kept loaded."""
     from omnimem.memory import Memory
-    from omnimem.server.access import Keys, check_address
+    from omnimem.server.access import Keys
+    from omnimem.server.listening import listen
     from omnimem.server.running import Settings, serving
     from omnimem.server.sources import Allowed
 
     allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
     settings = Settings(host, port, Keys.load(keys), allowed, max_queue, consolidate)
-    check_address(host, settings.keys)  # before a store is made
+    listen(host, port, settings.keys).close()  # to fail before a store is made
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Memory(store, namespace, config, device=device) as memory, serving(memory, settings) as (url, thread):
         say(to_json({"url": url, "store": memory.path}) if json else f"Serving {memory.path} at {url}")

@@ -1,6 +1,7 @@
 """Import the chat exports among a folder's files."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from omnimem.errors import InputError
@@ -9,7 +10,7 @@ from omnimem.ingest.alignment import with_ids
 from omnimem.ingest.indexer import Indexer
 from omnimem.ingest.messages import Importer
 from omnimem.sources.chats import formats
-from omnimem.sources.chats.bundles import Archive, Folder, opened
+from omnimem.sources.chats.bundles import Archive, Folder, is_zip, opened
 from omnimem.sources.chats.messages import Export, Message
 from omnimem.sources.chats.stamps import ORDERS
 from omnimem.sources.folder import Found
@@ -43,17 +44,24 @@ class Exports:
         return [one for one in found if one.path not in claimed]
 
     def _take(self, path: Path) -> list[Path]:
-        if path.suffix.lower() == ".zip":
-            with opened(path) as archive:
-                return [path] if archive and self._take_archive(archive) else []
-        return [path.parent / name for name in self._import(Export(Folder(path.parent), path.name, self._date_order))]
+        if not is_zip(path):
+            export = Export(Folder(path.parent), path.name, self._date_order)
+            return [path.parent / name for name in self._import(export)]
+        with ExitStack() as stack:
+            try:
+                archive = stack.enter_context(opened(path))
+            except InputError as error:
+                self._refuse(path, error)
+            else:
+                self._take_archive(archive)
+        return [path]
 
-    def _take_archive(self, archive: Archive) -> bool:
+    def _take_archive(self, archive: Archive) -> None:
         claimed = {one for name in archive.names for one in self._import(Export(archive, name, self._date_order))}
-        if claimed and (others := len(archive.names) - len(claimed)) > 0:
-            reason = f"its files that no message names were not read: {others:,}"
-            self._report.skipped.append(Failure(printable(archive.path), reason))
-        return bool(claimed)
+        if not claimed:
+            self._skip(archive.path, "it holds no chat export; unzip it to have its files read")
+        elif (others := len(archive.names) - len(claimed)) > 0:
+            self._skip(archive.path, f"its files that no message names were not read: {others:,}")
 
     def _import(self, export: Export) -> set[str]:
         """Returns the names of the files that make up the export, if it is one."""
@@ -63,7 +71,7 @@ class Exports:
             with self._workspace.store.files.staging() as staging:
                 messages = formats.read(export, format, staging)
         except InputError as error:
-            self._refuse(export, error)
+            self._refuse(export.path, error)
         else:
             if messages is None:
                 return set()
@@ -74,9 +82,11 @@ class Exports:
         skipped = "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
         if not messages:
             held = f" ({skipped})" if skipped else ""
-            self._refuse(export, InputError(f"{export.path} has no message to store{held}. Export the chat again."))
+            self._refuse(
+                export.path, InputError(f"{export.path} has no message to store{held}. Export the chat again.")
+            )
         elif skipped:
-            self._report.skipped.append(Failure(printable(export.path), f"its {skipped}"))
+            self._skip(export.path, f"only its {skipped}")
         if export.tombstones:
             self._workspace.turns.add_tombstones(export.tombstones)
         importer = Importer(self._workspace, export, self._report, self._keys)
@@ -85,6 +95,9 @@ class Exports:
             importer.store(batch := messages[start : start + _BATCH_MESSAGES])
             self._progress(_STAGE, start + len(batch), len(messages))
 
-    def _refuse(self, export: Export, error: InputError) -> None:
+    def _skip(self, path: Path, reason: str) -> None:
+        self._report.skipped.append(Failure(printable(path), reason))
+
+    def _refuse(self, path: Path, error: InputError) -> None:
         self.refusals.append(error)
-        self._report.failed.append(Failure(printable(export.path), printable(str(error))))
+        self._report.failed.append(Failure(printable(path), printable(str(error))))

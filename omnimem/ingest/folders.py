@@ -62,7 +62,7 @@ def index_paths(
     """Chat exports come first, and take their attachments with them. A bad one is raised if nothing else is there."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
-    found = list({one.path: one for one in walk(paths, workspace.store.path)}.values())
+    found = list({one.path: one for one in walk(paths)}.values())
     exports = Exports(workspace, date_order, report, progress)
     if loose := exports.index(found, describe):
         _index_files(workspace, loose, describe, progress, report)
@@ -96,7 +96,7 @@ def _read_all(workspace: Workspace, found: list[Found], report: Report, progress
             if one.problem:
                 report.skipped.append(Failure(name, one.problem))
             elif isinstance(result, MediaError) and not one.claims_to_be_media:
-                report.skipped.append(Failure(name, "it is neither media nor a .txt or .md file"))
+                report.skipped.append(Failure(name, "it is neither media, a .txt or .md file, nor a chat export"))
             elif isinstance(result, MediaError):
                 report.failed.append(Failure(name, str(result)))
             elif result is not None:

@@ -44,6 +44,7 @@ def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -
     for part in (records, queries, knowledge, media, jobs, status):
         app.include_router(part.router)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", tags=["status"], operation_id="health")
     async def health() -> dict[str, str | int]:
         """Needs no key."""
@@ -70,6 +71,8 @@ def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):  # it was not parsed
+            return failure(errors.InputError("Send the body as JSON, with Content-Type: application/json."), 422)
         faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5])
         return failure(errors.InputError(f"{'; '.join(faults)}. /openapi.json describes each route."), 422)
     if isinstance(error, HTTPException):

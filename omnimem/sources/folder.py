@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from omnimem.disk import has_store
 from omnimem.errors import InputError
 from omnimem.limits import MAX_NESTING
 
@@ -42,16 +43,19 @@ def existing(paths: Sequence[Path]) -> list[Path]:
     return roots
 
 
-def walk(paths: Sequence[Path], store: Path) -> Iterator[Found]:
-    """Every file in or under the paths, in name order. Hidden names and links to folders are not entered."""
+def walk(paths: Sequence[Path]) -> Iterator[Found]:
+    """Every file in or under the paths, in name order. Hidden names, stores and links to folders are not entered."""
     for root in existing(paths):
         if root.is_dir():
-            yield from _inside(root, root, store.resolve())
+            yield from _inside(root, root)
         else:
             yield _file(root.parent, root)
 
 
-def _inside(root: Path, folder: Path, store: Path) -> Iterator[Found]:
+def _inside(root: Path, folder: Path) -> Iterator[Found]:
+    if has_store(folder):  # its media belong to namespaces, which indexing would mix
+        yield Found(root, folder, "it is a store or a backup; `omnimem export` and `import` move records")
+        return
     try:
         children = sorted(folder.iterdir())
     except OSError as error:
@@ -64,12 +68,10 @@ def _inside(root: Path, folder: Path, store: Path) -> Iterator[Found]:
             yield _file(root, child)
         elif child.is_symlink():
             yield Found(root, child, "it is a link to a folder; name it to have it read")
-        elif child.resolve() == store:
-            yield Found(root, child, "it is the store itself")
         elif len(child.relative_to(root).parts) > MAX_NESTING:
             yield Found(root, child, f"it is over the limit of {MAX_NESTING} folders deep; name it to have it read")
         else:
-            yield from _inside(root, child, store)
+            yield from _inside(root, child)
 
 
 def _file(root: Path, path: Path) -> Found:

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from omnimem.cli.options import has_store
 from omnimem.cli.output import counted, say, say_json, status
+from omnimem.disk import has_store
 from omnimem.plugins import load_backend
 from omnimem.storage import Store
 from omnimem.types import Media

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ContentBlock, ToolAnnotations
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from omnimem import __version__
 from omnimem.adapters.mcp.settings import Settings
@@ -36,6 +36,8 @@ Speaker = Annotated[str | None, Field(description="Who said it.")]
 
 class File(BaseModel):
     """A photo, recording or video. Give either source or data."""
+
+    model_config = ConfigDict(extra="forbid")
 
     source: str | None = Field(None, description="An absolute path or an http(s) URL, if the server may read it.")
     data: str | None = Field(None, description="The file as base64, or as a data URL.")
@@ -142,10 +144,20 @@ class Tools:
             raise ToolError(str(error)) from error
 
 
+class _Server(MCPServer[None]):
+    """The SDK drops an argument that a tool lacks, so that a misnamed date or file would be lost unnoticed."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for known in (tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name):
+            if unknown := sorted(arguments.keys() - known.keys()):
+                raise ToolError(f"{name} has no argument {unknown[0]!r:.60}. It takes {', '.join(known)}.")
+        return await super().call_tool(name, arguments, context)
+
+
 def server_of(
     tools: Tools, lifespan: Callable[[Any], AbstractAsyncContextManager[None]] | None = None
 ) -> MCPServer[None]:
-    server = MCPServer("omnimem", instructions=_INSTRUCTIONS, version=__version__, log_level=None, lifespan=lifespan)
+    server = _Server("omnimem", instructions=_INSTRUCTIONS, version=__version__, log_level=None, lifespan=lifespan)
     for tool in (tools.remember, tools.search, tools.ask, tools.timeline, tools.related, tools.correct, tools.forget):
         writes = tool in (tools.remember, tools.correct, tools.forget)
         hints = ToolAnnotations(read_only_hint=not writes, destructive_hint=tool == tools.forget, open_world_hint=False)

@@ -64,8 +64,9 @@ def import_from(memory: Scoped, service: Served, body: bodies.Importing) -> Job:
 
 
 @router.post("/consolidate", status_code=202)
-def consolidate(memory: Scoped, service: Served, body: bodies.Consolidating) -> Job:
-    return service.jobs.start("consolidate", memory.namespace, lambda on: memory.consolidate(**dict(body), progress=on))
+def consolidate(memory: Scoped, service: Served, body: bodies.Consolidating | None = None) -> Job:
+    options = dict(body or {})
+    return service.jobs.start("consolidate", memory.namespace, lambda on: memory.consolidate(**options, progress=on))
 
 
 @router.post("/export", status_code=202)
@@ -87,8 +88,8 @@ def purge(memory: Whole, service: Served) -> Job:
 
 
 @router.post("/check", status_code=202)
-def check(memory: Whole, service: Served, body: bodies.Checking) -> Job:
-    return service.jobs.start("check", EVERY, lambda on: memory.check(repair=body.repair, progress=on))
+def check(memory: Whole, service: Served, body: bodies.Checking | None = None) -> Job:
+    return service.jobs.start("check", EVERY, lambda on: memory.check(**dict(body or {}), progress=on))
 
 
 @router.post("/reembed", status_code=202)

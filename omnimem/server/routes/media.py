@@ -20,6 +20,7 @@ def _bytes_of(kind: str, *statuses: int) -> dict[str, Any]:
     return {"response_class": Response, "responses": {one: {"content": {kind: {}}} for one in (200, *statuses)}}
 
 
+@router.head("/media/{id}", include_in_schema=False)
 @router.get("/media/{id}", **_bytes_of("*/*", 206, 416))
 def media(memory: Scoped, id: str) -> Response:
     """The original. It takes a Range header."""

@@ -38,7 +38,7 @@ def list_(memory: Scoped, limit: Count = 100, offset: int = 0, after: Time = Non
 
 
 @router.delete("/records")
-def forget_all(memory: Scoped, confirm: str, allow_reimport: bool = False) -> int:
+def forget_all(memory: Scoped, confirm: str = "", allow_reimport: bool = False) -> int:
     """`confirm` repeats the namespace's name. The result is the number of records."""
     if confirm != memory.namespace:
         raise InputError(f"This forgets all of {memory.namespace!r}. To go ahead, give that name as `confirm`.")

@@ -1,17 +1,19 @@
 """What every route is given, and how its result is sent."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
+from fastapi.params import Form
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 
+from omnimem.errors import InputError
 from omnimem.ingest.acquire import Streamed
 from omnimem.memory import Memory
 from omnimem.serial import to_json
@@ -63,12 +65,27 @@ class _Route(APIRoute):
         super().__init__(path, in_loop if inspect.iscoroutinefunction(endpoint) else in_thread, **options)
 
 
+async def _refuse_unknown(request: Request) -> None:
+    """A misspelt filter or namespace must not widen what a request does. Clients send `namespace` to every route."""
+    takes = request.scope["route"].dependant
+    given: list[tuple[str, Iterable[str], list[str]]]
+    given = [("parameter", request.query_params, ["namespace", *(one.alias for one in takes.query_params)])]
+    if any(isinstance(one.field_info, Form) for one in takes.body_params):
+        given.append(("form field", await request.form(), [one.alias for one in takes.body_params]))
+    for kind, names, known in given:
+        if unknown := sorted(set(names).difference(known)):
+            raise InputError(f"This route has no {kind} {unknown[0]!r:.60}. It takes {', '.join(known)}.")
+
+
 def new_router(tag: str) -> APIRouter:
     return APIRouter(
         prefix="/v1",
         tags=[tag],
         route_class=_Route,
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description: `Guard` has checked the key
+        dependencies=[
+            Depends(HTTPBearer(auto_error=False)),  # for the description: `Guard` has checked the key
+            Depends(_refuse_unknown),
+        ],
         responses={status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
         generate_unique_id_function=lambda route: route.name.strip("_"),
     )

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from omnimem.disk import writing_in
-from omnimem.errors import MediaError
+from omnimem.errors import InputError, MediaError
 from omnimem.limits import MAX_EXPANSION, MAX_FILE_BYTES, MIN_EXPANDED_BYTES
 from omnimem.sources.documents import relative_parts
 
@@ -109,18 +109,24 @@ class Archive:
 Bundle = Folder | Archive
 
 
+def is_zip(path: Path) -> bool:
+    """Office documents begin as zips do, and a photo may be misnamed."""
+    if path.suffix.lower() != ".zip":
+        return False
+    try:
+        return Folder(path.parent).head(path.name).startswith(b"PK") or zipfile.is_zipfile(path)
+    except MediaError:
+        return True  # opening it says why not
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[Archive | None]:
-    """None if it is not a zip that can be read."""
+def opened(path: Path) -> Iterator[Archive]:
     try:
         file = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
-        file = None
-    if file is None:
-        yield None
-    else:
-        with file:
-            yield Archive(path, file)
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+        raise InputError(f"Cannot open {path} ({error}). If it was cut short, get it again.") from error
+    with file:
+        yield Archive(path, file)
 
 
 def _name_of(member: zipfile.ZipInfo) -> str | None:

@@ -41,7 +41,7 @@ class Stamp:
     written: str
     numbers: tuple[str, str, str]
     time: time | None
-    style: tuple[bool, str]
+    style: tuple[bool, str, bool]
 
     def day(self, order: str) -> date | None:
         parts = dict(zip(order, self.numbers, strict=True))
@@ -57,8 +57,15 @@ def split_stamp(line: str) -> tuple[Stamp, str] | None:
     """A line's stamp, and what follows it."""
     if not (found := _STAMP.match(line)):
         return None
-    numbers, style = (found["a"], found["b"], found["c"]), (bool(found["bracket"]), found["mark"])
+    numbers = found["a"], found["b"], found["c"]
+    style = bool(found["bracket"]), found["mark"], "," in found["before"]
     return Stamp(found[0].translate(UNMARKED).strip(" -:[]"), numbers, _time(found), style), line[found.end() :]
+
+
+def may_follow(*stamps: Stamp) -> bool:
+    """Whether their days run forward in any order of day and month."""
+    readings = ([day for stamp in stamps if (day := stamp.day(order))] for order in ORDERS)
+    return any(len(days) == len(stamps) and days == sorted(days) for days in readings)
 
 
 def infer_order(stamps: Sequence[Stamp], asked: str | None, place: object) -> str:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from omnimem.errors import InputError
 from omnimem.sources.chats.messages import NOTICES, Export, File, Message, facts
-from omnimem.sources.chats.stamps import MARKS, ORDERS, UNMARKED, Stamp, infer_order, split_stamp
+from omnimem.sources.chats.stamps import MARKS, ORDERS, UNMARKED, Stamp, infer_order, may_follow, split_stamp
 from omnimem.types import Turn
 
 _APP = "\u200e"  # iOS puts it before the app's own words
-_SPEAKER = re.compile(r'((?:[^\n:"“„«]|["“„«][^\n:"“”»]{0,40}["“”»]){1,100}):(?: |$|(?=\n))')  # quotes come in pairs
+_IN_NAME = r'[^\n:"“„«]|:(?=\S)|(?<=\d)"|(?<!\d)["“„«][^\n:"“”»]{0,40}["“”»]'  # quotes come in pairs, except as inches
+_SPEAKER = re.compile(rf"((?:{_IN_NAME}){{1,100}}):(?: |$|(?=\n))")
+_LEAST_SPOKEN = 0.9
 _LOG_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b")
 _SIGNS = re.compile(r"\d\u202f[AaPp]|end-to-end encrypt|<Media omitted>|\(file attached\)|-WA\d{4}\.")
 _TITLE = re.compile(r"(?i)^(?:.*?whatsapp[ -](?:chat )?(?:with|mit|con|avec|com|met|-) )?(.*?)(?: \(\d+\))?$")
@@ -43,7 +45,8 @@ def recognises(head: str, path: Path) -> bool:
     if any(map(_LOG_LEVEL.search, speakers)) or re.match(r"\d{4}.*:\d\d:", lines[0][0].written):
         return False
     is_named = re.search(r"\bchat", path.stem.lower()) or "whatsapp" in path.parent.name.lower()
-    return bool(speakers and (is_named or _SIGNS.search(head))) or len(speakers) > len(set(speakers)) > 1
+    is_talk = len(speakers) > len(set(speakers)) > 1 and len(speakers) >= _LEAST_SPOKEN * sum(map(bool, lines))
+    return is_talk or bool(speakers and (is_named or _SIGNS.search(head)))
 
 
 def read(export: Export, text: str) -> Iterator[Message]:
@@ -68,16 +71,23 @@ def read(export: Export, text: str) -> Iterator[Message]:
 
 
 def _entries(text: str, place: Path) -> list[tuple[Stamp, list[str]]]:
-    """A line that has no stamp, or one pasted from another kind of phone, continues its message."""
+    """A line continues its message if it has no stamp, one of another style, or no speaker and a date out of turn."""
+    lines = text.strip().split("\n")
+    split = [found if (found := split_stamp(line)) and any(map(found[0].day, ORDERS)) else None for line in lines]
+    if not split[0]:
+        raise InputError(f"{place}: cannot read the date in {lines[0]!r:.40}. Export it with the Gregorian calendar.")
+    style = split[0][0].style
+    split = [found if found and found[0].style == style else None for found in split]
+    spoken = [found[0] for found in split if found and _SPEAKER.match(found[1])]
     entries: list[tuple[Stamp, list[str]]] = []
-    for line in text.strip().split("\n"):
-        found = split_stamp(line)
-        if found and any(map(found[0].day, ORDERS)) and (not entries or found[0].style == entries[0][0].style):
+    said = 0
+    for line, found in zip(lines, split, strict=True):
+        is_spoken = bool(found and _SPEAKER.match(found[1]))
+        if found and (is_spoken or not said or may_follow(spoken[said - 1], found[0], *spoken[said : said + 1])):
             entries.append((found[0], [found[1]]))
-        elif entries:
-            entries[-1][1].append(line)
         else:
-            raise InputError(f"{place}: cannot read the date in {line!r:.40}. Export it with the Gregorian calendar.")
+            entries[-1][1].append(line)
+        said += is_spoken
     return entries
 
 
