@@ -325,3 +325,7 @@ class Store(Protocol):
         """What is wrong within the catalogue itself."""
 
     def close(self) -> None: ...
+
+
+def speakers_around(turns: Turns, key: int, reach: int) -> set[str | None]:
+    return {place.speaker for place in turns.places(turns.neighbours(key, reach).values()).values()}

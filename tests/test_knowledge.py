@@ -317,3 +317,17 @@ def test_what_replaces_an_old_version_replaces_its_successor_unless_they_agree(l
     ]
     known = Known(facts, [Verdict("0", "1", 0.9, 0.0), Verdict("0", "2", 0.9, 0.0)], [])
     assert [known.closer(fact) for fact in range(3)] == closers
+
+
+def test_calling_someone_by_name_is_no_part_of_a_fact(memory):
+    said = [
+        ("Bo Li", "Hey Ana, I live in Leeds now."),
+        ("Ana", "My teacher is Marek, Bo. I met Cy, Bo and Di in York."),
+    ]
+    memory.add_many(Turn(text, speaker=speaker, at="2024-03-02") for speaker, text in said)
+    memory.consolidate()
+    assert {fact.text for fact in memory.facts()} == {
+        "Hey, I live in Leeds now.",
+        "My teacher is Marek.",
+        "I met Cy, Bo and Di in York.",
+    }

@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from itertools import count
 
 from omnimem.sources.chats.messages import Message, digest
+from omnimem.storage import speakers_around
 from omnimem.types import Record
 from omnimem.workspace import Workspace
 
@@ -91,15 +92,10 @@ def _session(workspace: Workspace, messages: Sequence[Message], slots: dict[_Min
             if (
                 slot.record.metadata.get("chat") == title
                 or len(shared[slot.record.session]) >= min(2, len(speakers))
-                or (message.turn is first and _speakers_around(workspace, slot.key) <= speakers)
+                or (message.turn is first and speakers_around(workspace.turns, slot.key, _NEIGHBOURS) <= speakers)
             ):
                 return slot.record.session
     return f"whatsapp-{digest(title, _minute(messages[0]))}"
-
-
-def _speakers_around(workspace: Workspace, key: int) -> set[str | None]:
-    turns = workspace.turns
-    return {place.speaker for place in turns.places(turns.neighbours(key, _NEIGHBOURS).values()).values()}
 
 
 def _slots(workspace: Workspace, minute: _Minute) -> Iterator[_Slot]:

@@ -12,11 +12,12 @@ from omnimem.knowledge.rewriting import Draft, rewrite
 from omnimem.knowledge.storage import Outline, Statement
 from omnimem.knowledge.wording import names, values
 from omnimem.protocols import Vectors
-from omnimem.storage import Entry
+from omnimem.storage import Entry, speakers_around
 from omnimem.types import Consolidation, FactKind, OnProgress, warn
 from omnimem.workspace import Workspace
 
 _BATCH_TURNS, _BATCH_FACTS = 64, 1024
+_REACH = 3
 _STAGE = "Deriving facts"
 _SMALL_TALK, _DECISION = 0.4, 0.3
 
@@ -34,7 +35,11 @@ def construct(workspace: Workspace, report: Consolidation, progress: OnProgress)
     for keys in _batches(due, by_conversation=uses_chat(workspace)):
         progress(_STAGE, report.turns, len(due))
         entries = workspace.turns.entries(keys)
-        drafts = [Draft(entry.key, claim) for entry in entries for claim in claims(workspace.store.files, entry)]
+        drafts = [
+            Draft(entry.key, claim)
+            for entry in entries
+            for claim in claims(workspace.store.files, entry, speakers_around(workspace.turns, entry.key, _REACH))
+        ]
         written = rewrite(workspace, entries, drafts, report) if uses_chat(workspace) else drafts
         if written is None:
             warn(

@@ -1,7 +1,7 @@
 """Cut a turn's words, captions and transcripts into claims, and give them absolute dates. This needs no model."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 
@@ -21,11 +21,11 @@ _FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
 _MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
 
 
-def claims(files: Files, entry: Entry) -> Iterator[Claim]:
+def claims(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[Claim]:
     """What an assistant said is left out: it mostly echoes its user."""
     record = entry.record
     own = "" if (record.speaker or "").casefold() == "assistant" else unmarked(_ASSISTANT.sub("", record.text))
-    sources: list[tuple[str | None, Piece]] = [(None, Piece(None, None, own))]
+    sources: list[tuple[str | None, Piece]] = [(None, Piece(None, None, _without_address(own, present)))]
     for link in entry.links:
         if link.file and not link.damaged:
             id = link.file.id
@@ -60,6 +60,16 @@ def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
     day = next((one.day for one in told if _is_beginning(one, claim.words, kind, said)), said.date())
     since = said if day == said.date() else datetime.combine(day, time(), said.tzinfo)
     return replace(claim, text=text, since=since, kind=kind)
+
+
+def _without_address(text: str, present: Iterable[str | None]) -> str:
+    """In "Thanks, Ana!" or "Hey Ana," the name is no part of what is claimed, and would make all such claims alike."""
+    called = sorted({re.escape(one) for name in present if name for one in (name, *name.split()[:1])}, reverse=True)
+    if not called:
+        return text
+    name = rf"(?:{'|'.join(called)})"
+    text = re.sub(rf", {name}(?=[.!?]|,(?! \w+,| \w+ and )|$)", "", text)
+    return re.sub(rf"^(\w{{2,6}}) {name}(?=[!,])", r"\1", text)
 
 
 def _is_beginning(period: Period, words: str, kind: FactKind, said: datetime) -> bool:
