@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from omnimem.errors import InputError
+from omnimem_eval.consolidation import suite
 from support import benchmark_files
 from support.evaluation import Evaluation
 from support.make import TOY
@@ -44,3 +46,12 @@ def test_missing_and_malformed_data_are_explained(measure, tmp_path):
     assert "--tiers or --locomo" in measure("--only", "gains", status=1).err
     (changes := tmp_path / "changes.jsonl").write_text('\n{"person": "A"}')
     assert "line 2" in measure("--changes", changes, status=1).err
+
+
+def test_a_sample_is_drawn_from_the_chosen_histories_and_types(tmp_path):
+    locomo = str(benchmark_files.locomo(tmp_path / "locomo.json"))
+    for name in ("26", "30"):
+        (case,) = suite.cases(None, "128K", locomo, [name], ["temporal"], sample=1)
+        assert (case.id, [one.type for one in case.questions]) == (name, ["temporal"])
+    with pytest.raises(InputError, match=r"The histories are 26, 30, and the types .*temporal"):
+        suite.cases(None, "128K", locomo, ["31"], [], sample=None)

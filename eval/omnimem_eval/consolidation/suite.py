@@ -14,7 +14,7 @@ from omnimem_eval.consolidation import changes, histories
 from omnimem_eval.consolidation.trial import Figure, Trial
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.calls import Calls
-from omnimem_eval.runs.selection import Selection
+from omnimem_eval.runs.selection import Selection, sampled
 from omnimem_eval.types import Case
 
 
@@ -26,16 +26,26 @@ def cases(
         "omnimembench": {"data": tiers, "media": None, "tiers": [tier_name(tier)], "characters": [], "mode": "raw"},
         "locomo": {"data": locomo, "conversations": []},
     }
-    found = [
+    whole = [Selection(benchmark, given).cases() for benchmark, given in arguments.items() if given["data"]]
+    chosen = [_narrowed(found, names, types) for found in whole]
+    if whole and not any(chosen):
+        every = [case for found in whole for case in found]
+        raise InputError(
+            "No question has that --history and --type. "
+            f"The histories are {', '.join(case.id for case in every)}, "
+            f"and the types {', '.join(sorted({one.type for case in every for one in case.questions}))}."
+        )
+    drawn = [sampled(found, sample, seed=0) if sample and found else found for found in chosen]
+    return [case for found in drawn for case in found if case.questions]
+
+
+def _narrowed(cases: Sequence[Case], names: Sequence[str], types: Sequence[str]) -> list[Case]:
+    named = [case for case in cases if case.id in (names or [case.id])]
+    typed = [
         replace(case, questions=[one for one in case.questions if one.type in (types or {one.type} - {"adversarial"})])
-        for benchmark, given in arguments.items()
-        if given["data"]
-        for case in Selection(benchmark, given, sample).cases()
-        if case.id in (names or [case.id])
+        for case in named
     ]
-    if (tiers or locomo) and not any(case.questions for case in found):
-        raise InputError("No question has that --history and --type. Leave them out, or check their spelling.")
-    return [case for case in found if case.questions]
+    return [case for case in typed if case.questions]
 
 
 def run(

@@ -34,7 +34,7 @@ class Selection:
         paths = {name: Path(self.arguments[name]) for name in _PATH_ARGUMENTS if self.arguments.get(name)}
         cases = BENCHMARKS[self.benchmark].cases(**{**self.arguments, **paths})
         if self.sample is not None:
-            cases = _sampled(cases, self.sample, self.seed)
+            cases = sampled(cases, self.sample, self.seed)
         cases = [case for case in cases if case.questions]
         if self.paraphrases:
             cases = _paraphrased(cases, Path(self.paraphrases))
@@ -42,7 +42,7 @@ class Selection:
         return [case for case in cases if case.id in ours]
 
 
-def _sampled(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
+def sampled(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
     """Of the questions that every tier has, each type gets its share, and one before any gets two."""
     tiers = len({case.tier for case in cases})
     seen = Counter((case.id, question.id) for case in cases for question in case.questions)
