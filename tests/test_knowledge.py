@@ -217,6 +217,15 @@ def test_a_decision_revised_twice_is_one_chain_with_its_current_version(memory):
     assert {"Ana", "Bo", "Cy"} <= {node.name for node in memory.graph("person")}
 
 
+def test_a_common_word_that_was_once_capitalised_is_no_name(memory):
+    told = ["I painted the words Just and Marek on my van.", "I just sold my cello.", "My sister just had twins."]
+    for month, text in enumerate([*told, "Just got my diving licence.", "Marek lent me his tent."], start=1):
+        memory.add(text, at=f"2024-0{month}-01", id=str(month))
+    memory.consolidate()
+    reasons = {reason for one in memory.related("1") for reason in one.reasons}
+    assert "also names Marek" in reasons and "also names Just" not in reasons
+
+
 def test_related_gives_a_reason_for_each_neighbour(moved):
     moved.add("Long lunch by the river today, and Marek paid.", [picture("red")], at="2022-09-01", id="lunch")
     moved.add("", [picture("red", 1)], at="2022-10-01", id="photo")

@@ -108,13 +108,19 @@ def _look_alikes(workspace: Workspace, key: int) -> Iterator[Edge]:
 
 
 def _named(known: Known, speakers: bool = True) -> list[Group]:
-    """A name's kind is the one that most of its mentions have. A name may also start a sentence."""
+    """A name's kind is the one that most of its mentions have. A name may also start a sentence.
+
+    A word that is more often in lower case is no name.
+    """
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     turns: defaultdict[str, set[int]] = defaultdict(set)
     for one in known.statements:
         for name, kind in one.claim.names.items():
             votes[name][kind] += 1
             turns[name].add(one.turn)
+    words = Counter(" ".join(one.claim.words for one in known.statements).split())
+    for name in [name for name, found in votes.items() if words[name.lower()] > found.total() and not name.islower()]:
+        del votes[name], turns[name]
     for one in known.statements:
         if (opening := one.claim.words.split()[0].removesuffix("'s").rstrip(",:")) in votes:
             turns[opening].add(one.turn)
