@@ -124,7 +124,7 @@ def _question(id: str, place: str, fields: Mapping[str, Any], ids: Mapping[str, 
     evidence = fields.get("evidence") or []
     cited = [*map(str, evidence if isinstance(evidence, list) else [evidence])]
     if unknown := [one for one in cited if one not in ids]:
-        raise InputError(f"{place}: no turn of this case has the id {unknown[0]!r}. Correct its 'evidence'.")
+        raise InputError(f"{place}: no turn of this case has the id {unknown[0]!r}. Check 'evidence' and 'case'.")
     if not (text := string_in(fields, "question", place).strip()):
         raise InputError(f"{place}: the question is empty. Write it, or delete the line.")
     answer = "" if fields.get("answer") is None else str(fields["answer"])
