@@ -116,3 +116,13 @@ def test_a_whole_program_stands_in_for_a_patch_that_does_not_apply():
     assert applied("a", patch("b", "c") + "\n```python\nclass KnowledgeBase: ...\n```") == "class KnowledgeBase: ...\n"
     with pytest.raises(ProgramError, match="does not apply"):
         applied("a", patch("b", "c"))
+
+
+def test_constants_and_methods_alone_replace_those_of_their_names():
+    program = "A = 1\nB = [\n    2,\n]\nclass KnowledgeBase:\n    def read(self):\n        return A\n    # stays\n"
+    assert applied(program, "```python\ndef read(self):\n    x = 1\n    return B\nB = 3\n```") == (
+        "A = 1\nB = 3\nclass KnowledgeBase:\n    def read(self):\n        x = 1\n        return B\n    # stays\n"
+    )
+    for code, fault in {"C = 1": "nothing like 'C'", "def read(": "not valid Python", "A = 1": "nothing\\."}.items():
+        with pytest.raises(ProgramError, match=fault):
+            applied(program, f"```python\n{code}\n```")

@@ -1,7 +1,9 @@
-"""Apply a reflector's reply: a context patch, or else a whole program."""
+"""Apply a reflector's reply: a context patch, or else a whole program, or else some of its constants and methods."""
 
+import ast
 import re
 from itertools import chain
+from textwrap import dedent, indent
 
 from omnimem.programs.interface import ProgramError
 
@@ -17,12 +19,12 @@ def note_in(reply: str) -> str:
 def applied(source: str, reply: str) -> str:
     blocks = _FENCED.findall(reply)
     patches = [*_PATCH.findall(reply), *(text for kind, text in blocks if kind in ("diff", "patch"))]
-    programs = [text.lstrip("\n") for kind, text in blocks if "class KnowledgeBase" in text and kind in ("", "python")]
-    programs = [text for text in programs if not _PATCH.search(text)]
-    if not (patches or programs):
-        raise ProgramError("The reply has neither a patch nor a whole program.")
+    code = [text.lstrip("\n") for kind, text in blocks if kind in ("", "python") and not _PATCH.search(text)]
+    programs = [text for text in code if "class KnowledgeBase" in text]
+    if not (patches or code):
+        raise ProgramError("The reply has neither a patch nor any code.")
     try:
-        changed = _patched(source, patches[0]) if patches else programs[-1]
+        changed = _patched(source, patches[0]) if patches else programs[-1] if programs else _spliced(source, code[-1])
     except ProgramError:
         if not programs:
             raise
@@ -30,6 +32,34 @@ def applied(source: str, reply: str) -> str:
     if changed.split() == source.split():
         raise ProgramError("The reply changes nothing.")
     return changed
+
+
+def _spliced(source: str, code: str) -> str:
+    """Each constant and method of the code takes the place of the program's of that name."""
+    lines, given = source.splitlines(), dedent(code)
+    old, new = _definitions(source), _definitions(given)
+    if unknown := sorted(new.keys() - old.keys()):
+        raise ProgramError(f"The program has nothing like {unknown[0][:60]!r} to replace. Give a patch to add it.")
+    for name in sorted(new, key=lambda name: -old[name].lineno):
+        text = "\n".join(given.splitlines()[new[name].lineno - 1 : new[name].end_lineno])
+        lines[old[name].lineno - 1 : old[name].end_lineno] = [indent(text, " " * old[name].col_offset)]
+    return "\n".join(lines) + "\n"
+
+
+def _definitions(code: str) -> dict[str, ast.stmt]:
+    """By name, with KnowledgeBase's methods in its place. Another statement goes by its text."""
+    try:
+        body = ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise ProgramError(f"The code is not valid Python: {error}.") from error
+    found: dict[str, ast.stmt] = {}
+    for node in body:
+        for one in node.body if isinstance(node, ast.ClassDef) and node.name == "KnowledgeBase" else [node]:
+            if isinstance(one, ast.FunctionDef):
+                found[one.name] = one
+            else:
+                found[ast.unparse(one.targets[0] if isinstance(one, ast.Assign) else one)] = one
+    return found
 
 
 def _patched(source: str, patch: str) -> str:
