@@ -71,7 +71,7 @@ class KnowledgeSettings(_Section):
     chat: bool = True
     max_tokens: int = Field(default=4000, ge=100)
     rounds: int = Field(default=2, ge=1)
-    routing: bool = True
+    routing: bool = False
     ageing: bool = True
     learning: bool = True
     links: bool = False

@@ -2,13 +2,14 @@
 
 python scripts/fit_knowledge.py verdicts STORE LOCOMO    # REPLACES and REPEATS
 python scripts/fit_knowledge.py answers STORE            # ANSWERS, in a new store, once those are in place
+python scripts/fit_knowledge.py precedence STORE DATA    # PRECEDES, last
 
 The labels are those of changes_for_fitting.jsonl, which is model-written. One LoCoMo conversation adds chat in which
-nothing is taken to be replaced.
+nothing is taken to be replaced. Precedence is also fitted on that conversation's questions, and one tiers history's.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,12 @@ from omnimem.ingest.operations import quietly
 from omnimem.knowledge import refresher
 from omnimem.knowledge.currency import contests
 from omnimem.knowledge.known import Known, known_in
+from omnimem.knowledge.precedence import compare
 from omnimem.knowledge.retriever import plan
 from omnimem.recall.recall import gather
+from omnimem.types import Filters
 from omnimem_eval.benchmarks import locomo
-from omnimem_eval.consolidation import changes
+from omnimem_eval.consolidation import changes, suite
 from omnimem_eval.consolidation.trial import K, Trial
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.calls import Calls
@@ -89,6 +92,35 @@ def answers(trial: Trial) -> dict[str, Samples]:
     return {"ANSWERS": found}
 
 
+def precedence(trial: Trial, data: str) -> dict[str, Samples]:
+    found: Samples = []
+    for topics, memory in changes.histories(trial, TOPICS):
+        for asked in (one for topic in topics for one in changes.questions(topic)):
+            told = [turn for turn in asked.topic.turns if turn[1] != "decoy" and {*turn[2]} & {*asked.right}]
+            clues = [changes.turn_id(day, text) for day, _, _, text in told]
+            found += displacements(memory, {asked.topic.question: clues}, asked.filters)
+    every = suite.cases(f"{data}/tiers", "128K", f"{data}/locomo.json", [], [], None)
+    for case in {one.benchmark: one for one in reversed(every)}.values():
+        with trial.memory(case.namespace) as memory:
+            memory.add_many(case.turns)
+            memory.consolidate(now=case.now)
+            found += displacements(memory, {one.text: one.clues for one in case.questions}, {"now": case.now})
+    return {"PRECEDES": found}
+
+
+def displacements(memory: Memory, clues: Mapping[str, Sequence[str]], filters: Filters) -> Samples:
+    """For each question whose latest answer is not in its best turn: is it in a clue?"""
+    workspace, found = memory._workspace, []
+    known, pools = known_in(workspace), gather(workspace, [*clues], K, memory._view(filters))
+    plans = plan(workspace, pools)
+    for pool, its_plan, contest in zip(pools, plans, contests(workspace, known, pools, plans), strict=True):
+        winner = contest.winner(known)
+        if winner is not None and (turn := known.statements[winner].turn) != next(iter(pool.shares())):
+            [entry] = workspace.turns.entries([turn])
+            found.append((compare(known, pool, its_plan, contest, winner), entry.record.id in clues[pool.question]))
+    return found
+
+
 def fit(samples: Samples) -> dict[str, float]:
     """A logistic regression, by Newton's method."""
     names = [name for name in samples[0][0] if name not in UNFITTED]
@@ -105,10 +137,12 @@ def fit(samples: Samples) -> dict[str, float]:
     return dict(zip(names, weights.round(1).tolist(), strict=True)) | fixed
 
 
-def main(what: str, store: str, *chat: str) -> None:
+def main(what: str, store: str, *data: str) -> None:
     Memory(store).close()  # the cache goes into a store that exists
     trial = Trial(Path(store), Config.load(), "auto", Calls(Cache(Path(store, "eval", "calls.sqlite"))), quietly)
-    for name, samples in {"verdicts": verdicts, "answers": answers}[what](trial, *chat).items():
+    for name, samples in {"verdicts": verdicts, "answers": answers, "precedence": precedence}[what](
+        trial, *data
+    ).items():
         print(f"{name} = {fit(samples)}")
 
 

@@ -136,3 +136,19 @@ def test_an_indirect_change_closes_a_fact_and_answers_follow_the_time_asked():
         assert [fact.closed_by for fact in memory.fact_history("2023-02-01")] == ["2024-06-01", None]
         assert "Bristol" in memory.ask("Where do I live?", as_of="2024-01-01").text
         assert "Leeds" in memory.ask("Where do I live?").text
+
+
+def test_later_remarks_on_a_subject_do_not_displace_its_answer():
+    history = [
+        "My favourite style of dance is contemporary.",
+        "Dancing brings me so much joy.",
+        "I love to dance after a hard day.",
+        "Dance is how I express myself.",
+        "I have been dancing a lot this week.",
+        "I am so passionate about dance.",
+        "Dance keeps me going.",
+    ]
+    with Memory(config={"sound": {"enabled": False}}, device="cpu") as memory:
+        memory.add_many(Turn(text, at=f"2024-0{month}-01", speaker="Ana") for month, text in enumerate(history, 1))
+        memory.consolidate()
+        assert memory.recall("What is Ana's favourite style of dance?")[0].record.text == history[0]

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import islice
 
 from omnimem.knowledge import retention
 from omnimem.knowledge.ageing import LOWERED
-from omnimem.knowledge.currency import Contest, contests
+from omnimem.knowledge.currency import contests
 from omnimem.knowledge.habits import links
 from omnimem.knowledge.judge import is_satisfied
 from omnimem.knowledge.known import Known, known_in
+from omnimem.knowledge.precedence import current_fact
 from omnimem.knowledge.retriever import Plan, Route, look, plan
 from omnimem.knowledge.timeline import to_facts
 from omnimem.recall.context import admit_turns
@@ -29,8 +31,9 @@ def consult(workspace: Workspace, pools: Sequence[Pool], k: int, read: Callable[
     if plans and workspace.config.knowledge.routing:
         _go_rounds(workspace, known, [*zip(pools, plans, strict=True)], read)
     _apply_habits(workspace, known, pools)
-    for pool, contest in zip(pools, contests(workspace, known, pools, plans) if plans else (), strict=False):
-        _bring_up_to_date(workspace, known, pool, contest, k)
+    held = contests(workspace, known, pools, plans) if plans else ()
+    for pool, its_plan, contest in zip(pools, plans, held, strict=False):
+        _bring_up_to_date(workspace, known, pool, contest.moment, current_fact(known, pool, its_plan, contest), k)
 
 
 def _go_rounds(
@@ -64,16 +67,18 @@ def _apply_habits(workspace: Workspace, known: Known, pools: Sequence[Pool]) -> 
             )
 
 
-def _bring_up_to_date(workspace: Workspace, known: Known, pool: Pool, contest: Contest, k: int) -> None:
+def _bring_up_to_date(
+    workspace: Workspace, known: Known, pool: Pool, moment: datetime, winner: int | None, k: int
+) -> None:
     """The turn with the current answer goes first. Every hit gets its facts that were closed by then."""
-    if (winner := contest.winner(known)) is not None:
+    if winner is not None:
         turn = known.statements[winner].turn
         pool.adjust("current", {turn: _AHEAD - math.log(max(1e-30, pool.shares()[turn]))})
     own = [fact for turn in islice(pool.shares(), 2 * k) for fact in known.of_turn.get(turn, ())]
 
     def is_visible(fact: int) -> bool:
         outlines = workspace.knowledge.outlines([known.statements[fact].turn]).values()
-        return known.since(fact) <= contest.moment and any(one.at <= pool.view.moment for one in outlines)
+        return known.since(fact) <= moment and any(one.at <= pool.view.moment for one in outlines)
 
     closed = [fact for fact in own if fact != winner and known.closer(fact, is_visible) is not None]
     for place, fact in to_facts(workspace, known, [*([] if winner is None else [winner]), *closed], is_visible).items():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -34,9 +35,13 @@ class Contest:
     moment: datetime
     facts: dict[int, dict[str, float]]
 
+    @cached_property
+    def chances(self) -> dict[int, float]:
+        return {fact: chance(ANSWERS, found) for fact, found in self.facts.items()}
+
     def winner(self, known: Known) -> int | None:
-        """The likeliest to answer the question while no later one does."""
-        chances = {fact: chance(ANSWERS, found) for fact, found in self.facts.items()}
+        """The likeliest to answer the question while no later one does, or else what has replaced that."""
+        chances = self.chances
         turn = {fact: known.statements[fact].turn for fact in chances}
         latest = {
             fact: own
@@ -44,7 +49,11 @@ class Contest:
             for fact, own in chances.items()
         }
         best = max(latest, key=latest.__getitem__, default=None)
-        return best if best is not None and max(chances.values()) >= _LIKELY else None
+        if best is None or max(chances.values()) < _LIKELY:
+            return None
+        for fact in chances:
+            best = fact if known.replaces(fact, best) else best
+        return best
 
 
 def contests(workspace: Workspace, known: Known, pools: Sequence[Pool], plans: Sequence[Plan]) -> list[Contest]:

@@ -87,6 +87,9 @@ class Known:
         found = (one for twin in same for one in self._replacers.get(twin, ()) if one > fact and one not in same)
         return min(filter(visible, found), default=None)
 
+    def replaces(self, later: int, earlier: int) -> bool:
+        return later in self._replacers.get(earlier, ())
+
     def suspects(self, fact: int) -> list[int]:
         """The later facts that were not quite taken to replace it, the likeliest first."""
         return sorted(self._suspects.get(fact, ()), key=lambda later: -self.verdicts[fact, later].replaces)
