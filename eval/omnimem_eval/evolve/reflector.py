@@ -28,7 +28,7 @@ change, in a python block; or, to add or delete any, a patch whose old lines mat
 -an old line
 +its replacement
 *** End Patch"""
-_REQUEST = "Which constants or methods do you change, and to what?"
+_REQUEST = "Make one small change that would raise the score. Give only the changed code, in a ```python block."
 _FAILURES, _CONTEXT_CHARACTERS, _HISTORY = 2, 500, 8
 
 
