@@ -217,6 +217,12 @@ def test_a_decision_revised_twice_is_one_chain_with_its_current_version(memory):
     assert {"Ana", "Bo", "Cy"} <= {node.name for node in memory.graph("person")}
 
 
+def test_what_was_decided_is_a_decision(memory):
+    memory.add("I opted for the blue tiles in Oslo.")
+    memory.consolidate()
+    assert "I opted for the blue tiles in Oslo." in [node.name for node in memory.graph("decision")]
+
+
 def test_a_common_word_that_was_once_capitalised_is_no_name(memory):
     told = ["I painted the words Just and Marek on my van.", "I just sold my cello.", "My sister just had twins."]
     for month, text in enumerate([*told, "Just got my diving licence.", "Marek lent me his tent."], start=1):

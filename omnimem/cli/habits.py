@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Namespace, Store, open_existing
-from omnimem.cli.output import say, say_json
+from omnimem.cli.output import say, say_json, status
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -54,6 +54,7 @@ def feedback(
     """Say whether a recalled record was of use."""
     with open_existing(store, namespace, config, device) as memory:
         memory.feedback(id, useful)
+        status("Noted.")
         _say_retention(memory, id, json)
 
 

@@ -64,7 +64,10 @@ def facts(
         found = memory.facts(
             query, as_of=as_of, overlapping=overlapping, known_on=known_on, speaker=speaker, limit=limit
         )
-    _say_facts(found, json)
+    if not (found or json) and (speaker or known_on):
+        status("None matches. --speaker takes the exact name, and --known-on goes by when turns were stored, not said.")
+    else:
+        _say_facts(found, json)
 
 
 def history(

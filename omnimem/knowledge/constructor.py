@@ -10,7 +10,7 @@ from omnimem.knowledge.extraction import claims, dated
 from omnimem.knowledge.lens import lens_of, signs, space_of, views_of
 from omnimem.knowledge.rewriting import Draft, rewrite
 from omnimem.knowledge.storage import Outline, Statement
-from omnimem.knowledge.wording import names, values
+from omnimem.knowledge.wording import names, tells_of_decision, values
 from omnimem.protocols import Vectors
 from omnimem.storage import Entry, speakers_around
 from omnimem.types import Consolidation, FactKind, OnProgress, warn
@@ -97,6 +97,6 @@ def _kind(words: str, view: Vectors) -> FactKind | None:
     scores = signs(view)
     if not values(words) and (scores["pleasantry"] > _SMALL_TALK or (words.endswith("?") and ". " not in words)):
         return None
-    if scores["decision"] > _DECISION:
+    if scores["decision"] > _DECISION or tells_of_decision(words):
         return "decision"
     return "event" if scores["event"] + scores["pleasantry"] > scores["sets"] + scores["changes"] else "state"

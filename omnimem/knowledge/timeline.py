@@ -30,7 +30,7 @@ def facts(
     """Newest first, or with a query the most like it first. An instant is an interval too, so all queries agree."""
     first, last = _interval(workspace, as_of if as_of is not None else known_on, overlapping)
     if as_of is not None and overlapping is not None:
-        raise InputError("as_of and overlapping exclude each other. Give one of them.")
+        raise InputError("A moment (as_of) and a span of time exclude each other. Give one of them.")
     known = known_in(workspace)
     visible: Visible = anything
     if known_on is not None:
@@ -113,7 +113,7 @@ def _interval(workspace: Workspace, as_of: When | None, overlapping: object) -> 
     first = None if overlapping[0] is None else parse_time(overlapping[0], zone, "overlapping")
     last = None if overlapping[1] is None else moment_of(overlapping[1], zone, "overlapping")
     if first and last and last < first:
-        raise InputError(f"overlapping ends on {last.date()}, before it begins. Swap the two times.")
+        raise InputError(f"The span of time ends on {last.date()}, before it begins. Swap the two times.")
     return first, last
 
 

@@ -12,6 +12,7 @@ _CHANGE = re.compile(
     r"|(?:mov|switch|chang|start|stopp|join|replac|dropp|cancell?|transferr|relocat|swapp)(?:ed|ing))\b",
     re.IGNORECASE,
 )
+_DECIDED = re.compile(r"(?<!not )(?<!n't )\b(?:decided|settled on|opted)\b", re.IGNORECASE)
 _NOT_AN_ACTOR = re.compile(r"\b(?:is|are|was|were|I|me|we|us|new)\b", re.IGNORECASE)
 _ADDITION = re.compile(r"\b(?:also|too|as well|another|still)\b", re.IGNORECASE)
 _STEM_LETTERS, _CONTENT_LETTERS = 5, 4
@@ -60,6 +61,10 @@ def frames(text: str) -> set[str]:
 
 def tells_of_change(text: str) -> bool:
     return bool(_CHANGE.search(text)) and not _ADDITION.search(text)
+
+
+def tells_of_decision(text: str) -> bool:
+    return bool(_DECIDED.search(text))
 
 
 def is_of_another(text: str, other: str) -> bool:

@@ -42,7 +42,7 @@ def check_source(source: str) -> ast.Module:
     try:
         tree = ast.parse(source, "program.py")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ProgramError(f"It is not valid Python: {error}. Correct that.") from error
+        raise ProgramError(f"It is not valid Python: {error}.") from error
     if missing := [name for name in CLASSES if name not in _classes(tree)]:
         raise ProgramError(f"It has no class {missing[0]}. Define {', '.join(CLASSES)}.")
     for node in ast.walk(tree):

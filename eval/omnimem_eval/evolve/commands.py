@@ -100,6 +100,8 @@ def report(folder: Path, as_json: bool) -> None:
         )
         return
     say(f"{passed} of {len(children)} children passed the gates. Program {winner.number} scores {winner.score:.3f}.")
+    if children and not winner.iteration:
+        say("It is a seed: no child did better. Try more iterations, or harder questions.")
     if verdict := run.verdict:
         say(f"On {verdict.gain.n} questions of the unseen {', '.join(verdict.histories)}, with 95% intervals:")
         say(f"  winner {_figure(verdict.winner_score)}; best seed {_figure(verdict.seed_score)}")

@@ -72,10 +72,12 @@ def scorer_named(name: str) -> Scorer:
     if name in ("recall", "answer"):
         return _recall if name == "recall" else _answer
     module, _, function = name.rpartition(":")
+    if not module:
+        raise InputError(f"--score takes recall, answer or FILE.py:FUNCTION, not {name!r}.")
     try:
         scorer: Scorer = (runpy.run_path(module) if module.endswith(".py") else vars(import_module(module)))[function]
     except (ImportError, OSError, SyntaxError, KeyError, ValueError) as error:
-        raise InputError(f"--score takes recall, answer or FILE.py:FUNCTION, not {name!r} ({error!r}).") from error
+        raise InputError(f"The scoring function {name!r} cannot be loaded ({error!r}). Check --score.") from error
     return scorer
 
 
