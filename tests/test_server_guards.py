@@ -46,8 +46,9 @@ def test_no_route_serves_a_namespace_without_its_key(serve, memory, tmp_path):
     job = client.post("/v1/consolidate?namespace=bo", json={"dry_run": True}, headers=bearer(ALL)).json()["id"]
     answered = {}
     for path, operations in client.get("/openapi.json").json()["paths"].items():
-        for method in operations if path != "/health" else ():
-            url = f"{path.format(id=job if 'jobs' in path else file)}?namespace=bo&id=t"
+        for method, operation in operations.items() if path != "/health" else ():
+            takes_id = any((one["name"], one["in"]) == ("id", "query") for one in operation.get("parameters", ()))
+            url = f"{path.format(id=job if 'jobs' in path else file)}?namespace=bo{'&id=t' * takes_id}"
             assert client.request(method, url).status_code == 401
             if (reply := client.request(method, url, headers=bearer(ANA), json={})).status_code != 403:
                 answered[path] = reply.json() if reply.status_code == 200 else reply.status_code
