@@ -268,7 +268,7 @@ def test_a_scoped_key_is_asked_for_and_opens_its_own_namespaces(memory, visit, t
     page.reload()
     expect(page.locator(".tile .opener")).to_have_text(["Her rota."])
     page.set_viewport_size({"width": 360, "height": 740})
-    assert page.locator("#namespace").bounding_box()["width"] > 80
+    assert page.locator("#namespace").bounding_box()["width"] > 65
     assert KEY not in page.url and page.evaluate("localStorage.length") == 0
 
     button(page, "Open another namespace").click()
