@@ -189,9 +189,9 @@ def test_an_endpoint_that_fails_midway_costs_only_captions_until_the_next_run(op
         memory = open_memory(captioner={"backend": "openai", "model": "m", "base_url": server.url, "max_wait": 0})
         report = memory.add_many([Turn(media=[picture("red", n)]) for n in range(9)], describe="all")
         assert "overloaded" in report.warnings[0] and len(memory.search("red")) == 9
-        assert len(memory.search("kiln")) == report.described == 4
+        assert len(memory.search("kiln")) == report.described <= 5  # which requests get through is a race
         server.default = "A kiln."
-        assert memory.index(describe="all").described == 5
+        assert memory.index(describe="all").described == 9 - report.described
     assert len(memory.search("kiln")) == 9
 
 

@@ -224,7 +224,8 @@ class TestWhisper:
         assert list(map(heard, found)) == [["thank", "you"], SPOKEN, SPOKEN, *[[]] * len(NO_SPEECH)]
         for phrases, clip in zip(found, clips, strict=True):
             assert_well_timed(phrases, clip)
-        assert capfd.readouterr().err == ""
+        printed = capfd.readouterr().err.splitlines()
+        assert [line for line in printed if line.strip() and "%|" not in line] == []  # a first download shows its bar
 
     def test_hears_the_last_words_of_a_full_clip(self, build):
         ending = np.concatenate([SPEECH, SPEECH[4 * SPEECH_RATE :], SPEECH])

@@ -13,7 +13,7 @@ from omnimem.knowledge.retriever import Plan
 from omnimem.knowledge.weights import PRECEDES, chance
 from omnimem.recall.pool import Pool
 
-_LIKELY = 0.25
+_LIKELY = 0.3
 _MUCH_ALIKE, _PERCEIVED = 0.5, 2.0
 _FEW, _MANY = 4, 8
 
