@@ -54,9 +54,7 @@ def test_a_layer_after_a_gelu_is_close_to_its_original():
 def test_the_largest_safe_weights_do_not_overflow():
     original, rows = torch.nn.Linear(64, 4), torch.ones(3, 64)
     original.weight.fill_(1)
-    torch.testing.assert_close(
-        Int8Linear(quantise([original], top=int8.safe_top()))(rows), original(rows), rtol=0.01, atol=0
-    )
+    torch.testing.assert_close(Int8Linear(quantise([original]))(rows), original(rows), rtol=0.01, atol=0)
 
 
 def test_one_huge_or_empty_row_spoils_no_other():

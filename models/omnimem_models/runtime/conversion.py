@@ -16,7 +16,7 @@ from omnimem_models.runtime.int8 import Quantised, safe_top
 
 Layers: TypeAlias = dict[str, Quantised]
 
-_EDITION = 1  # raise it whenever a recipe changes
+_EDITION = 2  # raise it whenever a recipe changes
 
 log = logging.getLogger("omnimem")
 

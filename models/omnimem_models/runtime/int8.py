@@ -5,6 +5,7 @@ reference kernels that are a thousand times slower.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TypeAlias
 
 import torch
@@ -22,8 +23,8 @@ def is_supported() -> bool:
     return has_kernels and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
-def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None, top: int = 127) -> Quantised:
-    """Join layers that share an input into one, with weights of at most `top`.
+def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None) -> Quantised:
+    """Join layers that share an input into one, with weights small enough not to overflow here.
 
     With rows of input that they have `seen`, the input's scale is fixed, and half of each channel's range moves
     into the weights (SmoothQuant, Xiao et al., 2023). Without, each row of input gets its own scale as it comes:
@@ -40,7 +41,7 @@ def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None, top: int =
         step *= _HEADROOM * (reach / step).max() / 127
         weight, bias = weight * step, bias + weight @ centre
         fixed = {"gain": 1 / step, "offset": 128.5 - centre / step}
-    scales = weight.abs().amax(dim=1).clamp(min=_TINY**2) / top
+    scales = weight.abs().amax(dim=1).clamp(min=_TINY**2) / safe_top()
     levels = (weight / scales[:, None]).round()
     return {"levels": levels.to(torch.int8), "scales": scales, "sums": levels.sum(dim=1) * scales, "bias": bias} | fixed
 
@@ -83,13 +84,13 @@ class Int8Linear(nn.Module):
         return product
 
 
-@torch.no_grad()
+@cache
 def safe_top() -> int:
     """The largest weight that cannot overflow here. Without VNNI, pairs of products are summed in 16 bits."""
-    ones = nn.Linear(64, 1, bias=False)
-    ones.weight.fill_(1)
-    product = Int8Linear(quantise([ones])).multiply(torch.full((1, 64), 255, dtype=torch.uint8), None, False)
-    return 127 if float(product) > 64 * 254 else 63
+    largest = {"levels": torch.full((1, 64), 127, dtype=torch.int8), "scales": torch.ones(1)}
+    layer = Int8Linear(largest | {"sums": torch.zeros(1), "bias": torch.zeros(1)})
+    product = layer.multiply(torch.full((1, 64), 255, dtype=torch.uint8), None, False)
+    return 127 if float(product) > 64 * 127 * 254 else 63
 
 
 def _bytes(levels: Tensor) -> Tensor:

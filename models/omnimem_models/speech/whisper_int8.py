@@ -18,7 +18,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 from omnimem.demo import MEDIA
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
 from omnimem_models.runtime.conversion import Layers
-from omnimem_models.runtime.int8 import Int8Linear, quantise, safe_top
+from omnimem_models.runtime.int8 import Int8Linear, quantise
 
 _SAMPLES_PER_POSITION = 320
 _MARGIN_POSITIONS = 25
@@ -44,8 +44,7 @@ class WhisperRecipe:
                     cross = block.encoder_attn
                     parts |= {"ask": [cross.q_proj], "heard": [cross.k_proj, cross.v_proj], "told": [cross.out_proj]}
                 groups |= {f"{side} {at} {name}": layers for name, layers in parts.items()}
-        top = safe_top()  # its inputs lie far from zero, so overflows would be common
-        return {name: quantise(layers, top=top) for name, layers in groups.items()}
+        return {name: quantise(layers) for name, layers in groups.items()}
 
     def assemble(self, original: Any, layers: Layers) -> nn.Module:
         return Int8Whisper(original, layers)
