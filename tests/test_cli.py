@@ -111,6 +111,12 @@ def test_mistakes_get_a_message_and_no_traceback(omnimem, arguments, message):
     assert (message in output.err, output.out) == (True, "")
 
 
+def test_progress_that_goes_to_a_log_is_written_in_lines(omnimem, tmp_path):
+    (tmp_path / "note.txt").write_text("The kiln is hot.")
+    logged = omnimem("index", tmp_path / "note.txt", "--config", TOY).err
+    assert ("100%" in logged, "\r" in logged) == (True, False)
+
+
 def test_doctor_reports_device_precision_and_what_is_missing(omnimem, tmp_path):
     (config := tmp_path / "c.toml").write_text(f"extends = '{TOY}'\n[visual]\nbackend = 'siglip'\nmodel = '/no/model'")
     found = json.loads(omnimem("doctor", "--config", config, "--device", "cpu", "--json", status=1).out)

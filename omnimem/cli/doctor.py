@@ -67,10 +67,8 @@ def doctor(
 
 def _say_store(path: Path, health: Checkup | None) -> None:
     if health is None:
-        say(
-            f"Store      {path} "
-            + ("(name it with --store to have it checked)" if has_store(path) else "(not made yet)")
-        )
+        hint = "name it with --store to have it checked" if has_store(path) else "not made yet, so nothing was checked"
+        say(f"Store      {path} ({hint})")
         return
     say(f"Store      {path}: " + (counted(len(health.problems), "problem") if health.problems else "sound"))
     for label, lines in (("Problem", health.problems), ("Repaired", health.repaired), ("Note", health.notes)):

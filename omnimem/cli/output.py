@@ -38,16 +38,29 @@ class StatusHandler(logging.Handler):
         status(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
+class _Log:
+    """Takes a bar's place where there is no terminal to redraw it on: each state is a line."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            sys.stderr.write(text.strip() + "\n")
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 @contextmanager
 def progress_bars() -> Iterator[OnProgress]:
     """A bar for each stage, with its rate and the time left."""
     bars: dict[str, Any] = {}
+    shown: dict[str, Any] = (
+        {"mininterval": 0.2} if sys.stderr.isatty() else {"mininterval": _LOGGED_EVERY_SECONDS, "file": _Log()}
+    )
 
     def show(stage: str, done: int, total: int) -> None:
         if stage not in bars or done < bars[stage].n:
             close()
-            interval = 0.2 if sys.stderr.isatty() else _LOGGED_EVERY_SECONDS
-            bars[stage] = tqdm(desc=stage, total=total, unit="", bar_format=_BAR, mininterval=interval, smoothing=0)
+            bars[stage] = tqdm(desc=stage, total=total, unit="", bar_format=_BAR, smoothing=0, **shown)
         bars[stage].total = total
         bars[stage].update(done - bars[stage].n)
         if done == total:
