@@ -60,17 +60,22 @@ class Period:
         return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
 
 
-def periods(text: str, today: date) -> Iterator[Period]:
-    """A date without a year, or a weekday without a week, is the latest such. Weeks begin on Monday."""
+def periods(text: str, today: date, ahead: bool = False) -> Iterator[Period]:
+    """A date without a year, or a weekday without a week, is the latest such, or if `ahead` the next.
+
+    Weeks begin on Monday.
+    """
     if not date.min.year + _FARTHEST_YEARS < today.year < date.max.year - _FARTHEST_YEARS:
         return
     for found in _PHRASE.finditer(text):
         words = {name: word.lower() for name, word in found.groupdict().items() if word}
         if written := words.get("iso") or words.get("date") or words.get("bare"):
-            before = today.replace(day=1) - timedelta(days=1) if found[0].lower().startswith("last") else today
-            yield from _on_the_calendar(found[0], written, before)
+            is_last = found[0].lower().startswith("last")
+            before = today.replace(day=1) - timedelta(days=1) if is_last else today
+            yield from _on_the_calendar(found[0], written, before, ahead and not is_last)
         else:
-            yield _period(found[0], *_offset(words, today), today, relative="on" not in words)
+            step = {"step": "next"} if ahead and "on" in words else {}
+            yield _period(found[0], *_offset(words | step, today), today, relative="on" not in words)
 
 
 def _offset(words: dict[str, str], today: date) -> tuple[Unit, int]:
@@ -86,13 +91,14 @@ def _offset(words: dict[str, str], today: date) -> tuple[Unit, int]:
     )
 
 
-def _on_the_calendar(phrase: str, written: str, today: date) -> Iterator[Period]:
+def _on_the_calendar(phrase: str, written: str, today: date, ahead: bool) -> Iterator[Period]:
     """Parsed with two unlike defaults, what the text leaves open comes out differently."""
     try:
         one, other = (parser.parse(written, default=datetime(year, n, n)) for year, n in ((2000, 1), (2004, 3)))
         day = one.date()
         if one.year != other.year:
-            day = day.replace(year=today.year - ((day.month, day.day) > (today.month, today.day)))
+            then, now = (day.month, day.day), (today.month, today.day if one.day == other.day else 1)
+            day = day.replace(year=today.year + (then < now) if ahead else today.year - (then > now))
     except ValueError:  # such as "31 June": not a date after all
         return
     unit: Unit = "day" if one.day == other.day else "month" if one.month == other.month else "year"

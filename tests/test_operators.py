@@ -31,6 +31,22 @@ def test_a_date_is_as_exact_as_what_was_said(memory, said, expected):
     assert (answer.text, ids(answer.evidence)) == (expected, ["kiln"])
 
 
+@pytest.mark.parametrize(
+    ("said", "asked", "expected"),
+    [
+        ("The flight lands on 19 December", "When does the flight land?", "19 December 2024"),
+        ("The flight lands on 5 January", "When does the flight land?", "5 January 2025"),
+        ("The flight lands on Monday", "When does the flight land?", "25 November 2024"),
+        ("The flight is in November", "When is the flight?", "November 2024"),
+        ("The flight was on 19 December", "When is the flight?", "19 December 2023"),
+        ("The flight landed on 19 December", "When did the flight land?", "19 December 2023"),
+    ],
+)
+def test_a_date_without_a_year_lies_ahead_if_the_question_does(memory, said, asked, expected):
+    memory.add(said, at="2024-11-22")
+    assert operators.date_of(memory._workspace, asked, memory.recall(asked))[0] == expected
+
+
 def test_no_date_is_given_for_something_else(memory):
     memory.add(
         "Painted the long fence behind their garage with green varnish, then washed every brush", at="2024-03-14"

@@ -20,6 +20,8 @@ _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
 _DAYS_IN = {"day": 1, "week": 7, "month": 30.44, "year": 365.25}
 _UNIT = re.compile(rf"\b({'|'.join(_DAYS_IN)})s\b", re.IGNORECASE | re.ASCII)
 _RELATION = re.compile(r"\b(?:(?P<before>before|until)|after|since)\s+(?P<event>[^,;:.?!]+)", re.IGNORECASE)
+_TO_COME = re.compile(r"\b(?:when|(?:what|which) \w+)(?:['\u2019]s| (?:is|are|am|do|does|will))\b", re.IGNORECASE)
+_OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
 _DATED = 5
 _TELLS_A_TIME = 10.0
 _PRIOR = 0.1
@@ -90,10 +92,14 @@ def _passed_over(hit: Hit) -> Hit:
 def time_of(workspace: Workspace, question: str, hit: Hit) -> Period:
     """When the thing asked about happened: the date in the turn's most relevant sentence, or else its own."""
     said_on = hit.record.at.date()
-    found = [(sentence, one) for sentence in _SENTENCE_END.split(words_of(hit)) for one in periods(sentence, said_on)]
+
+    def told(text: str) -> list[tuple[str, Period]]:
+        ahead = bool(_TO_COME.search(question)) and not _OVER.search(f"{question} {text}")
+        return [(text, one) for one in periods(text, said_on, ahead)]
+
+    found = [one for sentence in _SENTENCE_END.split(words_of(hit)) for one in told(sentence)]
     if not found and hit.matches and hit.matches[0].media:
-        text = hit.matches[0].text
-        found = [(text, one) for one in periods(text, said_on) if one.unit == "day"][:1]
+        found = [(text, one) for text, one in told(hit.matches[0].text) if one.unit == "day"][:1]
     if len(found) < 2:
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
     vectors = workspace.models.get("text").encode_queries([question, *(sentence for sentence, _ in found)])
