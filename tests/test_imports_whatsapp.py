@@ -135,6 +135,23 @@ def test_an_edit_is_an_update_unless_the_message_was_forgotten(memory, tmp_path)
     assert [one.text for one in memory.list()] == ["ok", "At nine!", "ok", "ok"]
 
 
+def test_a_renamed_contact_brings_back_nothing_that_was_forgotten_or_corrected(memory, tmp_path):
+    lines = ["09:15 - Ana: Hi", "09:16 - {}: Hello", "09:17 - {}: Secret", "09:18 - {}: Code 7391", "09:19 - Ana: ok"]
+
+    def export(name):
+        return chat(tmp_path / f"WhatsApp Chat with {name}.txt", *(line.format(name) for line in lines))
+
+    ids = memory.index(export("Bo")).ids
+    memory.forget(ids[2])
+    memory.update(ids[3], text="Code 7319")
+    for name, last in (("Bo Lind", "09:20 - {}: Bye"), ("Bo Lind", "09:21 - {}: Wait"), ("Bosse", "09:22 - {}: No")):
+        lines.append(last)
+        report = memory.index(export(name))
+        assert (report.added, report.updated, report.forgotten) == (1, 0, 1)
+    assert [one.text for one in memory.list()][::-1] == ["Hi", "Hello", "Code 7319", "ok", "Bye", "Wait", "No"]
+    assert len({one.session for one in memory.list()}) == 1
+
+
 def test_what_was_sent_to_two_chats_is_in_both(memory, tmp_path):
     for name in ("Bo", "Cy"):
         chat(

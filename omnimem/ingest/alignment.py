@@ -2,11 +2,11 @@
 
 An id names a slot: the nth stored message of one speaker in one minute. It depends neither on the text, which may be
 edited, nor on the chat's name, which is only a file's. A message takes the slot that has its file or its text, else
-the likeliest of those left over, else a new one.
+the likeliest of those left over, else a new one. A contact who was renamed keeps the slots of the former name.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -18,6 +18,7 @@ from omnimem.types import Record
 from omnimem.workspace import Workspace
 
 _NEIGHBOURS = 8
+_SIGNS_OF_RENAMING = 2
 _COMPARED_CHARACTERS = 200
 _SAME_FILE, _SAME_TEXT, _UNKNOWN, _UNFIT = 3, 2, 0.6, -1  # the likeness of two texts is from 0 to 1
 _NUMBER = re.compile(r"^\d+-")  # iOS numbers each export's files afresh
@@ -40,6 +41,7 @@ def with_ids(workspace: Workspace, messages: Sequence[Message]) -> list[Message]
     for position, message in enumerate(messages):
         groups[_minute(message)].append(position)
     slots = {minute: list(_slots(workspace, minute)) for minute in groups}
+    slots |= _under_former_names(workspace, messages, slots)
     session = _session(workspace, messages, slots)
     edges = {_minute(message)[0] for message in (messages[0], messages[-1])}
     ids: dict[int, str] = {}
@@ -49,6 +51,27 @@ def with_ids(workspace: Workspace, messages: Sequence[Message]) -> list[Message]
         new = count(len(slots[minute]))
         ids |= {at: taken.get(at) or _id(minute, next(new)) for at in positions}
     return [replace(one, turn=replace(one.turn, id=ids[at], session=session)) for at, one in enumerate(messages)]
+
+
+def _under_former_names(
+    workspace: Workspace, messages: Sequence[Message], slots: dict[_Minute, list[_Slot]]
+) -> dict[_Minute, list[_Slot]]:
+    """Someone in the stored chat who is not in this export, but said the same at the same times, was renamed."""
+    keys = [slot.key for found in slots.values() for slot in found if slot.key]
+    around = {name for key in keys[::_NEIGHBOURS] for name in speakers_around(workspace.turns, key, _NEIGHBOURS)}
+    strange = [message for message in messages if not slots[_minute(message)]]
+    taken = {}
+    for former in sorted(around - {message.turn.speaker for message in messages}, key=str):
+        held = {minute: list(_slots(workspace, (minute[0], former))) for minute in set(map(_minute, strange))}
+        alike = Counter(
+            one.turn.speaker
+            for one in strange
+            if one.turn.text and any(one.turn.text in slot.texts for slot in held[_minute(one)])
+        )
+        for name, times in alike.most_common(1):
+            if times >= _SIGNS_OF_RENAMING:
+                taken |= {minute: found for minute, found in held.items() if found and minute[1] == name}
+    return taken
 
 
 def _assigned(messages: dict[int, Message], free: list[_Slot], is_whole: bool) -> dict[int, str]:
