@@ -346,3 +346,12 @@ def test_calling_someone_by_name_is_no_part_of_a_fact(memory):
         "My teacher is Marek.",
         "I met Cy, Bo and Di in York.",
     }
+
+
+def test_a_query_that_names_a_speaker_finds_their_facts(memory):
+    memory.add_many([replace(BRISTOL, speaker="Ana Ruiz"), replace(CELLO, speaker="Ana Ruiz")])
+    memory.add_many([replace(YORK, speaker="Bo")])
+    memory.consolidate()
+    assert sources(memory.facts("ana")) == ["cello", "bristol"]
+    assert sources(memory.facts("Where does Bo live?")) == ["york"]
+    assert sources(memory.facts("Ana's cello teacher"))[0] == "cello"

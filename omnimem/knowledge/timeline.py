@@ -13,6 +13,8 @@ from omnimem.knowledge.known import Known, Visible, anything, known_in
 from omnimem.knowledge.lens import gists, views_of
 from omnimem.knowledge.refresher import ALIKE
 from omnimem.knowledge.storage import Outline
+from omnimem.knowledge.wording import share_in, stems
+from omnimem.recall.context import named_speakers
 from omnimem.times import moment_of, parse_time
 from omnimem.types import Episode, Fact, When
 from omnimem.workspace import Workspace
@@ -122,6 +124,12 @@ def _most_like(workspace: Workspace, known: Known, query: str) -> Sequence[int]:
         return []
     if not known.gists.size:
         raise InputError("The facts were encoded by another text encoder. Run `omnimem consolidate` to search them.")
-    likeness = known.gists @ gists(views_of(workspace, [query])[0])
-    likeness += np.array([query.strip().casefold() in one.claim.words.casefold() for one in known.statements])
+    claims = [one.claim for one in known.statements]
+    people, subject = named_speakers({one.speaker for one in claims if one.speaker}, query)
+    is_about = np.array([not people or one.speaker in people or bool(one.names.keys() & people) for one in claims])
+    if people and subject == query:  # it is nothing but names
+        return np.flatnonzero(is_about).tolist()[::-1]
+    likeness = known.gists @ gists(views_of(workspace, [subject])[0])
+    likeness += np.array([share_in(stems(subject), stems(one.words)) / 2 for one in claims])
+    likeness = likeness * is_about + np.array([query.strip().casefold() in one.words.casefold() for one in claims])
     return [fact for fact in np.argsort(-likeness, kind="stable").tolist() if likeness[fact] >= ALIKE]

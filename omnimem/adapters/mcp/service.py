@@ -52,7 +52,7 @@ class Service:
             facts = self._memory.facts(about, overlapping=(after, before), limit=offset + limit)[offset:]
             if facts:
                 return [listing([fact_entry(one) for one in sorted(facts, key=lambda one: one.valid_from)])[0]]
-            return [text("No facts were found. They are derived a little after each write; `search` finds it at once.")]
+            return [text("No facts were found on that. Try `search`, which also finds what was written just now.")]
         records = self._memory.list(limit, offset, after=after, before=before)
         return self._render([Hit(record, 0.0, []) for record in records], max_media)
 
