@@ -11,8 +11,10 @@ export function opener(id, ...children) {
   return h("button.opener", { type: "button", "data-record": id, dir: "auto" }, children);
 }
 
+/** Tags are guesses, so they make no title. */
 export function titleOf({ text, media: [first] }) {
-  return excerpt(text.trim() || first?.caption || first?.transcript || first?.name || "No words");
+  const caption = !first?.caption?.startsWith("tags: ") && first?.caption;
+  return excerpt(text.trim() || caption || first?.transcript || first?.name || "No words");
 }
 
 export function tile(record, reasons = []) {
@@ -47,8 +49,9 @@ export function row(record) {
 export function evidence({ record, matches, facts }, phrase) {
   const matched = new Map(matches.filter((match) => match.media).map(({ media }) => [media.id, media]));
   const files = matched.size ? [...matched.values()] : record.media;
-  const exhibits = files.slice(0, FILES_SHOWN).map((media) => exhibit(media, matches, phrase));
   const title = titleOf(record);
+  const untold = matches.filter((match) => match.start != null || match.text !== title);
+  const exhibits = files.slice(0, FILES_SHOWN).map((media) => exhibit(media, untold, phrase));
   const passage = title.endsWith("…") && matches.find((match) => !match.media)?.text;
   const ended = facts.filter((fact) => fact.valid_to);
   return h(
@@ -60,7 +63,7 @@ export function evidence({ record, matches, facts }, phrase) {
       ),
     h(
       "div.words",
-      h("p.meta", dotted(moment(record.at), record.speaker, files[0]?.name)),
+      h("p.meta", dotted(moment(record.at), record.speaker, files[0]?.name !== title && files[0]?.name)),
       opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase)),
       exhibits.map((one) => one.moments),
       ended.map((fact) => h("p.note", `No longer true since ${day(fact.valid_to)}: ${fact.text}`)),

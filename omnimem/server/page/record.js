@@ -44,7 +44,7 @@ function details(record, retention) {
     announce(done);
   };
   return [
-    h("p.meta", dotted(moment(record.at), record.speaker, record.session)),
+    h("p.meta", dotted(moment(record.at), record.speaker)),
     record.text && h("p.text", { dir: "auto" }, record.text),
     h(
       "div.row.wrap",
@@ -67,7 +67,7 @@ function details(record, retention) {
     part("Facts and their history", "facts/history", id, (facts) => versions(facts, (fact) => fact.turns[0] === id)),
     part("Related memories", "record/related", id, relatedTiles),
     part("Earlier versions", "record/history", id, earlier, 2),
-    h("dl.properties", properties({ id, tier: retention.tier }), properties(record.metadata)),
+    h("dl.properties", properties({ id, session: record.session, tier: retention.tier }), properties(record.metadata)),
   ];
 }
 
