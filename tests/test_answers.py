@@ -9,7 +9,7 @@ from toy_models import colour_of
 
 from omnimem import Attachment, InputError, ModelError, Turn
 from omnimem.answer.extracts import count_tokens
-from omnimem.answer.spelling import as_written, with_its_name
+from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from support.make import photo, recording, video
 from support.mock_endpoint import MockEndpoint, failure
 
@@ -167,3 +167,8 @@ def test_a_reply_gets_back_the_characters_that_the_reader_lacks(reply, expected)
 )
 def test_a_place_phrase_keeps_the_name_that_it_follows(reply, expected):
     assert with_its_name(reply, "I live in New York, near the docks. Thanks Mel, pottery starts in May.") == expected
+
+
+def test_a_name_that_is_not_in_the_source_is_invented():
+    replies = ["Sarah", "New York", "Marek", "Cats", "Yes", "two", "a week later", "12"]
+    assert [one for one in replies if is_invented(one, "Marek fed the cats.")] == ["Sarah", "New York"]

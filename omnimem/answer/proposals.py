@@ -6,7 +6,7 @@ from typing import Literal
 from omnimem.answer.evidence import Evidence
 from omnimem.answer.inquiry import Inquiry
 from omnimem.answer.passages import passage
-from omnimem.answer.spelling import as_written, with_its_name
+from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from omnimem.answer.steps import Steps
 from omnimem.protocols import Prompt, Reply
 from omnimem.types import Match
@@ -46,7 +46,8 @@ def read(inquiry: Inquiry, evidence: Evidence) -> Steps[list[Proposal]]:
     proposals = []
     for group, reply in zip(groups, replies, strict=True):
         given = passage(evidence, group)
-        if (text := with_its_name(as_written(_bare(reply), given), given)) and text.casefold() != "unanswerable":
+        text = with_its_name(as_written(_bare(reply), given), given)
+        if text and text.casefold() != "unanswerable" and not is_invented(text, f"{given} {inquiry.question}"):
             source = next((at for at in group if text.casefold() in passage(evidence, [at]).casefold()), group[0])
             proposals.append(Proposal(text, _confidence(reply), source, "together" if len(group) > 1 else "alone"))
     return proposals

@@ -1,8 +1,9 @@
-"""Give a reader's reply back what it lost in being copied from its source."""
+"""Hold a reader's reply against its source: give it back what it lost in being copied, and tell what it made up."""
 
 import re
 
 _AROUND_WORDS = ".,;:!?\"'()"
+_STEM_LETTERS = 4
 _PLACING = re.compile(r"(?:near|by|in|on|at|off|next to|close to|outside) ")
 
 
@@ -23,6 +24,13 @@ def with_its_name(reply: str, source: str) -> str:
     """A small reader takes "near the harbour" from "in Bristol, near the harbour"."""
     found = re.search(rf"(?<=[a-z] )(?:[A-Z]\w+ )*[A-Z]\w+, {re.escape(reply)}", source)
     return found[0] if found and _PLACING.match(reply) else reply
+
+
+def is_invented(reply: str, source: str) -> bool:
+    """Asked for a name that its source lacks, a small reader makes one up."""
+    words = re.findall(r"\w+", reply)
+    is_name = bool(words) and all(word.istitle() and word not in ("Yes", "No") for word in words)
+    return is_name and not any(word[:_STEM_LETTERS].casefold() in source.casefold() for word in words)
 
 
 def _skeleton(word: str) -> str:
