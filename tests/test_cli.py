@@ -111,6 +111,20 @@ def test_mistakes_get_a_message_and_no_traceback(omnimem, arguments, message):
     assert (message in output.err, output.out) == (True, "")
 
 
+def test_a_correction_is_found_and_keeps_the_earlier_version(omnimem):
+    omnimem("add", "The code is 7391", "--id", "code", "--speaker", "Ana", "--at", "2024-03-02", "--config", TOY)
+    assert "nothing to correct" in omnimem("correct", "code", status=1).err
+    omnimem("correct", "code", "The code is 7319")
+    assert json.loads(omnimem("correct", "code", "--speaker", "Bo", "--json").out)["text"] == "The code is 7319"
+    assert "7319" in omnimem("search", "code", "--speaker", "Bo").out
+    assert "exact name" in omnimem("search", "code", "--speaker", "bo").err
+    assert [line.split("  ")[-1] for line in omnimem("history", "code").out.splitlines()] == [
+        "Ana: The code is 7391",
+        "Ana: The code is 7319",
+        "Bo: The code is 7319",
+    ]
+
+
 def test_progress_that_goes_to_a_log_is_written_in_lines(omnimem, tmp_path):
     (tmp_path / "note.txt").write_text("The kiln is hot.")
     logged = omnimem("index", tmp_path / "note.txt", "--config", TOY).err

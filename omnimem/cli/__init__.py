@@ -28,6 +28,7 @@ _COMMANDS: list[Callable[..., None]] = [
     habits.pin,
     habits.restore,
     habits.feedback,
+    write.correct,
     write.forget,
     keeping.purge,
     keeping.backup,

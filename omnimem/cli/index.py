@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store, open_existing
 from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
-from omnimem.cli.summary import fail_for_files, say_describing_cost, say_summary
+from omnimem.cli.summary import fail_for_files, say_summary, say_what_is_left
 from omnimem.errors import InputError, MediaError
 from omnimem.sources.folder import existing
 from omnimem.types import Attachment, Describe, Report
@@ -40,8 +40,8 @@ class _Job:
     def summarise(self, memory: "Memory", report: Report) -> dict[str, Any]:
         if not self.json:
             say_summary(memory, report)
-        if not self.json and report.encoded:  # the estimate needs PyTorch, which a run with no work never loads
-            say_describing_cost(memory, self.device)
+        if not self.json and (report.added or report.updated or report.encoded):
+            say_what_is_left(memory, report, self.device)
         return {"namespace": memory.namespace, "records": len(memory), **asdict(report)}
 
 

@@ -66,6 +66,8 @@ def facts(
         )
     if not (found or json) and (speaker or known_on):
         status("None matches. --speaker takes the exact name, and --known-on goes by when turns were stored, not said.")
+    elif not (found or json) and query:
+        status("No fact matches. `omnimem search` looks in every turn, and `omnimem consolidate` reads new ones.")
     else:
         _say_facts(found, json)
 
@@ -78,9 +80,15 @@ def history(
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Show every version of a fact, with the turn that changed it."""
+    """Show every version of a fact, with the turn that changed it, and those of a record that was corrected."""
     with open_existing(store, namespace, config, device) as memory:
-        _say_facts(memory.fact_history(id), json)
+        found, versions = memory.fact_history(id), memory.history(id)
+    if was_corrected := len(versions) > 1 and not json:
+        for number, one in enumerate(versions, start=1):
+            said = f"{one.speaker}: {one.text}" if one.speaker else one.text
+            say(f"Version {number}  {one.at:%Y-%m-%d %H:%M}  {one_line(said)}")
+    if found or not was_corrected:
+        _say_facts(found, json)
 
 
 def episodes(

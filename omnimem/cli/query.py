@@ -59,7 +59,7 @@ def search(
     elif hits:
         say_hits(hits)
     else:
-        status("Nothing matches.")
+        status("Nothing matches." + " --speaker takes the exact name, with its capitals." * bool(speaker))
 
 
 def ask(

@@ -20,12 +20,15 @@ def say_summary(memory: "Memory", report: Report) -> None:
     say_problems(report)
 
 
-def say_describing_cost(memory: "Memory", device: str) -> None:
+def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
     from omnimem.estimate import caption_seconds
     from omnimem.plugins import probe_hardware
 
-    shots = memory.stats()["pending"]["shots_to_caption"]
-    if shots and memory.config.captioner.enabled:
+    pending = memory.stats()["pending"]
+    if pending["turns_to_consolidate"]:
+        say("  To have answers follow facts that changed, run `omnimem consolidate`.")
+    shots = pending["shots_to_caption"]
+    if shots and report.encoded and memory.config.captioner.enabled:  # the estimate would load PyTorch
         seconds = caption_seconds(shots, probe_hardware(device))
         say(f"  Pictures and shots with only tags: {shots:,}. --describe all would take about {duration(seconds)}.")
 
@@ -34,8 +37,8 @@ def say_problems(report: Report) -> None:
     _say_list("skipped", report.skipped)
     _say_list("unreadable", [failure for failure in report.failed if not failure.missing])
     _say_list("missing", [failure for failure in report.failed if failure.missing])
-    for warning in list(dict.fromkeys(report.warnings))[:_LISTED]:
-        say(f"  warning: {warning}")
+    if report.warnings:
+        say(f"  {counted(len(set(report.warnings)), 'warning')}, shown above")
 
 
 def fail_for_files(failures: Sequence[Failure], done: str) -> None:

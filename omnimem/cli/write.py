@@ -47,6 +47,29 @@ def add(
         say(record.id)
 
 
+def correct(
+    id: Annotated[str, Argument(help="The record to correct.")],
+    text: Annotated[str | None, Argument(help="Its new text, or - for standard input.")] = None,
+    at: Annotated[str | None, Option(help="When it really happened.")] = None,
+    speaker: Annotated[str | None, Option(help="Who really said it.")] = None,
+    store: Store = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    config: Config = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Change a record's text, time or speaker. The earlier version stays in its history."""
+    given = {"text": _standard_input() if text == "-" else text, "at": at, "speaker": speaker}
+    if not (changes := {name: value for name, value in given.items() if value is not None}):
+        raise InputError("There is nothing to correct. Give the new text, --at or --speaker.")
+    with open_existing(store, namespace, config, device) as memory:
+        record = memory.update(id, **changes)
+    if json:
+        say_json(record)
+    else:
+        say(f"Corrected {record.id}. `omnimem history` shows its earlier versions.")
+
+
 def _standard_input() -> str:
     try:
         return sys.stdin.read(MAX_TEXT_CHARACTERS + 1)
@@ -76,7 +99,10 @@ def forget(
         if everything:
             memory.forget_all(allow_reimport=allow_reimport)
         if unknown := [id for id in ids or () if memory.get(id) is None]:
-            raise NotFoundError(f"The namespace {namespace!r} has no record {unknown[0]!r}, so nothing was forgotten.")
+            raise NotFoundError(
+                f"The namespace {namespace!r} has no record {unknown[0]!r}, so nothing was forgotten. "
+                'Give the id that `omnimem search` or `facts` prints after "turn".'
+            )
         for id in ids or ():
             memory.forget(id)
         count = before - len(memory)

@@ -86,7 +86,7 @@ class Exports:
                 export.path, InputError(f"{export.path} has no message to store{held}. Export the chat again.")
             )
         elif skipped:
-            self._skip(export.path, f"only its {skipped}")
+            self._skip(export.path, f"the chat was read, but for its {skipped}")
         if export.tombstones:
             self._workspace.turns.add_tombstones(export.tombstones)
         importer = Importer(self._workspace, export, self._report, self._keys)
