@@ -60,7 +60,7 @@ def _under_former_names(
     keys = [slot.key for found in slots.values() for slot in found if slot.key]
     around = {name for key in keys[::_NEIGHBOURS] for name in speakers_around(workspace.turns, key, _NEIGHBOURS)}
     strange = [message for message in messages if not slots[_minute(message)]]
-    taken = {}
+    taken: dict[_Minute, list[_Slot]] = {}
     for former in sorted(around - {message.turn.speaker for message in messages}, key=str):
         held = {minute: list(_slots(workspace, (minute[0], former))) for minute in set(map(_minute, strange))}
         alike = Counter(
