@@ -55,6 +55,12 @@ def test_the_demo_answers_from_its_media_and_abstains(demo):
     assert (answers[-1]["text"], answers[-1]["abstained"]) == ("Not mentioned.", True)
 
 
+def test_consolidating_does_not_make_the_demo_guess(demo):
+    memory = demo[0]
+    memory.consolidate()
+    assert memory.ask("What is my sister's name?").abstained
+
+
 def test_uncaptioned_media_are_found_among_notes_and_documents_are_read(demo):
     with Memory(demo[0].path, "bare", {"sound": {"enabled": False}}) as memory:
         memory.add_many(Turn(f"On day {n} we talked about the weather and the long launch meeting") for n in range(200))

@@ -20,11 +20,12 @@ _HITS, _PICTURES = 5, 2
 _TEXT_STEPS: tuple[StepName, ...] = ("speech", "ocr", "caption")
 
 
-def answer(workspace: Workspace, inquiry: Inquiry, min_chance: float = MIN_CHANCE) -> Steps[Answer]:
+def answer(workspace: Workspace, inquiry: Inquiry, min_chance_read: float = MIN_CHANCE) -> Steps[Answer]:
+    """A fact may vouch for what is read in its turn, but not for a guess from a picture."""
     evidence, proposals, notes = yield from propose(workspace, inquiry)
     chances = [chance(inquiry, evidence, one, proposals) for one in proposals]
     ranked = sorted(zip(chances, proposals, strict=True), key=lambda pair: -pair[0])
-    likely = [proposal for value, proposal in ranked if value >= min_chance]
+    likely = [one for value, one in ranked if value >= (MIN_CHANCE if one.picture else min_chance_read)]
     if not likely or _is_beside_the_point(inquiry):
         return abstain([*notes, *_near_miss(inquiry)])
     chosen = _distinct(likely) if inquiry.intent.kind == "list" else likely[:1]
