@@ -42,7 +42,12 @@ class Origin:
     @property
     def marks(self) -> list[str]:
         """What gets a tombstone beside the id: the content, and for a note, which may be edited, its place."""
-        return [f"\0content {self.digest}", *([f"\0place {str(self.path)!a}"] if self.is_note else [])]
+        return [f"\0content {self.digest}", *([f"\0place {str(self.path)!a}", self.whole] if self.is_note else [])]
+
+    @property
+    def whole(self) -> str:
+        """The mark of the same name and content, in whichever folder."""
+        return f"\0whole {self.digest} {self.path.name!a}"
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,9 @@ class Turns(Protocol):
         """Remove turns, with every file and derived datum that nothing else uses."""
 
     def is_forgotten(self, id: str) -> bool: ...
+
+    def keep_out(self, origin: Origin) -> None:
+        """Give a file the tombstones that forgetting it would."""
 
     def tombstones(self) -> list[str]:
         """The digests by which what was forgotten is known again."""

@@ -206,3 +206,23 @@ def test_a_backup_among_the_files_is_not_indexed(memory, tmp_path):
     photo(tmp_path / "home/blue.png", "blue")
     report = memory.for_namespace("bo").index(tmp_path / "home")
     assert (report.added, ["a backup" in one.reason for one in report.skipped]) == (1, [True])
+
+
+def test_a_forgotten_note_stays_so_when_it_is_moved_and_later_edited(memory, folder):
+    memory.index(folder)
+    memory.forget(by_path(memory)["notes.md"].id)
+    moved = folder.rename(folder.with_name("moved"))
+    (moved / "new.md").write_bytes((moved / "notes.md").read_bytes())  # as from a template
+    assert memory.index(moved).forgotten == 2
+    for name in ("notes.md", "new.md"):
+        (moved / name).write_text(f"Edited {name}")
+    assert (memory.index(moved).forgotten, [one.text for one in memory.list() if one.text]) == (1, ["Edited new.md"])
+
+
+def test_an_edit_that_undoes_a_correction_is_warned_of(memory, folder):
+    memory.index(folder)
+    (folder / "notes.md").write_text("The code is 5823.")
+    assert not [one for one in memory.index(folder).warnings if "correction" in one]
+    memory.update(by_path(memory)["notes.md"].id, text="The code is 9047.")
+    (folder / "notes.md").write_text("The code is 5823. Bring a towel.")
+    assert [one for one in memory.index(folder).warnings if "undoes your correction" in one]

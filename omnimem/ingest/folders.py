@@ -23,7 +23,7 @@ from omnimem.media.jobs import Probe
 from omnimem.sources.folder import Found, walk
 from omnimem.sources.text import read_text
 from omnimem.storage import Origin
-from omnimem.types import Attachment, Describe, Failure, OnProgress, Report
+from omnimem.types import Attachment, Describe, Failure, OnProgress, Report, warn
 from omnimem.workspace import Workspace
 
 _BATCH_FILES = 128
@@ -156,6 +156,8 @@ class _Records:
             self._report.skipped.append(Failure(printable(origin.path), "it is empty"))
         elif any(map(self._workspace.turns.is_forgotten, origin.marks)):
             self._report.forgotten += 1
+            if self._workspace.turns.is_forgotten(origin.whole):  # a note that was moved, and may be edited here
+                self._workspace.turns.keep_out(origin)
         else:
             return FileTurn(
                 read.text, read.media, read.made_at, metadata=read.metadata, id=self._new_id(origin), origin=origin
@@ -182,6 +184,9 @@ class _Records:
                 changes["metadata"] = {**record.metadata, "path": read.metadata["path"]}
             if old.digest != new.digest:
                 changes |= {"text": read.text, "at": read.made_at}
+                if _digest(record.text) not in (old.digest, new.digest):
+                    lost = f"{printable(new.path)} was edited, which undoes your correction of {record.id}."
+                    warn(self._report, f"{lost} That stays in its history; make it in the file to keep it.")
             if changes:
                 operations.revise(self._workspace, record.id, changes)
                 self.revised += 1

@@ -132,8 +132,16 @@ class CatalogueTurns:
                 origins = map(_origin, self._db.run("SELECT * FROM origins WHERE turn = ?", key))
                 self._db.run("DELETE FROM turns WHERE key = ?", key)
                 self._files.release(files)
-                for mark in [id, *(mark for origin in origins for mark in origin.marks)] if tombstone else ():
-                    self._db.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", self._namespace, digest(mark))
+                if tombstone:
+                    self._entomb(map(digest, [id, *(mark for origin in origins for mark in origin.marks)]))
+
+    def keep_out(self, origin: Origin) -> None:
+        with self._db.transaction():
+            self._entomb(map(digest, origin.marks))
+
+    def _entomb(self, digests: Iterable[bytes]) -> None:
+        for one in digests:
+            self._db.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", self._namespace, one)
 
     def is_forgotten(self, id: str) -> bool:
         sql = "SELECT 1 FROM tombstones WHERE namespace = ? AND id_digest = ?"
@@ -148,8 +156,7 @@ class CatalogueTurns:
             present = {
                 digest(row[0]) for row in self._db.run("SELECT id FROM turns WHERE namespace = ?", self._namespace)
             }
-            for mark in set(map(bytes.fromhex, tombstones)) - present:
-                self._db.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", self._namespace, mark)
+            self._entomb(set(map(bytes.fromhex, tombstones)) - present)
 
     def clear_tombstones(self) -> None:
         with self._db.transaction():
