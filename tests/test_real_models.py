@@ -109,10 +109,12 @@ def test_the_embedded_answerer_hops_counts_follows_changes_and_checks_claims():
         ("2024-03-01", "Marek has moved to Lisbon."),
         ("2024-04-01", "The rent for my studio has gone up to 465 pounds a month."),
         ("2024-04-12", "Sold the oak wardrobe yesterday."),
+        ("2024-04-20", "Ines leaves for Norway next month."),
     ]
     expected = {
         "Which city does my upholsterer live in?": "Lisbon",
         "When did I buy the bandsaw?": "6 February 2024",
+        "When will Ines leave for Norway?": "May 2024",
         "How many days passed between buying the bandsaw and selling the wardrobe?": "65 days",
         "What is the rent for my studio now?": "465",
         "What was the rent for my studio as of February 2024?": "410",
