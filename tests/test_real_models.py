@@ -44,7 +44,7 @@ def test_the_demo_answers_from_its_media_and_abstains(demo):
         ("coffee|espresso", "photo-2.jpg"),
         ("4719", "voicemail.opus"),
         (r"84\.50", "photo-3.png"),
-        ("friday", "video-1.mp4"),
+        ("17 May 2024", "video-1.mp4"),  # "on Friday", sent on Saturday 11 May
         ("orange", "video-1.mp4"),
     ]
     assert "download" in status.splitlines()[0]
