@@ -1,0 +1,1 @@
+"""EndpointChat against a scripted server."""
