@@ -3,20 +3,15 @@
 from collections import Counter
 from typing import Any
 
-from omnimem.ingest.publish import each_entry, notice_loss
+from omnimem.ingest.publish import notice_loss
 from omnimem.knowledge.constructor import due_turns
-from omnimem.media.items import FileInfo
 from omnimem.workspace import Workspace, recorded_spaces
 
 
 def namespace_stats(workspace: Workspace) -> dict[str, Any]:
     notice_loss(workspace)
-    keys, files = workspace.turns.keys(), workspace.store.files
-    readable: dict[str, FileInfo] = {}
-    missing = 0
-    for entry in each_entry(workspace, keys):
-        readable |= {link.file.id: link.file for link in entry.links if link.file and not link.damaged}
-        missing += len(entry.links) - len(entry.record.media)
+    keys, links, files = workspace.turns.keys(), workspace.turns.links(), workspace.store.files
+    readable = {link.file.id: link.file for link in links if link.file and not link.damaged}
     visible = {id for id, info in readable.items() if info.modality != "audio"}
     audible = {id for id, info in readable.items() if info.has_sound}
     undescribed = visible - files.done("caption", visible)
@@ -25,7 +20,7 @@ def namespace_stats(workspace: Workspace) -> dict[str, Any]:
         "records": len(keys),
         "media": dict(sorted(Counter(info.modality for info in readable.values()).items())),
         "pending": {
-            "missing_files": missing,
+            "missing_files": sum(link.file is None or link.damaged for link in links),
             "turns_to_index": len(workspace.turns.stale(keys, workspace.edition)),
             "files_to_embed": len(visible - files.done("visual", visible)),
             "files_to_transcribe": len(audible - files.done("speech", audible)),

@@ -143,6 +143,9 @@ class Turns(Protocol):
     def entries(self, keys: Iterable[int]) -> list[Entry]:
         """The turns that still exist, in the order asked for."""
 
+    def links(self) -> list[Link]:
+        """The attachments of every turn, in no order."""
+
     def speakers(self) -> list[str]: ...
 
     def places(self, keys: Iterable[int]) -> dict[int, Place]: ...

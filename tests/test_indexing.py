@@ -152,3 +152,11 @@ def test_reembedding_does_not_silently_lose_moved_files(memory, tmp_path):
     assert ids(memory.search("red")) == ["t"]
     assert len(memory.reembed(toy(visual=OTHER_COLOURS), skip_missing=True).failed) == 1
     assert ids(memory.search("snap")) == ["t"]
+
+
+def test_stats_count_each_file_once_and_only_in_their_namespace(open_memory, tmp_path):
+    ana, bo, red = open_memory("ana"), open_memory("bo"), photo(tmp_path / "red.png", "red")
+    ana.add_many([Turn("One", [red]), Turn("Two", [red, tmp_path / "later.png"]), Turn("Three")])
+    bo.add("Mine", [photo(tmp_path / "blue.png", "blue"), photo(tmp_path / "green.png", "green")])
+    counted = [(one["records"], one["media"], one["pending"]["missing_files"]) for one in (ana.stats(), bo.stats())]
+    assert counted == [(3, {"image": 1}, 1), (1, {"image": 2}, 0)]

@@ -59,6 +59,9 @@ class CatalogueTurns:
         found = {row["key"]: row for row in self._select("*", wanted)}
         return [self._entry(found[key]) for key in wanted if key in found]
 
+    def links(self) -> list[Link]:
+        return self._links("turn IN (SELECT key FROM turns WHERE namespace = ?)", self._namespace)
+
     def speakers(self) -> list[str]:
         sql = "SELECT DISTINCT speaker FROM turns WHERE namespace = ? AND speaker IS NOT NULL ORDER BY speaker"
         return [row["speaker"] for row in self._db.run(sql, self._namespace)]
@@ -219,24 +222,17 @@ class CatalogueTurns:
         )
 
     def _entry(self, turn: sqlite3.Row) -> Entry:
-        rows = self._db.run(
-            """SELECT name, caption, source, attachments.copy, info, damaged
-               FROM attachments LEFT JOIN files ON id = file WHERE turn = ? ORDER BY position""",
-            turn["key"],
-        )
-        links = [
-            Link(
-                name,
-                caption,
-                source and os.fsdecode(source),
-                bool(copy),
-                info and parse_info(info),
-                bool(damaged),
-            )
-            for name, caption, source, copy, info, damaged in rows
-        ]
+        links = self._links("turn = ? ORDER BY position", turn["key"])
         media = [item for link in links if (item := self._media(link))]
         return Entry(turn["key"], turn["version"], Record(id=turn["id"], media=media, **_fields(turn)), links)
+
+    def _links(self, where: str, value: int | str) -> list[Link]:
+        sql = f"""SELECT name, caption, source, attachments.copy, info, damaged
+                  FROM attachments LEFT JOIN files ON id = file WHERE {where}"""
+        return [
+            Link(name, caption, source and os.fsdecode(source), bool(copy), info and parse_info(info), bool(damaged))
+            for name, caption, source, copy, info, damaged in self._db.run(sql, value)
+        ]
 
     def _media(self, link: Link) -> Media | None:
         if link.file is None or link.damaged:
