@@ -3,6 +3,7 @@
 import logging
 import resource
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,42 +34,35 @@ class Growth:
 
     def search(self, small: int) -> list[Comparison]:
         """At `small` turns and at ten times as many: in a namespace of text, then with a picture for every turn."""
-        found: dict[str, list[Bar]] = {"text alone": [], "text and pictures": []}
-        recalls: dict[str, float | str] = {}
-        for size in (small, 10 * small):
-            with self._filled(f"search-{size}", size) as memory:
-                found["text alone"].append(Bar(f"omnimem, {size:,} turns", _search_milliseconds(memory)))
-                _add_pictures(memory)
-                found["text and pictures"].append(Bar(f"omnimem, {size:,} turns", _search_milliseconds(memory)))
-                recalls = {
-                    f"recall@10 against exact search, {role}": _recall(memory, role) for role in ("text", "visual")
-                }
-        comparisons = [Comparison(f"Median warm search, {name}", _UNIT, bars) for name, bars in found.items()]
-        comparisons[-1].facts.update(recalls)
-        return comparisons
+        with self._filled("search-small", small) as few, self._filled("search-large", 10 * small) as many:
+
+            def compare(name: str) -> Comparison:
+                times = zip((small, 10 * small), _search_milliseconds(few, many), strict=True)
+                bars = [Bar(f"omnimem, {size:,} turns", time) for size, time in times]
+                return Comparison(f"Median warm search, {name}", _UNIT, bars)
+
+            alone = compare("text alone")
+            _add_pictures(few)
+            _add_pictures(many)
+            both = compare("text and pictures")
+            for role in ("text", "visual"):
+                both.facts[f"recall@10 against exact search, {role}"] = _recall(many, role)
+        return [alone, both]
 
     def adds(self, count: int) -> Comparison:
         """Every turn is added singly. The timed ones are really encoded, and the means include compactions."""
-        turns = synthetic.turns(range(count + 1))
-        with Memory(self.folder / "adds", config=self.config, device=self.device) as memory:
-
-            def add(first: int, last: int) -> float:
-                return 1000 * fmean(seconds_of(partial(memory.add, turn.text)) for turn in turns[first:last])
-
-            timed, models = min(_ADDS, count // 3), memory._workspace.models
-            add(0, 1)
-            early = add(1, timed + 1)
+        texts, timed = [turn.text for turn in synthetic.turns(range(count + 1))], min(_ADDS, count // 3)
+        with self._opened("adds-new") as new, self._filled("adds", 0) as grown:
             log.info("Adding %s turns one by one", f"{count:,}")
-            models.build_with(_blending)
-            add(timed + 1, count - timed)
-            models.build_with(build_backend)
-            add(count - timed, count - timed + 1)
-            late = add(count - timed + 1, count + 1)
+            for text in texts[: count - timed]:
+                grown.add(text)
+            grown._workspace.models.build_with(build_backend)
+            early, late = (fmean(times[1:]) for times in _by_turns([new.add, grown.add], texts[count - timed :]))
             return Comparison(
                 "A single add",
                 _UNIT,
                 [Bar(f"omnimem, the first {timed}", early), Bar(f"omnimem, the last {timed} of {count:,}", late)],
-                {"median search then, ms": _search_milliseconds(memory), **_disk(memory.path)},
+                {"median search then, ms": _search_milliseconds(grown)[0], **_disk(grown.path)},
             )
 
     def large(self, segments: int) -> Comparison:
@@ -76,12 +70,15 @@ class Growth:
         with self._filled("large", 0) as memory:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             facts: dict[str, float | str] = {"build, s": seconds, "the process's peak so far, GB": peak / 1e9}
-            bar = Bar("omnimem", _search_milliseconds(memory))
+            bar = Bar("omnimem", _search_milliseconds(memory)[0])
             facts |= {"recall@10 against exact search": _recall(memory, "text"), **_disk(memory.path)}
         return Comparison(f"Median warm search, {segments:,} segments", _UNIT, [bar], facts)
 
+    def _opened(self, name: str) -> Memory:
+        return Memory(self.folder / name, config=self.config, device=self.device)
+
     def _filled(self, name: str, size: int, passages: int = 1) -> Memory:
-        memory = Memory(self.folder / name, config=self.config, device=self.device)
+        memory = self._opened(name)
         memory._workspace.models.build_with(_blending)
         for first in range(0, size, _CHUNK):
             log.info("Storing synthetic turns: %s of %s", f"{first:,}", f"{size:,}")
@@ -104,9 +101,15 @@ def _add_pictures(memory: Memory) -> None:
     workspace.segments.settle()
 
 
-def _search_milliseconds(memory: Memory) -> float:
-    times = [seconds_of(partial(memory.search, query)) for query in synthetic.queries(_QUERIES + 3)]
-    return 1000 * median(times[3:])
+def _by_turns(calls: Sequence[Callable[[str], object]], texts: Sequence[str]) -> list[tuple[float, ...]]:
+    """Each call's milliseconds for each text. They take turns, so that a machine's drifting speed cancels out."""
+    rounds = [[1000 * seconds_of(partial(call, text)) for call in calls] for text in texts]
+    return list(zip(*rounds, strict=True))
+
+
+def _search_milliseconds(*memories: Memory) -> list[float]:
+    found = _by_turns([memory.search for memory in memories], synthetic.queries(_QUERIES + 3))
+    return [median(times[3:]) for times in found]
 
 
 def _recall(memory: Memory, role: EncoderRole) -> float:
