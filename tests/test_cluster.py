@@ -63,6 +63,15 @@ def test_the_rows_are_those_of_the_local_engine_although_a_worker_is_killed(clus
     assert "apple" in rows(tmp_path / "ray")["text"][0]["text"]
 
 
+def test_a_worker_that_always_dies_stops_the_run_and_the_turns_are_kept(cluster, models, tmp_path):
+    (curse := tmp_path / "curse").touch()
+    with pytest.raises(ModelError, match=r"died 3 times.*memory"):
+        index(tmp_path / "store", photos(tmp_path, 1), "ray", visual={"backend": "doomed", "model": str(curse)})
+    curse.unlink()
+    with Memory(tmp_path / "store") as memory:
+        assert memory.index().encoded == 1
+
+
 def test_more_actors_than_fit_are_refused_and_the_turns_are_kept(cluster, models, tmp_path):
     with pytest.raises(ConfigError, match="room for 2 actors, not 3"):
         index(tmp_path / "store", photos(tmp_path, 4), "ray", ray={"actors": 3})

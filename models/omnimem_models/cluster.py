@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from omnimem.toolkit import Toolkit
 _CPUS_PER_ACTOR = 4  # beyond that, more copies of a model gain more than more threads
 _FILES_PER_TASK = {0: 32, 1: 1024}  # by an actor's GPUs
 _START_SECONDS = 600
+_ATTEMPTS = 3  # at one task
 
 log = logging.getLogger("omnimem")
 
@@ -44,9 +46,10 @@ def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
     free = ray.available_resources()  # Ray waits for all the first actors, and adds the rest as room comes
     first = max(1, int(min(actors, free.get("CPU", 0) // crew.cpus, free.get("GPU", 0) if crew.gpus else actors)))
     log.info("Starting Ray actors: %d, with %d CPU and %d GPU each.", actors, crew.cpus, crew.gpus)
+    tally = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tally).remote()
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         _Actor,
-        fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus),
+        fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus, tally),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=first, max_size=actors),
         num_cpus=crew.cpus,
@@ -62,6 +65,8 @@ def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
             f"Ray could not finish: {str(error).strip().splitlines()[-1]} Check with `ray status` that the cluster "
             "has free CPUs, and that every node has this version of omnimem."
         ) from error
+    finally:
+        ray.kill(tally)
 
 
 def plan(nodes: Sequence[Mapping[str, float]], device: str, wanted: int | None) -> Crew:
@@ -106,19 +111,40 @@ def _connected() -> Any:
     return ray
 
 
+class _Tally:
+    """Counts each task's attempts. Ray Data retries for ever, and the argument that limits it ends with Ray 2.63."""
+
+    def __init__(self) -> None:
+        self._attempts: Counter[int] = Counter()
+
+    def attempt(self, task: int) -> int:
+        self._attempts[task] += 1
+        return self._attempts[task]
+
+
 class _Actor:
     """A `Rig`. Our errors travel back as results, so that they keep their type and message."""
 
-    def __init__(self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int) -> None:
+    def __init__(
+        self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int, tally: Any
+    ) -> None:
         self.models = Toolkit(config, device, spaces, claim=self._check)
         self.pool = DecodePool(config.decode.workers or cpus, config.decode.deadline)
-        self._stage = stage
+        self._stage, self._tally = stage, tally
 
     def __call__(self, tasks: Mapping[str, Any]) -> dict[str, Any]:
-        found = [pickle.dumps(self._run(pickle.loads(files))) for files in tasks["files"]]
+        pairs = zip(tasks["first"], tasks["files"], strict=True)
+        found = [pickle.dumps(self._run(int(first), pickle.loads(files))) for first, files in pairs]
         return {"first": tasks["first"], "found": found}
 
-    def _run(self, files: Sequence[File]) -> object:
+    def _run(self, task: int, files: Sequence[File]) -> object:
+        import ray
+
+        if ray.get(self._tally.attempt.remote(task)) > _ATTEMPTS:
+            return ModelError(
+                f"A Ray actor died {_ATTEMPTS} times on the batch that starts with {files[0].path}, perhaps for want "
+                "of memory. Lower ray.actors or the model's batch size, and index again; nothing is lost."
+            )
         if unseen := [file.path for file in files if not file.path.is_file()]:
             return ConfigError(f"A Ray node cannot see {unseen[0]}. Mount the media at the same path on every node.")
         try:

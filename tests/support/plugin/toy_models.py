@@ -124,6 +124,15 @@ class Mortal(Colours):
         return super().encode_frames(frames)
 
 
+class Doomed(Colours):
+    """For Ray actors. It dies at every batch for as long as the file `model` is there."""
+
+    def encode_frames(self, frames):
+        if Path(self.name).exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().encode_frames(frames)
+
+
 class Pitches(Toy):
     dimension = len(PITCHES) + 1
     sample_rate = 8000
