@@ -62,6 +62,13 @@ def test_a_stuck_worker_exits_when_its_parent_is_killed(tmp_path):
     assert wait_for(lambda: not status.exists() or "zombie" in status.read_text())
 
 
+def test_a_worker_whose_replies_nobody_reads_exits_quietly():
+    command = [sys.executable, "-c", "from omnimem.media.worker import serve; serve()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as worker:
+        worker.stdout.close()
+        assert (worker.stderr.read(), worker.wait()) == (b"", 0)
+
+
 def test_a_script_needs_no_main_guard_no_close_and_no_ffmpeg(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -72,5 +72,8 @@ def _run(job: Job, replies: BinaryIO) -> End:
 
 
 def _send(replies: BinaryIO, message: Any) -> None:
-    pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
-    replies.flush()
+    try:
+        pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+    except BrokenPipeError:  # the parent is gone; an ordinary exit would abort, as the listener holds stdin's lock
+        os._exit(0)
