@@ -10,6 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from omnimem.errors import MediaError
+from omnimem.media.essence import Essence, payload
 
 # FFmpeg would follow a playlist to other files and hosts, and play a text file as a video.
 _OPTIONS = {"protocol_whitelist": "none"}
@@ -38,12 +39,11 @@ def opened(path: Path) -> Iterator[InputContainer]:
 def default_track(container: InputContainer, kind: Literal["video", "audio"]) -> Any:
     """The track that FFmpeg would play, or None. Cover art is not one."""
     tracks = [container.streams.best(kind), *getattr(container.streams, kind)]
-    playable = (
-        track
-        for track in tracks
-        if track is not None and track.codec_context and not track.disposition & Disposition.attached_pic
-    )
-    return next(playable, None)
+    return next(filter(_is_playable, tracks), None)
+
+
+def _is_playable(track: Any) -> bool:
+    return track is not None and bool(track.codec_context) and not track.disposition & Disposition.attached_pic
 
 
 def origin(container: InputContainer) -> float:
@@ -55,13 +55,18 @@ def length(container: InputContainer) -> float | None:
     return container.duration / av.time_base if container.duration else None
 
 
-def packet_ends(path: Path) -> Iterator[float]:
+def packet_ends(path: Path, essence: Essence) -> Iterator[float]:
     """Read a file through without decoding, and now and then give the second that has been reached."""
     with opened(path) as container:
-        tracks = [track for kind in _KINDS if (track := default_track(container, kind)) is not None]
+        tracks = [track for kind in _KINDS for track in getattr(container.streams, kind) if _is_playable(track)]
+        for track in tracks:
+            shape = (track.width, track.height) if track.type == "video" else track.sample_rate
+            essence.add(track.index, [repr(shape).encode()])
         reached = 0.0
         with suppress(av.FFmpegError):  # it has then been read as far as it goes
             for count, packet in enumerate(container.demux(tracks), start=1):
+                if packet.size:
+                    essence.add(packet.stream.index, payload(packet))
                 if packet.pts is not None and packet.time_base:
                     end = (
                         (packet.pts + (packet.duration or 0))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,26 @@ def still(image: Image.Image, side: int) -> Image.Image:
     factor = min(image.size) // (2 * side) if image.width * image.height > _LARGE_PIXELS else 1
     flat = _opaque(image.reduce(factor) if factor > 1 and _is_reducible(image) else image)
     return flat if turn is None else flat.transpose(turn)
+
+
+def pages(image: Image.Image) -> Iterator[Image.Image]:
+    """A picture, or each page of a TIFF, decoded as it is stored: whatever its orientation tag says."""
+    if image.format != "TIFF":
+        image.load()
+        yield image
+        return
+    for number in count():
+        try:
+            image.seek(number)
+            check_size(*image.size)
+            orientation = _orientation(image)
+            image.load()
+        except _CUT_ERRORS:
+            if number:
+                return  # the last page, or one that Pillow cannot decode, such as a camera's raw data
+            raise
+        undo = _TURNS.get({6: 8, 8: 6}.get(orientation, orientation))
+        yield image if undo is None else image.transpose(undo)
 
 
 def animation(image: Image.Image) -> Iterator[tuple[float, float, Image.Image]]:

@@ -24,6 +24,7 @@ class Stamp:
 class FileInfo:
     """What a file is. `id` is the SHA-256 of its content; only an animated image has a duration.
 
+    `essence` is a SHA-256 of what it shows or plays, without its metadata; older catalogues lack it.
     `breaks_off` is the second at which it ends, if that is well before its header says.
     `stamp` is that of the place where it was just recognised, from before the content was read.
     """
@@ -36,6 +37,7 @@ class FileInfo:
     position: tuple[float, float] | None = None
     breaks_off: float | None = field(default=None, compare=False)
     stamp: Stamp | None = field(default=None, compare=False)
+    essence: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

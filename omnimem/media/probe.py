@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 
 from omnimem.errors import MediaError
 from omnimem.limits import MAX_FILE_BYTES, MAX_SECONDS
-from omnimem.media import containers, images
+from omnimem.media import containers, heif, images, jpeg
+from omnimem.media.essence import Essence, pixels
 from omnimem.media.items import FileInfo, Stamp
 
 _EXIF_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
@@ -26,19 +27,23 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
     stamp = Stamp.of(path)
     facts = header_facts(path)
+    essence = Essence()
     if facts["modality"] != "image":
-        reached = yield from _last_second(containers.packet_ends(path))
+        reached = yield from _last_second(containers.packet_ends(path, essence))
         if reached and reached < _WHOLE_SHARE * (facts["duration"] or 0) - _WHOLE_SLACK_SECONDS:
             facts["breaks_off"] = reached
     elif facts.pop("is_animated"):
         with images.opened(path) as image:
             frames, played = images.frame_count(image), 0
-            for _, end, _ in images.animation(image):
+            for _, end, frame in images.animation(image):
+                essence.add("frames", pixels(frame))
                 _check_duration(end)
                 facts["duration"], played = end, played + 1
                 yield None
             if played < frames:
                 facts["breaks_off"] = facts["duration"]
+    else:
+        yield from _read_picture(path, essence)
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
@@ -47,7 +52,7 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
                 yield None
     if Stamp.of(path) != stamp:
         raise MediaError("it changed while it was being read; try again once it is complete")
-    yield FileInfo(id=digest.hexdigest(), stamp=stamp, **facts)
+    yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=essence.hexdigest(), **facts)
 
 
 def header_facts(path: Path) -> dict[str, Any]:
@@ -61,6 +66,23 @@ def header_facts(path: Path) -> dict[str, Any]:
             return {"modality": "image", **_exif_facts(image), "is_animated": images.is_animated(image)}
     except images.NotAPictureError:
         return _container_facts(path)
+
+
+def _read_picture(path: Path, essence: Essence) -> Iterator[None]:
+    """Photos are hashed as they are coded, since to decode them would double the cost of indexing."""
+    with images.opened(path) as image, path.open("rb") as file:
+        if image.format in ("JPEG", "MPO"):
+            for marker, segment in jpeg.coded_segments(file.read()):
+                essence.add(marker, [segment])
+        elif image.format in ("HEIF", "AVIF") and (extents := heif.coded_picture(file)):
+            essence.add("size", [repr(sorted(image.size)).encode()])
+            for extent in extents:
+                file.seek(extent.start)
+                essence.add("tiles", [file.read(min(extent.end - extent.start, path.stat().st_size))])
+        else:
+            for page in images.pages(image):
+                essence.add("frames", pixels(page))
+                yield None
 
 
 def _last_second(ends: Iterator[float]) -> Generator[None, None, float]:

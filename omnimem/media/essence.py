@@ -1,0 +1,70 @@
+"""Digests of what a file shows or plays, which stay the same when only its metadata change."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from PIL import Image
+
+_STRIP_PIXELS = 1 << 20
+_START_CODE = b"\0\0\1"
+_LENGTH_SIZE_AT = {"h264": 4, "hevc": 21}  # in the codec's configuration record
+
+
+class Essence:
+    """Hashes several strands apart, so that it matters neither how they are interleaved nor how they are numbered."""
+
+    def __init__(self) -> None:
+        self._strands: defaultdict[object, Any] = defaultdict(hashlib.sha256)
+
+    def add(self, strand: object, parts: Iterable[bytes | memoryview]) -> None:
+        for part in parts:
+            self._strands[strand].update(part)
+
+    def hexdigest(self) -> str:
+        return hashlib.sha256(b"".join(sorted(strand.digest() for strand in self._strands.values()))).hexdigest()
+
+
+def pixels(image: Image.Image) -> Iterator[bytes]:
+    """A decoded picture's size and colours, whichever mode holds them. The colour of what is invisible is left out."""
+    yield repr(image.size).encode()
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(image.height, top + rows)))
+        if strip.mode.startswith(("I", "F")):
+            strip = strip.convert("F")
+        elif strip.has_transparency_data:
+            strip = strip.convert("RGBA")
+            strip = strip.convert("RGB" if strip.getchannel("A").getextrema()[0] == 255 else "RGBa")
+        elif strip.mode != "RGB":
+            strip = strip.convert("RGB")
+        yield strip.tobytes()
+
+
+def payload(packet: Any) -> list[bytes | memoryview]:
+    """A packet's coded picture or sound, without the framing that differs from one container to another."""
+    codec = packet.stream.codec_context
+    if codec.name in _LENGTH_SIZE_AT:
+        units = _units(packet, codec.extradata or b"", _LENGTH_SIZE_AT[codec.name])
+        return [unit for unit in units if unit and _is_slice(codec.name, unit[0])]
+    content = memoryview(packet)
+    if codec.name == "aac" and len(content) > 1 and content[0] == 0xFF and content[1] & 0xF6 == 0xF0:
+        return [content[7 if content[1] & 1 else 9 :]]  # after an ADTS header, which may have a checksum
+    return [content]
+
+
+def _units(packet: Any, configuration: bytes, length_size_at: int) -> Iterator[bytes | memoryview]:
+    """The NAL units of H.264 or HEVC, which follow either a start code or their length."""
+    if len(configuration) <= length_size_at or configuration.startswith((_START_CODE, b"\0" + _START_CODE)):
+        yield from (unit.rstrip(b"\0") for unit in bytes(packet).split(_START_CODE))
+        return
+    content, size, at = memoryview(packet), (configuration[length_size_at] & 3) + 1, 0
+    while at < len(content):
+        start = at + size
+        at = start + int.from_bytes(content[at:start])
+        yield content[start:at]
+
+
+def _is_slice(codec: str, header: int) -> bool:
+    return 1 <= header & 31 <= 5 if codec == "h264" else header >> 1 < 32
