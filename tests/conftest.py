@@ -88,7 +88,7 @@ def omnimem(monkeypatch, capsys, models):
 
 @pytest.fixture
 def serve(memory):
-    """Starts a real server on the store, and gives a client of it."""
+    """Starts a real server on the store, and gives a client of it. Without `keys`, that sends the key that was made."""
     import httpx
 
     from omnimem.server.running import Settings, serving
@@ -96,8 +96,9 @@ def serve(memory):
     with ExitStack() as stack:
 
         def start(**settings):
-            url, _ = stack.enter_context(serving(memory, Settings(**{"consolidating": False, **settings})))
-            return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+            running = stack.enter_context(serving(memory, Settings(**{"consolidating": False, **settings})))
+            headers = {} if "keys" in settings else {"Authorization": f"Bearer {running.key}"}
+            return stack.enter_context(httpx.Client(base_url=running.url, headers=headers, trust_env=False, timeout=60))
 
         yield start
 

@@ -89,21 +89,26 @@ def _can_be_uploaded(path: str) -> bool:
 
 
 def _connect(stack: ExitStack, store: Path, namespace: str, media: Sequence[str], new: bool) -> "httpx.Client | None":
-    """None if no server is there, or if it will not serve us. Nothing is sent before it has shown that it is ours."""
+    """None if no server is there, or if it will not serve us. Nothing is sent before it has proved that it has the key.
+
+    A server that was killed leaves its announcement, and another user may since have taken its port.
+    """
     if not (store / ANNOUNCEMENT).is_file():
         return None
     import httpx
 
+    from omnimem.server.keys import new_secret, proof
+
     try:
         announced = json.loads((store / ANNOUNCEMENT).read_text())
         client = stack.enter_context(httpx.Client(base_url=announced["url"], trust_env=False, timeout=None))
-        health = client.get("/health", timeout=_GREETING_SECONDS).json()
+        key, challenge = str(announced["key"]), new_secret()
+        health = client.get("/health", params={"challenge": challenge}, timeout=_GREETING_SECONDS).json()
         size = _FORM_BYTES + sum(Path(path).stat().st_size for path in media)
-        if health["instance"] != announced["instance"] or size > health["max_upload_bytes"]:
+        if health["proof"] != proof(key, challenge) or size > health["max_upload_bytes"]:
             return None
         client.params = client.params.set("namespace", namespace)
-        if key := os.environ.get("OMNIMEM_KEY"):
-            client.headers["Authorization"] = f"Bearer {key}"
+        client.headers["Authorization"] = f"Bearer {key}"
         newest = client.get("/v1/records", params={"limit": 1}, timeout=_GREETING_SECONDS)
     except (httpx.HTTPError, OSError, ValueError, LookupError, TypeError):
         return None  # left by a server that was killed: the command opens the store itself

@@ -30,7 +30,7 @@ def serve(
 ) -> None:
     """Serve the web page and the HTTP interface, with the models kept loaded."""
     from omnimem.memory import Memory
-    from omnimem.server.access import Keys
+    from omnimem.server.keys import Keys
     from omnimem.server.listening import listen
     from omnimem.server.running import Settings, serving
     from omnimem.server.sources import Allowed
@@ -39,9 +39,9 @@ def serve(
     settings = Settings(host, port, Keys.load(keys), allowed, max_queue, consolidate)
     listen(host, port, settings.keys).close()  # to fail before a store is made
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Memory(store, namespace, config, device=device) as memory, serving(memory, settings) as (url, thread):
-        say(to_json({"url": url, "store": memory.path}) if json else f"Serving {memory.path} at {url}")
+    with Memory(store, namespace, config, device=device) as memory, serving(memory, settings) as running:
+        say(to_json({"url": running.url, "store": memory.path}) if json else f"Serving {memory.path} at {running.link}")
         with suppress(KeyboardInterrupt):
-            while thread.is_alive():
+            while running.thread.is_alive():
                 time.sleep(0.2)
         status("Stopping.")

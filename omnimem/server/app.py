@@ -13,8 +13,9 @@ from starlette.responses import FileResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from omnimem import __version__, errors
-from omnimem.server.access import Guard, Keys, RefusedError, failure
-from omnimem.server.routes import jobs, knowledge, media, queries, records, status
+from omnimem.server.access import Guard, failure
+from omnimem.server.keys import Keys, RefusedError, proof
+from omnimem.server.routes import jobs, knowledge, media, queries, records, session, status
 from omnimem.server.service import Service
 
 _PAGE = Path(__file__).with_name("page")
@@ -39,20 +40,25 @@ _STATUSES: dict[type, int] = {
 
 
 def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -> FastAPI:
+    """It lets in the user's `keys` and the service's own."""
     app = FastAPI(title="omnimem", version=__version__, docs_url=None, redoc_url=None)  # those two load from a CDN
     app.state.service = service
-    for part in (records, queries, knowledge, media, jobs, status):
+    for part in (records, queries, knowledge, media, jobs, status, session):
         app.include_router(part.router)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", tags=["status"], operation_id="health")
-    async def health() -> dict[str, str | int]:
-        """Needs no key."""
+    async def health(challenge: str = "") -> dict[str, str | int]:
+        """Needs no key. `proof` is the HMAC-SHA256 of a `challenge` under the key in server.json, in hexadecimal.
+
+        Anyone can repeat `instance`. So send a random challenge, and nothing more until the proof is right.
+        """
         return {
             "status": "ok",
             "version": __version__,
             "instance": service.instance,
             "max_upload_bytes": max_upload_bytes,
+            **({"proof": proof(service.key, challenge)} if challenge else {}),
         }
 
     @app.get("/", include_in_schema=False)
@@ -64,7 +70,14 @@ def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -
         app.add_exception_handler(kind, _refuse)
     public = {"/", "/health", "/openapi.json", *(f"/page/{file.name}" for file in _PAGE.iterdir())}
     app.add_middleware(_Queue, limit=max_queue)
-    app.add_middleware(Guard, keys=keys, max_body_bytes=max_upload_bytes, public=public)
+    app.add_middleware(
+        Guard,
+        keys=keys.with_owner(service.key),
+        max_body_bytes=max_upload_bytes,
+        local_only=not keys,
+        public=public,
+        sessions=service.sessions,
+    )
     app.add_middleware(_Headers)
     return app
 

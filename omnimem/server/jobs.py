@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from omnimem.errors import NotFoundError, OmnimemError, StoreError
-from omnimem.server.access import Grant, RefusedError
+from omnimem.server.keys import Grant, RefusedError
 from omnimem.types import OnProgress
 
 MAX_WAITING_JOBS = 32

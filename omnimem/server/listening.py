@@ -3,7 +3,8 @@
 import socket
 
 from omnimem.errors import ConfigError
-from omnimem.server.access import Keys, check_address
+from omnimem.server.access import check_address
+from omnimem.server.keys import Keys
 
 
 def listen(host: str, port: int, keys: Keys) -> socket.socket:

@@ -3,16 +3,17 @@
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 import uvicorn
 
-from omnimem.disk import ANNOUNCEMENT, PRIVATE_FILE, writing_in
+from omnimem.disk import ANNOUNCEMENT
 from omnimem.memory import Memory
-from omnimem.server.access import Keys
 from omnimem.server.app import build
+from omnimem.server.keys import Keys
 from omnimem.server.listening import listen, url_of
+from omnimem.server.private_files import left_at
 from omnimem.server.service import Service
 from omnimem.server.sources import Allowed
 
@@ -29,9 +30,23 @@ class Settings:
     consolidating: bool = True
 
 
+@dataclass(frozen=True)
+class Running:
+    """A server's address, the key that it made, and the thread that it runs in."""
+
+    url: str
+    key: str = field(repr=False)
+    thread: threading.Thread
+
+    @property
+    def link(self) -> str:
+        """Opens the page signed in. A browser does not send a fragment."""
+        return f"{self.url}/#key={self.key}"
+
+
 @contextmanager
-def serving(memory: Memory, settings: Settings) -> Iterator[tuple[str, threading.Thread]]:
-    """The server's address, and the thread that it runs in. Leaving lets the requests under way finish."""
+def serving(memory: Memory, settings: Settings) -> Iterator[Running]:
+    """Leaving lets the requests under way finish."""
     with (
         listen(settings.host, settings.port, settings.keys) as listener,
         closing(Service(memory, settings.allowed, settings.consolidating)) as service,
@@ -43,26 +58,13 @@ def serving(memory: Memory, settings: Settings) -> Iterator[tuple[str, threading
         server = uvicorn.Server(options)
         threads = [threading.Thread(target=server.run, args=[[listener]]), threading.Thread(target=service.warm_up)]
         url = url_of(listener)
-        with _announced(memory, url, service.instance):
+        announcement = json.dumps({"url": url, "instance": service.instance, "key": service.key})
+        for thread in threads:
+            thread.start()
+        try:
+            with left_at(memory.path / ANNOUNCEMENT, announcement):  # which goes before the port is free
+                yield Running(url, service.key, threads[0])
+        finally:
+            server.should_exit = True
             for thread in threads:
-                thread.start()
-            try:
-                yield url, threads[0]
-            finally:
-                server.should_exit = True
-                for thread in threads:
-                    thread.join()
-
-
-@contextmanager
-def _announced(memory: Memory, url: str, instance: str) -> Iterator[None]:
-    path, text = memory.path / ANNOUNCEMENT, json.dumps({"url": url, "instance": instance})
-    with writing_in(memory.path):
-        path.touch(PRIVATE_FILE)
-        path.write_text(text)
-    try:
-        yield
-    finally:
-        with suppress(FileNotFoundError):  # a later server has taken it over, and ended
-            if path.read_text() == text:
-                path.unlink()
+                thread.join()

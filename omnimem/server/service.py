@@ -11,6 +11,8 @@ from omnimem.errors import OmnimemError
 from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
 from omnimem.server.jobs import Jobs
+from omnimem.server.keys import new_secret
+from omnimem.server.sessions import Sessions
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep
 from omnimem.types import Record, Turn
@@ -21,12 +23,13 @@ log = logging.getLogger("omnimem")
 
 
 class Service:
-    """`instance` tells this server from whatever listens on its port later."""
+    """`instance` names this run of the server, and `key` is the owner's for as long as it lasts."""
 
     def __init__(self, memory: Memory, allowed: Allowed, consolidating: bool) -> None:
         memory._binding.build_with(SharedModels())
         self.memory, self.allowed = memory, replace(allowed, store=memory.path)
-        self.instance = uuid.uuid4().hex
+        self.instance, self.key = uuid.uuid4().hex, new_secret()
+        self.sessions = Sessions()
         self.jobs = Jobs()
         self.upkeep = Upkeep(memory, memory.namespaces) if consolidating else None
         self.perceiving, self.previewing = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)

@@ -10,7 +10,7 @@ import httpx
 
 from omnimem.errors import InputError, MediaError
 from omnimem.ingest.acquire import download, name_of, request_checks, shown, unreadable
-from omnimem.server.access import RefusedError
+from omnimem.server.keys import RefusedError
 from omnimem.sources.documents import is_url
 from omnimem.types import Attachment
 

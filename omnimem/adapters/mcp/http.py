@@ -5,7 +5,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from omnimem.adapters.mcp.settings import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
-from omnimem.server.access import Guard, Keys, RefusedError, failure
+from omnimem.server.access import Guard, failure
+from omnimem.server.keys import Keys, RefusedError
 
 
 def application(tools: Tools, settings: Settings, keys: Keys) -> ASGIApp:
@@ -25,4 +26,4 @@ def application(tools: Tools, settings: Settings, keys: Keys) -> ASGIApp:
             return await failure(error, error.status)(scope, receive, send)
         return await inner(scope, receive, send)
 
-    return Guard(scoped, keys, settings.max_upload_bytes)
+    return Guard(scoped, keys, settings.max_upload_bytes, local_only=not keys)

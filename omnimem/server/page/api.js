@@ -1,14 +1,13 @@
 // Requests to the server, in the current namespace. A refused key is asked for again, and the request repeated.
 
-import { askForKey, authorization } from "./key.js";
+import { askForKey, authorization, ticket, UNREACHABLE } from "./key.js";
 import { parameters, state } from "./state.js";
 
-const UNREACHABLE = "The server does not answer. Check that omnimem serve is still running.";
-
-export function url(path, query = {}) {
+function url(path, query = {}) {
   return `/v1/${path}?${parameters({ namespace: state.namespace, ...query })}`;
 }
 
+export const mediaUrl = (path, query) => url(`media/${path}`, { ...query, ticket: ticket() });
 export const get = (path, query, signal) => request("GET", url(path, query), { signal });
 export const post = (path, body, options) => request("POST", url(path), { body, ...options });
 export const onRecord = (method, path, query, body) => request(method, url(path, query), { body });

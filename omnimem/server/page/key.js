@@ -1,23 +1,34 @@
-// The key lives in this tab's sessionStorage. Pictures and players cannot send it, so they get a cookie.
+// A key is exchanged for a session at once. Only that session's token is kept, in this tab's sessionStorage.
 
 import { modal } from "./dialogs.js";
 import { h } from "./dom.js";
 
-const STORED = "omnimem-key";
+export const UNREACHABLE = "The server does not answer. Check that omnimem serve is still running.";
+
+const STORED = "omnimem-session";
+const KEY_IN_LINK = /^#key=(.*)/;
+let session = null;
 let asking = null;
 
-export const hasKey = () => sessionStorage.getItem(STORED) !== null;
+export const isReadOnly = () => session.read_only;
+export const authorization = () => (session ? bearer(session.token) : {});
 
-export function authorization(key = sessionStorage.getItem(STORED)) {
-  return key ? { Authorization: `Bearer ${key}` } : {};
+/** Pictures and players cannot send a header. They put this in their address, beside the session's cookie. */
+export const ticket = () => session?.ticket;
+
+export const hasKeyInLink = () => KEY_IN_LINK.test(location.hash);
+
+/** By the key in the link that the server printed, else as before a reload, else by asking. */
+export async function signIn() {
+  const key = KEY_IN_LINK.exec(location.hash)?.[1];
+  if (key !== undefined) history.replaceState(null, "", location.pathname + location.search);
+  if (!(await exchange(key)) && !(await exchange(sessionStorage.getItem(STORED)))) await askForKey();
 }
 
-export function setCookie(key) {
-  return fetch("/v1/media/cookie", { method: "POST", headers: authorization(key) });
-}
-
-export function dropKey() {
-  sessionStorage.removeItem(STORED);
+/** If the server does not answer, the session may live on, so this fails and can be tried again. */
+export async function signOut() {
+  await send("DELETE", session.token);
+  sessionStorage.clear();
   location.replace("/");
 }
 
@@ -29,17 +40,37 @@ export function askForKey() {
 
 async function prompt() {
   const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const advice = "Open the link that omnimem serve printed, or enter a key. Its own is in the store's server.json.";
   const isGiven = await modal({
     title: "This memory is locked",
-    content: [h("p", "Enter a key of this server. It is kept in this tab."), h("label", "Key", input)],
+    content: [h("p", advice), h("label", "Key", input)],
     verb: "Unlock",
     async action() {
-      const key = input.value.trim();
-      if (!/^[!-~]+$/.test(key) || (await setCookie(key)).status === 401) {
-        throw new Error("The server does not know that key.");
-      }
-      sessionStorage.setItem(STORED, key);
+      if (!(await exchange(input.value.trim()))) throw new Error("The server does not know that key.");
     },
   });
   if (!isGiven) throw new Error("This server needs a key.");
 }
+
+/** Tells whether the server knows this key or token. Any other session of this tab ends. */
+async function exchange(secret) {
+  if (!/^[!-~]+$/.test(secret ?? "")) return false;
+  const reply = await send("POST", secret);
+  if (!reply.ok) return false;
+  const earlier = sessionStorage.getItem(STORED);
+  session = await reply.json();
+  sessionStorage.setItem(STORED, session.token);
+  if (earlier && earlier !== session.token) await send("DELETE", earlier);
+  return true;
+}
+
+/** The reply is a success, or else says that the secret is unknown. */
+async function send(method, secret) {
+  const reply = await fetch("/v1/session", { method, headers: bearer(secret) }).catch((cause) => {
+    throw new Error(UNREACHABLE, { cause });
+  });
+  if (reply.ok || reply.status === 401) return reply;
+  throw new Error(`The server failed with status ${reply.status}. Try again.`);
+}
+
+const bearer = (secret) => ({ Authorization: `Bearer ${secret}` });

@@ -5,7 +5,7 @@ import * as ask from "./ask.js";
 import { $ } from "./dom.js";
 import * as facts from "./facts.js";
 import { onDrop } from "./files.js";
-import { dropKey, hasKey, setCookie } from "./key.js";
+import { hasKeyInLink, isReadOnly, signIn, signOut } from "./key.js";
 import { pausePlayers } from "./media.js";
 import { chooseNamespace, count } from "./namespaces.js";
 import { openRecord } from "./record.js";
@@ -42,6 +42,7 @@ function go(name) {
 
 function listen() {
   addEventListener("hashchange", () => {
+    if (hasKeyInLink()) return;
     pausePlayers();
     reveal();
     refresh();
@@ -73,16 +74,16 @@ function listen() {
 }
 
 async function start() {
-  try {
-    await chooseNamespace();
-  } finally {
-    $("#change-key").hidden = !hasKey();
-  }
-  if (hasKey()) await setCookie(); // another tab may have left its own key there
+  await signIn();
+  $("#sign-out").hidden = false;
+  await chooseNamespace();
+  if (isReadOnly()) delete VIEWS.add;
+  $("nav [href='#add']").hidden = isReadOnly();
   listen();
   reveal();
   Promise.resolve(refresh()).then(count);
 }
 
-$("#change-key").addEventListener("click", dropKey);
+addEventListener("hashchange", () => hasKeyInLink() && location.reload()); // a link pasted into an open page
+$("#sign-out").addEventListener("click", () => load($("#trouble"), signOut, "Signing out…"));
 load($("#trouble"), start);

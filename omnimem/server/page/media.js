@@ -1,14 +1,14 @@
 // Thumbnails, pictures, and players that open at a matching second.
 
-import { url } from "./api.js";
+import { mediaUrl } from "./api.js";
 import { button, h, icon, marked } from "./dom.js";
 import { clock, excerpt } from "./format.js";
 
 const MOMENTS = 4;
 const CLIP_SECONDS = 120;
 
-const originalUrl = (media) => url(`media/${media.id}`);
-const pictureUrl = (media, side, second) => url(`media/${media.id}/picture`, { side, second });
+const originalUrl = (media) => mediaUrl(media.id);
+const pictureUrl = (media, side, second) => mediaUrl(`${media.id}/picture`, { side, second });
 
 export function thumbnail(media) {
   const length = media.duration != null && h("span.length", icon("play"), clock(media.duration));
@@ -85,7 +85,7 @@ function player(media, start) {
 
 /** Where the browser cannot play a format, the server cuts the frame and the sound at that second. */
 function replace(element, media, start) {
-  const clip = url(`media/${media.id}/clip`, { start, end: start + CLIP_SECONDS });
+  const clip = mediaUrl(`${media.id}/clip`, { start, end: start + CLIP_SECONDS });
   const substitute = h(
     "div.substitute",
     media.modality === "video" && picture(media, 1024, start),

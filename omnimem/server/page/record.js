@@ -6,6 +6,7 @@ import { relatedTiles } from "./cards.js";
 import { $, button, fill, h, icon } from "./dom.js";
 import { versions } from "./facts.js";
 import { dotted, moment } from "./format.js";
+import { isReadOnly } from "./key.js";
 import { download, exhibit, pausePlayers } from "./media.js";
 import { edited } from "./state.js";
 import { announce, load } from "./status.js";
@@ -46,22 +47,23 @@ function details(record, retention) {
   return [
     h("p.meta", dotted(moment(record.at), record.speaker)),
     record.text && h("p.text", { dir: "auto" }, record.text),
-    h(
-      "div.row.wrap",
-      pinButton(id, retention.pinned, errors),
-      button(
-        "",
-        after(correct, "Corrected", () => show(id)),
-        icon("pen"),
-        "Correct",
+    !isReadOnly() &&
+      h(
+        "div.row.wrap",
+        pinButton(id, retention.pinned, errors),
+        button(
+          "",
+          after(correct, "Corrected", () => show(id)),
+          icon("pen"),
+          "Correct",
+        ),
+        button(
+          ".risky",
+          after(forget, "Forgotten", () => sheet.close()),
+          icon("bin"),
+          "Forget",
+        ),
       ),
-      button(
-        ".risky",
-        after(forget, "Forgotten", () => sheet.close()),
-        icon("bin"),
-        "Forget",
-      ),
-    ),
     errors,
     record.media.map(file),
     part("Facts and their history", "facts/history", id, (facts) => versions(facts, (fact) => fact.turns[0] === id)),

@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { row } from "./cards.js";
 import { $, h } from "./dom.js";
 import { day, isoDay, number, weekday } from "./format.js";
+import { isReadOnly } from "./key.js";
 import { onChange, state } from "./state.js";
 import { empty, load } from "./status.js";
 
@@ -14,6 +15,7 @@ export const show = () => load($("#days"), page);
 
 export function nothingYet() {
   if (state.asOf) return empty(`Nothing up to ${day(state.asOf)}`, "Choose a later day, or go back to now.");
+  if (isReadOnly()) return empty("Nothing is remembered yet", "This key is read-only.");
   return empty(
     "Nothing is remembered yet",
     h("a", { href: "#add" }, "Add a memory"),

@@ -14,8 +14,8 @@ from omnimem.ingest.checks import to_attachments
 from omnimem.memory import Memory
 from omnimem.plugins import suggest
 from omnimem.server import bodies
-from omnimem.server.access import EVERY
 from omnimem.server.jobs import Job
+from omnimem.server.keys import EVERY
 from omnimem.server.routes.wiring import Granted, Scoped, Served, Whole, new_router
 from omnimem.server.service import Service
 from omnimem.sources.messages import to_turn

@@ -4,16 +4,15 @@ import mimetypes
 import re
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import FileResponse
 
-from omnimem.server.access import KEY_COOKIE
 from omnimem.server.routes.wiring import Scoped, Served, new_router
 
 router = new_router("media")
 
 _PASSIVE = re.compile(r"(?:image|audio|video)/[a-z0-9.-]+")  # which leaves out image/svg+xml
-_HEADERS = {"Content-Security-Policy": "sandbox; default-src 'none'", "Cache-Control": "private, max-age=600"}
+_HEADERS = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
 
 def _bytes_of(kind: str, *statuses: int) -> dict[str, Any]:
@@ -46,12 +45,3 @@ def picture(memory: Scoped, service: Served, id: str, second: float | None = Non
 def clip(memory: Scoped, service: Served, id: str, start: float, end: float) -> Response:
     with service.previewing:
         return Response(memory.clip(id, start, end), headers=_HEADERS, media_type="audio/wav")
-
-
-@router.post("/media/cookie", status_code=204, response_class=Response)
-def media_cookie(request: Request) -> Response:
-    """Keeps this request's key in a cookie, for the pictures and players of a page."""
-    response, key = Response(status_code=204), request.headers.get("authorization", "").partition(" ")[2]
-    is_secure = request.url.scheme == "https"
-    response.set_cookie(KEY_COOKIE, key, path="/v1/media", secure=is_secure, httponly=True, samesite="strict")
-    return response

@@ -8,19 +8,19 @@ from fastapi import File, Form, UploadFile
 
 from omnimem.memory import Memory
 from omnimem.server.bodies import ContextQuestion, Question, Questions, Search
-from omnimem.server.routes.wiring import Scoped, Served, new_router, parsed, uploaded
+from omnimem.server.routes.wiring import ONLY_READS, Scoped, Served, new_router, parsed, uploaded
 from omnimem.server.service import Service
 from omnimem.types import Answer, Attachment, Context, Hit
 
 router = new_router("queries")
 
 
-@router.post("/search")
+@router.post("/search", openapi_extra=ONLY_READS)
 def search(memory: Scoped, service: Served, body: Search) -> list[Hit]:
     return _search(memory, service, body, [])
 
 
-@router.post("/search/upload")
+@router.post("/search/upload", openapi_extra=ONLY_READS)
 def search_by_upload(
     memory: Scoped,
     service: Served,
@@ -31,32 +31,32 @@ def search_by_upload(
     return _search(memory, service, parsed(Search, search), uploaded(files))
 
 
-@router.post("/recall")
+@router.post("/recall", openapi_extra=ONLY_READS)
 def recall(memory: Scoped, body: Question) -> list[Hit]:
     return memory.recall(body.question, body.k, **body.filters())
 
 
-@router.post("/context")
+@router.post("/context", openapi_extra=ONLY_READS)
 def context(memory: Scoped, body: ContextQuestion) -> Context:
     return memory.context(body.question, body.max_tokens, body.max_media, k=body.k, **body.filters())
 
 
-@router.post("/ask")
+@router.post("/ask", openapi_extra=ONLY_READS)
 def ask(memory: Scoped, body: Question) -> Answer:
     return memory.ask(body.question, body.k, **body.filters())
 
 
-@router.post("/search/many")
+@router.post("/search/many", openapi_extra=ONLY_READS)
 def search_many(memory: Scoped, body: Questions) -> list[list[Hit]]:
     return memory.search_many(body.questions, body.k, **body.filters())
 
 
-@router.post("/recall/many")
+@router.post("/recall/many", openapi_extra=ONLY_READS)
 def recall_many(memory: Scoped, body: Questions) -> list[list[Hit]]:
     return memory.recall_many(body.questions, body.k, **body.filters())
 
 
-@router.post("/ask/many")
+@router.post("/ask/many", openapi_extra=ONLY_READS)
 def ask_many(memory: Scoped, body: Questions) -> list[Answer]:
     return memory.ask_many(body.questions, body.k, **body.filters())
 

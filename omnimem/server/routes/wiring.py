@@ -1,7 +1,7 @@
 """What every route is given, and how its result is sent."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, TypeVar
@@ -17,11 +17,15 @@ from omnimem.errors import InputError
 from omnimem.ingest.acquire import Streamed
 from omnimem.memory import Memory
 from omnimem.serial import to_json
-from omnimem.server.access import EVERY, Grant
+from omnimem.server.access import MEDIA_ROUTES
+from omnimem.server.keys import EVERY, Grant
 from omnimem.server.service import Service
 from omnimem.types import Attachment
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
+
+ONLY_READS = {"x-read-only": True}
+"""A route's `openapi_extra`, if it changes nothing in the store although its method is not GET."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,26 @@ class _Route(APIRoute):
 
         super().__init__(path, in_loop if inspect.iscoroutinefunction(endpoint) else in_thread, **options)
 
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """A read-only key is refused before the body is read, unless the route is known only to read."""
+        handle = super().get_route_handler()
+        only_reads = ONLY_READS.items() <= (self.openapi_extra or {}).items()
+
+        async def checked(request: Request) -> Response:
+            grant: Grant = request.scope["grant"]
+            if not (only_reads or request.method in ("GET", "HEAD")):
+                grant.require_writing()
+            return await handle(request)
+
+        return checked
+
 
 async def _refuse_unknown(request: Request) -> None:
     """A misspelt filter or namespace must not widen what a request does. Clients send `namespace` to every route."""
     takes = request.scope["route"].dependant
     given: list[tuple[str, Iterable[str], list[str]]]
-    given = [("parameter", request.query_params, ["namespace", *(one.alias for one in takes.query_params)])]
+    common = ["namespace", *["ticket"] * request.scope["path"].startswith(MEDIA_ROUTES)]
+    given = [("parameter", request.query_params, [*common, *(one.alias for one in takes.query_params)])]
     if any(isinstance(one.field_info, Form) for one in takes.body_params):
         given.append(("form field", await request.form(), [one.alias for one in takes.body_params]))
     for kind, names, known in given:

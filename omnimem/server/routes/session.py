@@ -1,0 +1,43 @@
+"""Sign the page in and out."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+
+from omnimem.errors import InputError
+from omnimem.server.access import MEDIA_ROUTES, bearer_of
+from omnimem.server.routes.wiring import ONLY_READS, Granted, Served, new_router
+from omnimem.server.sessions import Session
+
+router = new_router("session")
+
+
+@router.post("/session", openapi_extra=ONLY_READS)
+async def sign_in(request: Request, service: Served, grant: Granted) -> Response:
+    """Exchanges a key for a `token` that does the same until it signs out. With a token, returns its session again.
+
+    Pictures and players add `?ticket=` to a route under /v1/media, and send the cookie that this sets.
+    """
+    key = bearer_of(request.headers)
+    session: Session = request.scope["session"] or service.sessions.begin(key, grant)
+    response = JSONResponse({"token": session.token, "ticket": session.ticket, "read_only": grant.read_only})
+    response.set_cookie(session.cookie_name, session.cookie, **_cookie_rules(request))
+    return response
+
+
+@router.delete("/session", status_code=204, response_class=Response, openapi_extra=ONLY_READS)
+async def sign_out(request: Request, service: Served) -> Response:
+    """Ends this token, with its ticket and its cookie."""
+    session: Session | None = request.scope["session"]
+    if session is None:
+        raise InputError("A key cannot sign out. Send the token that POST /v1/session gave.")
+    service.sessions.end(session)
+    response = Response(status_code=204)
+    response.delete_cookie(session.cookie_name, **_cookie_rules(request))
+    return response
+
+
+def _cookie_rules(request: Request) -> dict[str, Any]:
+    is_secure = request.headers.get("origin", "").startswith("https:")  # behind a proxy, only the browser knows
+    return {"path": MEDIA_ROUTES, "secure": is_secure, "httponly": True, "samesite": "strict"}
