@@ -18,6 +18,7 @@ from omnimem.sources.text import read_text
 
 _IN_WHEEL = Path(__file__).parent / "presets"
 _PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parent.parent / "configs"
+_IN_PROCESS_CHAT = "transformers"
 
 
 class _Section(BaseModel):
@@ -68,7 +69,7 @@ class AnswerSettings(_Section):
 
 
 class KnowledgeSettings(_Section):
-    chat: bool = True
+    chat: bool | None = None
     max_tokens: int = Field(default=4000, ge=100)
     rounds: int = Field(default=2, ge=1)
     routing: bool = False
@@ -111,6 +112,17 @@ class Config(_Section):
     def models(self) -> dict[str, ModelSpec]:
         """The models in use, by role."""
         return {role: spec for role, spec in self if isinstance(spec, ModelSpec) and spec.enabled}
+
+    @property
+    def chat_reads_turns(self) -> bool:
+        """Whether the chat model may be given every turn, and not only the evidence for a question.
+
+        Unless the user has said, only one that runs in this process may: even a loopback port can lead elsewhere.
+        """
+        chat = self.models().get("chat")
+        if chat is None:
+            return False
+        return chat.backend == _IN_PROCESS_CHAT if self.knowledge.chat is None else self.knowledge.chat
 
     @classmethod
     def _validated(cls, values: Mapping[str, Any], origin: str) -> Self:
@@ -170,10 +182,17 @@ def _resolve(source: Any, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any
 
 
 def _overlay(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A section that names another model or back end drops the settings made for the old one."""
-    if any(changes.get(key, base.get(key)) != base.get(key) for key in ("backend", "model")):
-        base = {"backend": base.get("backend"), "model": base.get("model")}
-    return {**base, **changes}
+    """A section that names another model or back end drops the settings made for the old one.
+
+    Another model stays on the same server, though, and another server does not inherit the old one's key.
+    """
+    changed = {key for key, value in changes.items() if value != base.get(key)}
+    kept = set(base)
+    if changed & {"backend", "model"}:
+        kept &= {"backend", "model"} if "backend" in changed else {"backend", "model", "base_url", "api_key_env"}
+    if "base_url" in changed:
+        kept.discard("api_key_env")
+    return {**{key: value for key, value in base.items() if key in kept}, **changes}
 
 
 def _find(name: str, folder: Path) -> Path:

@@ -95,7 +95,11 @@ def bind(store: Store, namespace: str, config: Config | None, name: str, device:
 
 
 def recorded_config(store: Store) -> Config:
-    return Config.model_validate({**Config.load().model_dump(), **store.setting("config")})
+    """Older stores recorded `knowledge.chat = true` as a default. It counts only where it is marked as chosen."""
+    values = {**Config.load().model_dump(), **store.setting("config")}
+    if values["knowledge"]["chat"] and not store.setting("chat_chosen"):
+        values["knowledge"] = {**values["knowledge"], "chat": None}
+    return Config.model_validate(values)
 
 
 def recorded_spaces(store: Store) -> dict[str, Space]:
@@ -111,6 +115,7 @@ def record_config(store: Store, config: Config) -> None:
     store.set_setting(
         "config", {key: one for key, one in chosen.items() if key in ENCODER_ROLES or one != default[key]}
     )
+    store.set_setting("chat_chosen", bool(config.knowledge.chat))
 
 
 def check_edition(workspace: Workspace) -> None:

@@ -49,3 +49,22 @@ def test_a_file_changes_only_what_it_names(tmp_path, encoding):
 
 def test_another_model_does_not_inherit_the_old_ones_options():
     assert Config.load("multilingual").text.options == {}
+
+
+def test_another_model_stays_on_its_server_and_another_server_inherits_no_key(tmp_path):
+    server = {"base_url": "http://localhost:8000/v1", "api_key_env": "HOUSE_KEY"}
+    lines = [f'{key} = "{value}"' for key, value in server.items()]
+    (base := tmp_path / "base.toml").write_text("\n".join(['extends = "api"', "[chat]", "max_images = 1", *lines]))
+
+    def options(**chat):
+        return Config.load({"extends": str(base), "chat": chat}).chat.options
+
+    assert options(model="another") == server
+    assert options(base_url="http://localhost:9000/v1") == {"base_url": "http://localhost:9000/v1", "max_images": 1}
+    assert options(backend="transformers") == {}
+
+
+def test_unasked_only_a_chat_model_in_the_process_reads_every_turn():
+    assert [name for name in presets() if Config.load(name).chat_reads_turns] == ["gpu"]
+    assert not Config.load({"extends": "gpu", "knowledge": {"chat": False}}).chat_reads_turns
+    assert not Config.load({"knowledge": {"chat": True}}).chat_reads_turns

@@ -109,3 +109,13 @@ def test_the_judge_is_chosen_by_the_official_variables(monkeypatch):
             [request] = server.requests
             assert (request.body["model"], request.body["temperature"]) == (model, 0)
             assert request.headers["authorization"] == f"Bearer {prefix}-key"
+
+
+def test_the_answering_models_key_does_not_go_to_another_judge(monkeypatch):
+    monkeypatch.delenv("JUDGE_API_KEY", raising=False)
+    with MockEndpoint() as shared, MockEndpoint(default=HALF) as own:
+        for prefix, name in (("LLM", "LLM_API_BASE"), ("OPENAI", "OPENAI_BASE_URL")):
+            monkeypatch.setenv(name, shared.url)
+            monkeypatch.setenv(f"{prefix}_API_KEY", f"{prefix}-key")
+        Judge(judge_model(base_url=own.url)).grade("q", "r", "a")
+    assert [request.headers.get("authorization") for request in own.requests] == [None]

@@ -29,8 +29,8 @@ def evolve(omnimem, tmp_path):
             lines.append({"case": case, "question": f"{topic} {MARKUP}", "answer": "reference", "evidence": ids})
     (task := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
-    def run(*options, out="run", status=0):
-        common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", TOY, "--start", "vector"
+    def run(*options, out="run", status=0, config=TOY):
+        common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", config, "--start", "vector"
         done = omnimem("evolve", "run", task, *common, *options, status=status)
         return done.err if status else Run.load(tmp_path / out)
 
@@ -75,6 +75,19 @@ def test_a_reflector_patches_repairs_and_keeps_to_its_budget(evolve):
     shown = json.dumps(server.requests[0], default=str)
     assert "anatopic" in shown or "botopic" in shown
     assert "cytopic" not in json.dumps(server.requests, default=str)
+
+
+def test_only_the_reflector_is_sent_anything_and_only_the_key_named_for_it(evolve, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    monkeypatch.setenv("HOUSE_KEY", "for-the-house")
+    with MockEndpoint() as chat, MockEndpoint() as reflector:
+        config = tmp_path / "chat.toml"
+        config.write_text(f"extends = '{TOY}'\n[chat]\nbackend = 'openai'\nmodel = 'm'\nbase_url = '{chat.url}'")
+        options = "--reflector", "mock", "--reflector-url", reflector.url, "--repairs", 0
+        evolve(*options, "--iterations", 1, config=config)
+        evolve(*options, "--iterations", 2, "--reflector-api-key-env", "HOUSE_KEY", config=config)
+    assert [one.headers.get("authorization") for one in reflector.requests] == [None, "Bearer for-the-house"]
+    assert chat.requests == []
 
 
 def test_a_function_of_ones_own_scores_and_may_act(evolve, tmp_path):

@@ -177,6 +177,7 @@ def test_keys_reach_no_log_report_run_record_or_store(tmp_path, monkeypatch, cap
 
     with MockEndpoint("Blue", default=echo) as server:
         options = {
+            "environment": {"api_key_env": "OPENAI_API_KEY"},
             "address": {"base_url": f"{server.url}?api-version=1&api_key={KEY}"},
             "password": {"base_url": server.url.replace("//", f"//ana:{KEY}@")},
             "in place of its variable": {"api_key_env": KEY},

@@ -251,7 +251,8 @@ def test_related_gives_a_reason_for_each_neighbour(moved):
 
 def chat_memory(open_memory, server, **knowledge):
     return open_memory(
-        chat={"backend": "openai", "model": "m", "base_url": server.url, "max_wait": 0}, knowledge=knowledge
+        chat={"backend": "openai", "model": "m", "base_url": server.url, "max_wait": 0},
+        knowledge={"chat": True, **knowledge},
     )
 
 

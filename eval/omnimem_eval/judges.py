@@ -34,9 +34,14 @@ def judge_name(model: str | None = None) -> str:
 
 
 def judge_model(model: str | None = None, base_url: str | None = None, **options: Any) -> ChatModel:
-    """The client of an OpenAI-compatible judge. What is not given comes from OmniMemBench's variables."""
-    address = base_url or os.environ.get("JUDGE_API_BASE") or os.environ.get("LLM_API_BASE") or DEFAULT_BASE_URL
-    key = next(filter(os.environ.get, ("JUDGE_API_KEY", "LLM_API_KEY")), "JUDGE_API_KEY")
+    """The client of an OpenAI-compatible judge. What is not given comes from OmniMemBench's variables.
+
+    $LLM_API_KEY stands in for $JUDGE_API_KEY only at its own server.
+    """
+    shared = os.environ.get("LLM_API_BASE") or DEFAULT_BASE_URL
+    address = base_url or os.environ.get("JUDGE_API_BASE") or shared
+    keys = ["JUDGE_API_KEY", "LLM_API_KEY"] if address.rstrip("/") == shared.rstrip("/") else []
+    key = next(filter(os.environ.get, keys), "JUDGE_API_KEY")
     settings = {"api_key_env": key, "timeout": _TIMEOUT_SECONDS, **options}
     client: ChatModel = load_backend("chat", "openai")(judge_name(model), base_url=address, **settings)
     return client

@@ -52,9 +52,11 @@ class RapidOcr:
     @cached_property
     def _engine(self) -> Any:
         try:
+            import onnxruntime
             from rapidocr import RapidOCR
         except ImportError as error:
             raise ModelUnavailableError(f"RapidOCR cannot be imported ({error}). Reinstall rapidocr.") from error
+        onnxruntime.disable_telemetry_events()  # our variable comes too late for a program that imported it first
         return RapidOCR(
             params={
                 "Global.log_level": "error",

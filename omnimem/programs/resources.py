@@ -31,7 +31,7 @@ class Resources:
 
     def __init__(self, workspace: Workspace, view: View) -> None:
         self.workspace, self.view = workspace, view
-        self.has_chat = workspace.models.enabled("chat")
+        self.has_chat = workspace.config.chat_reads_turns
         self.turns: list[tuple[str, str]] = []
         self._handles = Handles()
         self._versions: dict[int, int] = {}

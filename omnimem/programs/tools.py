@@ -92,7 +92,7 @@ class Tools:
     @validate_call
     def _complete(self, messages: list[dict[str, str]]) -> str:
         if not self._services.has_chat:
-            raise ToolError("There is no language model: the config has no [chat].")
+            raise ToolError("There is no language model: a program needs [chat], and chat = true in [knowledge].")
         self._spend("model_calls")
         text = "\n\n".join(message.get("content", "") for message in messages)
         if len(text) > _PROMPT_CHARACTERS:

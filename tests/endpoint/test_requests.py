@@ -7,13 +7,14 @@ import sys
 import threading
 import traceback
 
+import httpx
 import pytest
 
 from endpoint.asking import ALBUM, KEY, QUESTION, SCENE, ask
 from omnimem.errors import ConfigError, ModelError
 from omnimem.protocols import Prompt, Reply
-from omnimem_models.endpoint import connection
-from support.mock_endpoint import DEFAULT_TEXT, MockEndpoint, failure
+from omnimem_models.endpoint import EndpointChat, connection
+from support.mock_endpoint import DEFAULT_TEXT, MockEndpoint, completion, failure
 
 
 class TestRequests:
@@ -117,6 +118,58 @@ class TestKeys:
             f"Bearer {KEY}",
             None,
         ]
+
+    @pytest.mark.parametrize(
+        ("base_url", "gets_it"),
+        [
+            (None, True),
+            ("https://api.openai.com/v1", True),
+            ("HTTPS://API.OpenAI.com:443/v1/", True),
+            ("https://gateway.example/ours/v1/", True),
+            ("http://api.openai.com/v1", False),
+            ("https://api.openai.com:8443/v1", False),
+            ("https://api.openai.com.example/v1", False),
+            ("https://notapi.openai.com/v1", False),
+            ("https://other.example/api.openai.com/v1", False),
+            ("https://other.example#@api.openai.com/v1", False),
+            ("http://gateway.example/ours/v1", False),
+            ("https://gateway.example:444/ours/v1", False),
+            ("https://gateway.example/theirs/v1", False),
+            ("https://gateway.example/ours/v1/../../theirs/v1", False),
+            ("http://localhost:8000/v1", False),
+        ],
+    )
+    def test_openais_key_goes_only_to_openai_and_to_its_variables_address(self, monkeypatch, base_url, gets_it):
+        """No connection is made: the transport is replaced."""
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.example/ours/v1")
+        sent = []
+
+        def send(client, request, **options):
+            sent.append(request.headers.get("authorization"))
+            return httpx.Response(200, json=completion("Yes").body, request=request)
+
+        monkeypatch.setattr(httpx.Client, "send", send)
+        ask(EndpointChat("tiny", base_url=base_url))
+        assert sent == [f"Bearer {KEY}" if gets_it else None]
+
+    def test_another_server_gets_a_key_only_by_its_name(self, connect, monkeypatch):
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        with MockEndpoint(failure(401, "Who are you?")) as other:
+            with pytest.raises(ModelError, match=r"needs an API key.*`api_key_env`"):
+                ask(connect(base_url=other.url))
+            ask(connect(base_url=other.url, api_key_env="OPENAI_API_KEY"))
+        assert [request.headers.get("authorization") for request in other.requests] == [None, f"Bearer {KEY}"]
+
+    def test_a_redirect_is_not_followed(self, server, connect):
+        with MockEndpoint() as other, pytest.raises(ModelError, match="base_url"):
+            server.script(failure(307, "Moved", {"Location": f"{other.url}/chat/completions"}))
+            ask(connect())
+        assert other.requests == []
+
+    def test_an_empty_address_does_not_mean_the_default(self, connect):
+        with pytest.raises(ConfigError, match="not an address"):
+            connect(base_url="")
 
     def test_openai_needs_a_key_and_gets_its_own_limit_name(self, server, connect, monkeypatch):
         monkeypatch.setattr(connection, "OPENAI_URL", server.url)

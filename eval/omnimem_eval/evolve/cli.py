@@ -29,7 +29,10 @@ class Options:
     reflector: Annotated[
         str | None, Option(metavar="MODEL", help="At an endpoint, or local:NAME. Default: tune without a model.")
     ] = None
-    reflector_url: Annotated[str | None, Option(help="Default: $OPENAI_BASE_URL. The key is $OPENAI_API_KEY.")] = None
+    reflector_url: Annotated[str | None, Option(help="Default: $OPENAI_BASE_URL, else OpenAI's.")] = None
+    reflector_api_key_env: Annotated[
+        str | None, Option(metavar="NAME", help="The variable with its key. Only the defaults get $OPENAI_API_KEY.")
+    ] = None
     reply_tokens: Annotated[int, Option(min=1, help="The longest reply of the reflector.")] = 4000
     repairs: Annotated[int, Option(min=0, help="How often the reflector may mend a faulty child.")] = 3
     max_calls: Annotated[int | None, Option(min=0, help="Of all language models, for the whole run.")] = None

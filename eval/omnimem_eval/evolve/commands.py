@@ -69,6 +69,8 @@ def evolve(task: str, options: "Options") -> None:
             Memory(options.store or out / "store", config=options.config, device=options.device)
         )
         run = Run.resume(out, _settings(task, options, cases, seeds, memory))
+        if "chat" in memory.config.models() and not memory.config.chat_reads_turns:
+            status("The [chat] model only answers. To let programs send it every turn, set chat = true in [knowledge].")
         budget = Budget(out / "calls.jsonl", options.max_calls, options.max_tokens)
         _share_models(stack, memory, budget)
         arena = Arena(memory, scorer, limits, stack.enter_context(progress_bars()))
@@ -153,7 +155,8 @@ def _reflector_model(name: str, options: "Options") -> ChatModel:
     if name.startswith("local:"):
         model: ChatModel = load_backend("chat", "transformers")(name.removeprefix("local:"), device=options.device)
     else:
-        model = load_backend("chat", "openai")(name, base_url=options.reflector_url, timeout=900.0)
+        server = {"base_url": options.reflector_url, "api_key_env": options.reflector_api_key_env}
+        model = load_backend("chat", "openai")(name, timeout=900.0, **server)
     return model
 
 

@@ -40,7 +40,7 @@ class EndpointChat:
         revision: str | None = None,
         device: str = "auto",
         base_url: str | None = None,
-        api_key_env: str = "OPENAI_API_KEY",
+        api_key_env: str | None = None,
         max_images: int = 8,
         max_audio: int = 0,
         token_limit_name: TokenLimitName = "auto",

@@ -35,11 +35,17 @@ class Failure:
 
 
 class Connection:
-    """A server and a model on it. Nothing is opened, and no key is read, before the first request."""
+    """A server and a model on it. Nothing is opened, and no key is read, before the first request.
 
-    def __init__(self, model: str, base_url: str | None, api_key_env: str, timeout: float) -> None:
-        base = _parse_url(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-        self.is_openai = base.netloc == httpx.URL(OPENAI_URL).netloc
+    Without `api_key_env`, OpenAI and the server at $OPENAI_BASE_URL get $OPENAI_API_KEY, and any other no key.
+    """
+
+    def __init__(self, model: str, base_url: str | None, api_key_env: str | None, timeout: float) -> None:
+        usual = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+        base, openai = _parse_url(usual if base_url is None else base_url), httpx.URL(OPENAI_URL)
+        self.is_openai = _origin(base) == _origin(openai)
+        if api_key_env is None:
+            api_key_env = "OPENAI_API_KEY" if self.is_openai or _is_at(base, usual) else ""
         self.address = str(base.copy_with(query=None)).rstrip("/")
         self._url = base.copy_with(path=base.path.rstrip("/") + "/chat/completions")
         self._model = model
@@ -83,6 +89,7 @@ class Connection:
             if self._client is None:
                 self._client = httpx.Client(
                     timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS)),
+                    follow_redirects=False,  # neither the key nor the prompt goes to an address that nobody configured
                     limits=httpx.Limits(max_connections=None),
                     trust_env=self._url.host not in _LOOPBACK,  # a proxy cannot reach our loopback
                 )
@@ -101,7 +108,7 @@ class Connection:
         """Name the variable, unless what stands in its place may be the key itself."""
         if is_variable_name(self._api_key_env):
             return f"the environment variable {self._api_key_env}"
-        return "the environment variable whose name is in `api_key_env`"
+        return "an environment variable whose name you give as `api_key_env`"
 
     def _failure(self, response: httpx.Response, key: str) -> Failure:
         status = response.status_code
@@ -148,6 +155,19 @@ def _parse_url(text: str) -> httpx.URL:
     if url.userinfo:
         raise ConfigError("`base_url` must hold no password. Put the key into the variable `api_key_env` names.")
     return url
+
+
+def _is_at(url: httpx.URL, address: str) -> bool:
+    """The path counts too, since one host may pass each path on to another party."""
+    try:
+        other = httpx.URL(address.strip())
+    except httpx.InvalidURL:
+        return False
+    return _origin(url) == _origin(other) and url.path.rstrip("/") == other.path.rstrip("/")
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int]:
+    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
 
 
 def _redact(text: str, key: str) -> str:
