@@ -8,6 +8,7 @@ from PIL import Image
 from toy_models import colour_of
 
 from omnimem import Attachment, InputError, ModelError, Turn
+from omnimem.answer.citations import Cited, without_citations
 from omnimem.answer.extracts import count_tokens
 from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from support.make import photo, recording, video
@@ -132,6 +133,75 @@ def test_an_endpoint_may_abstain_but_not_say_nothing(online, endpoint):
     assert (answer.text, answer.abstained, answer.evidence) == ("Not mentioned.", True, [])
     with pytest.raises(ModelError, match="empty"):
         online.ask("Kiln morning?")
+
+
+def test_an_answer_is_changed_only_by_losing_its_citations(online, endpoint):
+    endpoint.script(
+        "Use sys.argv[1] and grid[0][2] [1]", "Not mentioned by name, but blue [1]", "Not mentioned. It is of pots [1]."
+    )
+    answers = [online.ask("Kiln morning?") for _ in range(3)]
+    assert [(one.text, [hit.record.id for hit in one.evidence], one.notes) for one in answers] == [
+        ("Use sys.argv[1] and grid[0][2]", ["kiln"], []),
+        ("Not mentioned by name, but blue", ["kiln"], []),
+        ("Not mentioned.", [], ["The model said: Not mentioned. It is of pots."]),
+    ]
+
+
+SOURCE = "The bowls are blue. Read Rows[2] first. I chose sizes [2, 3]. As Smith [2] showed."
+
+
+@pytest.mark.parametrize(
+    ("reply", "text", "numbers"),
+    [
+        ("Blue [2][3]", "Blue", [2, 3]),
+        ("Blue [3, 1].", "Blue.", [3, 1]),
+        ("Blue [1], [2], then red [2] [3].", "Blue, then red.", [1, 2, 3]),
+        ("Blue ([1]) and **red** [2]", "Blue and **red**", [1, 2]),
+        ("Lisbon (her home [1])", "Lisbon (her home)", [1]),
+        ("[1] Blue", "Blue", [1]),
+        ("Blue\n\n[1]\n[2]", "Blue", [1, 2]),
+        ("- Blue [1]\n    - Red [2]", "- Blue\n    - Red", [1, 2]),
+        ("Yes, it is [1].", "Yes, it is.", [1]),
+        ("Blue.[1] Red. [2].", "Blue. Red.", [1, 2]),
+        ("They are blue[1], from Lisbon[2][3].", "They are blue, from Lisbon.", [1, 2, 3]),
+        ('At 4:30[1], on "Heron"[2]', 'At 4:30, on "Heron"', [1, 2]),
+        ("蓝色[1]。", "蓝色。", [1]),
+        ("Use `a [1]`[2]", "Use `a [1]`", [2]),
+        ("Run\n```r\n[1] 5\nx [2]\n``` [3]", "Run\n```r\n[1] 5\nx [2]\n```", [3]),
+        ("Take Cells[1] and bowls[2] [3]", "Take Cells[1] and bowls[2]", [3]),
+        ("Set x = [1] and y = [[1], [2]] [3]", "Set x = [1] and y = [[1], [2]]", [3]),
+        ("Call f(a, [1]) or [2] * 3 [3]", "Call f(a, [1]) or [2] * 3", [3]),
+        ("The order is [3, 1, 2] [1]", "The order is [3, 1, 2]", [1]),
+        ("[1, 2] [1]", "[1, 2]", [1]),
+        ("Smith v Jones [2019] UKSC [1]", "Smith v Jones [2019] UKSC", [1]),
+        ("Blue [1][9]", "Blue [9]", [1]),
+        ("Smith [2] showed it [1]", "Smith [2] showed it", [1]),
+        ("According to [2], blue.", "According to [2], blue.", [2]),
+        ("[1] Wedge\n[2] Throw", "[1] Wedge\n[2] Throw", [1, 2]),
+    ],
+)
+def test_citations_are_taken_out(reply, text, numbers):
+    assert without_citations(reply, 3, SOURCE) == Cited(text, numbers)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Use items[1]",
+        "Use Rows[1].",
+        "Use sys.argv[1], my_list[2], $Args[1] or A[1][2]",
+        'Use line.split(",")[1] or d["k"][2]',
+        "At position [0][2]",
+        "Seat [12], in [2024]",
+        "[1, 2, 3]",
+        "Sizes [2,3].",
+        "It returns [1, 3].",
+        "Read [1](https://example.org/a) and [the guide][2].",
+        "Like this:\n\n    print [1]",
+    ],
+)
+def test_brackets_that_cite_nothing_stay(reply):
+    assert without_citations(reply, 3, SOURCE) == Cited(reply, [])
 
 
 def test_the_configured_budget_bounds_what_an_endpoint_is_sent(open_memory, endpoint):

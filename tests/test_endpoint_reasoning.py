@@ -21,3 +21,18 @@ from omnimem_models.reasoning import strip_reasoning
 )
 def test_only_the_answer_is_left(written, answer):
     assert strip_reasoning(written) == answer
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Wrap it in `<think>` tags.",
+        "Use the <reasoning> element, and end it with </reasoning>.",
+        'It stops at "</think>" every time.',
+        "Run `grep '<think>x' log`.",
+        "The template:\n```xml\n<thought>\n{plan}\n</thought>\n```\nThat is all.",
+    ],
+)
+def test_a_tag_that_is_only_spoken_of_stays(answer):
+    assert strip_reasoning(answer) == answer
+    assert strip_reasoning(f"<think>A stray ` and `</think>`, so yes </think> {answer}") == answer

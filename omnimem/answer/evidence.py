@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time
 
 from omnimem.answer.exhibits import Exhibit, gather
@@ -66,7 +66,7 @@ def _block(number: int, hit: Hit, tokens: int) -> tuple[str, list[Extract]]:
     """Users' text is quoted as JSON strings, so that none can pose as a heading or an instruction."""
     lines, shown = [f"[{number}] {_heading(hit.record)}"], []
     for extract in extracts(hit, tokens):
-        dates = "" if extract.media else _resolved_dates(extract.text, hit.record)
+        dates = "" if extract.media or extract.author else _resolved_dates(extract.text, hit.record)
         room = tokens - count_tokens("\n".join([*lines, f'{extract.label}: ""{dates}']))
         if room < _MIN_EXTRACT_TOKENS:
             break
@@ -74,7 +74,7 @@ def _block(number: int, hit: Hit, tokens: int) -> tuple[str, list[Extract]]:
         while count_tokens(quote(text)) > room:  # escapes make it longer
             text = shorten(text, count_tokens(text) * 9 // 10)
         lines.append(f"{extract.label}: {quote(text)}{dates}")
-        shown.append(Extract(extract.label, text, extract.media))
+        shown.append(replace(extract, text=text))
     for fact in hit.facts if shown else ():
         if fact.valid_to:
             line = f"no longer true since {fact.valid_to.date()}: {quote(shorten(fact.text, _OUTDATED_TOKENS))}"

@@ -1,10 +1,12 @@
 """The texts of a hit that a model gets to read, cut to a budget around what matched."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from omnimem.sources.quotations import Voice, stretches, voice_of_media
 from omnimem.times import clock
-from omnimem.types import Hit, Match, Media
+from omnimem.types import Hit, Match, Media, Record
 
 NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
 
@@ -13,11 +15,12 @@ _BYTES_PER_TOKEN = 3  # cautious for English, and about right for digits and oth
 
 @dataclass(frozen=True)
 class Extract:
-    """Users' text under a label of ours."""
+    """Users' text under a label of ours. `author` is who wrote it, if the record's speaker only passed it on."""
 
     label: str
     text: str
     media: Media | None = None
+    author: Voice | None = None
 
 
 def count_tokens(text: str) -> int:
@@ -40,6 +43,7 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
     found = list(_around(Extract("said", record.text), hit.matches, tokens))
     if record.media:  # long words must leave room for what the media say
         found = [Extract(one.label, shorten(one.text, tokens // 2)) for one in found[:1]]
+    found = [part for one in found for part in _by_voice(one, record)]
     if isinstance(path := record.metadata.get("path"), str):
         found.append(Extract("file", path))
     for number, item in enumerate(record.media, start=1):
@@ -49,11 +53,34 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
             ("caption of", item.caption),
             ("text in", item.ocr),
         ):
-            found += _around(Extract(f"{label} {noun}", text or "", item), hit.matches, tokens // 2)
+            found += _around(
+                _credited(Extract(f"{label} {noun}", text or "", item), voice_of_media(record)),
+                hit.matches,
+                tokens // 2,
+            )
     found.sort(
         key=lambda one: -1 if one.media is None else matched.index(one.media) if one.media in matched else len(matched)
     )
     return found or [Extract("attached", ", ".join(NOUNS[item.modality] for item in record.media))]
+
+
+def _by_voice(said: Extract, record: Record) -> list[Extract]:
+    """Cut some of a record's words where the voice changes: a passage of a long quotation does not say whose it is."""
+    start = record.text.index(said.text.removesuffix("…"))
+    parts = [
+        _credited(replace(said, text=text), one.voice)
+        for one in stretches(record)
+        if (text := said.text[max(0, one.start - start) : max(0, one.end - start)].strip())
+    ]
+    return parts if any(one.author for one in parts) else [said]
+
+
+def _credited(extract: Extract, voice: Voice) -> Extract:
+    if not voice.passed_on:
+        return extract
+    name = json.dumps(voice.name, ensure_ascii=False) if voice.name else "someone else"
+    label = f"{extract.label}, passed on from {name}" if extract.media else f"passed on from {name}"
+    return replace(extract, label=label, author=voice)
 
 
 def _around(whole: Extract, matches: Sequence[Match], tokens: int) -> Iterator[Extract]:
@@ -66,4 +93,4 @@ def _around(whole: Extract, matches: Sequence[Match], tokens: int) -> Iterator[E
         return
     for match in inside:
         time = "" if match.start is None else f" at {clock(match.start)}"
-        yield Extract(whole.label + time, match.text, whole.media)
+        yield replace(whole, label=whole.label + time, text=match.text)

@@ -7,6 +7,7 @@ from datetime import date
 from omnimem.answer.evidence import Evidence
 from omnimem.answer.extracts import NOUNS
 from omnimem.media.captions import TAG_MARK
+from omnimem.sources.quotations import label_length
 
 _MARKUP = re.compile(r"^(?:user|assistant): ?|< ?(?:image|audio|video) ?>", re.IGNORECASE | re.MULTILINE)
 
@@ -26,9 +27,15 @@ def spoken(day: date) -> str:
 
 def _prose(evidence: Evidence, index: int) -> str:
     speaker = evidence.hits[index].record.speaker
-    sentences = [f"{speaker}:"] if speaker else []
+    sentences, last = [], None
     for extract in evidence.extracts[index]:
-        if extract.label == "said":
+        name = (extract.author.name or "Someone else") if extract.author else speaker
+        if name != last:
+            sentences.append(f"{name or 'Me'}:")
+        last = name
+        if extract.author and not extract.media:
+            sentences.append(extract.text[label_length(extract.text) :])
+        elif extract.label == "said":
             sentences.append(unmarked(extract.text))
         elif extract.media and extract.text.startswith(TAG_MARK):
             tags = extract.text.removeprefix(TAG_MARK).split(" / ")[0]
