@@ -6,12 +6,13 @@ import inspect
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from omnimem import AsyncMemory, InputError, Memory, ModelError, NotFoundError, Turn
+from omnimem import AsyncMemory, InputError, Memory, ModelError, NotFoundError, OmnimemError, Turn
 from omnimem.adapters.omnimembench import OmniMem
 from omnimem.sources.messages import to_turn
 from support.make import TOY, photo, recording, toy, video
@@ -148,7 +149,7 @@ def round_(id, text, **media):
 @pytest.mark.parametrize("mode", ["raw", "caption"])
 def test_the_runner_stores_in_one_phase_and_asks_in_another(mode, tmp_path, models, caplog):
     image = {"path": str(photo(tmp_path / "a.png", "blue")), "caption": "Glazed bowls", "img_id": "Q7_image_0"}
-    writer = bench(tmp_path, mode)
+    writer = bench(tmp_path, mode, allow_missing_media=True)
     writer.store(round_("S4:1", "user: Kiln day", image=image))
     writer.store(round_("D001:1", "user: Cello lesson", audio={"url": str(tmp_path / "gone.wav"), "caption": ""}))
     writer.save_state(tmp_path / "states" / "state.pkl")
@@ -173,6 +174,49 @@ def test_the_runner_stores_in_one_phase_and_asks_in_another(mode, tmp_path, mode
     assert bool(reader.memory.search("glazed")) == (mode == "caption")
     assert {record.session for record in reader.memory.list()} == {"s001", "s002"}
     reader.close()
+
+
+def test_the_runners_media_are_found_where_they_are_rebuilt(tmp_path, models):
+    folder = tmp_path / "clone" / "multimodal"
+    picture = photo(folder / "x" / "a b.png", "blue")
+    sound, film = recording(folder / "a.flac", [("apple", 1)]), video(folder / "v.mp4", [("red", 1)])
+    image = {"path": str(tmp_path / "clone/data/image/multimodal/x/a%20b.png"), "caption": "", "img_id": ""}
+    memory = bench(tmp_path)
+    memory.store(round_("S1:1", "user: Listen", audio={"url": "multimodal/a.flac"}, video={"url": "multimodal/v.mp4"}))
+    memory.store(round_("S1:2", "user: Look", image=image))
+    heard = memory.recall({"text": "apple", "image": None})[0]
+    assert (heard["audio"]["url"], heard["video"]["url"]) == (str(sound), str(film))
+    assert memory.recall({"text": "", "image": image})[0]["image"]["path"] == str(picture)
+    memory.close()
+
+
+@pytest.mark.parametrize(
+    ("mode", "fault", "cause"),
+    [
+        ("raw", {"video": {"url": "multimodal/gone.mp4", "caption": "A film"}}, r"gone\.mp4.*`media`"),
+        ("caption", {"image": {"path": __file__, "caption": "Bowls"}}, "Cannot read .*test_adapters"),
+        ("raw", {"timestamp": "soon"}, "soon"),
+    ],
+)
+def test_a_history_that_lost_something_is_neither_saved_nor_asked(tmp_path, models, mode, fault, cause):
+    memory = bench(tmp_path, mode)
+    for number in range(33):
+        with suppress(OmnimemError):  # as the runner does
+            memory.store({**round_("S1:1", "user: Cello lesson"), **({} if number else fault)})
+    for step in (memory.save_state, memory.recall):
+        with pytest.raises(OmnimemError, match=cause):
+            step(str(tmp_path / "state.pkl"))
+    assert not (tmp_path / "state.pkl").exists()
+    memory.reset()
+    assert memory.recall("cello") == ""
+    memory.close()
+
+
+def test_in_caption_mode_a_caption_stands_in_for_a_missing_file(tmp_path, models):
+    memory = bench(tmp_path, "caption")
+    memory.store(round_("S1:1", "user: Listen", audio={"url": "multimodal/gone.wav", "caption": "A cello"}))
+    assert "A cello" in memory.recall("cello")
+    memory.close()
 
 
 def test_the_runner_loses_no_round_to_a_failure(tmp_path, models):

@@ -143,9 +143,12 @@ def test_a_changed_question_is_asked_again(evaluate, locomo):
     assert (len(evaluate.lines()), printed["tallies"][0]["questions"]) == (6, 5)
 
 
-def test_media_that_turn_up_make_new_outcomes(evaluate, tiers):
+def test_media_that_cannot_be_read_stop_a_run_and_make_new_outcomes_when_they_turn_up(evaluate, tiers):
+    (tiers / "multimodal" / "bowl.jpg").write_text("no picture")
+    assert "bowl.jpg" in evaluate("omnimembench", tiers, *BM25, status=1).err
     (tiers / "multimodal" / "bowl.jpg").unlink()
-    assert "1 media file could not be read" in evaluate("omnimembench", tiers, *BM25).out
+    assert "rebuild.py --runs 00001" in evaluate("omnimembench", tiers, *BM25, status=1).err
+    assert "1 media file could not be read" in evaluate("omnimembench", tiers, *BM25, "--allow-missing-media").out
     photo(tiers / "multimodal" / "bowl.jpg", "blue")
     assert "could not be read" not in evaluate("omnimembench", tiers, *BM25).out
     assert len(evaluate.lines()) == 16

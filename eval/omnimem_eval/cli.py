@@ -33,6 +33,9 @@ class Options:
     ] = None
     shard: Annotated[str, Option(metavar="I/N", help="Run the Ith of N parts of the histories.")] = "1/1"
     no_answers: Annotated[bool, Option("--no-answers", help="Measure recall only.")] = False
+    allow_missing_media: Annotated[
+        bool, Option("--allow-missing-media", help="Also score a history whose media cannot all be read.")
+    ] = False
     sample: Annotated[int | None, Option(min=1, help="Ask only so many questions, stratified by type.")] = None
     seed: Annotated[int, Option(help="Chooses the sample.")] = 0
     paraphrases: Annotated[Path | None, Option(help="JSON: {case id: {question id: new text}}.")] = None

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from omnimem.errors import InputError
 from omnimem.sources.documents import is_url, objects_in, parse_json, read_date, relative_parts, string_in
 from omnimem.sources.text import read_text
-from omnimem.types import Attachment, Turn
+from omnimem.types import Attachment, Failure, Turn
 
 TIERS = ("128k", "256k", "512k", "1m")
 
@@ -93,6 +93,13 @@ def rebuild_command(characters: Iterable[str]) -> str:
     return "python scripts/rebuild_multimodal/rebuild.py" + (f" --runs {runs}" if runs else "")
 
 
+def unread_media(turns: Iterable[Turn], failed: Iterable[Failure]) -> list[Failure]:
+    """Return a failure for each file that a benchmark's history lacks. A caption stands in for a missing file."""
+    attachments = ((turn.id, one) for turn in turns for one in turn.media if isinstance(one, Attachment))
+    captioned = {(id, str(one.source)) for id, one in attachments if one.caption}
+    return [*{one.source: one for one in failed if not (one.missing and (one.id, one.source) in captioned)}.values()]
+
+
 def _absolute(path: Path) -> Path:
     """Leave links unresolved: the media lies beside a linked `data/`, not beside its target."""
     return Path(os.path.normpath(path.expanduser().absolute()))
@@ -145,11 +152,11 @@ def _attachment(item: dict[str, Any], media: Path, captions: bool, place: str) -
     elif is_url(url):
         source = url
     else:
-        source = _locate(url, media, place)
+        source = locate(url, media, place)
     return Attachment(source, caption or None, copy=False)
 
 
-def _locate(url: str, media: Path, place: str) -> Path:
+def locate(url: str, media: Path, place: str) -> Path:
     """Return the file that a url names, or else the path where it is expected."""
     literal, unquoted = (_relative_parts(name, place) for name in (url, unquote(url)))
     depths = [0]

@@ -16,6 +16,7 @@ from omnimem_eval import metrics
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.consolidation.trial import Figure, K, Trial, answered, compared, recalled
 from omnimem_eval.runs.digests import digest
+from omnimem_eval.runs.indexing import index_case
 from omnimem_eval.summary import Estimate
 from omnimem_eval.types import Case, Outcome, Question
 
@@ -118,7 +119,7 @@ def scaling(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
 @contextmanager
 def _consolidated(trial: Trial, case: Case, **settings: Any) -> Iterator[Memory]:
     with trial.memory(case.namespace, **settings) as memory:
-        memory.add_many(case.turns, progress=trial.progress)
+        index_case(memory, case, trial.progress)
         memory.consolidate(now=_end(memory), progress=trial.progress)
         yield memory
 

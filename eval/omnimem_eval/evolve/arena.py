@@ -19,6 +19,7 @@ from omnimem.protocols import Vectors
 from omnimem.types import OnProgress
 from omnimem_eval.evolve.record import Transcript
 from omnimem_eval.evolve.tasks import Attempt, K, Scorer
+from omnimem_eval.runs.indexing import index_case
 from omnimem_eval.types import Case, Question
 
 Asked = tuple[Case, Question]
@@ -48,7 +49,7 @@ class Arena:
     def resources(self, case: Case) -> Resources:
         if case.id not in self._prepared:
             memory = self.memory.for_namespace(case.namespace)
-            memory.add_many(case.turns, progress=self.progress)
+            index_case(memory, case, self.progress)
             view = memory._view({"now": case.now or memory.list(1)[0].at})
             self._prepared[case.id] = Resources(memory._workspace, view)
             self._prepared[case.id].catch_up()
@@ -69,7 +70,7 @@ class Arena:
 
         @cache
         def reply() -> str:
-            if resources.has_chat:
+            if resources.workspace.models.enabled("chat"):
                 return respond(resources, program.schema, question.text, context)
             return answer(resources.workspace, [question.text], [hits], resources.view.today)[0].text
 

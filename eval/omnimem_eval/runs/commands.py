@@ -50,8 +50,10 @@ def evaluate(selection: Selection, options: "Options") -> None:
         save()
         stack.callback(save)
         progress = stack.enter_context(progress_bars())
-        answers = not options.no_answers
-        runner = Runner(systems, config, options.describe, options.k, answers, calls, journal, record, progress)
+        answers, lenient = not options.no_answers, options.allow_missing_media
+        runner = Runner(
+            systems, config, options.describe, options.k, answers, calls, journal, record, progress, lenient
+        )
         for case in cases:
             if runner.run(case):
                 save()

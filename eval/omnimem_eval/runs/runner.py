@@ -13,6 +13,7 @@ from omnimem.memory import Memory
 from omnimem.types import Describe, OnProgress
 from omnimem_eval.runs.asking import Examiner, failed
 from omnimem_eval.runs.calls import Calls
+from omnimem_eval.runs.indexing import index_case
 from omnimem_eval.runs.journal import Journal, Line, question_keys
 from omnimem_eval.runs.record import Pass
 from omnimem_eval.systems import History, NotRunError
@@ -35,6 +36,7 @@ class Runner:
     journal: Journal
     record: Pass
     progress: OnProgress
+    allow_missing_media: bool
 
     def run(self, case: Case) -> bool:
         """Return whether there was anything to do."""
@@ -72,16 +74,13 @@ class Runner:
         workspace = memory._workspace
         workspace.models.build_with(self.calls.build)
         with self.timed("indexing"):
-            report = memory.add_many(case.turns, describe=self.describe, progress=self.progress)
+            unread = index_case(memory, case, self.progress, self.describe, self.allow_missing_media)
         if len(memory) != len(case.turns):
             raise InputError(
                 f"The namespace {case.namespace} of {memory.path} holds {len(memory)} turns, and the benchmark's "
                 f"history {len(case.turns)}. Choose another --store."
             )
-        unread = {failure.source for failure in report.failed}
-        self.record.unread_media[case.namespace] = len(unread)
-        if unread:
-            log.warning("Media are missing or unreadable (%d), such as %s. Check --media.", len(unread), min(unread))
+        self.record.unread_media[case.namespace] = unread
         return History(case.turns, case.now, case.persona, memory, workspace)
 
     def _outcomes(self, name: str, history: History, questions: Sequence[Question]) -> Iterator[list[Outcome]]:
