@@ -5,6 +5,7 @@ from typing import Any
 
 from omnimem.ingest.publish import notice_loss
 from omnimem.knowledge.constructor import due_turns
+from omnimem.wipes import last_wipe
 from omnimem.workspace import Workspace, recorded_spaces
 
 
@@ -29,4 +30,5 @@ def namespace_stats(workspace: Workspace) -> dict[str, Any]:
             "shots_to_caption": sum(len(files.pieces(id, "visual")) for id in undescribed),
         },
         "encoders": {role: space.model for role, space in recorded_spaces(workspace.store).items()},
+        "all_forgotten_at": last_wipe(workspace),
     }

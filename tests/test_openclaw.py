@@ -48,7 +48,7 @@ def test_the_real_host_captures_and_recalls(tmp_path, open_memory, samples):
         return {record.text: record for record in memory.list()}
 
     with MockEndpoint(default=streamed(content=REPLY)) as model:
-        host = Host(tmp_path / "home", model.url, OMNIMEM_STORE=str(memory.path), OMNIMEM_KEY="a-key-for-this-sidecar")
+        host = Host(tmp_path / "home", model.url, OMNIMEM_STORE=str(memory.path))
         example = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "openclaw.md").read_text(), re.DOTALL)[1]
         assert "openclaw/main can be searched; records: 1" in host.shell(example, ROOT)
         assert not announcement.exists()

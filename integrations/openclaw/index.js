@@ -1,15 +1,18 @@
 // omnimem for OpenClaw's memory slot. Registering starts nothing: the host also does it merely to list plug-ins.
 
+import { join } from "node:path";
+
 import { capture } from "./src/capture.js";
 import { COMMAND, addCommands } from "./src/cli.js";
 import { Client } from "./src/client.js";
 import { Inbox } from "./src/inbox.js";
+import { Outbox } from "./src/outbox.js";
 import { recall } from "./src/recall.js";
 import { readSettings } from "./src/settings.js";
 import { Sidecar } from "./src/sidecar.js";
 import { TOOL_NAMES, makeTools } from "./src/tools.js";
 
-/** The host evaluates this module several times in one process, and the copies must have one sidecar and one inbox. */
+/** The host evaluates this module several times in one process, and the copies must share what has state. */
 function shared(name, make) {
   return (globalThis[Symbol.for(`omnimem ${name}`)] ??= make());
 }
@@ -18,7 +21,8 @@ function register(api) {
   const settings = readSettings(api.pluginConfig);
   const { store, command, config, url, keyVariable } = settings;
   const warn = (message) => api.logger.warn(`omnimem: ${message}`);
-  const sidecar = shared(JSON.stringify([store, command, config, url, keyVariable]), () => new Sidecar(settings, warn));
+  const server = JSON.stringify([store, command, config, url, keyVariable]);
+  const sidecar = shared(server, () => new Sidecar(settings, warn));
   const inbox = shared("inbox", () => new Inbox());
   const plugin = {
     settings,
@@ -27,6 +31,10 @@ function register(api) {
     warn,
     open: (namespace, seconds) => new Client(sidecar, settings, namespace, seconds),
     stateFolder: () => api.runtime.state.resolveStateDir(process.env),
+    outbox() {
+      const folder = join(plugin.stateFolder(), "omnimem", "outbox");
+      return shared(`${server} ${folder}`, () => new Outbox(plugin, folder));
+    },
   };
   const harmless = (work, loss) => (event, context) =>
     work(plugin, event, context).catch((error) => void warn(`${loss} ${error.message}`));
@@ -41,8 +49,14 @@ function register(api) {
   api.registerCli(({ program, config }) => addCommands(plugin, program, config), { descriptors: [COMMAND] });
   api.registerService({
     id: "omnimem",
-    start: () => void sidecar.url().catch((error) => warn(error.message)), // the gateway does not wait for it
-    stop: () => sidecar.stop(),
+    start() {
+      sidecar.server().catch((error) => warn(error.message)); // the gateway waits for neither
+      plugin.outbox().start();
+    },
+    stop() {
+      plugin.outbox().stop();
+      return sidecar.stop();
+    },
   });
 }
 

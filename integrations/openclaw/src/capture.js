@@ -6,7 +6,6 @@ import { inlinePictures, listedFiles } from "./attachments.js";
 import { isFromPerson, namespaceOfHook } from "./namespace.js";
 import { ownWords } from "./text.js";
 
-const SECONDS = 300; // the host stops waiting sooner, and lets the work go on
 const INCOGNITO = /:incognito-[^:]+$/;
 const SILENCE = "NO_REPLY";
 
@@ -20,6 +19,7 @@ export async function capture(plugin, { messages, success }, context) {
 
   // More messages may have been steered into the run, in a shared session even by somebody else.
   const said = messages.filter((one, index) => one.role === "user" && (index === last || one.timestamp >= started));
+  const entries = [];
   let isMixed = false;
   for (const message of said) {
     const written = inbox.written(message, context) ?? message;
@@ -33,14 +33,15 @@ export async function capture(plugin, { messages, success }, context) {
     const inline = inlinePictures(message.content, isFirst ? pictures : 0);
     const files = media.length ? await listedFiles(plugin, media) : inline;
     const turn = { ...turnOf(message, ownWords(content), context), speaker: senderName ?? "user" };
-    await store(plugin, namespace, turn, files);
+    if (turn.text || files.length) entries.push({ namespace, turn, files });
   }
 
   const reply = messages.slice(last).findLast((message) => message.role === "assistant");
   const text = ownWords(reply?.content);
   if (success && !isMixed && text && text !== SILENCE) {
-    await store(plugin, namespace, { ...turnOf(reply, text, context), speaker: "assistant" }, []);
+    entries.push({ namespace, turn: { ...turnOf(reply, text, context), speaker: "assistant" }, files: [] });
   }
+  await plugin.outbox().send(entries);
 }
 
 export function stableId(...parts) {
@@ -51,24 +52,7 @@ function turnOf({ role, idempotencyKey, timestamp }, text, { runId, sessionId, s
   return {
     id: stableId(sessionId ?? sessionKey, idempotencyKey ?? runId ?? timestamp, role, text),
     text,
-    at: timestamp ? new Date(timestamp).toISOString() : undefined,
+    at: new Date(timestamp || Date.now()).toISOString(),
     session: sessionId ?? sessionKey,
   };
-}
-
-/** The server takes a turn whole or not at all. If it fails with its files, the words and each file go alone. */
-async function store({ open, warn }, namespace, turn, files) {
-  const add = (one, some) => open(namespace, SECONDS).add(one, some);
-  if (!turn.text && !files.length) return;
-  try {
-    await add(turn, files);
-  } catch (error) {
-    if (!files.length) throw error;
-    if (turn.text && !(await add(turn, [])))
-      return warn(`An upload failed, but its message is stored. ${error.message}`);
-    for (const [index, file] of files.entries()) {
-      const alone = { ...turn, id: `${turn.id}-${index + 1}`, text: "" };
-      await add(alone, [file]).catch((fault) => warn(`${file.name} was not remembered. ${fault.message}`));
-    }
-  }
 }

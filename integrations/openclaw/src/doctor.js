@@ -2,7 +2,7 @@
 
 import { statsLine } from "./format.js";
 
-export async function doctor({ settings, sidecar }, memory, hostConfig) {
+export async function doctor({ settings, sidecar, outbox }, memory, hostConfig) {
   const { slots, entries } = hostConfig.plugins ?? {};
   const hooks = entries?.omnimem?.hooks ?? {};
   const onOff = (isOn) => (isOn ? "on" : "off");
@@ -19,14 +19,14 @@ export async function doctor({ settings, sidecar }, memory, hostConfig) {
       return `recall is ${onOff(settings.autoRecall)}, capture is ${onOff(settings.autoCapture)}`;
     },
     async server() {
-      const { version } = await memory.send("GET", "/health");
-      return `omnimem ${version} at ${await sidecar.url()}${settings.url ? "" : `, on ${settings.store}`}`;
+      const { url, health } = await sidecar.server();
+      return `omnimem ${health.version} at ${url}${settings.url ? "" : `, on ${settings.store}`}`;
     },
     async memory() {
       const stats = await memory.send("GET", "/v1/stats");
       await memory.search({ query: "hello", k: 1 });
       if (stats.consolidation_problem) throw new Error(`Consolidation failed. ${stats.consolidation_problem}`);
-      return `${stats.namespace} can be searched; ${statsLine(stats)}`;
+      return `${stats.namespace} can be searched; ${statsLine(stats)}; turns waiting: ${await outbox().size()}`;
     },
   };
 

@@ -3,6 +3,8 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 
+export const DOCTOR = "`openclaw omnimem doctor` checks the set-up.";
+
 const DEFAULTS = {
   command: "omnimem",
   keyVariable: "OMNIMEM_KEY",
@@ -24,7 +26,7 @@ export function readSettings(given = {}) {
   };
 }
 
-/** Undefined if no key is wanted. A variable that was named but is empty must not lead to an open server. */
+/** The user's own key, or undefined. */
 export function readKey({ keyVariable }) {
   const key = process.env[keyVariable]?.trim() || undefined;
   if (!key && keyVariable !== DEFAULTS.keyVariable) {

@@ -3,13 +3,14 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
-import { announcedUrl } from "./announcement.js";
-import { readKey } from "./settings.js";
+import { greet, proved, readAnnouncement } from "./announcement.js";
+import { DOCTOR, readKey } from "./settings.js";
 
 const START_SECONDS = 120;
 const STOP_SECONDS = 35;
 const RETRY_SECONDS = 30;
 const LAST_WORDS = 1000;
+const LOOPBACK = /^http:\/\/localhost(?=[:/]|$)/i;
 
 export class Sidecar {
   #settings;
@@ -18,15 +19,20 @@ export class Sidecar {
   #running;
   #failure;
   #stops = 0;
+  #isOnStore = false;
 
   constructor(settings, warn) {
     this.#settings = settings;
     this.#warn = warn;
   }
 
-  /** Looked up for each request, so a server that has died is replaced. Callers at one time share the look-up. */
-  async url() {
-    return this.#settings.url ?? (this.#finding ??= this.#find().finally(() => (this.#finding = undefined)));
+  /**
+   * Its `url`, `key` and `health`. Looked up for each request, so a server that has died is replaced, and whatever has
+   * taken its port is sent nothing. Callers at one time share the look-up.
+   */
+  server() {
+    this.#finding ??= (this.#settings.url ? this.#reach() : this.#find()).finally(() => (this.#finding = undefined));
+    return this.#finding;
   }
 
   /** Ends only a server that was started here. */
@@ -41,11 +47,28 @@ export class Sidecar {
     clearTimeout(timer);
   }
 
+  /** Once the address is known to be that of the store's server, nothing else will do there. */
+  async #reach() {
+    const { url, store, keyVariable } = this.#settings;
+    const key = readKey(this.#settings);
+    const announcement = await readAnnouncement(store);
+    const isAnnounced = announcement?.url === url.replace(LOOPBACK, "http://127.0.0.1");
+    if ((this.#isOnStore ||= isAnnounced)) {
+      const server = isAnnounced && (await proved(announcement));
+      if (!server) throw new Error(`The server of ${store} gave no answer at ${url}. Start it. ${DOCTOR}`);
+      return { ...server, key: key ?? server.key };
+    }
+    const health = await greet(url);
+    if (!health) throw new Error(`The server at ${url} gave no answer, or is not omnimem. ${DOCTOR}`);
+    if (!key) throw new Error(`The server at ${url} needs a valid key. Put it in $${keyVariable} where OpenClaw runs.`);
+    return { url, key, health };
+  }
+
   async #find() {
     const stops = this.#stops;
-    const announced = await announcedUrl(this.#settings.store);
-    if (this.#running?.url) return this.#running.url;
-    if (announced) return announced;
+    const found = (await proved(this.#running?.server)) ?? (await this.#announced());
+    if (found) return found;
+    if (this.#running) throw new Error(`The sidecar gave no answer. ${DOCTOR}`);
     if (stops !== this.#stops) throw new Error("The plug-in is stopping. Try again when OpenClaw has restarted.");
     if (this.#failure && Date.now() < this.#failure.until) throw this.#failure.error;
     try {
@@ -55,6 +78,10 @@ export class Sidecar {
       await this.stop();
       throw error;
     }
+  }
+
+  async #announced() {
+    return proved(await readAnnouncement(this.#settings.store));
   }
 
   async #start() {
@@ -69,25 +96,24 @@ export class Sidecar {
     child.once("exit", () => this.#running === running && (this.#running = undefined));
     running.ended.then((how) => {
       process.off("exit", kill);
-      if (running.url && !child.killed) this.#warn(`The sidecar ${how}. The next request starts another.`);
+      if (running.server && !child.killed) this.#warn(`The sidecar ${how}. The next request starts another.`);
     });
-    running.url = await this.#address(running);
+    await this.#listening(running);
+    running.server = await this.#announced();
+    if (!running.server) throw new Error(`\`${command} serve\` left no key in ${store}. Upgrade omnimem.`);
     createInterface(child.stderr).on("line", (line) => child.killed || this.#warn(line));
     for (const handle of [child, child.stdout, child.stderr]) handle.unref(); // a one-off command must be able to end
-    return running.url;
+    return running.server;
   }
 
-  #address({ child, ended }) {
+  #listening({ child, ended }) {
     const remedy = "Install omnimem, set `command` to the path that `which omnimem` prints, and run `omnimem doctor`.";
     let timer;
     return new Promise((resolve, reject) => {
       const fail = (how) => reject(new Error(`\`${this.#settings.command} serve\` ${how}. ${remedy}`));
       timer = setTimeout(fail, START_SECONDS * 1000, `gave no address in ${START_SECONDS} seconds`);
       ended.then(fail);
-      createInterface(child.stdout).on("line", (line) => {
-        const url = /^\{.*"url": ?"([^"]+)"/.exec(line)?.[1];
-        if (url) resolve(url);
-      });
+      createInterface(child.stdout).on("line", (line) => /^\{.*"url":/.test(line) && resolve());
     }).finally(() => clearTimeout(timer));
   }
 }

@@ -52,11 +52,14 @@ const TOOLS = {
       id: field("string", "The record to erase."),
     },
     required: ["confirm"],
-    async run({ memory, namespace }, { confirm, id }) {
+    async run({ memory, namespace, outbox }, { confirm, id }) {
       if (confirm !== true) throw new Error("Nothing was erased. Ask the user, then call again with `confirm: true`.");
+      const waiting = await outbox().discard(namespace, id);
       if (id === undefined)
-        return [say(`Records erased: ${await memory.send("DELETE", "/v1/records", { confirm: namespace })}`)];
-      await memory.send("DELETE", "/v1/record", { id });
+        return [say(`Records erased: ${waiting + (await memory.send("DELETE", "/v1/records", { confirm: namespace }))}`)];
+      await memory.send("DELETE", "/v1/record", { id }).catch((error) => {
+        if (!(waiting && error.status === 404)) throw error;
+      });
       return [say("Records erased: 1")];
     },
   },
@@ -71,7 +74,7 @@ const TOOLS = {
 
 export const TOOL_NAMES = Object.keys(TOOLS);
 
-export function makeTools({ open, settings }, context) {
+export function makeTools({ open, settings, outbox }, context) {
   return Object.entries(TOOLS).map(([name, { description, properties = {}, required = [], run }]) => ({
     name,
     label: name.replaceAll("_", " "),
@@ -80,7 +83,7 @@ export function makeTools({ open, settings }, context) {
     async execute(callId, parameters) {
       const namespace = namespaceOfTool(context, settings.owners);
       const session = context.sessionId ?? context.sessionKey;
-      const call = { memory: open(namespace, SECONDS), namespace, session, callId, settings };
+      const call = { memory: open(namespace, SECONDS), namespace, session, callId, settings, outbox };
       return { content: await run(call, parameters ?? {}), details: { namespace } };
     },
   }));

@@ -13,9 +13,9 @@ export const newFolder = () => mkdtempSync(join(tmpdir(), "omnimem-"));
 export class FakeHost {
   hooks = {};
   warnings = [];
-  state = newFolder();
 
-  constructor(settings) {
+  constructor(settings, state = newFolder()) {
+    this.state = state;
     plugin.register({
       pluginConfig: { config: process.env.TOY_CONFIG, recallSeconds: 14, ...settings },
       logger: { warn: (message) => this.warnings.push(message) },

@@ -1,24 +1,30 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, readdirSync } from "node:fs";
+import { rmSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { FakeHost, direct, newFolder, sample } from "./fake-host.js";
 
-process.env.TEST_KEY = "a-key-for-this-sidecar";
 const store = newFolder();
-const settings = { store, keyVariable: "TEST_KEY" };
+const settings = { store };
 const host = new FakeHost(settings);
 const announced = () => JSON.parse(readFileSync(join(store, "server.json")));
 
+const namespaceOf = (sender) => `openclaw/main/telegram/user/${sender}`;
+const outboxOf = (one) => join(one.state, "omnimem", "outbox");
+
+function request(method, route, sender, query) {
+  const { url, key } = announced();
+  const parameters = new URLSearchParams({ namespace: namespaceOf(sender), ...query });
+  return fetch(`${url}${route}?${parameters}`, { method, headers: { Authorization: `Bearer ${key}` } });
+}
+
 async function records(sender) {
-  const headers = { Authorization: `Bearer ${process.env.TEST_KEY}` };
-  const reply = await fetch(`${announced().url}/v1/records?namespace=openclaw/main/telegram/user/${sender}`, {
-    headers,
-  });
-  return (await reply.json()).reverse();
+  return (await (await request("GET", "/v1/records", sender)).json()).reverse();
 }
 
 async function texts(sender) {
@@ -31,6 +37,33 @@ async function listening(t, handler) {
   t.after(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
+
+/** A host that reaches the sidecar through a relay. `meddle` may answer instead, or forward and lose the reply. */
+async function behindRelay(t, meddle) {
+  const url = await listening(t, async (incoming, response) => {
+    const body = incoming.method === "POST" ? Buffer.concat(await incoming.toArray()) : undefined;
+    const { authorization = "", "content-type": type = "" } = incoming.headers;
+    const options = { method: incoming.method, body, headers: { authorization, "content-type": type } };
+    const forward = () => fetch(announced().url + incoming.url, options);
+    const reply = (await meddle(String(body ?? ""), forward)) ?? (await forward());
+    response.writeHead(reply.status).end(await reply.text());
+  });
+  process.env.TEST_KEY = announced().key;
+  const relayed = new FakeHost({ url, keyVariable: "TEST_KEY", autoRecall: false });
+  t.after(() => relayed.service.stop());
+  return relayed;
+}
+
+const busy = () => Response.json({ message: "Busy." }, { status: 503 });
+
+async function until(holds) {
+  for (let tries = 0; !(await holds()); tries += 1) {
+    assert.ok(tries < 1200, `Not in a minute: ${holds}`);
+    await sleep(50);
+  }
+}
+
+const emptied = (one) => until(() => !readdirSync(outboxOf(one)).length);
 
 before(() =>
   Promise.all([host.tool(direct("x"), "memory_list"), new FakeHost(settings).tool(direct("x"), "memory_list")]),
@@ -133,8 +166,10 @@ test("the commands use the running server, and leave it running", async () => {
   assert.ok(announced());
 });
 
-test("a configured url needs its key", async () => {
-  const { url } = announced();
+test("a configured url needs its key, unless it is the store's server", async () => {
+  const { url, key } = announced();
+  process.env.TEST_KEY = key;
+  assert.match((await new FakeHost({ url, store }).tool(direct("x"), "memory_list")).text, /records/);
   assert.match((await new FakeHost({ url, keyVariable: "TEST_KEY" }).tool(direct("x"), "memory_list")).text, /records/);
   await assert.rejects(new FakeHost({ url }).tool(direct("x"), "memory_list"), /valid key.*\$OMNIMEM_KEY/);
   await assert.rejects(
@@ -154,18 +189,79 @@ test("the chat goes on if memory cannot start, is down or is slow", async (t) =>
     const troubled = new FakeHost(given);
     assert.equal((await troubled.turn(direct("x"), "Hello.")).recalled, undefined);
     assert.match(troubled.warnings[0], warning);
+    await troubled.service.stop();
   }
 });
 
+test("a turn that finds no server waits in private, and the next gateway stores it once", async () => {
+  const down = new FakeHost({ store: newFolder(), command: join(newFolder(), "missing") });
+  copyFileSync(sample("blue.png"), sample("fleeting.png"));
+  const media = [{ path: sample("fleeting.png"), kind: "image" }];
+  await (await down.turn(direct("ida"), "The tent is in the loft.", { media })).end();
+  await down.service.stop();
+  const finished = Date.now();
+  rmSync(sample("fleeting.png"));
+  const kept = readdirSync(down.state, { recursive: true }).map((name) => statSync(join(down.state, name)));
+  assert.ok(kept.some((one) => one.isFile()) && kept.every((one) => !(one.mode & 0o077)));
+  const damaged = join(outboxOf(down), "1-damaged");
+  mkdirSync(damaged);
+  writeFileSync(join(damaged, "turn.json"), "{");
+
+  const next = new FakeHost(settings, down.state);
+  next.service.start();
+  await until(() => next.warnings.length);
+  assert.match(next.warnings[0], /1-damaged cannot be read/);
+  assert.deepEqual(readdirSync(outboxOf(next)), ["1-damaged"]);
+  rmSync(damaged, { recursive: true });
+  const [said, reply, ...more] = await records("ida");
+  assert.deepEqual([said.text, reply.text, more], ["The tent is in the loft.", "Noted.", []]);
+  assert.equal(said.media[0].name, "fleeting.png");
+  assert.ok(Date.parse(reply.at) <= finished);
+});
+
+test("a turn that fails blocks no other, and only one that is refused for good is given up", async (t) => {
+  let isBusy = true;
+  const relayed = await behindRelay(t, (body) => {
+    if (body.includes("Hopeless")) return Response.json({ error: "InputError", message: "No." }, { status: 400 });
+    return isBusy && body.includes("Unlucky") ? busy() : undefined;
+  });
+  for (const text of ["Unlucky.", "Hopeless.", "Fine."]) await relayed.turn(direct("jo"), text, { success: false });
+  assert.deepEqual(await texts("jo"), ["Fine."]);
+  isBusy = false;
+  await emptied(relayed);
+  assert.deepEqual(await texts("jo"), ["Fine.", "Unlucky."]);
+  assert.match(relayed.warnings.join("\n"), /stored later. Busy[^]*not remembered. No/);
+});
+
+test("what is forgotten while it waits does not come back", async (t) => {
+  let isBusy = true;
+  const relayed = await behindRelay(t, async (body, forward) => {
+    if (isBusy && body.includes("reply is lost")) await forward();
+    return isBusy && body ? busy() : undefined;
+  });
+  const say = (sender, text) => relayed.turn(direct(sender), text, { success: false });
+  await say("kim", "The reply is lost.");
+  await request("DELETE", "/v1/record", "kim", { id: (await records("kim"))[0].id });
+  await say("lu", "Erased by the tool.");
+  await relayed.tool(direct("lu"), "memory_forget", { confirm: true });
+  await say("lu", "Said afterwards.");
+  isBusy = false;
+  await emptied(relayed);
+  assert.deepEqual([await texts("kim"), await texts("lu")], [[], ["Said afterwards."]]);
+});
+
 test("a stopped server is replaced, and whoever has its port is sent nothing", async (t) => {
+  const { instance, key } = announced();
+  const health = await (await fetch(`${announced().url}/health?challenge=old`)).text();
   await host.service.stop();
   assert.ok(!existsSync(join(store, "server.json")));
   const seen = [];
   const url = await listening(t, (request, response) => {
-    seen.push([request.url, request.headers.authorization]);
-    response.end('{"instance": "another"}');
+    seen.push([request.url.split("?")[0], request.headers.authorization]);
+    response.end(health);
   });
-  writeFileSync(join(store, "server.json"), JSON.stringify({ url, instance: "gone" }));
+  writeFileSync(join(store, "server.json"), JSON.stringify({ url, instance, key }));
+  await assert.rejects(new FakeHost({ url, store }).tool(direct("ana"), "memory_list"), /gave no answer/);
   assert.match((await host.tool(direct("ana"), "retrieve", { query: "kayak named" })).text, /Heron/);
-  assert.deepEqual(seen, [["/health", undefined]]);
+  assert.deepEqual(seen, Array(2).fill(["/health", undefined]));
 });
