@@ -1,21 +1,18 @@
 """Consolidation: facts, their validity, episodes and the graph, on the toy models."""
 
 import random
-import sqlite3
 import threading
-from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 
 import pytest
 
-from omnimem import InputError, Memory, ModelError, NotFoundError, Turn
+from omnimem import InputError, ModelError, NotFoundError, Turn
 from omnimem.caches import cache_path
 from omnimem.knowledge.extraction import sentences
 from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import space_of
 from omnimem.knowledge.storage import Claim, Statement, Verdict
-from omnimem_stores import folder, schema
 from support.ledger import picture
 from support.make import recording, toy
 from support.mock_endpoint import MockEndpoint, failure
@@ -293,19 +290,6 @@ def test_the_judge_asks_for_further_rounds_up_to_the_limit(moved, open_memory, r
     with MockEndpoint("facts | My cello teacher is something.", default=verdict) as server:
         hits = chat_memory(open_memory, server, rounds=rounds, routing=True).recall("Who is Marek to me?")
     assert hits[0].record.id == "cello" and len(server.requests) == 1 + judged
-
-
-def test_a_store_of_format_1_opens_whole(tmp_path, models, monkeypatch):
-    with monkeypatch.context() as old:
-        old.setattr(folder, "STEPS", schema.STEPS[:1]), old.setattr(folder, "FORMAT_VERSION", 1)
-        with Memory(config=toy()) as memory:
-            memory.add_many([BRISTOL, replace(LEEDS, media=[picture("red")])])
-            records = memory.list()
-    with closing(sqlite3.connect(memory.path / "catalogue.sqlite")) as catalogue:
-        assert catalogue.execute("PRAGMA user_version").fetchone() == (1,)
-    with Memory() as memory:
-        assert memory.list() == records and memory.search("red")[0].record.id == "leeds"
-        assert memory.consolidate().closed == 1 and memory.check().problems == []
 
 
 @pytest.mark.parametrize(

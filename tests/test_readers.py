@@ -186,6 +186,52 @@ def test_a_mistake_in_json_lines_is_located_before_anything_is_stored(memory, pa
     assert len(memory) == 0
 
 
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ({"text": "Kiln", "mood": "good"}, "mood"),
+        ({"body": "Kiln"}, "body"),
+        ({"role": "user", "content": "Kiln"}, "role"),
+        ({"text": "Kiln", "history": [{"txt": "Kil"}]}, "txt"),
+        ({"media": [{"path": "a.png", "alt": "Kiln"}]}, "alt"),
+    ],
+)
+@pytest.mark.parametrize("before", [0, 9])
+def test_index_names_an_unknown_key_in_json_lines(memory, tmp_path, line, key, before):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "rows.jsonl").write_text(as_lines([*({"text": str(number)} for number in range(before)), line]), "utf-8")
+    (folder / "note.txt").write_text("Bowls")
+    cause = f"line {before + 1}: '{key}' is not a field"
+    with pytest.raises(InputError, match=cause):
+        memory.index(folder / "rows.jsonl")
+    report = memory.index(folder)
+    assert (report.added, [cause in one.reason for one in report.failed], report.skipped) == (1, [True], [])
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        lambda role, id: [{"uuid": id, "chat_messages": [{"sender": role, "text": "Kiln"}]}],
+        lambda role, id: {
+            "id": id,
+            "mapping": {"a": {"message": {"author": {"role": role}, "content": {"text": "Kiln"}}}},
+        },
+        lambda role, id: {
+            "id": id,
+            "type": "personal_chat",
+            "messages": [{"id": id, "date": "2024-03-02", "text": "Kiln"}],
+        },
+    ],
+    ids=["Claude", "ChatGPT", "Telegram"],
+)
+def test_an_export_that_another_program_has_respelt_is_the_same(memory, tmp_path, export):
+    reports = []
+    for role, id in ("user", 7), (" User ", 7.0):
+        (tmp_path / "chat.json").write_text(json.dumps(export(role, id)))
+        reports.append(memory.index(tmp_path / "chat.json"))
+    assert [(one.added, one.unchanged) for one in reports] == [(1, 0), (0, 1)]
+
+
 def test_json_lines_without_ids_are_imported_once(memory, path):
     photo(path.with_name("a.png"), "red")
     path.write_text('{"text": "Yes"}\n{"text": "Yes"}\n{}\n{"Media": "a.png", "session": 4}')

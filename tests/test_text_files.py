@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from omnimem.errors import InputError
-from omnimem.sources.text import read_text
+from omnimem.sources.text import read_lines, read_text
 
 UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 
@@ -21,7 +21,9 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("encoding", UNICODE)
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("text", ["", "Hi", "Zoë paid €12 🎂\n", "Привет", "明天的会议下午三点开始，请不要迟到。\n"])
+@pytest.mark.parametrize(
+    "text", ["", "Hi there", "Zoë paid €12 🎂\n", "Привет, это я", "明天的会议下午三点开始，请不要迟到。\n"]
+)
 def test_unicode_is_read_with_or_without_a_mark(read, encoding, mark, text):
     assert read((mark + text).encode(encoding)) == text
 
@@ -37,6 +39,18 @@ def test_unicode_is_read_with_or_without_a_mark(read, encoding, mark, text):
         ("cp1252", "Zoë paid €12 for the crème brûlée."),
         ("cp1252", "Mañana iré al médico con mi niño."),
         ("cp1250", "Zażółć gęślą jaźń, proszę pana, to jest bardzo ważne."),
+        ("cp1250", "Zítra v půl třetí přijde řemeslník opravit střechu."),
+        ("cp1250", "Klíče jsou u sousedky."),
+        ("cp1250", "A kulcs a szőnyeg alatt van."),
+        ("cp1250", "Mâine mergem la piaţă să cumpărăm brânză şi roşii."),
+        ("cp1250", "Jutro idę do lekarza, potem kupię mąkę."),
+        ("iso8859-2", "Zítra přijde Šárka, že půjdeme na houby."),
+        ("cp1254", "Yarın sabah dişçiye gideceğim."),
+        ("cp1254", "Süt, yoğurt ve şeker al"),
+        ("cp1253", "Το κλειδί είναι κάτω από το χαλί."),
+        ("cp1255", "המפתח נמצא מתחת לשטיח"),
+        ("cp1257", "Rytoj važiuosiu į Klaipėdą pas močiutę."),
+        ("koi8-r", "Ключ лежит под ковриком."),
         ("cp1251", "Привет, это гараж. Ваш мотоцикл готов."),
         ("shift_jis", "明日の会議は午後三時からです。"),
         ("gbk", "明天的会议下午三点开始，请不要迟到。"),
@@ -59,6 +73,7 @@ def test_terminal_colours_are_still_text(read):
     ("data", "cause"),
     [
         ("crème brûlée\nthé".encode()[:-1], "line 2 is not valid UTF-8"),
+        ("Monday\ncrème brûlée".encode() + b"\xff and tea", "line 2 is not valid UTF-8"),
         ("one\ntwo\nthree".encode("utf-16")[:-1], "line 3 is not valid UTF-16"),
     ],
 )
@@ -94,5 +109,22 @@ def test_a_folder_is_refused(tmp_path):
 
 
 def test_a_stray_nul_does_not_make_it_utf16(read):
-    with pytest.raises(InputError, match="binary"):
+    with pytest.raises(InputError, match="binary, or has a stray NUL in line 1"):
         read(b"Dentist is on the\0 high street")
+
+
+@pytest.mark.parametrize("text", ["Call +ZeVnLIqe- now", "~{ab~}", '<meta charset="windows-1251"> Zoë'])
+def test_utf8_that_resembles_another_encoding_is_left_alone(read, text):
+    assert read(text.encode()) == text
+
+
+@pytest.mark.parametrize("start", ["a" * 70, "a" + "ř" * 70], ids=["plain", "cut within a character"])
+def test_accents_far_into_a_long_file_are_read(read, tmp_path, monkeypatch, start):
+    monkeypatch.setattr("omnimem.sources.text._HEAD_BYTES", 64)
+    lines = [start, "a" * 300_000, "Zoë"]
+    assert read("\n".join(lines).encode()).split("\n") == lines == list(read_lines(tmp_path / "note.txt"))
+
+
+def test_a_legacy_encoding_is_told_by_its_accents_however_late_they_come(read):
+    text = "See you at the station at noon.\n" * 9000 + "Zítra v půl třetí přijde řemeslník opravit střechu.\n" * 3
+    assert read(text.encode("cp1250")) == text

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.sources.quotations import Voice, stretches, voice_of_media
+from omnimem.sources.quotations import Stretch, Voice, stretches, voice_of_media
 from omnimem.times import clock
-from omnimem.types import Hit, Match, Media, Record
+from omnimem.types import Hit, Match, Media
 
 NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
 
@@ -40,10 +40,11 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
     """
     record = hit.record
     matched = [match.media for match in hit.matches]
+    voices = stretches(record)
     found = list(_around(Extract("said", record.text), hit.matches, tokens))
     if record.media:  # long words must leave room for what the media say
         found = [Extract(one.label, shorten(one.text, tokens // 2)) for one in found[:1]]
-    found = [part for one in found for part in _by_voice(one, record)]
+    found = [part for one in found for part in _by_voice(one, record.text, voices)]
     if isinstance(path := record.metadata.get("path"), str):
         found.append(Extract("file", path))
     for number, item in enumerate(record.media, start=1):
@@ -64,12 +65,12 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
     return found or [Extract("attached", ", ".join(NOUNS[item.modality] for item in record.media))]
 
 
-def _by_voice(said: Extract, record: Record) -> list[Extract]:
+def _by_voice(said: Extract, whole: str, voices: Sequence[Stretch]) -> list[Extract]:
     """Cut some of a record's words where the voice changes: a passage of a long quotation does not say whose it is."""
-    start = record.text.index(said.text.removesuffix("…"))
+    start = whole.index(said.text.removesuffix("…"))
     parts = [
         _credited(replace(said, text=text), one.voice)
-        for one in stretches(record)
+        for one in voices
         if (text := said.text[max(0, one.start - start) : max(0, one.end - start)].strip())
     ]
     return parts if any(one.author for one in parts) else [said]

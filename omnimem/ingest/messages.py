@@ -5,10 +5,12 @@ from pathlib import Path
 
 from omnimem.errors import InputError, MediaError, MissingMediaError
 from omnimem.ingest import operations
-from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, printable
+from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, printable, report_damage
 from omnimem.ingest.checks import to_record
+from omnimem.ingest.identity import Identified
 from omnimem.sources.chats.messages import Export, File, Message
 from omnimem.sources.folder import Found
+from omnimem.sources.quotations import without_marks
 from omnimem.storage import Link
 from omnimem.types import Attachment, Failure, Record, Report
 from omnimem.workspace import Workspace
@@ -26,18 +28,18 @@ class Importer:
         self._found: dict[str, Acquired | MediaError] = {}
         self._registered: set[str] = set()
 
-    def store(self, batch: Sequence[Message]) -> None:
+    def store(self, batch: Sequence[Identified]) -> None:
         """Files are read only for the turns that lack them."""
-        wanted = [self._wanted(message) for message in batch]
+        wanted = [self._wanted(one.message) for one in batch]
         with self._workspace.store.files.staging() as staging:
             self._acquire({file.member for files in wanted for file in files if file.member}, staging)
             with self._workspace.store.transaction():
-                for message, files in zip(batch, wanted, strict=True):
-                    self._store_one(message, files)
+                for one, files in zip(batch, wanted, strict=True):
+                    self._store_one(one, files)
 
     def _wanted(self, message: Message) -> list[File]:
         """Exports number their files afresh, so names count only where a turn has some of its files."""
-        if not message.files or self._turns.is_forgotten(id := str(message.turn.id)):
+        if not message.files or self._workspace.marks.is_forgotten(id := str(message.turn.id)):
             return []
         held = [link for link in self._links(self._turns.key_of(id)) if self._is_held(link)]
         if len(held) >= len(message.files):
@@ -49,8 +51,9 @@ class Importer:
 
     def _is_held(self, link: Link) -> bool:
         """A file that lies in a folder is copied once its zip is given."""
-        is_there = link.file is not None and self._workspace.store.files.locate(link.file.id) is not None
-        return is_there and (link.copy or not self._export.bundle.is_zipped)
+        if link.file is None or link.file.damage or self._workspace.store.files.locate(link.file.id) is None:
+            return False
+        return link.copy or not self._export.bundle.is_zipped
 
     def _acquire(self, members: Iterable[str], staging: Path) -> None:
         self._found, self._registered, paths = {}, set(), {}
@@ -62,7 +65,8 @@ class Importer:
         if items := [Attachment(path, copy=False) for path in paths.values()]:
             self._found.update(zip(paths, acquire(self._workspace, items, staging), strict=True))
 
-    def _store_one(self, message: Message, files: list[File]) -> None:
+    def _store_one(self, identified: Identified, files: list[File]) -> None:
+        message = identified.message
         earlier = message.line.earlier if message.line else ()
         try:
             versions = [to_record(turn, self._workspace.store.zone) for turn in (*earlier, message.turn)]
@@ -71,17 +75,19 @@ class Importer:
             self._report.failed.append(Failure(f"{printable(self._export.path)}, {place}", str(error)))
             return
         record = versions[-1]
-        if self._turns.is_forgotten(record.id):
+        if self._workspace.marks.is_forgotten(record.id):
+            self._workspace.marks.add(identified.marks)
             self._report.forgotten += 1
             return
         links = [link for file in files if (link := self._link(record, file))]
         if (key := self._turns.key_of(record.id)) is None:
             key = self._insert(message, versions, links)
             self._report.added += 1
-        elif self._revise(key, record) | self._attach(key, links):
+        elif self._revise(key, record, identified.follows) | self._attach(key, links):
             self._report.updated += 1
         else:
             self._report.unchanged += 1
+        self._workspace.marks.add(identified.marks, key)
         self._keys[key] = None
         self._report.ids.append(record.id)
 
@@ -95,13 +101,17 @@ class Importer:
             self._workspace.usage.mark([key], pinned=True, tier="short")
         return key
 
-    def _revise(self, key: int, new: Record) -> bool:
-        """Text that the turn once had changes nothing: the user corrected it, or this export is the older one."""
+    def _revise(self, key: int, new: Record, follows: Sequence[str]) -> bool:
+        """A value that the turn once had changes nothing: the user corrected it, or this export is the older one."""
         versions = self._turns.history(key)
-        if not new.text or any(new.text == old.text for old in versions) or _edited(new) < _edited(versions[-1]):
+        given = {name: getattr(new, name) for name in ("text", *follows) if getattr(new, name)}
+        changes = {name: one for name, one in given.items() if all(one != getattr(old, name) for old in versions)}
+        if "text" in changes and _undoes_correction(new.text, versions):
+            del changes["text"]
+        if not changes or _edited(new) < _edited(versions[-1]):
             return False
         metadata = versions[-1].metadata | ({"edited": new.metadata["edited"]} if _edited(new) else {})
-        operations.revise(self._workspace, new.id, {"text": new.text, "metadata": metadata})
+        operations.revise(self._workspace, new.id, changes | {"metadata": metadata})
         return True
 
     def _attach(self, key: int, links: list[Link]) -> bool:
@@ -126,6 +136,7 @@ class Importer:
         if file.member not in self._registered:  # which moves an unpacked file
             self._registered.add(file.member)
             self._workspace.store.files.register(found.info, found.path, found.staged)
+            report_damage(self._report, printable(path), found.info)
         return Link(printable(file.name), file.caption, None if found.staged else str(path), found.staged, found.info)
 
     def _complain(self, record: Record, file: Found, error: MediaError) -> None:
@@ -138,6 +149,12 @@ class Importer:
 
 class _UnreachableError(MediaError):
     """A file was refused before its kind was known."""
+
+
+def _undoes_correction(text: str, versions: Sequence[Record]) -> bool:
+    """Whether a text only marks who wrote words that the turn had before it was corrected."""
+    *earlier, latest = (without_marks(one.text) for one in versions)
+    return without_marks(text) in set(earlier) - {latest}
 
 
 def _edited(record: Record) -> float:

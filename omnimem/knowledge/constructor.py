@@ -23,7 +23,7 @@ _SMALL_TALK, _DECISION = 0.4, 0.3
 
 
 def uses_chat(workspace: Workspace) -> bool:
-    return workspace.config.knowledge.chat and workspace.models.enabled("chat")
+    return workspace.config.chat_reads_turns
 
 
 def due_turns(workspace: Workspace) -> list[Outline]:
@@ -88,7 +88,7 @@ def _statements(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence
             if kind := _kind(words, view):
                 named = {name: name_kinds[name, words] for name in names(words)}
                 claim = replace(dated(draft.claim, record.at, kind), names=named)
-                id = identify(record.id, words, claim.file, claim.start)
+                id = identify(record.id, words, claim.file, claim.start, *[claim.speaker] * claim.passed_on)
                 yield Statement(f"fact-{id}", draft.turn, draft.context, claim, view)
 
 

@@ -119,7 +119,8 @@ def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[
         is_theirs = (
             not pool.speakers or one.claim.speaker in pool.speakers or bool(one.claim.names.keys() & {*pool.speakers})
         )
-        return is_theirs and is_eligible(fact) and one.turn in pool.turns
+        is_hearsay = one.claim.passed_on and one.claim.speaker not in pool.speakers
+        return is_theirs and not is_hearsay and is_eligible(fact) and one.turn in pool.turns
 
     found = sorted({*islice(filter(is_in_view, near), _CANDIDATES), *filter(is_in_view, [*recalled, *versions])})
     # A figure in the question, as in "room 12", says which of many like things is meant.

@@ -9,6 +9,7 @@ from omnimem.answer.passages import unmarked
 from omnimem.knowledge.storage import Claim
 from omnimem.media.captions import TAG_MARK
 from omnimem.periods import Period, periods
+from omnimem.sources.quotations import Voice, stretches, voice_of_media
 from omnimem.storage import Entry, Files, Piece
 from omnimem.types import FactKind
 
@@ -22,18 +23,25 @@ _MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
 
 
 def claims(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[Claim]:
-    """What an assistant said is left out: it mostly echoes its user."""
-    record = entry.record
-    own = "" if (record.speaker or "").casefold() == "assistant" else unmarked(_ASSISTANT.sub("", record.text))
-    sources: list[tuple[str | None, Piece]] = [(None, Piece(None, None, _without_address(own, present)))]
+    """Words that were passed on are their author's claims, and nobody's if the author is not known.
+
+    What an assistant said is left out: it mostly echoes its user.
+    """
+    record, present = entry.record, list(present)
+    sources: list[tuple[Voice, str | None, Piece]] = [
+        (one.voice, None, Piece(None, None, _without_address(unmarked(_ASSISTANT.sub("", one.words)), present)))
+        for one in ([] if (record.speaker or "").casefold() == "assistant" else stretches(record))
+    ]
     for link in entry.links:
         if link.file and not link.damaged:
-            id = link.file.id
+            id, voice = link.file.id, voice_of_media(record)
             seen = [Piece(None, None, link.caption)] if link.caption else files.pieces(id, "caption")
-            sources += [(id, piece) for piece in [*seen, *_whole_sentences(files.pieces(id, "speech"))]]
-    for file, piece in sources:
-        for words in () if piece.text.startswith(TAG_MARK) else sentences(piece.text):
-            yield Claim(words, words, record.speaker, record.at, file=file, start=piece.start, end=piece.end)
+            sources += [(voice, id, piece) for piece in [*seen, *_whole_sentences(files.pieces(id, "speech"))]]
+    for voice, file, piece in sources:
+        if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
+            claim = Claim("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
+            for words in sentences(piece.text):
+                yield replace(claim, words=words, text=words, passed_on=voice.passed_on)
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -52,8 +60,11 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
-    """A claim holds from when it was said, unless it tells when it began."""
-    told = list(periods(claim.words, said.date()))
+    """A claim holds from when it was said, unless it tells when it began.
+
+    Words that were passed on were written on another day, so their "yesterday" is left as it is.
+    """
+    told = [one for one in periods(claim.words, said.date()) if not (one.relative and claim.passed_on)]
     text = claim.words
     for phrase, period in {one.phrase: one for one in told if one.relative}.items():
         text = text.replace(phrase, f"{phrase} ({period})", 1)

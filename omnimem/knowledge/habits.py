@@ -3,7 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 
 from omnimem.errors import InputError, NotFoundError, StoreError
@@ -20,12 +22,23 @@ _NEIGHBOURS = 20
 _DAY_SECONDS = 86_400
 
 log = logging.getLogger("omnimem")
+_is_noting = ContextVar("is_noting", default=True)
+
+
+@contextmanager
+def unnoted() -> Iterator[None]:
+    """Within this, queries leave no trace of their use, and so change neither ageing nor links."""
+    token = _is_noting.set(False)
+    try:
+        yield
+    finally:
+        _is_noting.reset(token)
 
 
 def note_use(workspace: Workspace, hits: Iterable[Hit]) -> None:
     """A query neither waits nor fails for the sake of this."""
     keys = {key for hit in hits if (key := workspace.turns.key_of(hit.record.id))}
-    if keys and workspace.config.knowledge.learning:
+    if keys and _is_noting.get() and workspace.config.knowledge.learning:
         try:
             workspace.usage.note_uses(keys, time.time())
         except StoreError as error:

@@ -43,7 +43,7 @@ def candidates(known: Known, facts: Sequence[int]) -> Iterator[tuple[int, int]]:
     for fact, likeness in zip(facts, known.gists[list(facts)] @ known.gists.T, strict=True):
         near = np.flatnonzero(likeness >= ALIKE)
         ranked = near[np.argsort(-likeness[near], kind="stable")][: 20 * _NEAREST].tolist()
-        others = [other for other in ranked if _may_conflict(known.statements[fact], known.statements[other])]
+        others = [other for other in ranked if _may_conflict(*(known.statements[at] for at in sorted((fact, other))))]
         yield from ((min(fact, other), max(fact, other)) for other in others[:_NEAREST])
 
 
@@ -104,9 +104,14 @@ def _is_worth_keeping(found: dict[str, float], least: float) -> bool:
     return max(chance(REPLACES, replaces), chance(REPEATS, repeats)) >= least
 
 
-def _may_conflict(one: Statement, other: Statement) -> bool:
-    """Two people's words about themselves are about different things. A photo's caption is of its moment alone."""
-    pair = one.claim, other.claim
-    if one.turn == other.turn or any(claim.file and claim.start is None for claim in pair):
+def _may_conflict(earlier: Statement, later: Statement) -> bool:
+    """Two people's words about themselves are about different things. A photo's caption is of its moment alone.
+
+    Words that were passed on bear only on their author's. They may be old, so they replace none that came first hand.
+    """
+    pair = earlier.claim, later.claim
+    if earlier.turn == later.turn or any(claim.file and claim.start is None for claim in pair):
         return False
+    if any(claim.passed_on for claim in pair):
+        return pair[0].speaker == pair[1].speaker and pair[0].passed_on
     return pair[0].speaker == pair[1].speaker or not any(_ONESELF.search(claim.words) for claim in pair)

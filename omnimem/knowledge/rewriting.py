@@ -11,6 +11,7 @@ from omnimem.answer.passages import unmarked
 from omnimem.knowledge.storage import Claim
 from omnimem.knowledge.wording import share_in, stems, values, words_in
 from omnimem.protocols import Prompt
+from omnimem.sources.quotations import stretches
 from omnimem.storage import Entry
 from omnimem.types import Consolidation
 from omnimem.workspace import Workspace
@@ -45,11 +46,15 @@ class Draft:
 def rewrite(
     workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[Draft], report: Consolidation
 ) -> list[Draft] | None:
-    """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read."""
-    extracted = _by_turn(drafts)
+    """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read.
+
+    It is not shown words that were passed on, so it cannot give them to the speaker.
+    """
+    first_hand = [one for one in drafts if not one.claim.passed_on]
+    extracted = _by_turn(first_hand)
     said = {entry.key: _said(entry, extracted[entry.key]) for entry in entries}
     lines = [*_lines(entries, said, workspace.config.knowledge.max_tokens)]
-    if not (drafts and lines):
+    if not (first_hand and lines):
         return list(drafts)
     limit = min(_REPLY_TOKENS, _REPLY_TOKENS_A_TURN * (len(lines) + 1))
     prompt = Prompt(["\n".join(["Turns:", *lines, "Facts:"])], _INSTRUCTIONS, limit)
@@ -67,7 +72,7 @@ def rewrite(
             kept += _supported(workspace, Draft(source.turn, claim), entries[place - 1].key if place else None, said)
     report.dropped += len(written) - len(kept)
     restated = _by_turn(kept)
-    return [*kept, *(one for one in drafts if not _is_covered(one, restated[one.turn]))]
+    return [*kept, *(one for one in drafts if one.claim.passed_on or not _is_covered(one, restated[one.turn]))]
 
 
 def _by_turn(drafts: Sequence[Draft]) -> defaultdict[int, list[Draft]]:
@@ -78,7 +83,8 @@ def _by_turn(drafts: Sequence[Draft]) -> defaultdict[int, list[Draft]]:
 
 
 def _said(entry: Entry, drafts: Sequence[Draft]) -> str:
-    return " ".join([*unmarked(entry.record.text).split(), *(one.claim.words for one in drafts if one.claim.file)])
+    own = "\n".join(one.words for one in stretches(entry.record) if not one.voice.passed_on)
+    return " ".join([*unmarked(own).split(), *(one.claim.words for one in drafts if one.claim.file)])
 
 
 def _lines(entries: Sequence[Entry], said: Mapping[int, str], room: int) -> Iterator[str]:

@@ -14,6 +14,7 @@ class Claim:
     """What a fact says. `words` are as they were said or written, and `text` has absolute dates too.
 
     `subject` is a chat model's name for what it is about. `names` has the kind of each thing that it names.
+    If the turn's speaker only `passed_on` the words, `speaker` is their author.
     """
 
     words: str
@@ -26,6 +27,7 @@ class Claim:
     start: float | None = None
     end: float | None = None
     names: Mapping[str, str] = field(default_factory=dict)
+    passed_on: bool = False
 
 
 @dataclass(frozen=True)

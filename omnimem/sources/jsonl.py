@@ -14,7 +14,7 @@ from omnimem.errors import InputError
 from omnimem.plugins import suggest
 from omnimem.sources.documents import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
 from omnimem.sources.text import read_lines
-from omnimem.storage import Origin
+from omnimem.storage import Origin, Tombstone
 from omnimem.types import Attachment, Record, Turn
 
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
@@ -58,18 +58,26 @@ def line_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Lin
         for one, item in zip(media, items, strict=True)
         if isinstance(one.source, Path) and item.get("sha256")
     }
-    earlier = [_turn(folded(one), id, place) for one in objects_in(fields, "history", place)]
+    earlier = [_earlier(folded(one), id, place) for one in objects_in(fields, "history", place)]
     if (pinned := fields.get("pinned")) not in (None, True, False):
         raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
     turn = replace(_turn(fields, id, place), media=media)
     return Line(place, turn, earlier, _origin(fields, place), hashes, bool(pinned))
 
 
-def read_tombstones(path: Path) -> Iterator[str]:
+def read_tombstones(path: Path) -> Iterator[Tombstone]:
     for place, fields in objects(path):
-        if not re.fullmatch("[0-9a-fA-F]{32}", mark := string_in(fields, "digest", place)):
-            raise InputError(f"{place}: 'digest' must be 32 hexadecimal digits. Export the namespace again.")
-        yield mark
+        digest, note = string_in(fields, "digest", place), string_in(fields, "note", place)
+        if not (re.fullmatch("[0-9a-fA-F]{32}", digest) and re.fullmatch("(?:[0-9a-fA-F]{2})*+", note)):
+            raise InputError(
+                f"{place}: 'digest' must be 32 hexadecimal digits, and 'note' pairs of them. "
+                "Export the namespace again."
+            )
+        yield Tombstone(bytes.fromhex(digest), bytes.fromhex(note))
+
+
+def tombstone_fields(tombstone: Tombstone) -> dict[str, str]:
+    return {name: value.hex() for name, value in tombstone._asdict().items() if value}
 
 
 def as_line(fields: Mapping[str, Any]) -> str:
@@ -99,7 +107,13 @@ def objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 def _check_keys(fields: Mapping[str, Any], known: Collection[str], place: str) -> None:
     for key in fields:
         if key not in known:
-            raise InputError(f"{place}: {key!r:.40} is not a field, and would be lost. {suggest(key[:40], known)}")
+            own = " Keys of your own go in 'metadata'." * ("metadata" in known)
+            raise InputError(f"{place}: {key!r:.40} is not a field, and would be lost.{own} {suggest(key[:40], known)}")
+
+
+def _earlier(fields: Mapping[str, Any], id: str, place: str) -> Turn:
+    _check_keys(fields, _FIELDS, place)
+    return _turn(fields, id, place)
 
 
 def _turn(fields: Mapping[str, Any], id: str, place: str) -> Turn:

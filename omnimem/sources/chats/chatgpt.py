@@ -6,7 +6,19 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from omnimem.sources.chats.messages import Export, File, Message, digest, facts, fields, items, joined, moment, words
+from omnimem.sources.chats.messages import (
+    Export,
+    File,
+    Message,
+    digest,
+    facts,
+    fields,
+    items,
+    joined,
+    keyword,
+    moment,
+    words,
+)
 from omnimem.types import Turn
 
 _ASSET = re.compile(r"file[-_][A-Za-z0-9]+")
@@ -64,14 +76,14 @@ def _branch(nodes: dict[str, dict[str, Any]], current: str) -> list[str]:
 
 def _said(message: dict[str, Any]) -> tuple[str | None, str | None]:
     """Speaker and text, as the chat showed them. Of a tool it showed only the pictures."""
-    role, content = words(fields(message.get("author")).get("role")), fields(message.get("content"))
+    role, content = keyword(fields(message.get("author")).get("role")), fields(message.get("content"))
     if (
         role not in ("user", "assistant", "tool")
         or fields(message.get("metadata")).get("is_visually_hidden_from_conversation") is True
-        or words(content.get("content_type")) not in _SPOKEN
+        or keyword(content.get("content_type")) not in _SPOKEN
     ):
         return None, None
-    if role == "tool" or words(message.get("recipient")) not in ("", "all"):
+    if role == "tool" or keyword(message.get("recipient")) not in ("", "all"):
         return "assistant", None
     parts = [words(part) or words(fields(part).get("text")) for part in items(content.get("parts"))]
     return role, _CITATION.sub("", joined(parts) or words(content.get("text")))

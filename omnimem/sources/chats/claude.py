@@ -14,12 +14,14 @@ from omnimem.sources.chats.messages import (
     fields,
     items,
     joined,
+    keyword,
     moment,
     words,
 )
 from omnimem.types import Turn
 
 _SPEAKERS = {"human": "user", "user": "user", "assistant": "assistant"}
+_SPOKEN = ("", "text", "voice_note")
 _STAND_IN = re.compile(r"(?:```\n)?This block is not supported on your current device yet\.(?:\n```)?")
 
 
@@ -31,7 +33,7 @@ def read(export: Export, conversations: list[Any]) -> Iterator[Message]:
             at = moment(message.get("created_at")) or at
             documents, files = _attached(message)
             text = joined([_text(message), *documents])
-            if (speaker := _SPEAKERS.get(words(message.get("sender")))) is None:
+            if (speaker := _SPEAKERS.get(keyword(message.get("sender")))) is None:
                 export.skipped[NOTICES] += 1
             elif export.keeps(text, files):
                 id = f"claude-{digest(chat, words(message.get('uuid')) or position)}"
@@ -41,7 +43,7 @@ def read(export: Export, conversations: list[Any]) -> Iterator[Message]:
 def _text(message: dict[str, Any]) -> str:
     """`content` comes first: `text` may be empty, or have thinking and tool calls mixed in."""
     blocks = map(fields, items(message.get("content")))
-    text = joined([words(block.get("text")) for block in blocks if block.get("type", "text") in ("text", "voice_note")])
+    text = joined([words(block.get("text")) for block in blocks if keyword(block.get("type")) in _SPOKEN])
     return _STAND_IN.sub("", text or words(message.get("text")) or words(message.get("content")))
 
 

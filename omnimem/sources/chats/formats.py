@@ -1,6 +1,5 @@
 """Tell exports from other files by their beginnings, and hand each to its reader."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,11 +10,9 @@ from omnimem.limits import MAX_EXPORT_BYTES
 from omnimem.sources.chats import chatgpt, claude, lines, telegram, whatsapp
 from omnimem.sources.chats.messages import Export, Message, fields, items
 from omnimem.sources.documents import parse_json
-from omnimem.sources.text import read_text
+from omnimem.sources.text import decode_head, read_text
 
 Format = Literal["json", "lines", "whatsapp"]
-
-SUFFIXES = (".txt", ".json", ".jsonl", ".ndjson")
 
 _JSON_SIGNS = [
     [re.compile(sign, re.IGNORECASE) for sign in signs]
@@ -30,18 +27,18 @@ _JSON_SIGNS = [
 
 def format_of(export: Export) -> Format | None:
     suffix = export.path.suffix.lower()
-    if suffix not in SUFFIXES:
+    if suffix in (".jsonl", ".ndjson"):
+        return "lines" if lines.recognises(export) else None
+    if suffix not in (".txt", ".json"):
         return None
     try:
         start = export.bundle.head(export.name)
     except MediaError:
         return None  # it is reported as any other file is
-    head = start.decode(json.detect_encoding(start), "replace")
+    head = decode_head(start)
     if suffix == ".txt":
         return "whatsapp" if whatsapp.recognises(head, export.path) else None
-    if suffix == ".json":
-        return "json" if any(all(sign.search(head) for sign in signs) for signs in _JSON_SIGNS) else None
-    return "lines" if lines.recognises(head) else None
+    return "json" if any(all(sign.search(head) for sign in signs) for signs in _JSON_SIGNS) else None
 
 
 def read(export: Export, format: Format, staging: Path) -> list[Message] | None:

@@ -1,28 +1,18 @@
 """JSON Lines turns as an export among others: unlike `import`, it fetches no URL."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from omnimem.limits import MAX_EXPORT_BYTES
 from omnimem.sources import jsonl
-from omnimem.sources.chats.messages import Export, Message, fields
-from omnimem.sources.documents import folded
+from omnimem.sources.chats.messages import Export, Message
 from omnimem.types import Attachment
 
-_CONTENT = {"text", "media", "speaker"}
-_OTHERS = {"id", "at", "session", "metadata", "history", "origin", "pinned"}
 
-
-def recognises(head: str) -> bool:
-    """By the keys of the first line. One too long to be seen whole must begin as our own exports do."""
-    first = head.lstrip().partition("\n")[0].partition("\r")[0]
-    try:
-        keys = folded(fields(json.loads(first))).keys()
-    except (ValueError, RecursionError):
-        return first.startswith('{"id": "') and '", "text": "' in first
-    return bool(keys & _CONTENT) and keys <= _CONTENT | _OTHERS
+def recognises(export: Export) -> bool:
+    """Any such file is read, which names a key that is not a turn's. Tombstones are read with their turns."""
+    return export.path.name != jsonl.FORGOTTEN or not export.bundle.has(str(export.folder / jsonl.TURNS))
 
 
 def read(export: Export, path: Path, staging: Path) -> Iterator[Message]:

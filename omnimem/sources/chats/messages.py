@@ -12,6 +12,7 @@ from typing import Any
 from omnimem.sources.chats.bundles import Bundle
 from omnimem.sources.documents import read_date, relative_parts
 from omnimem.sources.jsonl import Line
+from omnimem.storage import Tombstone
 from omnimem.types import Turn
 
 LEFT_OUT = "the export was made without it"
@@ -49,7 +50,7 @@ class Export:
     date_order: str | None = None
     claimed: set[str] = field(default_factory=set)
     skipped: Counter[str] = field(default_factory=Counter)
-    tombstones: list[str] = field(default_factory=list)
+    tombstones: list[Tombstone] = field(default_factory=list)
 
     @property
     def path(self) -> Path:
@@ -95,10 +96,15 @@ def items(value: object) -> list[Any]:
 
 
 def words(value: object) -> str:
-    """Exports do hold halves of emoji."""
-    if type(value) is int:
-        return str(value)
+    """Exports do hold halves of emoji. An id stays the same if another program has written it as 7.0."""
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return str(int(value))
     return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else ""
+
+
+def keyword(value: object) -> str:
+    """A role or a type, in any letter case and with any spaces around it."""
+    return words(value).strip().lower()
 
 
 def joined(texts: Sequence[str]) -> str:

@@ -3,23 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
 from itertools import pairwise
 
 from omnimem.errors import InputError
+from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, find_all
 
 ORDERS = ("dmy", "mdy", "ymd")
-MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
-UNMARKED = dict.fromkeys(map(ord, MARKS))
 
 _FIRST_YEAR = 2009  # WhatsApp's
-_GAP = rf"[\s{MARKS}]{{0,4}}"
-_WORD = r"[^\d\s\[\]:,\u060c\u2013-]"
+_LONGEST = 120  # characters of a stamp, marks included
+_DASHES = r"\u2010-\u2015\u2212-"
+_WORD = rf"[^\d\s\[\]:,\u060c{_DASHES}]"
 _STAMP = re.compile(
-    rf"{_GAP}(?P<bracket>\[)?{_GAP}(?P<a>\d{{1,4}}){_GAP}(?P<mark>[./-]){_GAP}(?P<b>\d{{1,2}}){_GAP}(?P=mark){_GAP}"
-    rf"(?P<c>\d{{1,4}})(?!\d)(?P<before>[^\d\[\]:]{{1,16}})"
-    rf"(?P<hour>\d{{1,2}})[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
-    rf"(?P<after>{_GAP}(?:{_WORD}{{1,12}}(?:\s{_WORD}{{1,4}})?)?){_GAP}(?(bracket)\]:?|(?:\s[-\u2013]|:))(?:\s|$)"
+    r"\A ?(?P<bracket>\[)? ?(?P<a>\d{1,4}) ?(?P<mark>[./-]) ?(?P<b>\d{1,2}) ?(?P=mark) ?"
+    r"(?P<c>\d{1,4})(?!\d)(?P<before>[^\d\[\]:]{1,16})"
+    r"(?P<hour>\d{1,2})[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
+    rf"(?P<after> ?(?:{_WORD}{{1,12}}(?: {_WORD}{{1,4}})?)?) ?"
+    rf"(?(bracket)\]:? ?|(?: [{_DASHES}](?!\d) ?|[:{_DASHES}](?: |$)))"
 )
 # The first of the twelve hours that each word can stand beside.
 _PERIODS = {
@@ -52,14 +53,19 @@ class Stamp:
             return None
         return day if _FIRST_YEAR <= year <= date.today().year + 1 else None
 
+    def moment(self, order: str) -> datetime | None:
+        day = self.day(order)
+        return datetime.combine(day, self.time) if day and self.time is not None else None
+
 
 def split_stamp(line: str) -> tuple[Stamp, str] | None:
     """A line's stamp, and what follows it."""
-    if not (found := _STAMP.match(line)):
+    if not (stamps := find_all(_STAMP, line[:_LONGEST].replace(LEFT_TO_RIGHT, "\u200f"))):  # here a mark like any
         return None
+    found, rest = stamps[0].match, line[stamps[0].span().stop :]
     numbers = found["a"], found["b"], found["c"]
     style = bool(found["bracket"]), found["mark"], "," in found["before"]
-    return Stamp(found[0].translate(UNMARKED).strip(" -:[]"), numbers, _time(found), style), line[found.end() :]
+    return Stamp(found[0].strip(" -:[]"), numbers, _time(found), style), rest
 
 
 def may_follow(*stamps: Stamp) -> bool:
@@ -68,19 +74,23 @@ def may_follow(*stamps: Stamp) -> bool:
     return any(len(days) == len(stamps) and days == sorted(days) for days in readings)
 
 
+def likeliest_orders(stamps: Sequence[Stamp], asked: str | None) -> list[str]:
+    """Return the orders in which every date exists and the days go back least often, or the one `asked` for."""
+    readings = _readings(_changes(stamps))
+    if asked in readings:
+        return [asked]
+    setbacks = {order: sum(new < old for old, new in pairwise(days)) for order, days in _usual(readings).items()}
+    return [order for order, count in setbacks.items() if count == min(setbacks.values())]
+
+
 def infer_order(stamps: Sequence[Stamp], asked: str | None, place: object) -> str:
     """The order in which every date exists. Of several, the one `asked` for, or the only one that runs forward."""
-    changes = [stamps[0], *(new for old, new in pairwise(stamps) if new.numbers != old.numbers)]
-    readings = {order: [day for stamp in changes if (day := stamp.day(order))] for order in ORDERS}
-    readings = {order: days for order, days in readings.items() if len(days) == len(changes)}
-    if not readings:
+    changes = _changes(stamps)
+    if not (readings := _readings(changes)):
         raise InputError(f"{place}: its dates fit no one order of day, month and year. Export the chat again.")
     if asked in readings:
         return asked
-    readings = {order: days for order, days in readings.items() if days == sorted(days)} or readings
-    spans = {order: max(days) - min(days) for order, days in readings.items()}
-    if "ymd" in spans and any(span <= spans["ymd"] for order, span in spans.items() if order != "ymd"):
-        del readings["ymd"]  # rare with a two-digit year, which nearly any date could begin with
+    readings = _usual({order: days for order, days in readings.items() if days == sorted(days)} or readings)
     for stamp, *days in zip(changes, *readings.values(), strict=True):
         if len(set(days)) > 1:
             choices = " or ".join(f"--date-order {order} for {day}" for order, day in zip(readings, days, strict=True))
@@ -89,6 +99,23 @@ def infer_order(stamps: Sequence[Stamp], asked: str | None, place: object) -> st
                 f"Give {choices} (in Python, date_order)."
             )
     return next(iter(readings))
+
+
+def _changes(stamps: Sequence[Stamp]) -> list[Stamp]:
+    return [*stamps[:1], *(new for old, new in pairwise(stamps) if new.numbers != old.numbers)]
+
+
+def _readings(stamps: Sequence[Stamp]) -> dict[str, list[date]]:
+    """Return the days in each order in which all of them exist."""
+    readings = {order: [day for stamp in stamps if (day := stamp.day(order))] for order in ORDERS}
+    return {order: days for order, days in readings.items() if days and len(days) == len(stamps)}
+
+
+def _usual(readings: dict[str, list[date]]) -> dict[str, list[date]]:
+    """Nearly any date could begin with a two-digit year, which is rare: it counts only if it gives the least span."""
+    spans = {order: max(days) - min(days) for order, days in readings.items()}
+    is_rivalled = "ymd" in spans and any(span <= spans["ymd"] for order, span in spans.items() if order != "ymd")
+    return {order: days for order, days in readings.items() if not (is_rivalled and order == "ymd")}
 
 
 def _time(found: re.Match[str]) -> time | None:

@@ -1,45 +1,45 @@
-"""WhatsApp's exported text, from Android or iOS. Its messages have no ids: `ingest.alignment` gives them some."""
+"""WhatsApp's exported text, from Android or iOS. Its messages have no ids: `ingest.identity` gives them some."""
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 from omnimem.errors import InputError
+from omnimem.sources.chats.entries import Entry, entries_of, split_speaker
 from omnimem.sources.chats.messages import NOTICES, Export, File, Message, facts
-from omnimem.sources.chats.stamps import MARKS, ORDERS, UNMARKED, Stamp, infer_order, may_follow, split_stamp
+from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, Found, find_all, trimmed, unmarked, without
+from omnimem.sources.chats.stamps import infer_order, split_stamp
+from omnimem.sources.quotations import label_length
 from omnimem.types import Turn
 
-_APP = "\u200e"  # iOS puts it before the app's own words
-_IN_NAME = r'[^\n:"“„«]|:(?=\S)|(?<=\d)"|(?<!\d)["“„«][^\n:"“”»]{0,40}["“”»]'  # quotes come in pairs, except as inches
-_SPEAKER = re.compile(rf"((?:{_IN_NAME}){{1,100}}):(?: |$|(?=\n))")
+_APP = LEFT_TO_RIGHT  # iOS puts it before the app's own words
 _LEAST_SPOKEN = 0.9
 _LOG_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b")
 _SIGNS = re.compile(r"\d\u202f[AaPp]|end-to-end encrypt|<Media omitted>|\(file attached\)|-WA\d{4}\.")
 _TITLE = re.compile(r"(?i)^(?:.*?whatsapp[ -](?:chat )?(?:with|mit|con|avec|com|met|-) )?(.*?)(?: \(\d+\))?$")
 _OMITTED = "omitted|omitid[oa]s?|omis|omess[oai]|absente?|ocult\\w+|weggelassen|ausgeschlossen|weggelaten|отсутствует"
 _LEFT_OUT = re.compile(
-    rf"(?im)^{_APP}?<[\w ]{{1,30}} (?:{_OMITTED}|медиафайлов)>$|{_APP}[\w ]{{1,30}} (?:{_OMITTED})$"
-    r"|\A(?:image|video|audio|sticker|GIF|document) omitted\Z"
+    rf"(?im)^ ?{_APP}?<[\w ]{{1,30}} (?:{_OMITTED}|медиафайлов)> ?$|{_APP}[\w ]{{1,30}} (?:{_OMITTED}) ?$"
+    r"|\A ?(?:image|video|audio|sticker|GIF|document) omitted ?\Z"
 )
-_EDITED = re.compile(r"(?i)<[\w ]{0,40}(?:edit[eaó]|bearbeitet|modifi|bewerkt|изменен)[\w .]{0,30}>\Z")
+_EDITED = re.compile(r"(?i)<[\w ]{0,40}(?:edit[eaó]|bearbeitet|modifi|bewerkt|изменен)[\w .]{0,30}> ?\Z")
 _DELETED = re.compile(
-    r"(?i)(?:This message was deleted|You deleted this message|Diese Nachricht wurde gelöscht"
+    r"(?i)\A ?(?:This message was deleted|You deleted this message|Diese Nachricht wurde gelöscht"
     r"|Du hast diese Nachricht gelöscht|Se eliminó este mensaje|Eliminaste este mensaje|Ce message a été supprimé"
-    r"|Vous avez supprimé ce message|Mensagem apagada|Messages and calls are end-to-end encrypted\..*)\.?"
+    r"|Vous avez supprimé ce message|Mensagem apagada|Messages and calls are end-to-end encrypted\..*)\.? ?\Z"
 )
-_IOS_FILE = re.compile(rf"(?m)(?:^|{_APP})<\s?[^\W\d][\w ]{{1,24}}\s?[:\uff1a]\s?([^<>\n]{{1,255}}\.\w{{1,5}})\s?>")
-_ANDROID_FILE = re.compile(r"(.{1,255}\.\w{1,5}) \(([^()\n]{2,30})\)(?:\n|\Z)")
+_IOS_FILE = re.compile(rf"(?m)(?:^ ?|{_APP})<\s?[^\W\d][\w ]{{1,24}}\s?[:\uff1a]\s?([^<>\n]{{1,255}}\.\w{{1,5}})\s?>")
+_ANDROID_FILE = re.compile(r"\A(.{1,255}\.\w{1,5}) ?\(([^()\n]{2,30})\) ?(?:\n|\Z)")
 _ATTACHED = re.compile(r"(?i)^(?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado)$")
 _GIVEN_NAME = re.compile(r"[A-Z]{3}-\d{8}-WA\d+")
 
 
 def recognises(head: str, path: Path) -> bool:
     """Logs and diaries have stamped lines too, so a file that nothing else marks must look like a conversation."""
-    lines = [split_stamp(line) for line in head.strip().splitlines()]
-    if not (lines and lines[0]):
+    lines = [split_stamp(line) for line in trimmed(head).split("\n")]
+    if not lines[0]:
         return False
-    speakers = [found[1] for line in lines if line and (found := _SPEAKER.match(line[1]))]
+    speakers = [found[0] for line in lines if line and (found := split_speaker(line[1]))]
     if _APP in head or "whatsapp" in path.name.lower() or path.name.startswith("_chat"):
         return True
     if any(map(_LOG_LEVEL.search, speakers)) or re.match(r"\d{4}.*:\d\d:", lines[0][0].written):
@@ -51,72 +51,58 @@ def recognises(head: str, path: Path) -> bool:
 
 def read(export: Export, text: str) -> Iterator[Message]:
     # Attachments are claimed before the dates can be refused.
-    entries = [(stamp, _content(export, "\n".join(lines))) for stamp, lines in _entries(text, export.path)]
-    order = infer_order([stamp for stamp, _ in entries], export.date_order, export.path)
+    entries = [(entry, _content(export, entry)) for entry in entries_of(text, export.date_order, export.path)]
+    order = infer_order([entry.stamp for entry, _ in entries], export.date_order, export.path)
     title = _title(export.path)
-    for stamp, content in entries:
-        day = stamp.day(order)
-        assert day is not None
-        if stamp.time is None:
+    for entry, content in entries:
+        if (at := entry.stamp.moment(order)) is None:
             raise InputError(
-                f"{export.path}: cannot read the time in {stamp.written!r}. Export it with a 24-hour clock."
+                f"{export.path}: cannot read the time in {entry.stamp.written!r}. Export it with a 24-hour clock."
             )
         if content is None:
             export.skipped[NOTICES] += 1
             continue
-        speaker, body, files, is_edited = content
+        body, files, is_edited = content
         if export.keeps(body, files):
-            at = datetime.combine(day, stamp.time)
-            yield Message(Turn(body, (), at, speaker, None, facts("whatsapp", title, is_edited)), files)
+            yield Message(Turn(body, (), at, entry.speaker or None, None, facts("whatsapp", title, is_edited)), files)
 
 
-def _entries(text: str, place: Path) -> list[tuple[Stamp, list[str]]]:
-    """A line continues its message if it has no stamp, one of another style, or no speaker and a date out of turn."""
-    lines = text.strip().split("\n")
-    split = [found if (found := split_stamp(line)) and any(map(found[0].day, ORDERS)) else None for line in lines]
-    if not split[0]:
-        raise InputError(f"{place}: cannot read the date in {lines[0]!r:.40}. Export it with the Gregorian calendar.")
-    style = split[0][0].style
-    split = [found if found and found[0].style == style else None for found in split]
-    spoken = [found[0] for found in split if found and _SPEAKER.match(found[1])]
-    entries: list[tuple[Stamp, list[str]]] = []
-    said = 0
-    for line, found in zip(lines, split, strict=True):
-        is_spoken = bool(found and _SPEAKER.match(found[1]))
-        if found and (is_spoken or not said or may_follow(spoken[said - 1], found[0], *spoken[said : said + 1])):
-            entries.append((found[0], [found[1]]))
-        else:
-            entries[-1][1].append(line)
-        said += is_spoken
-    return entries
-
-
-def _content(export: Export, entry: str) -> tuple[str, str, list[File], bool] | None:
-    """Speaker, text, files, and whether it was edited; None for a notice."""
-    if not (found := _SPEAKER.match(entry)):
+def _content(export: Export, entry: Entry) -> tuple[str, list[File], bool] | None:
+    """Return the text, the files, and whether it was edited; None for a notice."""
+    if entry.speaker is None:
         return None
-    speaker = " ".join(found[1].translate(UNMARKED).removeprefix("~").split())
-    body, edits = _EDITED.subn("", entry[found.end() :].rstrip())
-    body, files = _detached(export, body.rstrip(f" {MARKS}"))
-    is_notice = body.startswith(_APP) and "://" not in body and "\n" not in body  # places and polls are kept
-    if not files and (is_notice or _DELETED.fullmatch(body)):
+    body = entry.body.rstrip()
+    label, body = body[: label_length(body)], body[label_length(body) :]
+    edits = find_all(_EDITED, body)
+    body, files = _detached(export, without(body, edits))
+    if not (label or files) and (find_all(_DELETED, body) or (entry.is_from_the_app and not _is_content(body))):
         return None
-    return speaker, body.replace(_APP, "").strip(), files, bool(edits)
+    return (label + body).replace(_APP, "").strip() if trimmed(label + body) else "", files, bool(edits)
+
+
+def _is_content(body: str) -> bool:
+    """Places, polls and mentions begin as iOS's notices do."""
+    return "://" in body or "\n" in body or trimmed(body).startswith("@")
 
 
 def _detached(export: Export, body: str) -> tuple[str, list[File]]:
-    if names := _IOS_FILE.findall(body):
-        return _IOS_FILE.sub("", body), [export.file(name.translate(UNMARKED).strip()) for name in names]
-    if found := _ANDROID_FILE.match(body):
-        name = found[1].translate(UNMARKED)
-        file = export.file(name)
-        if file.member or _GIVEN_NAME.match(name) or _ATTACHED.match(found[2]):
-            return body[found.end() :], [file]
-    body, count = _LEFT_OUT.subn("", body)
-    return body, [File("")] * count
+    if notes := find_all(_IOS_FILE, body):
+        return without(body, notes), [_file(export, body, note) for note in notes]
+    if notes := find_all(_ANDROID_FILE, body):
+        file = _file(export, body, notes[0])
+        if file.member or _GIVEN_NAME.match(file.name) or _ATTACHED.match(notes[0].match[2].replace(_APP, "")):
+            return without(body, notes), [file]
+    notes = find_all(_LEFT_OUT, body)
+    return without(body, notes), [File("")] * len(notes)
+
+
+def _file(export: Export, body: str, note: Found) -> File:
+    """An odd space in a name may be the file's own, or only the note's."""
+    file = export.file(unmarked(body[note.span(1)]))
+    return file if file.member else export.file(unmarked(note.match[1]))
 
 
 def _title(path: Path) -> str:
     """iOS names the zip after the chat, and Android the text."""
     name = path.parent.name.removesuffix(".zip") if path.name.startswith("_chat") else path.stem
-    return _TITLE.sub(r"\1", name.translate(UNMARKED).encode(errors="replace").decode(), count=1)
+    return _TITLE.sub(r"\1", " ".join(unmarked(name).split()).encode(errors="replace").decode(), count=1)
