@@ -32,7 +32,7 @@ def fill(store: str) -> None:
         memory.add_many(turns)
 
 
-def browse(page: Page, url: str) -> None:
+def browse(page: Page, link: str) -> None:
     def step(name: str, act: Callable[[], object], shown: str) -> None:
         began = time.perf_counter()
         act()
@@ -43,7 +43,12 @@ def browse(page: Page, url: str) -> None:
         page.fill("#words", words)
         page.click("#search")
 
-    step("open the timeline", lambda: page.goto(f"{url}/#timeline"), ".entry")
+    def open_timeline() -> None:
+        page.goto(link)
+        page.wait_for_selector("nav [aria-current]")
+        page.get_by_role("link", name="Timeline").click()
+
+    step("sign in and open the timeline", open_timeline, ".entry")
     step("the counts and the slider", lambda: None, "#scrub:enabled")
     step("the next page", page.get_by_role("button", name="Older").click, ".pager button:first-child:enabled")
     step("another day", lambda: page.fill("#as-of", "2020-01-03"), ".day time[datetime='2020-01-03']")

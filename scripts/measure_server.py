@@ -3,6 +3,7 @@
 python scripts/measure_server.py [CLIENTS [SECONDS [CONFIG]]]
 """
 
+import json
 import random
 import subprocess
 import sys
@@ -24,9 +25,15 @@ SAMPLES = 10
 Timing = tuple[str, float, httpx.Response]
 
 
-def client(url: str, number: int, until: float) -> list[Timing]:
+def connect(store: str) -> httpx.Client:
+    announced = json.loads(Path(store, "server.json").read_text())
+    headers = {"Authorization": f"Bearer {announced['key']}"}
+    return httpx.Client(base_url=announced["url"], headers=headers, timeout=120, trust_env=False)
+
+
+def client(store: str, number: int, until: float) -> list[Timing]:
     choices, queries, timings = random.Random(number), synthetic.queries(1000), []
-    with httpx.Client(base_url=url, timeout=120, trust_env=False) as session:
+    with connect(store) as session:
         while (began := time.monotonic()) < until:
             if choices.random() < SHARE_OF_ADDS:
                 [turn] = synthetic.turns(range(first := choices.randrange(10**6), first + 1))
@@ -41,12 +48,13 @@ def megabytes(process: int) -> int:
     return int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0]) // 1000
 
 
-def load(url: str, process: int, clients: int, seconds: float) -> list[Timing]:
-    httpx.post(f"{url}/v1/records", json={"text": "I live in Bristol."}, timeout=600).raise_for_status()
-    while not httpx.get(f"{url}/v1/episodes").json():  # the first consolidation loads its models
-        time.sleep(1)
+def load(store: str, process: int, clients: int, seconds: float) -> list[Timing]:
+    with connect(store) as session:
+        session.post("/v1/records", json={"text": "I live in Bristol."}, timeout=600).raise_for_status()
+        while not session.get("/v1/episodes").raise_for_status().json():  # the first consolidation loads its models
+            time.sleep(1)
     with ThreadPoolExecutor(clients) as threads:
-        runs = [threads.submit(client, url, number, time.monotonic() + seconds) for number in range(clients)]
+        runs = [threads.submit(client, store, number, time.monotonic() + seconds) for number in range(clients)]
         for sample in range(1, SAMPLES + 1):
             time.sleep(seconds / SAMPLES)
             print(f"{sample * seconds / SAMPLES:.0f} s: {megabytes(process):,} MB", flush=True)
@@ -58,7 +66,8 @@ def main(clients: str = "32", seconds: str = "300", config: str = "default") -> 
         command = [sys.executable, "-m", "omnimem", "serve", "--port", "0", "--store", store, "--config", config]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
-                timings = load(server.stdout.readline().split()[-1], server.pid, int(clients), float(seconds))
+                server.stdout.readline()
+                timings = load(store, server.pid, int(clients), float(seconds))
             finally:
                 server.kill()
         by_kind = defaultdict(list)

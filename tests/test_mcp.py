@@ -5,8 +5,8 @@ import base64
 import io
 import json
 import os
-import queue
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -17,17 +17,20 @@ from pathlib import Path
 
 import httpx
 import pytest
-import uvicorn
 from mcp import Client
 from mcp.client.oauth import BearerAuth
+from mcp.types import ListRootsResult, Root
 from PIL import Image
 
 from omnimem import ConfigError, Memory, Turn
 from omnimem.adapters.mcp import service
 from omnimem.adapters.mcp.blocks import NOTICE
+from omnimem.adapters.mcp.http import serving
 from omnimem.adapters.mcp.settings import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
 from omnimem.cli.mcp import mcp
+from omnimem.server.keys import Keys
+from omnimem.server.listening import listen
 from support.make import TOY, photo, recording, toy, video
 
 
@@ -41,10 +44,13 @@ def connect(tmp_path, models):
     """Each server shares its store with the `memory` fixture, as another process would."""
     opened = []
 
-    def connect_one(**settings):
-        opened.append(Tools(Settings(tmp_path / "store", config=str(TOY), **{"reads_any_path": True, **settings})))
-        server = server_of(opened[-1])
-        return lambda tool, **arguments: asyncio.run(_call(server, tool, arguments))
+    def connect_one(roots=None, mode="auto", **settings):
+        async def list_roots(context):
+            return ListRootsResult(roots=[Root(uri=root.as_uri()) for root in roots])
+
+        opened.append(Tools(Settings(tmp_path / "store", config=str(TOY), **{"folders": [tmp_path], **settings})))
+        server, options = server_of(opened[-1]), {} if roots is None else {"list_roots_callback": list_roots}
+        return lambda tool, **arguments: asyncio.run(_call(server, tool, arguments, mode=mode, **options))
 
     yield connect_one
     for tools in opened:
@@ -162,6 +168,88 @@ def test_urls_are_fetched_only_from_allowed_hosts(connect, tmp_path):
         site.shutdown()
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_local_client_reads_its_roots_or_else_the_working_folder(connect, memory, tmp_path, monkeypatch, mode):
+    home = tmp_path / "home"
+    names = ("work/a", "work/.git/b", "work/.c", "my café/d", "extra/e", ".private/f", "g")
+    files = {name[-1]: photo(home / f"{name}.png", "red") for name in names}
+    for link, target in ("h", "f"), ("i", "g"), ("j", "a"):
+        files[link] = home / "work" / f"{link}.png"
+        files[link].symlink_to(files[target])
+    memory.add("Kite", [files["a"]])
+    memory.backup(home / "work" / "copy")
+    files["k"] = next(path for path in (home / "work" / "copy" / "media").rglob("*") if path.is_file())
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setattr(Memory, "search", lambda *_, **__: [])
+    call = connect(roots := [], mode, is_local=True, folders=[home / "extra"])
+
+    def readable(folder, *listed):
+        monkeypatch.chdir(folder)
+        roots[:] = listed
+        return "".join(
+            name for name, path in files.items() if not call("search", like=[{"source": str(path)}]).is_error
+        )
+
+    assert readable(home / "work") == "aej"
+    assert readable(home / "work", home / "my café", home / "absent") == "de"
+    assert "hidden" in words(call("remember", media=[{"source": "~/.private/f.png"}]), is_error=True)
+    words(call("remember", media=[{"source": str(files["d"])}]))
+    assert readable(home) == readable(home / "work", home, tmp_path, Path("/"), home / ".private") == "e"
+
+
+def test_no_spelling_of_a_path_leads_out_of_the_working_folder_or_into_the_store(
+    connect, memory, tmp_path, monkeypatch
+):
+    secret, work = recording(tmp_path / "secret.flac", [("cherry", 1)]), tmp_path / "work"
+    stored = memory.for_namespace("bo").add("Kite", [photo(work / "open.png", "red")]).media[0].path
+    (work / "up").symlink_to(tmp_path)
+    (work / "list.ffconcat").write_text("ffconcat version 1.0\nfile up/secret.flac\n")
+    (work / "list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{secret}\n#EXT-X-ENDLIST\n")
+    call = connect(is_local=True, folders=[])
+    monkeypatch.chdir(work)
+    for source in ("../secret.flac", f"{work}/../secret.flac", "up/secret.flac", f"{work}-too/a.png"):
+        assert "--allow-folder" in words(call("remember", media=[{"source": source}]), is_error=True)
+    for source in (secret.as_uri(), f"file:{secret}", "list.ffconcat", "list.m3u8"):
+        words(call("remember", media=[{"source": source}]), is_error=True)
+    monkeypatch.chdir(tmp_path)
+    assert "in a store" in words(call("remember", media=[{"source": str(stored)}]), is_error=True)
+    assert len(memory) == 0
+    words(call("remember", media=[{"source": "work/../secret.flac"}]))
+
+
+def test_remember_says_that_a_file_is_cut_short(connect, tmp_path):
+    path = recording(tmp_path / "cut.flac", [("cherry", 12)])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "cut.flac is cut short at 0:0" in words(connect()("remember", media=[{"source": str(path)}]))
+
+
+def test_what_was_forgotten_is_erased_before_the_wait_for_a_consolidation(memory, monkeypatch):
+    tools, seen, close = Tools(Settings(memory.path, config=str(TOY))), [], service.Upkeep.close
+    monkeypatch.setattr(
+        service.Upkeep, "close", lambda self: (seen.append(holds(memory.path, "Zanzibar")), close(self))
+    )
+    memory.add("Zanzibar", id="t")
+    tools.forget("t")
+    tools.close()
+    assert seen == [False]
+
+
+def holds(store, word):
+    return any(word.encode() in path.read_bytes() for path in store.rglob("*") if path.is_file())
+
+
+def test_hosts_are_told_which_tools_destroy_and_which_reach_out():
+    def marked(hint, **settings):
+        listed = asyncio.run(server_of(Tools(Settings(**settings))).list_tools())
+        assert not any("roots" in tool.input_schema["properties"] for tool in listed)
+        return {tool.name for tool in listed if getattr(tool.annotations, hint)}
+
+    assert marked("destructive_hint") == {"correct", "forget"}
+    assert marked("read_only_hint") == {"search", "ask", "timeline", "related"}
+    assert marked("open_world_hint") == set()
+    assert marked("open_world_hint", hosts=["example.invalid"]) == {"remember", "search"}
+
+
 NOISY = """
 import atexit, os, sys
 from omnimem.cli import main
@@ -178,7 +266,8 @@ main()
 """
 
 
-def test_standard_output_is_only_protocol_and_the_handshake_loads_no_model(tmp_path):
+@pytest.mark.parametrize("ending", ["input", "SIGTERM", "SIGINT"])
+def test_standard_output_is_only_protocol_the_handshake_loads_no_model_and_the_store_is_closed(tmp_path, ending):
     command = [sys.executable, "-X", "importtime", "-c", NOISY, "mcp", "--config", TOY]
     with (
         (log := tmp_path / "log").open("w") as errors,
@@ -195,7 +284,14 @@ def test_standard_output_is_only_protocol_and_the_handshake_loads_no_model(tmp_p
         names = [tool["name"] for tool in send("tools/list", 2)["tools"]]
         imported = set(re.findall(r"\| +([\w.]+)$", log.read_text(), re.M))
         assert not send("tools/call", 3, name="timeline", arguments={}).get("isError")
+        stored = send("tools/call", 4, name="remember", arguments={"text": "Zanzibar"})["content"][0]["text"]
+        assert holds(tmp_path / "store", "Zanzibar")
+        assert not send("tools/call", 5, name="forget", arguments={"id": stored.split('"')[1]}).get("isError")
+        if ending != "input":
+            server.send_signal(signal.Signals[ending])
+            server.wait(60)
         assert (server.communicate(timeout=60)[0], server.returncode) == ("", 0)
+    assert not holds(tmp_path / "store", "Zanzibar")
     assert names == ["remember", "search", "ask", "timeline", "related", "correct", "forget"]
     assert "mcp.server" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "lancedb", "av", "omnimem.memory"}
@@ -213,35 +309,48 @@ def test_the_documented_client_works(tmp_path, monkeypatch):
     assert printed == re.findall(r"print\(.*  # (.*)", example)
 
 
-def test_over_http_keys_pages_and_paths_are_checked(tmp_path, monkeypatch):
+def test_over_http_keys_pages_and_paths_are_checked(memory, tmp_path, monkeypatch):
     inside, outside = photo(tmp_path / "open" / "a.png", "red"), photo(tmp_path / "b.png", "blue")
-    mine, other = "m" * 20, "o" * 20
-    (keys := tmp_path / "keys.toml").write_text(f'{mine} = ["default"]\n{other} = ["bo"]\n')
-    started, run = queue.Queue(), uvicorn.Server.run
-    monkeypatch.setattr(
-        uvicorn.Server, "run", lambda self, sockets: (started.put((self, *sockets)), run(self, sockets))
-    )
-    options = {"http": True, "port": 0, "keys": keys, "allow_folder": [inside.parent], "config": str(TOY)}
-    (thread := threading.Thread(target=mcp, kwargs=options)).start()
-    server, listener = started.get(timeout=60)
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+    mine, other, reader = "m" * 20, "o" * 20, "r" * 20
+    lines = f'{mine} = ["default"]\n{other} = ["bo"]\n{reader} = {{ namespaces = ["default"], read_only = true }}'
+    (tmp_path / "keys.toml").write_text(lines)
+    keys, uses = Keys.load(tmp_path / "keys.toml"), []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(type(memory._workspace.usage), "note_uses", lambda *used: uses.append(used))
 
-    def call(tool, mode="auto", **arguments):
-        return asyncio.run(_call(url, tool, arguments, auth=BearerAuth(mine), mode=mode))
+    def call(tool, mode="auto", key=mine, **arguments):
+        return asyncio.run(_call(url, tool, arguments, auth=BearerAuth(key), mode=mode))
 
     def status(key, **headers):
         return httpx.post(url, json={}, headers={"Authorization": f"Bearer {key}", **headers}, timeout=60).status_code
 
-    try:
+    with listen("127.0.0.1", 0, keys) as listener, serving(Settings(folders=[inside.parent]), listener, keys) as served:
+        url, key_file, _ = served
+        assert key_file is None
         assert (status("wrong"), status(other), status(mine, Origin="http://example.invalid")) == (401, 403, 403)
         assert "--allow-folder" in words(call("remember", media=[{"source": str(outside)}]), is_error=True)
         assert "--allow-folder" in words(call("search", like=[{"source": str(outside)}]), is_error=True)
         large = base64.b64encode(outside.read_bytes() + bytes(4_000_000)).decode()  # over the SDK's own limit
-        words(call("remember", media=[{"source": str(inside)}, {"data": large}]))
+        words(call("remember", text="Kiln day", media=[{"source": str(inside)}, {"data": large}]))
         assert len(media(call("search", "legacy", query="red"))) == 2
-    finally:
-        server.should_exit = True
-        thread.join()
+        for mode in ("auto", "legacy"):
+            for tool in ("remember", "correct", "forget"):
+                assert "read-only" in words(call(tool, mode, reader), is_error=True)
+            assert ids(call("ask", mode, reader, question="What colour were the bowls on kiln day?")) and not uses
+
+
+def test_over_http_a_key_is_made_for_the_owner_alone():
+    command = [sys.executable, "-m", "omnimem", "mcp", "--http", "--port", "0", "--config", TOY]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            printed = server.stderr.readline() + server.stderr.readline()
+            made = json.loads((path := Path(printed.split()[-1])).read_text())
+            assert path.stat().st_mode & 0o777 == 0o600 and made["key"] not in printed
+            assert httpx.post(made["url"], json={}, timeout=60).status_code == 401
+            words(asyncio.run(_call(made["url"], "timeline", {}, auth=BearerAuth(made["key"]))))
+        finally:
+            server.terminate()
+    assert server.returncode == 0 and not (path.exists() or path.with_name("catalogue.sqlite-wal").exists())
 
 
 def test_an_open_address_needs_a_key(monkeypatch):

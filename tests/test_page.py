@@ -1,15 +1,17 @@
 """The web page in real Chromium, against a real server with the toy models."""
 
 import base64
+import json
 import re
 from datetime import date, timedelta
 from pathlib import Path
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from omnimem import Attachment, Turn
-from omnimem.server.access import Keys
+from omnimem.server.keys import Grant, Keys
 from omnimem.server.sources import Allowed
 from support.make import photo, recording, video
 
@@ -31,13 +33,13 @@ def tab(browser):
 
 
 @pytest.fixture
-def visit(tab, serve):
-    """Opens a new server's page. It may log no error, but for the statuses that are `refused`."""
+def visit(tab, serve, memory):
+    """Opens a new server's page, by its link unless it has `keys`. It may log no error but for what is `refused`."""
     faults, expected = [], []
 
     def logged(message):
         if message.type == "error" and not any(f"status of {one}" in message.text for one in expected):
-            faults.append(message.text)
+            faults.append((message.text, message.location["url"]))
 
     def raised(error):
         faults.append(error)
@@ -46,7 +48,11 @@ def visit(tab, serve):
         expected.extend(refused)
         tab.set_viewport_size({"width": width, "height": 600})
         tab.emulate_media(color_scheme=color_scheme)
-        tab.goto(str(serve(**settings).base_url).rstrip("/") + path)
+        serve(**settings)
+        announced, (address, _, view) = json.loads((memory.path / "server.json").read_text()), path.partition("#")
+        tab.goto(announced["url"] + (path if "keys" in settings else f"{address}#key={announced['key']}"))
+        if view and "keys" not in settings:
+            go(tab, view.title())
         return tab
 
     tab.on("console", logged)
@@ -96,6 +102,16 @@ def tab_to(page, target):
 def press(page, target):
     tab_to(page, target)
     page.keyboard.press("Enter")
+
+
+def kept_by(page):
+    history = page.context.new_cdp_session(page).send("Page.getNavigationHistory")["entries"]
+    stored = page.evaluate("JSON.stringify([sessionStorage, localStorage])")
+    return str([[entry["url"] for entry in history], stored, page.context.cookies()])
+
+
+def can_show(page, address):
+    return page.evaluate("(src) => Object.assign(new Image(), { src }).decode().then(() => true, () => false)", address)
 
 
 def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit, tmp_path):
@@ -269,12 +285,82 @@ def test_a_scoped_key_is_asked_for_and_opens_its_own_namespaces(memory, visit, t
     expect(page.locator(".tile .opener")).to_have_text(["Her rota."])
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.locator("#namespace").bounding_box()["width"] > 65
-    assert KEY not in page.url and page.evaluate("localStorage.length") == 0
+    assert KEY not in kept_by(page) and page.evaluate("localStorage.length") == 0
 
     button(page, "Open another namespace").click()
     page.get_by_label("Name", exact=True).fill("new")
     button(page, "Open").click()
     expect(page.get_by_text("Nothing is remembered yet")).to_be_visible()
+
+
+def test_the_link_signs_in_and_neither_a_forgotten_file_nor_a_session_lingers(memory, visit, tmp_path):
+    memory.add("Her kite.", [photo(tmp_path / "kite.png", "red")])
+    memory.add("Her passport.", [photo(tmp_path / "passport.png", "blue")])
+    page = visit(refused=[401, 404])
+    announced = json.loads((memory.path / "server.json").read_text())
+    for picture in (pictures := page.locator(".tile img")).nth(0), pictures.nth(1):
+        expect(picture).to_have_js_property("naturalWidth", 64)
+    passport, kite = pictures.evaluate_all("all => all.map((one) => one.src)")
+    assert announced["key"] not in kept_by(page)
+
+    go(page, "Timeline")
+    button(page, "Her passport.").click()
+    button(page, "Forget").click()
+    button(page, "Forget it").click()
+    expect(page.locator(".entry")).to_have_count(1)
+    expect(page.locator("body")).not_to_contain_text("passport")
+    assert page.evaluate("(address) => fetch(address).then((reply) => reply.status)", passport) == 404
+    assert [can_show(page, one) for one in (kite, passport)] == [True, False]
+
+    copied = {cookie["name"]: cookie["value"] for cookie in page.context.cookies(kite)}
+    assert httpx.get(kite, cookies=copied, trust_env=False).headers["cache-control"] == "no-store"
+    button(page, "Sign out").click()
+    expect(button(page, "Unlock")).to_be_visible()
+    assert httpx.get(kite, cookies=copied, trust_env=False).status_code == 401
+    assert not can_show(page, kite) and page.evaluate("sessionStorage.length") == 0
+    page.go_back()
+    expect(button(page, "Unlock")).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text("kite")
+
+    page.goto(f"{announced['url']}/#key={announced['key']}")  # into the open page
+    expect(pictures).to_have_js_property("naturalWidth", 64)
+
+
+def test_what_is_forgotten_elsewhere_is_gone_on_coming_back_to_the_view_or_the_tab(memory, visit, tmp_path):
+    for name in ("kite", "passport", "rota"):
+        memory.add(f"Her {name}.", [photo(tmp_path / f"{name}.png", "red", len(name))], id=name)
+    page = visit(refused=[404])
+    expect(tiles := page.locator("#results .opener")).to_have_count(3)
+    for picture in page.locator("#results img").all():
+        expect(picture).not_to_have_js_property("naturalWidth", 0)
+    go(page, "Facts")
+    memory.forget("passport")
+    go(page, "Ask")
+    expect(tiles).to_have_text(["Her rota.", "Her kite."])
+
+    button(page, "Her rota.").click()
+    expect(page.locator("#record .text")).to_have_text("Her rota.")
+    memory.forget("rota")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(tiles).to_have_text(["Her kite."])
+    expect(page.locator("body")).not_to_contain_text("rota")
+
+
+def test_a_file_that_is_cut_short_is_reported(visit, tmp_path):
+    path = recording(tmp_path / "cut.flac", [("cherry", 12)])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    page = visit("/#add")
+    page.locator("#files").set_input_files(path)
+    button(page, "Remember").click()
+    expect(page.get_by_role("alert")).to_contain_text("cut.flac is cut short")
+
+
+def test_a_read_only_key_is_offered_no_way_to_write(memory, visit):
+    memory.add("Her rota.")
+    page = visit(f"/#key={KEY}", keys=Keys({KEY: Grant(frozenset({"default"}), read_only=True)}))
+    button(page, "Her rota.").click()
+    expect(page.locator("#record .text")).to_have_text("Her rota.")
+    expect(page.locator("#record-body button").or_(page.get_by_role("link", name="Add"))).to_have_count(0)
 
 
 def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path):

@@ -2,20 +2,26 @@
 
 import base64
 import io
+import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
+import httpx
 import pytest
 from PIL import Image
 
-from omnimem import Memory
+from omnimem import Attachment, Memory
 from omnimem.server.batching import Batcher
+from omnimem.server.jobs import Jobs
+from omnimem.server.keys import Grant
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep
 from support.make import TOY, photo, recording, video
@@ -88,6 +94,22 @@ def test_jobs_report_progress_results_and_failures(serve, tmp_path):
     assert finished(client, client.post("/v1/check", json={}))["result"]["problems"] == []
 
 
+def test_a_jobs_result_no_longer_names_what_has_been_forgotten(serve, memory, tmp_path):
+    client = serve(allowed=Allowed([tmp_path]))
+    turns = [{"text": "Hi", "id": id, "media": [{"source": str(tmp_path / f"{id}.png")}]} for id in ("gone", "kept")]
+    finished(client, client.post("/v1/records/many", json={"turns": turns}))
+    assert "gone" in finished(client, client.post("/v1/consolidate", json={"now": "2999-01-01"}))["result"]["moves"]
+    memory.add("Hi", [Attachment(absent := photo(tmp_path / "gone-too.png", "red"), copy=False)], id="moved")
+    absent.unlink()
+    assert "gone-too" in str(finished(client, client.post("/v1/check"))["result"])
+    memory.forget("gone")
+    memory.forget("moved")
+    jobs = client.get("/v1/jobs")
+    added = jobs.json()[0]["result"]
+    assert "gone" not in jobs.text
+    assert (added["added"], added["ids"], [one["id"] for one in added["failed"]]) == (2, ["kept"], ["kept"])
+
+
 def test_what_another_process_writes_and_forgets_is_seen_by_the_next_request(serve, memory):
     client = serve()
     client.post("/v1/records", json={"text": "Kiln day", "id": "old"})
@@ -157,25 +179,90 @@ def test_commands_use_the_server_of_their_store_and_survive_its_death(serve, omn
         assert omnimem("ask", "What was in the voicemail?").out
         assert "not a date" in omnimem("search", "cherry", "--after", "soon", status=1).err
     assert "a.flac" in omnimem("search", "cherry", "-k", 2000).out
-    for stale in (announcement.replace('"instance": "', '"instance": "x'), "{"):
+    for stale in (announcement.replace('"key": "', '"key": "x'), "{"):
         (memory.path / "server.json").write_text(stale)
         assert "a.flac" in omnimem("search", "cherry").out
 
 
 @pytest.fixture
 def command(tmp_path):
+    """The address and the key of a server that was started without one."""
     arguments = [sys.executable, "-m", "omnimem", "serve", "--port", "0", "--config", TOY, "--no-consolidate"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield process.stdout.readline().split()[-1]
+            yield process.stdout.readline().split()[-1].split("/#key=")
         finally:
             process.terminate()
     assert process.returncode == 0 and not (tmp_path / "store" / "server.json").exists()
 
 
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_it_with_what_was_forgotten_erased(tmp_path, ending):
+    def is_on_disk():
+        return any(b"Zanzibar" in path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file())
+
+    arguments = [sys.executable, "-m", "omnimem", "serve", "--port", "0", "--config", TOY, "--json"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = json.loads(process.stdout.readline())["url"]
+            headers = {"Authorization": f"Bearer {json.loads((tmp_path / 'store/server.json').read_text())['key']}"}
+            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as client:
+                client.post("/v1/records", json={"text": "Zanzibar", "id": "t"})
+                assert is_on_disk() and client.delete("/v1/record?id=t").is_success
+        finally:
+            process.send_signal(ending)
+    assert process.returncode == 0 and not is_on_disk()
+
+
+def test_a_job_that_a_stop_overtakes_is_logged(memory, caplog):
+    jobs = Jobs()
+
+    def endless(progress):
+        while True:
+            progress("Waiting", 0, 1)
+
+    started = [jobs.start(kind, "default", memory, endless) for kind in ("index", "add_many")]
+    jobs.close()
+    assert [job.state for job in jobs.visible_to(Grant(frozenset("*"))).values()] == ["failed"] * len(started)
+    assert "The job add_many failed: The server was stopped" in caplog.text
+
+
+def test_whoever_adds_a_file_that_is_cut_short_is_told(serve, omnimem, tmp_path):
+    path = recording(tmp_path / "cut.flac", [("cherry", 12)])
+    client, whole = serve(), path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert "warnings" not in client.post("/v1/records/upload", files={"files": ("a.flac", whole)}).json()
+    [warning] = client.post("/v1/records/upload", files={"files": ("b.flac", path.read_bytes())}).json()["warnings"]
+    assert warning.startswith("b.flac is cut short at 0:0")
+    assert re.search(r"Warning: cut.flac is cut short.* kept\.$", omnimem("add", "--media", path).err, re.M)
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_no_key_is_printed_into_a_log(memory, omnimem, tmp_path, monkeypatch, options):
+    seen = {}
+
+    def look(thread):
+        seen.update(
+            {path.name: (path.read_text(), path.stat().st_mode & 0o777) for path in memory.path.glob("server.*")}
+        )
+
+    monkeypatch.setattr("omnimem.server.stopping.stoppable", lambda: nullcontext(look))
+    with (tmp_path / "log").open("w") as log, redirect_stdout(log):
+        errors = omnimem("serve", "--port", 0, "--no-consolidate", *options).err
+    announced, printed = json.loads(seen["server.json"][0]), (tmp_path / "log").read_text()
+    assert announced["key"] not in printed + errors and not [*memory.path.glob("server.*")]
+    if options:
+        assert json.loads(printed)["url"] == announced["url"]
+    else:
+        assert printed.split()[-1] == (memory.path / "server.html").as_uri()
+        assert (
+            f"{announced['url']}/#key={announced['key']}" in seen["server.html"][0] and seen["server.html"][1] == 0o600
+        )
+
+
 def test_the_documented_example_runs(command, tmp_path):
     page = (Path(__file__).parent.parent / "docs" / "server.md").read_text()
-    example = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("http://127.0.0.1:8765", command)
+    example = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("http://127.0.0.1:8765", command[0])
     photo(tmp_path / "bowls.jpg", "blue")
     done = subprocess.run(["bash", "-ec", example], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.count('"name": "bowls.jpg"') >= 2
@@ -186,7 +273,8 @@ def test_schemathesis_finds_no_fault(command, tmp_path):
     examples = os.environ.get("FUZZ_EXAMPLES", "4")
     options = ["--checks", checks, "--max-examples", examples, "--seed", "1", "--phases", "examples,fuzzing"]
     program = Path(sys.executable).with_name("schemathesis")
-    arguments = [program, "run", f"{command}/openapi.json", *options, "--exclude-path", "/v1/reembed"]
+    options += ["--header", f"Authorization: Bearer {command[1]}"]
+    arguments = [program, "run", f"{command[0]}/openapi.json", *options, "--exclude-path", "/v1/reembed"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -1,6 +1,5 @@
 """The command that gives a memory to an MCP host."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +15,12 @@ _HOST, _PORT = "127.0.0.1", 8766
 
 def mcp(
     http: Annotated[bool, Option("--http", help="Use streamable HTTP, not standard input and output.")] = False,
-    host: Annotated[str, Option(help="With --http: the address. Any but loopback needs a key.")] = _HOST,
+    host: Annotated[str, Option(help="With --http: the address. Any but loopback needs your key.")] = _HOST,
     port: Annotated[int, Option(min=0, max=65535, help="With --http: the port. 0 takes a free one.")] = _PORT,
     keys: Annotated[Path | None, Option(help="With --http: a TOML file of keys, beside $OMNIMEM_KEY.")] = None,
     allow_folder: Annotated[
         list[Path] | None,
-        Option(help="Read media only from here. Repeatable. Default: anywhere, or with --http nowhere."),
+        Option(help="Read media from here, beside the client's own folders over stdio. Repeatable."),
     ] = None,
     allow_host: Annotated[list[str] | None, Option(help="A host to fetch media from. Repeatable.")] = None,
     max_upload: Annotated[int, Option(min=1, help="The MB of one HTTP request, or of a download.")] = 100,
@@ -39,7 +38,7 @@ def mcp(
         device,
         folders=allow_folder or (),
         hosts=allow_host or (),
-        reads_any_path=not (http or allow_folder),
+        is_local=not http,
         max_media_bytes=max_result_media * 1000,
         max_upload_bytes=max_upload * 10**6,
     )
@@ -54,18 +53,14 @@ def mcp(
 
 
 def _listen(settings: Settings, host: str, port: int, key_file: Path | None) -> None:
-    from omnimem.server.access import Keys
-    from omnimem.server.listening import listen, url_of
+    from omnimem.server.keys import Keys
+    from omnimem.server.listening import listen
+    from omnimem.server.stopping import stoppable
 
     listener = listen(host, port, keys := Keys.load(key_file))
 
-    import uvicorn
+    from omnimem.adapters.mcp.http import serving
 
-    from omnimem.adapters.mcp.http import application
-    from omnimem.adapters.mcp.tools import Tools
-
-    with listener, closing(Tools(settings)) as tools:
-        tools.open()
-        server = uvicorn.Server(uvicorn.Config(application(tools, settings, keys), log_level="warning"))
-        status(f"Serving {settings.namespace!r} at {url_of(listener)}/mcp")
-        server.run([listener])
+    with listener, stoppable() as wait_for, serving(settings, listener, keys) as (url, made, thread):
+        status(f"Serving {settings.namespace!r} at {url}" + (f"\nIts key is in {made}" if made else ""))
+        wait_for(thread)

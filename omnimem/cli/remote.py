@@ -1,6 +1,7 @@
 """Hand a command to the server that is running on its store, whose models are loaded already."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 _GREETING_SECONDS = 2
 _FORM_BYTES = 500_000
+
+log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Remote:
             ) from error
         if not reply.is_success:
             raise getattr(errors, found["error"], errors.OmnimemError)(found["message"])
+        for warning in found.get("warnings", ()) if kind is Record else ():
+            log.warning(warning)
         return TypeAdapter(kind).validate_python(found)
 
 

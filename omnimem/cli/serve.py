@@ -1,8 +1,9 @@
 """`omnimem serve`."""
 
-import signal
-import time
-from contextlib import suppress
+import os
+import stat
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from omnimem.serial import to_json
 
 
 def serve(
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a key.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs your key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     keys: Annotated[Path | None, Option(help='A file of lines like "KEY" = ["ana"]. $OMNIMEM_KEY covers all.')] = None,
     allow_folder: Annotated[list[Path] | None, Option(help="Requests may name files in it. Repeatable.")] = None,
@@ -32,16 +33,30 @@ def serve(
     from omnimem.memory import Memory
     from omnimem.server.keys import Keys
     from omnimem.server.listening import listen
+    from omnimem.server.private_files import left_at
     from omnimem.server.running import Settings, serving
     from omnimem.server.sources import Allowed
+    from omnimem.server.stopping import stoppable
 
     allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
     settings = Settings(host, port, Keys.load(keys), allowed, max_queue, consolidate)
     listen(host, port, settings.keys).close()  # to fail before a store is made
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Memory(store, namespace, config, device=device) as memory, serving(memory, settings) as running:
-        say(to_json({"url": running.url, "store": memory.path}) if json else f"Serving {memory.path} at {running.link}")
-        with suppress(KeyboardInterrupt):
-            while running.thread.is_alive():
-                time.sleep(0.2)
+    with stoppable() as wait_for, ExitStack() as stack:
+        memory = stack.enter_context(Memory(store, namespace, config, device=device))
+        running = stack.enter_context(serving(memory, settings))
+        if json:
+            say(to_json({"url": running.url, "store": memory.path}))
+        elif settings.keys:
+            say(f"Serving {memory.path} at {running.url}")
+        elif _is_output_kept():
+            door = left_at(memory.path / "server.html", f'<meta http-equiv="refresh" content="0; url={running.link}">')
+            say(f"Serving {memory.path} at {running.url}\nTo sign in, open {stack.enter_context(door).as_uri()}")
+        else:
+            say(f"Serving {memory.path} at {running.link}")
+        wait_for(running.thread)
         status("Stopping.")
+
+
+def _is_output_kept() -> bool:
+    """Whether it goes to a file or to the system's log, and not to a terminal or down a pipe."""
+    return not (sys.stdout.isatty() or stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode))

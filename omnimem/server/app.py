@@ -16,6 +16,7 @@ from omnimem import __version__, errors
 from omnimem.server.access import Guard, failure
 from omnimem.server.keys import Keys, RefusedError, proof
 from omnimem.server.routes import jobs, knowledge, media, queries, records, session, status
+from omnimem.server.routes.wiring import Problem
 from omnimem.server.service import Service
 
 _PAGE = Path(__file__).with_name("page")
@@ -47,7 +48,7 @@ def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -
         app.include_router(part.router)
 
     @app.head("/health", include_in_schema=False)
-    @app.get("/health", tags=["status"], operation_id="health")
+    @app.get("/health", tags=["status"], operation_id="health", responses={422: {"model": Problem}})
     async def health(challenge: str = "") -> dict[str, str | int]:
         """Needs no key. `proof` is the HMAC-SHA256 of a `challenge` under the key in server.json, in hexadecimal.
 

@@ -5,11 +5,13 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from omnimem.errors import NotFoundError, OmnimemError, StoreError
+from omnimem.memory import Memory
 from omnimem.server.keys import Grant, RefusedError
+from omnimem.server.results import reader_of
 from omnimem.types import OnProgress
 
 MAX_WAITING_JOBS = 32
@@ -21,7 +23,7 @@ log = logging.getLogger("omnimem")
 
 @dataclass
 class Job:
-    """`done` of `total` is the progress of the `stage`. The `result` is that of the Python method."""
+    """`done` of `total` is the progress of the `stage`. The `result` is the Python method's, less what is forgotten."""
 
     id: str
     kind: str
@@ -37,20 +39,23 @@ class Job:
 class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[str, tuple[Job, Future[None]]] = {}
+        self._results: dict[str, Callable[[], Any]] = {}
         self._thread = ThreadPoolExecutor(1, "job")
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def start(self, kind: str, namespace: str, work: Callable[[OnProgress], Any]) -> Job:
+    def start(self, kind: str, namespace: str, memory: Memory, work: Callable[[OnProgress], Any]) -> Job:
+        """Only keys that cover the `namespace` see the job. Its result speaks of the records of `memory`."""
         with self._lock:
             ended = [id for id, (_, future) in self._jobs.items() if future.done()]
             if len(self._jobs) - len(ended) > MAX_WAITING_JOBS:
                 raise RefusedError(f"{MAX_WAITING_JOBS} jobs are waiting already. Try again later.", 503)
             for id in ended[:-_KEPT]:
                 del self._jobs[id]
+                self._results.pop(id, None)
             job = Job(uuid.uuid4().hex, kind, namespace)
-            self._jobs[job.id] = job, self._thread.submit(self._run, job, work)
-        return job
+            self._jobs[job.id] = job, self._thread.submit(self._run, job, memory, work)
+        return self.with_result(job)
 
     def visible_to(self, grant: Grant) -> dict[str, Job]:
         with self._lock:
@@ -61,11 +66,18 @@ class Jobs:
             return job
         raise NotFoundError(f"There is no job {id!r}. The server keeps the last {_KEPT}, until it stops.")
 
-    def close(self) -> None:
-        self._is_closed = True
-        self._thread.shutdown(cancel_futures=True)
+    def with_result(self, job: Job) -> Job:
+        """A copy to send. This reads the store."""
+        copy = replace(job)
+        read = self._results.get(job.id) if copy.state == "done" else None
+        return replace(copy, result=read()) if read else copy
 
-    def _run(self, job: Job, work: Callable[[OnProgress], Any]) -> None:
+    def close(self) -> None:
+        """Each job that has not finished fails, and the log says so."""
+        self._is_closed = True
+        self._thread.shutdown()
+
+    def _run(self, job: Job, memory: Memory, work: Callable[[OnProgress], Any]) -> None:
         def progress(stage: str, done: int, total: int) -> None:
             if self._is_closed:
                 raise StoreError("The server was stopped. What is done is kept: start the job again.")
@@ -73,7 +85,9 @@ class Jobs:
 
         job.state = "running"
         try:
-            job.result, job.state = work(progress), "done"
+            progress("", 0, 0)
+            self._results[job.id] = reader_of(work(progress), memory)
+            job.state = "done"
         except Exception as error:
             log.warning("The job %s failed: %s", job.kind, error, exc_info=not isinstance(error, OmnimemError))
             job.error, job.state = str(error), "failed"

@@ -6,18 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
-import uvicorn
-
 from omnimem.disk import ANNOUNCEMENT
 from omnimem.memory import Memory
 from omnimem.server.app import build
 from omnimem.server.keys import Keys
-from omnimem.server.listening import listen, url_of
+from omnimem.server.listening import answering, listen, url_of
 from omnimem.server.private_files import left_at
 from omnimem.server.service import Service
 from omnimem.server.sources import Allowed
-
-_LAST_REQUESTS_SECONDS = 30
+from omnimem.server.upkeep import erase_first
 
 
 @dataclass(frozen=True)
@@ -52,19 +49,13 @@ def serving(memory: Memory, settings: Settings) -> Iterator[Running]:
         closing(Service(memory, settings.allowed, settings.consolidating)) as service,
     ):
         app = build(service, settings.keys, settings.allowed.max_bytes, settings.max_queue)
-        options = uvicorn.Config(
-            app, log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS
-        )
-        server = uvicorn.Server(options)
-        threads = [threading.Thread(target=server.run, args=[[listener]]), threading.Thread(target=service.warm_up)]
         url = url_of(listener)
         announcement = json.dumps({"url": url, "instance": service.instance, "key": service.key})
-        for thread in threads:
-            thread.start()
+        (warming := threading.Thread(target=service.warm_up)).start()
         try:
-            with left_at(memory.path / ANNOUNCEMENT, announcement):  # which goes before the port is free
-                yield Running(url, service.key, threads[0])
+            # The announcement goes before the port is free.
+            with answering(app, listener) as thread, left_at(memory.path / ANNOUNCEMENT, announcement):
+                yield Running(url, service.key, thread)
+            erase_first(memory)
         finally:
-            server.should_exit = True
-            for thread in threads:
-                thread.join()
+            warming.join()

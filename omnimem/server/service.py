@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from omnimem.errors import OmnimemError
 from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
+from omnimem.server.damage import DamagedRecord, damage_in
 from omnimem.server.jobs import Jobs
 from omnimem.server.keys import new_secret
 from omnimem.server.sessions import Sessions
@@ -27,7 +28,7 @@ class Service:
 
     def __init__(self, memory: Memory, allowed: Allowed, consolidating: bool) -> None:
         memory._binding.build_with(SharedModels())
-        self.memory, self.allowed = memory, replace(allowed, store=memory.path)
+        self.memory, self.allowed = memory, allowed
         self.instance, self.key = uuid.uuid4().hex, new_secret()
         self.sessions = Sessions()
         self.jobs = Jobs()
@@ -44,7 +45,8 @@ class Service:
         else:
             record = self._adding(namespace)(replace(turn, id=uuid.uuid4().hex if turn.id is None else turn.id))
         self.changed(namespace)
-        return record
+        warnings = damage_in(self.memory.for_namespace(namespace), record) if turn.media else []
+        return DamagedRecord(**vars(record), warnings=warnings) if warnings else record
 
     def changed(self, namespace: str) -> None:
         if self.upkeep:

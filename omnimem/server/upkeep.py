@@ -13,6 +13,11 @@ _PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300
 log = logging.getLogger("omnimem")
 
 
+def erase_first(memory: Memory) -> None:
+    """Call it before waiting for work in the background to end. A host soon kills a process that is slow to stop."""
+    memory._workspace.store.erase_forgotten()
+
+
 class _StoppedError(Exception):
     """Cuts a consolidation short. The next one resumes it."""
 

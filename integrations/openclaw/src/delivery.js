@@ -6,7 +6,9 @@ const SECONDS = 300; // the host stops waiting sooner, and lets the work go on
 export async function deliver({ open, warn }, { namespace, turn, files }) {
   const add = async (one, some) => {
     try {
-      return { record: await open(namespace, SECONDS).add(one, some) };
+      const record = await open(namespace, SECONDS).add(one, some);
+      for (const warning of record?.warnings ?? []) warn(warning);
+      return { record };
     } catch (error) {
       if (!error.isFinal) throw error;
       return { refusal: error.message };

@@ -245,9 +245,11 @@ test("what is forgotten while it waits does not come back", async (t) => {
   await say("lu", "Erased by the tool.");
   await relayed.tool(direct("lu"), "memory_forget", { confirm: true });
   await say("lu", "Said afterwards.");
+  await say("mo", "Erased by another program.");
+  await request("DELETE", "/v1/records", "mo", { confirm: namespaceOf("mo") });
   isBusy = false;
   await emptied(relayed);
-  assert.deepEqual([await texts("kim"), await texts("lu")], [[], ["Said afterwards."]]);
+  assert.deepEqual([await texts("kim"), await texts("lu"), await texts("mo")], [[], ["Said afterwards."], []]);
 });
 
 test("a stopped server is replaced, and whoever has its port is sent nothing", async (t) => {

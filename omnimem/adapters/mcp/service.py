@@ -1,18 +1,21 @@
 """What each tool does. Importing this is slow, and so waits for the first call."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
-from mcp.types import ContentBlock
+from mcp.types import ContentBlock, ListRootsResult
 
 from omnimem.adapters.mcp.blocks import fact_entry, listing, quoted, render, text
+from omnimem.adapters.mcp.roots import working_folders
 from omnimem.adapters.mcp.settings import Settings
 from omnimem.answer.evidence import quote
 from omnimem.errors import InputError
 from omnimem.memory import Memory
+from omnimem.server.damage import damage_in
 from omnimem.server.sources import Allowed
-from omnimem.server.upkeep import Upkeep
-from omnimem.sources.documents import is_url
+from omnimem.server.upkeep import Upkeep, erase_first
 from omnimem.types import Attachment, Filters, Hit
 
 _ANSWER_TOKENS = 1000
@@ -26,17 +29,25 @@ class Service:
         self._upkeep = Upkeep(self._memory, lambda: [self._memory.namespace])
         self._consolidate_soon()  # the last run may have ended straight after a write
 
+    def admitted(self, media: Sequence[Attachment], roots: ListRootsResult | None) -> list[Attachment]:
+        """The files with their links followed and their URLs fetched. One that is not allowed is raised."""
+        allowed = self._allowed
+        if self._settings.is_local:
+            allowed = replace(allowed, folders=[*allowed.folders, *working_folders(roots)])
+        return [allowed.attachment(item) for item in media]
+
     def remember(self, words: str, media: Sequence[Attachment], **fields: Any) -> list[ContentBlock]:
-        record = self._memory.add(words, self._admitted(media), **fields)
+        record = self._memory.add(words, media, **fields)
         self._consolidate_soon()
-        return [text(f"Remembered with the id {quote(record.id)}, dated {record.at:%Y-%m-%d %H:%M}.")]
+        lines = [f"Remembered with the id {quote(record.id)}, dated {record.at:%Y-%m-%d %H:%M}."]
+        return [text("\n".join(lines + [f"Warning: {quote(one)}" for one in damage_in(self._memory, record)]))]
 
     def search(
         self, query: str, like: Sequence[Attachment], k: int, max_media: int, filters: Filters
     ) -> list[ContentBlock]:
         if not (query.strip() or like):
             raise InputError("There is nothing to search for. Give a query, or a file under `like`.")
-        return self._render(self._memory.search(query, k, media=self._admitted(like), **filters), max_media)
+        return self._render(self._memory.search(query, k, media=like, **filters), max_media)
 
     def ask(self, question: str, max_media: int, filters: Filters) -> list[ContentBlock]:
         answer = self._memory.ask(question, **filters)
@@ -74,12 +85,8 @@ class Service:
         return [text(f"Forgot {quote(id)}.")]
 
     def close(self) -> None:
-        self._upkeep.close()
-        self._memory.close()
-
-    def _admitted(self, media: Sequence[Attachment]) -> list[Attachment]:
-        is_trusted = self._settings.reads_any_path
-        return [item if is_trusted and not is_url(item.source) else self._allowed.attachment(item) for item in media]
+        with self._memory, closing(self._upkeep):
+            erase_first(self._memory)
 
     def _render(self, hits: Sequence[Hit], max_media: int, reasons: Sequence[Sequence[str]] = ()) -> list[ContentBlock]:
         return render(self._memory, hits, max_media, self._settings.max_media_bytes, reasons)

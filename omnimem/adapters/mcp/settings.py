@@ -7,7 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Settings:
-    """With `reads_any_path`, the client is the user's own program, and no folder needs allowing."""
+    """With `is_local`, the client started this process, and the folders that it works in are allowed too."""
 
     store: Path | None = None
     namespace: str = "default"
@@ -15,6 +15,6 @@ class Settings:
     device: str = "auto"
     folders: Collection[Path] = ()
     hosts: Collection[str] = ()
-    reads_any_path: bool = False
+    is_local: bool = False
     max_media_bytes: int = 900_000
     max_upload_bytes: int = 100 * 10**6

@@ -3,10 +3,12 @@
 import gc
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, redirect_stdout
 
 from omnimem.adapters.mcp.settings import Settings
+from omnimem.server.stopping import stoppable
 
 
 def serve(settings: Settings) -> None:
@@ -15,10 +17,21 @@ def serve(settings: Settings) -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         with _hurried():
             from omnimem.adapters.mcp.tools import Tools, server_of
-        with closing(Tools(settings)) as tools:
+        with stoppable() as wait_for, closing(Tools(settings)) as tools:
             server = server_of(tools, _quiet)
-            with redirect_stdout(wire):
-                server.run("stdio")
+            failures: list[BaseException] = []
+
+            def run() -> None:
+                try:
+                    with redirect_stdout(wire):
+                        server.run("stdio")
+                except BaseException as error:  # noqa: BLE001 - raised again below
+                    failures.append(error)
+
+            (thread := threading.Thread(target=run, daemon=True)).start()  # no signal ends its wait for input
+            wait_for(thread)
+        if failures:
+            raise failures[0]
 
 
 @contextmanager

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, ListRoots, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ContentBlock, ToolAnnotations
+from mcp.types import ContentBlock, ListRootsResult, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from omnimem import __version__
 from omnimem.adapters.mcp.settings import Settings
-from omnimem.errors import InputError, OmnimemError
+from omnimem.errors import InputError, OmnimemError, StoreError
 from omnimem.types import Attachment, Filters
 
 if TYPE_CHECKING:
@@ -39,19 +39,31 @@ class File(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    source: str | None = Field(None, description="An absolute path or an http(s) URL, if the server may read it.")
+    source: str | None = Field(None, description="An absolute path in the workspace, or an allowed http(s) URL.")
     data: str | None = Field(None, description="The file as base64, or as a data URL.")
     name: str | None = None
     caption: str | None = None
+
+
+def _roots_for_media(context: Context[None, Any], media: Sequence[File]) -> ListRoots | None:
+    """A client on standard input is asked for its roots whenever a call names a source, so they are never stale."""
+    has_roots = context.client_capabilities is not None and context.client_capabilities.roots is not None
+    is_needed = context.request_context.request is None and any(file.source for file in media)
+    return ListRoots() if has_roots and is_needed else None
+
+
+def _roots_for_like(context: Context[None, Any], like: Sequence[File]) -> ListRoots | None:
+    return _roots_for_media(context, like)
 
 
 class Tools:
     """Each docstring of a tool is read by the model."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._opened: Service | None = None
-        self._lock = threading.Lock()
+        self._calls, self._is_closed = 0, False
+        self._changed = threading.Condition()
 
     def remember(
         self,
@@ -60,10 +72,12 @@ class Tools:
         at: At = None,
         speaker: Speaker = None,
         session: Annotated[str | None, Field(description="The conversation that it belongs to.")] = None,
+        roots: Annotated[ListRootsResult | None, Resolve(_roots_for_media)] = None,
     ) -> list[ContentBlock]:
         """Store words, media or both for later. When something has changed, remember the new state."""
         with self._service() as service:
-            return service.remember(text, _attachments(media), at=at, speaker=speaker, session=session)
+            files = service.admitted(_attachments(media), roots)
+            return service.remember(text, files, at=at, speaker=speaker, session=session)
 
     def search(
         self,
@@ -76,11 +90,12 @@ class Tools:
         before: Before = None,
         as_of: AsOf = None,
         max_media: MaxMedia = 4,
+        roots: Annotated[ListRootsResult | None, Resolve(_roots_for_like)] = None,
     ) -> list[ContentBlock]:
         """Find records by their words, pictures and sound. Returns ids, dates, text and the media that matched."""
         filters = Filters(modality=modality, speaker=speaker, after=after, before=before, as_of=as_of)
         with self._service() as service:
-            return service.search(query, _attachments(like), k, max_media, filters)
+            return service.search(query, service.admitted(_attachments(like), roots), k, max_media, filters)
 
     def ask(
         self, question: str, after: After = None, before: Before = None, as_of: AsOf = None, max_media: MaxMedia = 2
@@ -124,34 +139,58 @@ class Tools:
             return service.forget(id)
 
     def open(self) -> "Service":
-        with self._lock:
+        with self._changed:
+            if self._is_closed:
+                raise StoreError("The server is stopping. Start it again.")
             if self._opened is None:
                 from omnimem.adapters.mcp.service import Service
 
-                self._opened = Service(self._settings)
+                self._opened = Service(self.settings)
             return self._opened
 
     def close(self) -> None:
+        """Waits for the calls under way."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: not self._calls)
         if self._opened:
             self._opened.close()
 
     @contextmanager
     def _service(self) -> Iterator["Service"]:
         """The SDK hides the message of any error but its own."""
+        with self._changed:
+            self._calls += 1
         try:
             yield self.open()
         except OmnimemError as error:
             raise ToolError(str(error)) from error
+        finally:
+            with self._changed:
+                self._calls -= 1
+                self._changed.notify_all()
 
 
 class _Server(MCPServer[None]):
-    """The SDK drops an argument that a tool lacks, so that a misnamed date or file would be lost unnoticed."""
-
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
-        for known in (tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name):
+        """A read-only key may call only the tools that are marked as read-only.
+
+        The SDK drops an argument that a tool lacks, so that a misnamed date or file would be lost unnoticed.
+        """
+        request = context and context.request_context.request
+        is_read_only = request is not None and request.scope["grant"].read_only
+        for tool in (one for one in await self.list_tools() if one.name == name):
+            if is_read_only and not (tool.annotations and tool.annotations.read_only_hint):
+                raise ToolError(f"This key is read-only, and {name} changes the memory. Use a key that may write.")
+            known = tool.input_schema["properties"]
             if unknown := sorted(arguments.keys() - known.keys()):
                 raise ToolError(f"{name} has no argument {unknown[0]!r:.60}. It takes {', '.join(known)}.")
-        return await super().call_tool(name, arguments, context)
+        if not is_read_only:
+            return await super().call_tool(name, arguments, context)
+        from omnimem.knowledge.habits import unnoted
+
+        with unnoted():
+            return await super().call_tool(name, arguments, context)
 
 
 def server_of(
@@ -159,8 +198,11 @@ def server_of(
 ) -> MCPServer[None]:
     server = _Server("omnimem", instructions=_INSTRUCTIONS, version=__version__, log_level=None, lifespan=lifespan)
     for tool in (tools.remember, tools.search, tools.ask, tools.timeline, tools.related, tools.correct, tools.forget):
-        writes = tool in (tools.remember, tools.correct, tools.forget)
-        hints = ToolAnnotations(read_only_hint=not writes, destructive_hint=tool == tools.forget, open_world_hint=False)
+        hints = ToolAnnotations(
+            read_only_hint=tool in (tools.search, tools.ask, tools.timeline, tools.related),
+            destructive_hint=tool in (tools.correct, tools.forget),
+            open_world_hint=tool in (tools.remember, tools.search) and bool(tools.settings.hosts),
+        )
         server.add_tool(tool, annotations=hints, structured_output=False)
     return server
 

@@ -46,7 +46,8 @@ async function remember() {
     form.reset();
     setFiles(files.filter((file) => !sent.includes(file)));
     edited();
-    fill(outcome, h("h2.label", "Remembered"), namespace === state.namespace && h("ul.tiles", tile(record)));
+    const warnings = (record.warnings ?? []).map((warning) => h("p.note", { role: "alert" }, warning));
+    fill(outcome, h("h2.label", "Remembered"), warnings, namespace === state.namespace && h("ul.tiles", tile(record)));
     announce("Remembered");
   } catch (error) {
     fill(outcome, options.signal.aborted ? h("p.note", "The upload was cancelled.") : problem(error));

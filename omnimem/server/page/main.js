@@ -2,9 +2,10 @@
 
 import * as add from "./add.js";
 import * as ask from "./ask.js";
-import { $ } from "./dom.js";
+import { $, fill } from "./dom.js";
 import * as facts from "./facts.js";
 import { onDrop } from "./files.js";
+import { dropForgotten } from "./forgotten.js";
 import { hasKeyInLink, isReadOnly, signIn, signOut } from "./key.js";
 import { pausePlayers } from "./media.js";
 import { chooseNamespace, count } from "./namespaces.js";
@@ -29,7 +30,7 @@ function reveal() {
 /** An answer is costly, so it is kept until something changes. The other views load afresh. */
 function refresh() {
   if (current() === "ask") {
-    if (!isAnswerStale) return;
+    if (!isAnswerStale) return dropForgotten();
     isAnswerStale = false;
   }
   return VIEWS[current()].show();
@@ -48,8 +49,14 @@ function listen() {
     refresh();
     scrollTo(0, 0);
   });
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return;
+    if (current() === "facts") refresh();
+    dropForgotten();
+  });
   onChange(async (changes) => {
     isAnswerStale = true;
+    for (const region of document.querySelectorAll("[data-view][hidden] [data-loaded]")) fill(region);
     await refresh();
     if (!("asOf" in changes)) count();
   });

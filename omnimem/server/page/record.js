@@ -24,6 +24,7 @@ export function openRecord(trigger) {
 }
 
 function show(id) {
+  sheet.dataset.shown = id;
   body.focus();
   sheet.scrollTop = 0;
   load(body, async (signal) => {

@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
+from anyio.to_thread import run_sync
 from pydantic import Field
 
 from omnimem.config import presets
@@ -27,8 +29,8 @@ _POLL_SECONDS = 0.02
 
 
 @router.get("/jobs")
-async def jobs(service: Served, grant: Granted) -> list[Job]:
-    return [*service.jobs.visible_to(grant).values()]
+def jobs(service: Served, grant: Granted) -> list[Job]:
+    return [*map(service.jobs.with_result, service.jobs.visible_to(grant).values())]
 
 
 @router.get("/jobs/{id}")
@@ -37,7 +39,7 @@ async def job(service: Served, grant: Granted, id: str, wait: Annotated[float, F
     found, until = service.jobs.get(id, grant), time.monotonic() + wait
     while found.state in ("waiting", "running") and time.monotonic() < until:
         await asyncio.sleep(_POLL_SECONDS)
-    return found
+    return await run_sync(service.jobs.with_result, found)
 
 
 @router.post("/records/many", status_code=202)
@@ -54,42 +56,46 @@ def add_many(memory: Scoped, service: Served, body: bodies.NewTurns) -> Job:
 def index(memory: Scoped, service: Served, body: bodies.Indexing) -> Job:
     paths = [service.allowed.tree(path) for path in body.paths]
     options = body.model_dump(exclude={"paths"}, exclude_none=True)
-    return _write(service, memory, "index", lambda on: memory.index(*paths, **options, progress=on))
+    return _write(service, memory, "index", lambda on: memory.index(*paths, **options, progress=on), *paths)
 
 
 @router.post("/import", status_code=202)
 def import_from(memory: Scoped, service: Served, body: bodies.Importing) -> Job:
     source = service.allowed.tree(body.source)
-    return _write(service, memory, "import", lambda on: memory.import_from(source, describe=body.describe, progress=on))
+    return _write(
+        service, memory, "import", lambda on: memory.import_from(source, describe=body.describe, progress=on), source
+    )
 
 
 @router.post("/consolidate", status_code=202)
 def consolidate(memory: Scoped, service: Served, body: bodies.Consolidating | None = None) -> Job:
     options = dict(body or {})
-    return service.jobs.start("consolidate", memory.namespace, lambda on: memory.consolidate(**options, progress=on))
+    return service.jobs.start(
+        "consolidate", memory.namespace, memory, lambda on: memory.consolidate(**options, progress=on)
+    )
 
 
 @router.post("/export", status_code=202)
 def export(memory: Scoped, _: Whole, service: Served, body: bodies.Destination) -> Job:
     """This needs a key to the whole store, since every key may read the allowed folders."""
     folder = service.allowed.path(body.folder)
-    return service.jobs.start("export", EVERY, lambda on: memory.export(folder, progress=on))
+    return service.jobs.start("export", EVERY, memory, lambda on: memory.export(folder, progress=on))
 
 
 @router.post("/backup", status_code=202)
 def backup(memory: Whole, service: Served, body: bodies.Destination) -> Job:
     folder = service.allowed.path(body.folder)
-    return service.jobs.start("backup", EVERY, lambda _: memory.backup(folder))
+    return service.jobs.start("backup", EVERY, memory, lambda _: memory.backup(folder))
 
 
 @router.post("/purge", status_code=202)
 def purge(memory: Whole, service: Served) -> Job:
-    return service.jobs.start("purge", EVERY, lambda _: memory.purge())
+    return service.jobs.start("purge", EVERY, memory, lambda _: memory.purge())
 
 
 @router.post("/check", status_code=202)
 def check(memory: Whole, service: Served, body: bodies.Checking | None = None) -> Job:
-    return service.jobs.start("check", EVERY, lambda on: memory.check(**dict(body or {}), progress=on))
+    return service.jobs.start("check", EVERY, memory, lambda on: memory.check(**dict(body or {}), progress=on))
 
 
 @router.post("/reembed", status_code=202)
@@ -98,16 +104,16 @@ def reembed(memory: Whole, service: Served, body: bodies.Reembedding) -> Job:
     if body.preset not in presets():
         raise InputError(f"{body.preset!r} is not a preset. {suggest(body.preset, presets())}")
     return service.jobs.start(
-        "reembed", EVERY, lambda on: memory.reembed(body.preset, skip_missing=body.skip_missing, progress=on)
+        "reembed", EVERY, memory, lambda on: memory.reembed(body.preset, skip_missing=body.skip_missing, progress=on)
     )
 
 
-def _write(service: Service, memory: Memory, kind: str, work: Callable[[OnProgress], Any]) -> Job:
+def _write(service: Service, memory: Memory, kind: str, work: Callable[[OnProgress], Any], *sources: Path) -> Job:
     def guarded(progress: OnProgress) -> Any:
         try:
-            with service.allowed.downloads():
+            with service.allowed.reading(*sources):
                 return work(progress)
         finally:
             service.changed(memory.namespace)
 
-    return service.jobs.start(kind, memory.namespace, guarded)
+    return service.jobs.start(kind, memory.namespace, memory, guarded)

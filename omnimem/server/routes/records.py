@@ -7,6 +7,7 @@ from fastapi import File, Form, UploadFile
 
 from omnimem.errors import InputError, NotFoundError
 from omnimem.server.bodies import Changes, Count, NewTurn, Time
+from omnimem.server.damage import DamagedRecord
 from omnimem.server.routes.wiring import Scoped, Served, new_router, parsed, uploaded
 from omnimem.types import Record
 
@@ -14,7 +15,7 @@ router = new_router("records")
 
 
 @router.post("/records")
-def add(memory: Scoped, service: Served, body: NewTurn) -> Record:
+def add(memory: Scoped, service: Served, body: NewTurn) -> Record | DamagedRecord:
     """When this answers, the turn is durable and searchable."""
     return service.add(memory.namespace, body.turn(service.allowed))
 
@@ -25,7 +26,7 @@ def upload(
     service: Served,
     files: Annotated[list[UploadFile], File()],
     turn: Annotated[str, Form(description="The JSON body of POST /v1/records.")] = "{}",
-) -> Record:
+) -> Record | DamagedRecord:
     """One turn with these files."""
     given = parsed(NewTurn, turn).turn(service.allowed)
     return service.add(memory.namespace, replace(given, media=[*given.media, *uploaded(files)]))

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, TypeVar
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from omnimem.errors import InputError
 from omnimem.ingest.acquire import Streamed
+from omnimem.knowledge.habits import unnoted
 from omnimem.memory import Memory
 from omnimem.serial import to_json
 from omnimem.server.access import MEDIA_ROUTES
@@ -77,7 +79,8 @@ class _Route(APIRoute):
             grant: Grant = request.scope["grant"]
             if not (only_reads or request.method in ("GET", "HEAD")):
                 grant.require_writing()
-            return await handle(request)
+            with unnoted() if grant.read_only else nullcontext():
+                return await handle(request)
 
         return checked
 
