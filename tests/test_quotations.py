@@ -181,6 +181,27 @@ def test_passed_on_words_close_no_first_hand_fact_but_their_author_closes_them(m
     assert [text for name, text in facts(memory) if name == "Cyril"] == ["We live in York now."]
 
 
+@pytest.mark.parametrize(
+    ("question", "speaker"),
+    [("Where does Cyril live?", "Cyril"), ("Where does Ana live?", "Ana"), ("Where do we live?", "Ana")],
+)
+def test_the_current_fact_is_that_of_the_person_asked_about(memory, question, speaker):
+    said = ["I live in Bristol.", "[Forwarded from Cyril]\nI live in Leeds now.", "I live in York now."]
+    memory.add_many(Turn(text, speaker="Ana", at=f"2024-03-0{day}") for day, text in enumerate(said, start=1))
+    memory.add("[Forwarded from Di]\nI live in Hull now.", speaker="Ana", at="2024-03-04")
+    memory.consolidate()
+    assert {fact.speaker for fact in memory.context(question).hits[0].facts} == {speaker}
+
+
+def test_a_common_word_does_not_name_an_author(memory):
+    memory.add("I keep the kiln in Bristol.", speaker="Ana")
+    memory.add("[Forwarded from The Potters]\nWe keep the kiln in Leeds.", speaker="Ana")
+    memory.add("[Forwarded from Cyril Novak]\nI keep the kiln in York.", speaker="Ana")
+    memory.consolidate()
+    assert "Ana" in {fact.speaker for fact in memory.facts("Where is the kiln?")}
+    assert [fact.speaker for fact in memory.facts("Where is Cyril's kiln?")] == ["Cyril Novak"]
+
+
 def test_a_chat_model_cannot_give_passed_on_words_to_the_speaker(open_memory):
     with MockEndpoint(f"1 | allergy | {NUTS}\n1 | baking | {OWN}") as server:
         memory = open_memory(chat={"backend": "openai", "model": "m", "base_url": server.url}, knowledge={"chat": True})

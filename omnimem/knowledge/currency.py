@@ -24,6 +24,7 @@ from omnimem.workspace import Workspace
 
 _PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b", re.IGNORECASE)
 _ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|original(?:ly)?|used to)\b", re.IGNORECASE)
+_OF_THE_ASKER = re.compile(r"\b(?:I|me|my|we|us|our)\b", re.IGNORECASE)
 _SEARCHED, _CANDIDATES, _RECALLED, _SUSPECTS = 24, 8, 3, 3
 _LIKELY, _FIRST = 0.25, 0.3
 
@@ -114,12 +115,13 @@ def _candidates(known: Known, pool: Pool, plan: Plan, moment: datetime) -> list[
     versions += [one for fact in recalled[:1] for one in known.suspects(fact)[:_SUSPECTS]]
     admit_turns(pool, [known.statements[fact].turn for fact in (*near, *versions)])
 
+    people = {*pool.speakers, *known.authors_in(pool.question)}
+    is_personal = bool(people or _OF_THE_ASKER.search(pool.question))
+
     def is_in_view(fact: int) -> bool:
         one = known.statements[fact]
-        is_theirs = (
-            not pool.speakers or one.claim.speaker in pool.speakers or bool(one.claim.names.keys() & {*pool.speakers})
-        )
-        is_hearsay = one.claim.passed_on and one.claim.speaker not in pool.speakers
+        is_theirs = not people or one.claim.speaker in people or bool(one.claim.names.keys() & people)
+        is_hearsay = is_personal and one.claim.passed_on and one.claim.speaker not in people
         return is_theirs and not is_hearsay and is_eligible(fact) and one.turn in pool.turns
 
     found = sorted({*islice(filter(is_in_view, near), _CANDIDATES), *filter(is_in_view, [*recalled, *versions])})

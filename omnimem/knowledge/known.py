@@ -1,5 +1,6 @@
 """A namespace's facts, held in memory, and when each was true."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,7 +12,7 @@ import numpy as np
 
 from omnimem.knowledge.lens import gists, space_of
 from omnimem.knowledge.storage import Digest, Statement, Verdict
-from omnimem.knowledge.wording import values
+from omnimem.knowledge.wording import names, values
 from omnimem.protocols import Vectors
 from omnimem.workspace import Workspace
 
@@ -77,6 +78,17 @@ class Known:
     def gists(self) -> Vectors:
         """A row for each fact; zeros for one that awaits encoding."""
         return stacked([one.vector for one in self.statements])
+
+    @cached_property
+    def _authors(self) -> set[str]:
+        return {one.claim.speaker for one in self.statements if one.claim.passed_on and one.claim.speaker}
+
+    def authors_in(self, question: str) -> set[str]:
+        """Of those whose words were passed on, the ones that it names. "The Guardian" is not named by "the"."""
+        named = {word for name in names(question) for word in name.split()}
+        whole = {one for one in self._authors if one in question}
+        whole = {one for one in whole if re.search(rf"(?<!\w){re.escape(one)}(?!\w)", question)}
+        return whole | {one for one in self._authors if one.split()[0] in named}
 
     def since(self, fact: int) -> datetime:
         return self.statements[fact].claim.since

@@ -125,7 +125,8 @@ def _most_like(workspace: Workspace, known: Known, query: str) -> Sequence[int]:
     if not known.gists.size:
         raise InputError("The facts were encoded by another text encoder. Run `omnimem consolidate` to search them.")
     claims = [one.claim for one in known.statements]
-    people, subject = named_speakers({one.speaker for one in claims if one.speaker}, query)
+    speakers = {one.speaker for one in claims if one.speaker and not one.passed_on}
+    people, subject = named_speakers(speakers | known.authors_in(query), query)
     is_about = np.array([not people or one.speaker in people or bool(one.names.keys() & people) for one in claims])
     if people and subject == query:  # it is nothing but names
         return np.flatnonzero(is_about).tolist()[::-1]
