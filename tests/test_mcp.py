@@ -207,14 +207,15 @@ def test_no_spelling_of_a_path_leads_out_of_the_working_folder_or_into_the_store
     (work / "list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{secret}\n#EXT-X-ENDLIST\n")
     call = connect(is_local=True, folders=[])
     monkeypatch.chdir(work)
-    for source in ("../secret.flac", f"{work}/../secret.flac", "up/secret.flac", f"{work}-too/a.png"):
+    urls = secret.as_uri(), f"file:{secret}", f"file://localhost{work}/%2e%2e/secret.flac"
+    for source in ("../secret.flac", f"{work}/../secret.flac", "up/secret.flac", f"{work}-too/a.png", *urls):
         assert "--allow-folder" in words(call("remember", media=[{"source": source}]), is_error=True)
-    for source in (secret.as_uri(), f"file:{secret}", "list.ffconcat", "list.m3u8"):
+    for source in ("list.ffconcat", "list.m3u8"):
         words(call("remember", media=[{"source": source}]), is_error=True)
     monkeypatch.chdir(tmp_path)
     assert "in a store" in words(call("remember", media=[{"source": str(stored)}]), is_error=True)
     assert len(memory) == 0
-    words(call("remember", media=[{"source": "work/../secret.flac"}]))
+    words(call("remember", media=[{"source": "work/../secret.flac"}, {"source": secret.as_uri()}]))
 
 
 def test_remember_says_that_a_file_is_cut_short(connect, tmp_path):

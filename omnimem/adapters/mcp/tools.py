@@ -208,8 +208,12 @@ def server_of(
 
 
 def _attachments(files: Sequence[File]) -> list[Attachment]:
+    from omnimem.adapters.mcp.roots import as_path
     from omnimem.sources.messages import decode_data
 
     if any(bool(file.source) == bool(file.data) for file in files):
         raise InputError("Each file needs either a source or data. Give one of them.")
-    return [Attachment(file.source or decode_data(file.data or ""), file.caption, file.name) for file in files]
+    return [
+        Attachment(as_path(file.source) if file.source else decode_data(file.data or ""), file.caption, file.name)
+        for file in files
+    ]
