@@ -1,6 +1,7 @@
 """An open store with its models, which all of its namespaces share."""
 
 import threading
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from omnimem.config import Config
 from omnimem.errors import StoreError
 from omnimem.ingest.engines import Engine
+from omnimem.ingest.erasing import Eraser
 from omnimem.plugins import load_backend
 from omnimem.storage import Store
 from omnimem.toolkit import Builder
@@ -27,6 +29,7 @@ class Binding:
         self._is_closed = False
         self._builder: Builder | None = None
         try:
+            self.eraser = Eraser(self.store)
             self._bind()
         except BaseException:
             self.store.close()
@@ -51,8 +54,8 @@ class Binding:
             if not self._is_closed:
                 self._is_closed = True
                 self._workspace.cache_clear()
-                self._shared.close()
-                self.store.close()
+                with closing(self.store), closing(self._shared):
+                    self.eraser.close()
 
     def _bind(self) -> None:
         self._shared = shared = bind(self.store, "", self.config, self.config_name, self.device, self._engine)

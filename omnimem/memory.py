@@ -17,7 +17,7 @@ from omnimem.binding import Binding
 from omnimem.config import Config
 from omnimem.disk import store_path
 from omnimem.errors import InputError
-from omnimem.ingest import operations
+from omnimem.ingest import forgetting, operations
 from omnimem.ingest.checks import (
     checked_count,
     checked_path,
@@ -224,14 +224,17 @@ class Memory:
         return [] if key is None else self._workspace.turns.history(key)
 
     def forget(self, id: str) -> None:
-        """Remove a record and all that came of it. Importing its source again will not bring it back."""
-        with self._writing() as workspace:
-            operations.forget(workspace, id)
+        """Remove a record and all that came of it. Importing its source again will not bring it back.
+
+        Its bytes are erased from the disk within a minute, or when this Memory is closed.
+        """
+        with self._writing() as workspace, self._binding.eraser.afterwards():
+            forgetting.forget(workspace, id)
 
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
-        with self._writing() as workspace:
-            return operations.forget_all(workspace, allow_reimport)
+        with self._writing() as workspace, self._binding.eraser.afterwards():
+            return forgetting.forget_all(workspace, allow_reimport)
 
     def consolidate(
         self, *, now: When | None = None, dry_run: bool = False, progress: OnProgress = quietly
@@ -290,7 +293,7 @@ class Memory:
         return habits.retention_of(self._workspace, id, self._now(now))
 
     def purge(self) -> None:
-        """Erase from the disk all that was forgotten, in every namespace. Writers wait meanwhile."""
+        """Erase now all that was forgotten, and every leftover, in every namespace. Writers wait meanwhile."""
         self._workspace.store.purge()
 
     def check(self, *, repair: bool = False, progress: OnProgress = quietly) -> Checkup:

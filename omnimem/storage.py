@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from zoneinfo import ZoneInfo
 
 from omnimem.knowledge.storage import Knowledge, Usage
@@ -33,21 +33,36 @@ class Link:
 
 @dataclass(frozen=True)
 class Origin:
-    """The file that a turn was made from, where it last lay, and the SHA-256 of its content."""
+    """The file that a turn was made from, where it last lay, and the SHA-256 of its content and of its essence."""
 
     path: Path
     digest: str
     is_note: bool
+    essence: str | None = None
 
-    @property
-    def marks(self) -> list[str]:
-        """What gets a tombstone beside the id: the content, and for a note, which may be edited, its place."""
-        return [f"\0content {self.digest}", *([f"\0place {str(self.path)!a}", self.whole] if self.is_note else [])]
 
-    @property
-    def whole(self) -> str:
-        """The mark of the same name and content, in whichever folder."""
-        return f"\0whole {self.digest} {self.path.name!a}"
+@dataclass(frozen=True)
+class Original:
+    """A turn's fields as it was first stored, with every text that it has had."""
+
+    key: int
+    id: str
+    at: datetime
+    speaker: str | None
+    session: str | None
+    metadata: dict[str, Any]
+    texts: set[str]
+
+
+Mark: TypeAlias = tuple[str, str]
+"""Something by which a source is known again, and a note for whoever meets it, which may be empty."""
+
+
+class Tombstone(NamedTuple):
+    """A forgotten turn's mark as it is kept: a digest, and a note that only the mark itself opens."""
+
+    digest: bytes
+    note: bytes
 
 
 @dataclass(frozen=True)
@@ -163,25 +178,18 @@ class Turns(Protocol):
 
     def relink(self, key: int, position: int, link: Link) -> None: ...
 
-    def origins(self) -> dict[int, Origin]: ...
+    def origins(self, keys: Iterable[int] | None = None) -> dict[int, Origin]:
+        """Of these turns, or of all."""
 
     def set_origin(self, key: int, origin: Origin) -> None: ...
 
-    def delete(self, keys: Sequence[int], tombstone: bool) -> None:
-        """Remove turns, with every file and derived datum that nothing else uses."""
+    def once_having(
+        self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
+    ) -> list[Original]:
+        """The turns whose ids begin so, and of which any version has one of the values, in the order of arrival."""
 
-    def is_forgotten(self, id: str) -> bool: ...
-
-    def keep_out(self, origin: Origin) -> None:
-        """Give a file the tombstones that forgetting it would."""
-
-    def tombstones(self) -> list[str]:
-        """The digests by which what was forgotten is known again."""
-
-    def add_tombstones(self, tombstones: Iterable[str]) -> None:
-        """Except those of turns that are here."""
-
-    def clear_tombstones(self) -> None: ...
+    def delete(self, keys: Sequence[int]) -> None:
+        """Remove turns, with their marks and every file and derived datum that nothing else uses."""
 
     def versions(self, keys: Iterable[int]) -> dict[int, int]: ...
 
@@ -200,6 +208,30 @@ class Turns(Protocol):
         """The vectors of those passages that were encoded before."""
 
     def keep_text_vectors(self, rows: Sequence[Row], space: str) -> None: ...
+
+
+class Marks(Protocol):
+    """How the sources of one namespace's turns are known again. A forgotten turn's id is one of its marks."""
+
+    def notes(self, marks: Iterable[str]) -> dict[str, list[str]]:
+        """Those of the marks that are known, of stored and forgotten turns alike, each with its notes."""
+
+    def is_forgotten(self, mark: str) -> bool: ...
+
+    def add(self, marks: Iterable[Mark], key: int | None = None) -> None:
+        """Give them to a turn. Without one, they are tombstones."""
+
+    def entomb(self, keys: Iterable[int]) -> None:
+        """Make tombstones of these turns' ids and marks."""
+
+    def has_tombstones(self) -> bool: ...
+
+    def tombstones(self) -> list[Tombstone]: ...
+
+    def add_tombstones(self, tombstones: Iterable[Tombstone]) -> None:
+        """Except the ids of turns that are here."""
+
+    def clear(self) -> None: ...
 
 
 class Files(Protocol):
@@ -295,6 +327,8 @@ class Store(Protocol):
 
     def turns(self, namespace: str) -> Turns: ...
 
+    def marks(self, namespace: str) -> Marks: ...
+
     def knowledge(self, namespace: str) -> Knowledge: ...
 
     def usage(self, namespace: str) -> Usage: ...
@@ -325,6 +359,12 @@ class Store(Protocol):
     def drop_editions(self, keep: int) -> None: ...
 
     def drop_spaces(self, keep: Iterable[str]) -> None: ...
+
+    def note_forgetting(self, namespace: str) -> None:
+        """Call it in the transaction that forgets."""
+
+    def erase_forgotten(self) -> None:
+        """Purge the namespaces in which forgetting has been noted, if there are any."""
 
     def purge(self) -> None:
         """Erase every byte of what has been deleted, in every namespace, and every cache."""

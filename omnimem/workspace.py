@@ -12,7 +12,7 @@ from omnimem.knowledge.storage import Knowledge, Usage
 from omnimem.media.pool import DecodePool
 from omnimem.protocols import Space
 from omnimem.redaction import redacted
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Segments, Store, Turns, Writes
+from omnimem.storage import ENCODER_ROLES, EncoderRole, Marks, Segments, Store, Turns, Writes
 from omnimem.toolkit import Toolkit
 
 log = logging.getLogger("omnimem")
@@ -38,6 +38,10 @@ class Workspace:
     @cached_property
     def turns(self) -> Turns:
         return self.store.turns(self.namespace)
+
+    @cached_property
+    def marks(self) -> Marks:
+        return self.store.marks(self.namespace)
 
     @cached_property
     def segments(self) -> Segments:

@@ -1,4 +1,4 @@
-"""After a purge no file holds what was forgotten. Nobody else can read a store, and keys are written nowhere."""
+"""Soon no file holds what was forgotten. Nobody else can read a store, and keys are written nowhere."""
 
 import json
 import logging
@@ -8,6 +8,7 @@ import shutil
 import string
 import subprocess
 import sys
+import threading
 from hashlib import sha256
 
 import lancedb
@@ -15,7 +16,9 @@ import numpy as np
 import pytest
 
 from omnimem import Attachment, ConfigError, Memory, ModelError, StoreError, Turn
+from omnimem.ingest import erasing
 from omnimem_stores import upkeep
+from omnimem_stores.database import digest
 from support import benchmark_files
 from support.evaluation import Evaluation
 from support.ledger import picture
@@ -56,8 +59,8 @@ def secret(seed):
     return "".join(random.Random(seed).choices(string.ascii_lowercase, k=14))
 
 
-@pytest.mark.parametrize("how", ["forget", "forget_all", "command"])
-def test_a_purge_leaves_nothing_of_what_was_forgotten(open_memory, models, tmp_path, monkeypatch, how):
+@pytest.mark.parametrize("how", ["close", "forget_all", "command", "purge"])
+def test_nothing_is_left_of_what_was_forgotten(open_memory, models, tmp_path, monkeypatch, how):
     monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 200)
     ana, bo = open_memory("ana"), open_memory("bo")
     words = {
@@ -99,15 +102,16 @@ def test_a_purge_leaves_nothing_of_what_was_forgotten(open_memory, models, tmp_p
     needles["picture vector"] = models.Colours("").encode_queries(["yellow"])[0].tobytes()
     assert traces(ana.path, needles) == needles.keys()
 
-    ana.forget_all() if how == "forget_all" else ana.forget(record.id)
-    assert {"text", "old", "text vector"} <= traces(ana.path, needles)
-    indexes = {path.name for path in ana.path.glob("segments/*/*/*/_indices/*")}
+    tables = f"segments/*/{digest('ana').hex()}/*/_indices/*"
+    indexes = {path.name for path in ana.path.glob(tables)}
     if how == "command":
-        subprocess.run([sys.executable, "-m", "omnimem", "purge", "--store", ana.path], check=True)
+        subprocess.run([sys.executable, "-m", "omnimem", "forget", record.id, "--namespace", "ana"], check=True)
     else:
-        bo.purge()
+        forgetter = open_memory("ana")
+        forgetter.forget_all() if how == "forget_all" else forgetter.forget(record.id)
+        bo.purge() if how == "purge" else forgetter.close()
     assert traces(ana.path, needles) == set()
-    assert indexes and not indexes & {path.name for path in ana.path.glob("segments/*/*/*/_indices/*")}
+    assert indexes and not indexes & {path.name for path in ana.path.glob(tables)}
 
     assert [item.id for item in bo.get("ours").media] == [
         sha256(item.path.read_bytes()).hexdigest() for item in bo.get("ours").media
@@ -117,6 +121,73 @@ def test_a_purge_leaves_nothing_of_what_was_forgotten(open_memory, models, tmp_p
     assert ana.add_many([Turn(words["text"], id=record.id)]).forgotten == 1
     assert ana.check().problems == ana.check().notes == []
     assert alias.exists()
+
+
+@pytest.mark.parametrize("end", ["pass", "os._exit(0)"])
+def test_a_program_that_never_closes_its_memory_erases_on_exit_or_else_the_next_does(open_memory, end):
+    memory, needles = open_memory(), {"text": secret(0).encode()}
+    memory.add_many([Turn(secret(0), id="gone"), Turn("Stays")])
+    memory.close()
+    program = f"import os, omnimem; memory = omnimem.Memory(); memory.forget('gone'); {end}"
+    assert subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stderr == b""
+    assert bool(traces(memory.path, needles)) == (end != "pass")
+    assert [hit.record.text for hit in open_memory().search("stays")] == ["Stays"]
+    assert not traces(memory.path, needles)
+
+
+@pytest.mark.parametrize("soon", ["PAUSE_SECONDS", "LATEST_SECONDS"])
+def test_an_open_memory_erases_by_itself_and_tries_again_after_a_failure(memory, monkeypatch, caplog, soon):
+    assert erasing.PAUSE_SECONDS < erasing.LATEST_SECONDS < 60
+    monkeypatch.setattr(erasing, "PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(erasing, "LATEST_SECONDS", 3600)
+    monkeypatch.setattr(erasing, soon, 0.1)
+    erase, failures, erased = memory._store.erase_forgotten, [StoreError("The disk is full.")], threading.Event()
+
+    def erase_at_last():
+        if failures:
+            raise failures.pop()
+        erase()
+        erased.set()
+
+    monkeypatch.setattr(memory._store, "erase_forgotten", erase_at_last)
+    memory.forget(memory.add(secret(0)).id)
+    assert erased.wait(60) and "The disk is full." in caplog.text
+    assert not traces(memory.path, {"text": secret(0).encode()})
+
+
+def test_many_forgets_cost_one_rewrite_of_their_own_namespace(open_memory, monkeypatch):
+    monkeypatch.setattr(erasing, "LATEST_SECONDS", 3600)
+    rewritten, rows_of = [], upkeep.rows_of
+    monkeypatch.setattr(upkeep, "rows_of", lambda table, kept: rewritten.append(len(kept)) or rows_of(table, kept))
+    memory = open_memory()
+    memory.for_namespace("other").add("Untouched")
+    for id in memory.add_many(Turn(f"number{n}") for n in range(50)).ids[3:]:
+        memory.forget(id)
+    memory.close()
+    open_memory().close()
+    assert rewritten == [3]
+
+
+def test_a_backup_holds_nothing_that_was_forgotten(memory, tmp_path):
+    memory.forget(memory.add_many([Turn(secret(0)), Turn("Stays")]).ids[0])
+    memory.backup(tmp_path / "backup")
+    assert not traces(tmp_path / "backup", {"text": secret(0).encode()})
+
+
+def test_tombstones_do_not_tell_what_was_forgotten(open_memory, tmp_path):
+    words = {name: secret(name) for name in ("folder", "note", "text", "chat", "speaker", "said", "line", "id")}
+    (folder := tmp_path / words["folder"]).mkdir()
+    (folder / f"{words['note']}.md").write_text(f"{words['text']} " * 9)
+    (folder / f"WhatsApp Chat with {words['chat']}.txt").write_text(
+        f"25/03/2024, 09:15 - {words['speaker']}: {words['said']}"
+    )
+    (folder / "a.jsonl").write_text(json.dumps({"id": words["id"], "text": words["line"]}))
+    needles = {name: word.encode() for name, word in words.items()}
+    with open_memory() as memory:
+        assert memory.index(folder).added == 3 and traces(memory.path, needles) == needles.keys()
+        memory.forget_all()
+    assert open_memory().index(folder).forgotten == 3
+    assert traces(memory.path, needles) == set()
 
 
 def test_a_purge_reaches_the_tables_of_an_unfinished_reembedding(open_memory, models):
@@ -143,7 +214,7 @@ def test_a_purge_that_a_reader_holds_up_says_so(open_memory, monkeypatch):
     monkeypatch.setattr("omnimem_stores.database._BUSY_SECONDS", 0.1)
     memory = open_memory()
     memory.forget(memory.add(secret(0)).id)
-    with memory._store._db.snapshot(), pytest.raises(StoreError, match="Purge again"):
+    with memory._store._db.snapshot(), pytest.raises(StoreError, match="another program has been reading"):
         memory.purge()
 
 

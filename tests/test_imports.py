@@ -150,12 +150,10 @@ def test_an_export_among_other_files_takes_only_its_own(memory, tmp_path):
     write(root / "other" / "conversations.json", {"mapping": {"a": 1}, "author": "me"})
     write(root / "rows.jsonl", {"text": "spam", "label": 1}), zipped(root / "other")
     report = memory.index(root)
-    assert (report.added, ["--date-order" in one.reason for one in report.failed]) == (2, [True])
-    assert {Path(one.source).name for one in report.skipped} == {
-        "conversations.json",
-        "rows.jsonl",
-        "export.zip",
-    }
+    undated, unknown = report.failed
+    assert (report.added, "--date-order" in undated.reason, "'label'" in unknown.reason) == (2, True, True)
+    assert {Path(one.source).name for one in report.skipped} == {"conversations.json", "export.zip"}
+    (root / "rows.jsonl").unlink()
     report = memory.index(root, date_order="dmy")
     assert (report.added, [one.missing for one in report.failed]) == (4, [False, True])
     memory.forget(memory.search("blue")[0].record.id)

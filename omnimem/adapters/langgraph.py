@@ -95,10 +95,10 @@ class OmnimemStore(BaseStore):
         A forgotten id stays forgotten, so a key's ids are numbered, and it has the first that is not.
         """
         stem = hashlib.sha256(json.dumps([namespace, key]).encode()).hexdigest()[:32]
-        turns = self.memory._workspace.turns
+        marks = self.memory._workspace.marks
 
         def is_usable(number: int) -> bool:
-            return not turns.is_forgotten(f"{stem}-{number}")
+            return not marks.is_forgotten(f"{stem}-{number}")
 
         bound = next(number for number in (2**power - 1 for power in count()) if is_usable(number))
         first = bisect_left(range(bound), True, key=is_usable)

@@ -11,6 +11,7 @@ from omnimem.ingest.describe import caption_prompt
 from omnimem.media.captions import TAG_MARK
 from omnimem.protocols import Picture
 from omnimem.recall.search import words_of
+from omnimem.sources.quotations import label_length
 from omnimem.types import Answer, Hit, Media
 from omnimem.workspace import Workspace
 
@@ -43,7 +44,9 @@ def summarise(workspace: Workspace, hits: Sequence[Hit]) -> Steps[Answer]:
 
 def _line(hit: Hit, captions: dict[str, str]) -> str:
     record = hit.record
-    opening = next(iter(unmarked(words_of(hit)).strip().splitlines()), "")
+    words = unmarked(words_of(hit)).strip()
+    label = label_length(words)
+    opening = words[:label] + " " + next(iter(words[label:].lstrip("\n").splitlines()), "")
     speaker = f", {record.speaker}" if record.speaker else ""
     shown = [
         f"({NOUNS[item.modality].capitalize()}: {text})" for item in record.media[:2] if (text := _gist(item, captions))

@@ -109,7 +109,7 @@ def forget(
     if json:
         say_json({"forgotten": count})
     else:
-        say(f"Forgot {counted(count, 'record')} of {namespace}. `omnimem purge` erases the last traces from the disk.")
+        say(f"Forgot {counted(count, 'record')} of {namespace}.")
 
 
 def reembed(

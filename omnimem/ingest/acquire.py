@@ -19,11 +19,13 @@ from omnimem.media.items import FileInfo
 from omnimem.media.jobs import Glance, Probe
 from omnimem.redaction import guard_http_log
 from omnimem.sources.documents import is_url
-from omnimem.types import Attachment
+from omnimem.types import Attachment, Report, warn
 from omnimem.workspace import Workspace
 
 request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
 """Each sees every request of a download, redirects too, before it is sent."""
+path_checks: ContextVar[Sequence[Callable[[str], None]]] = ContextVar("path_checks", default=())
+"""Each sees every path before its file is read, except those that were unpacked into the store."""
 
 _LONG_COPY_BYTES = 64 << 20
 _PLAIN_SUFFIX = re.compile(r"\.[a-z0-9]{1,5}")
@@ -118,9 +120,16 @@ def unreadable(name: str, cause: MediaError) -> MediaError:
     return type(cause)(f"Cannot read {name}: {cause}. {remedy}")
 
 
+def report_damage(report: Report, name: str, info: FileInfo) -> None:
+    """Warn, and say what is kept, if a file that is being stored is cut short."""
+    if info.damage:
+        warn(report, f"{name} {info.damage}. Index a whole copy if you have one.")
+
+
 def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
+    _check_path(source, staging)
     try:
         if isinstance(item, Streamed):
             with copy.open("wb") as file:
@@ -144,6 +153,12 @@ def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
             raise  # no fault of this file's
         raise MediaError(getattr(error, "strerror", None) or str(error)) from error
     return copy
+
+
+def _check_path(source: str, staging: Path) -> None:
+    if source and not is_url(source) and not Path(source).is_relative_to(staging.parent):
+        for check in path_checks.get():
+            check(source)
 
 
 def _check_before_long_copy(workspace: Workspace, path: Path) -> None:

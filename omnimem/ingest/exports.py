@@ -6,7 +6,7 @@ from pathlib import Path
 
 from omnimem.errors import InputError
 from omnimem.ingest.acquire import printable
-from omnimem.ingest.alignment import with_ids
+from omnimem.ingest.identity import Identified, lines, whatsapp
 from omnimem.ingest.indexer import Indexer
 from omnimem.ingest.messages import Importer
 from omnimem.sources.chats import formats
@@ -75,10 +75,10 @@ class Exports:
         else:
             if messages is None:
                 return set()
-            self._store(export, with_ids(self._workspace, messages) if messages and format == "whatsapp" else messages)
+            self._store(export, format, messages)
         return {export.name, *export.claimed}
 
-    def _store(self, export: Export, messages: list[Message]) -> None:
+    def _store(self, export: Export, format: formats.Format, messages: list[Message]) -> None:
         skipped = "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
         if not messages:
             held = f" ({skipped})" if skipped else ""
@@ -88,12 +88,20 @@ class Exports:
         elif skipped:
             self._skip(export.path, f"the chat was read, but for its {skipped}")
         if export.tombstones:
-            self._workspace.turns.add_tombstones(export.tombstones)
+            self._workspace.marks.add_tombstones(export.tombstones)
+        identified = self._identified(export, format, messages) if messages else []
         importer = Importer(self._workspace, export, self._report, self._keys)
         for start in range(0, len(messages), _BATCH_MESSAGES):
             self._progress(_STAGE, start, len(messages))
-            importer.store(batch := messages[start : start + _BATCH_MESSAGES])
+            importer.store(batch := identified[start : start + _BATCH_MESSAGES])
             self._progress(_STAGE, start + len(batch), len(messages))
+
+    def _identified(self, export: Export, format: formats.Format, messages: list[Message]) -> list[Identified]:
+        if format == "whatsapp":
+            return whatsapp.identified(self._workspace, messages)
+        if format == "lines":
+            return lines.identified(self._workspace, messages, export.path)
+        return list(map(Identified, messages))
 
     def _skip(self, path: Path, reason: str) -> None:
         self._report.skipped.append(Failure(printable(path), reason))

@@ -1,10 +1,10 @@
 """Index folders: a record for each file, which follows the file when it is edited or moved."""
 
-import hashlib
+import os
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from omnimem.ingest import operations
 from omnimem.ingest.acquire import Recognised, acquire, printable
 from omnimem.ingest.checks import checked_text
 from omnimem.ingest.exports import Exports
+from omnimem.ingest.identity.files import Item, Known, KnownFiles, text_digest
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
@@ -22,11 +23,13 @@ from omnimem.media.items import FileInfo, Stamp
 from omnimem.media.jobs import Probe
 from omnimem.sources.folder import Found, walk
 from omnimem.sources.text import read_text
-from omnimem.storage import Origin
-from omnimem.types import Attachment, Describe, Failure, OnProgress, Report, warn
+from omnimem.storage import Link, Origin
+from omnimem.times import parse_time
+from omnimem.types import Attachment, Describe, Failure, OnProgress, Record, Report, warn
 from omnimem.workspace import Workspace
 
 _BATCH_FILES = 128
+_POSITION = ("latitude", "longitude")
 _MAX_NOTE_BYTES = 4 * MAX_TEXT_CHARACTERS
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (MINYEAR + 1, MAXYEAR))
 
@@ -41,8 +44,8 @@ class _Read:
     info: FileInfo | None = None
 
     @property
-    def origin(self) -> Origin:
-        return Origin(self.found.path, self.info.id if self.info else _digest(self.text), is_note=self.info is None)
+    def item(self) -> Item:
+        return Item(self.found.path, self.text, self.info)
 
     @property
     def media(self) -> list[Attachment]:
@@ -52,7 +55,7 @@ class _Read:
     def metadata(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"path": printable(self.found.path.relative_to(self.found.root).as_posix())}
         if self.info and self.info.position:
-            facts["latitude"], facts["longitude"] = self.info.position
+            facts.update(zip(_POSITION, self.info.position, strict=True))
         return facts
 
 
@@ -62,7 +65,7 @@ def index_paths(
     """Chat exports come first, and take their attachments with them. A bad one is raised if nothing else is there."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
-    found = list({one.path: one for one in walk(paths)}.values())
+    found = _each_once(walk(paths))
     exports = Exports(workspace, date_order, report, progress)
     if loose := exports.index(found, describe):
         _index_files(workspace, loose, describe, progress, report)
@@ -72,12 +75,16 @@ def index_paths(
     return report
 
 
+def _each_once(found: Iterable[Found]) -> list[Found]:
+    """A file may be named twice, or be reached through a link too."""
+    return list({one.path if one.problem else os.path.realpath(one.path): one for one in found}.values())
+
+
 def _index_files(
     workspace: Workspace, found: list[Found], describe: Describe | None, progress: OnProgress, report: Report
 ) -> None:
     records, earlier = _Records(workspace, report), len(report.failed)
-    turns = (turn for read in _read_all(workspace, found, report, progress) if (turn := records.turn_for(read)))
-    operations.add_many(workspace, turns, describe, _without_storing(progress), report)
+    operations.add_many(workspace, records.turns(found, progress), describe, _without_storing(progress), report)
     report.unchanged -= records.revised
     report.updated += records.revised
     _drop_empty(workspace, report.failed[earlier:], report)
@@ -135,71 +142,93 @@ def _dated(found: Found, report: Report, text: str = "", info: FileInfo | None =
 
 
 class _Records:
-    """The records that earlier runs made of files, to be found again by place or by content."""
+    """Makes a turn of each file, and brings the records that earlier runs made up to date."""
 
     def __init__(self, workspace: Workspace, report: Report) -> None:
         self.revised = 0
         self._workspace = workspace
         self._report = report
-        self._unclaimed = workspace.turns.origins()
-        self._keys = set(self._unclaimed)
-        self._by_clue: defaultdict[Path | str, list[int]] = defaultdict(list)
-        for key, origin in self._unclaimed.items():
-            self._by_clue[origin.path].append(key)
-            self._by_clue[origin.digest].append(key)
+        self._known = KnownFiles(workspace)
 
-    def turn_for(self, read: _Read) -> FileTurn | None:
-        origin = read.origin
-        if (key := self._key_of(origin)) is not None:
-            return self._followed(key, read)
-        if read.info is None and not read.text.strip():
-            self._report.skipped.append(Failure(printable(origin.path), "it is empty"))
-        elif any(map(self._workspace.turns.is_forgotten, origin.marks)):
+    def turns(self, found: list[Found], progress: OnProgress) -> Iterator[FileTurn]:
+        """A note that is not known by its content waits until the other files have shown which folders moved."""
+        waiting = []
+        for read in _read_all(self._workspace, found, self._report, progress):
+            known = self._known.by_content(read.item)
+            if known or read.info or self._known.is_empty:
+                yield from self._turn(read, known)
+            else:
+                waiting.append(read.found)
+        for read in _read_all(self._workspace, waiting, self._report, operations.quietly):
+            yield from self._turn(read, self._known.by_place(read.item))
+
+    def _turn(self, read: _Read, known: Known | None) -> Iterator[FileTurn]:
+        if known and known.key and known.origin:
+            yield from self._followed(known.key, known.origin, read)
+        elif read.info is None and not read.text.strip():
+            self._report.skipped.append(Failure(printable(read.found.path), "it is empty"))
+        elif known:
             self._report.forgotten += 1
-            if self._workspace.turns.is_forgotten(origin.whole):  # a note that was moved, and may be edited here
-                self._workspace.turns.keep_out(origin)
         else:
-            return FileTurn(
-                read.text, read.media, read.made_at, metadata=read.metadata, id=self._new_id(origin), origin=origin
-            )
-        return None
+            origin = read.item.origin
+            id = self._new_id(origin)
+            yield FileTurn(read.text, read.media, read.made_at, metadata=read.metadata, id=id, origin=origin)
 
-    def _key_of(self, origin: Origin) -> int | None:
-        """A note is the same note when it is edited. Another photo under an old name is a new photo."""
-        here, alike = (
-            {key: self._unclaimed[key] for key in self._by_clue[clue] if key in self._unclaimed}
-            for clue in (origin.path, origin.digest)
-        )
-        same = (key for key, old in here.items() if key in alike or (origin.is_note and old.is_note))
-        moved = (key for key, old in alike.items() if not old.path.exists())
-        return next(same, None) or next(moved, None)
-
-    def _followed(self, key: int, read: _Read) -> FileTurn | None:
+    def _followed(self, key: int, old: Origin, read: _Read) -> Iterator[FileTurn]:
         """Bring a record up to date with its file, keeping whatever else the user has changed."""
-        old, new = self._unclaimed.pop(key), read.origin
-        for entry in self._workspace.turns.entries([key]):
-            record = entry.record
-            changes: dict[str, Any] = {}
-            if old.path != new.path:
-                changes["metadata"] = {**record.metadata, "path": read.metadata["path"]}
-            if old.digest != new.digest:
-                changes |= {"text": read.text, "at": read.made_at}
-                if _digest(record.text) not in (old.digest, new.digest):
-                    lost = f"{printable(new.path)} was edited, which undoes your correction of {record.id}."
-                    warn(self._report, f"{lost} That stays in its history; make it in the file to keep it.")
+        workspace, new = self._workspace, read.item.origin
+        with workspace.store.transaction() if old != new else nullcontext():
+            if not (versions := workspace.turns.history(key)):
+                return  # forgotten meanwhile
+            record = versions[-1]
+            changes = self._changes(versions, old, read) if old != new else {}
             if changes:
-                operations.revise(self._workspace, record.id, changes)
-                self.revised += 1
-            text, metadata = changes.get("text", record.text), changes.get("metadata", record.metadata)
-            return FileTurn(text, read.media, None, record.speaker, record.session, metadata, record.id, new)
-        return None
+                operations.revise(workspace, record.id, changes)
+            is_replaced = not new.is_note and old.digest != new.digest
+            if is_replaced and read.info:
+                workspace.store.files.register(read.info, new.path, staged=False)
+                workspace.turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, read.info))
+                workspace.turns.set_origin(key, new)
+        self.revised += bool(changes or is_replaced)
+        text, metadata = changes.get("text", record.text), changes.get("metadata", record.metadata)
+        yield FileTurn(text, read.media, None, record.speaker, record.session, metadata, record.id, new)
+
+    def _changes(self, versions: list[Record], old: Origin, read: _Read) -> dict[str, Any]:
+        record, new, facts = versions[-1], read.item.origin, read.metadata
+        changes: dict[str, Any] = {}
+        metadata = record.metadata | ({"path": facts["path"]} if old.path != new.path else {})
+        if read.info is None and old.digest != new.digest:
+            changes |= {"text": read.text, "at": read.made_at}
+            if text_digest(record.text) not in (old.digest, new.digest):
+                lost = f"{printable(new.path)} was edited, which undoes your correction of {record.id}."
+                warn(self._report, f"{lost} That stays in its history; make it in the file to keep it.")
+        elif read.info and replace(old, path=new.path) != new:  # its tags have changed, or are read better now
+            if old.digest != new.digest or _position(record) == _position(versions[0]):
+                metadata = {name: one for name, one in metadata.items() if name not in _POSITION}
+                metadata |= {name: facts[name] for name in _POSITION if name in facts}
+            times = {version.at for version in versions}
+            taken = read.info.taken_at and parse_time(read.info.taken_at, self._workspace.store.zone)
+            is_edited = old.digest != new.digest
+            if taken and taken not in times and (not _is_time_of_saving(taken, read) if is_edited else len(times) == 1):
+                changes["at"] = taken
+        return changes | ({"metadata": metadata} if metadata != record.metadata or old.path != new.path else {})
 
     def _new_id(self, origin: Origin) -> str:
         """The same in two runs at once. The first choice may belong to a file that has since moved away."""
-        turns, id = self._workspace.turns, f"file-{_digest(printable(origin.path) + origin.digest)[:16]}"
-        while turns.key_of(id) in self._keys or turns.is_forgotten(id):
-            id = f"file-{_digest(id)[:16]}"
+        workspace, id = self._workspace, f"file-{text_digest(printable(origin.path) + origin.digest)[:16]}"
+        while workspace.turns.key_of(id) in self._known.keys or workspace.marks.is_forgotten(id):
+            id = f"file-{text_digest(id)[:16]}"
         return id
+
+
+def _is_time_of_saving(stated: datetime, read: _Read) -> bool:
+    """A program that tags a file may write into it when it did so, in any time zone."""
+    stamp = read.info.stamp if read.info else None
+    return stamp is not None and abs(stated.timestamp() - stamp.modified / 10**9) < 24 * 3600
+
+
+def _position(record: Record) -> list[Any]:
+    return [record.metadata.get(name) for name in _POSITION]
 
 
 def _drop_empty(workspace: Workspace, failed: list[Failure], report: Report) -> None:
@@ -207,7 +236,7 @@ def _drop_empty(workspace: Workspace, failed: list[Failure], report: Report) -> 
     keys = [key for one in failed if one.id and (key := workspace.turns.key_of(one.id))]
     for entry in workspace.turns.entries(keys):
         if not entry.record.text and not entry.record.media:
-            withdraw(workspace, [entry.key], tombstone=False)
+            withdraw(workspace, [entry.key])
             report.ids.remove(entry.record.id)
             report.added = max(0, report.added - 1)
 
@@ -215,7 +244,3 @@ def _drop_empty(workspace: Workspace, failed: list[Failure], report: Report) -> 
 def _without_storing(progress: OnProgress) -> OnProgress:
     """Files are stored as they are read, which has a stage of its own."""
     return lambda stage, done, total: None if stage == STORING else progress(stage, done, total)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from omnimem.errors import ConflictError, InputError, MediaError, MissingMediaError
-from omnimem.ingest.acquire import Acquired, acquire, name_of, shown, source_of, unreadable
+from omnimem.ingest.acquire import Acquired, acquire, name_of, report_damage, shown, source_of, unreadable
 from omnimem.ingest.checks import to_attachments, to_record
 from omnimem.sources.documents import is_url
 from omnimem.sources.messages import to_turn
 from omnimem.storage import Entry, Link, Origin
-from omnimem.times import clock
-from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn, warn
+from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn
 from omnimem.workspace import Workspace
 
 STORING = "Storing turns"
@@ -128,11 +127,11 @@ class Intake:
 
     def _needed(self, draft: _Draft) -> list[int]:
         """The positions of the attachments to read: none if forgotten, and no URL twice."""
-        if not draft.attachments or self._turns.is_forgotten(draft.record.id):
+        if not draft.attachments or self._workspace.marks.is_forgotten(draft.record.id):
             return []
         fetched = set()
         if any(is_url(item.source) for item in draft.attachments) and (entry := self._stored(draft)):
-            fetched = {(at, link.source) for at, link in enumerate(entry.links) if link.file and not link.damaged}
+            fetched = {(at, link.source) for at, link in enumerate(entry.links) if _is_whole(link)}
         return [
             at
             for at, item in enumerate(draft.attachments)
@@ -146,7 +145,7 @@ class Intake:
     def _store_one(self, draft: _Draft, found: list[Found]) -> int | None:
         """Runs under the write lock, so that two writers cannot both find an id free."""
         id, pairs = draft.record.id, list(zip(draft.attachments, found, strict=True))
-        if self._turns.is_forgotten(id):
+        if self._workspace.marks.is_forgotten(id):
             self._report.forgotten += 1
             return None
         for item, result in pairs:
@@ -189,7 +188,7 @@ class Intake:
         )
         same_media = len(entry.links) == len(found) and all(
             link.caption == item.caption
-            and (not isinstance(new, Acquired) or link.file is None or link.damaged or link.file.id == new.info.id)
+            and (not isinstance(new, Acquired) or not _is_whole(link) or (link.file and link.file.id) == new.info.id)
             for link, item, new in zip(entry.links, draft.attachments, found, strict=True)
         )
         if not (same_fields and same_media):
@@ -217,12 +216,16 @@ class Intake:
         link = Link(name_of(item), item.caption, source_of(item), item.copy)
         if isinstance(result, Acquired):
             self._workspace.store.files.register(result.info, result.path, result.staged)
-            if (ends := result.info.breaks_off) is not None:
-                warn(self._report, f"{shown(item)} is cut short at {clock(ends)}, and is indexed as far as it plays.")
+            report_damage(self._report, shown(item), result.info)
             return replace(link, file=result.info)
         if result is not None:
             self._report.failed.append(Failure(shown(item), str(result), id, isinstance(result, MissingMediaError)))
         return link
+
+
+def _is_whole(link: Link) -> bool:
+    """Whether a turn has the file, and it is not one that a better copy may replace."""
+    return link.file is not None and not link.damaged and not link.file.damage
 
 
 def _as_turns(items: Iterable[Turn | Mapping[str, Any]]) -> Iterator[Turn]:

@@ -35,7 +35,7 @@ def add(workspace: Workspace, turn: Turn) -> Record:
         indexer.perceive()
     for failure in report.failed:
         if report.added:
-            withdraw(workspace, intake.keys, tombstone=False)
+            withdraw(workspace, intake.keys)
         raise unreadable(failure.source, MediaError(failure.reason))
     indexer.describe(None)
     return _get(workspace, report.ids[0])
@@ -92,21 +92,6 @@ def revise(workspace: Workspace, id: str, changes: Mapping[str, Any]) -> int:
         if new != old:
             workspace.turns.revise(key, new)
     return key
-
-
-def forget(workspace: Workspace, id: str) -> None:
-    if (key := workspace.turns.key_of(checked_text(id, "id"))) is not None:
-        withdraw(workspace, [key], tombstone=True)
-    elif not workspace.turns.is_forgotten(id):
-        raise _not_found(workspace, id)
-
-
-def forget_all(workspace: Workspace, allow_reimport: bool) -> int:
-    keys = workspace.turns.keys()
-    withdraw(workspace, keys, tombstone=not allow_reimport)
-    if allow_reimport:
-        workspace.turns.clear_tombstones()
-    return len(keys)
 
 
 def key_of(workspace: Workspace, id: str) -> int:

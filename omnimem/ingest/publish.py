@@ -33,10 +33,10 @@ def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | No
             progress(_STAGE, len(stale), len(stale))
 
 
-def withdraw(workspace: Workspace, keys: Sequence[int], tombstone: bool) -> None:
+def withdraw(workspace: Workspace, keys: Sequence[int]) -> None:
     """Remove turns, all or none. Their rows follow; a row that outlives its turn is never shown."""
     with workspace.store.locked():
-        workspace.turns.delete(keys, tombstone)
+        workspace.turns.delete(keys)
         remove_rows(workspace, keys)
 
 

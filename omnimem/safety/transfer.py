@@ -40,8 +40,8 @@ def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
                 extras = {"media": media, "history": earlier, "origin": origin, "pinned": entry.key in pinned}
                 lines.write(jsonl.as_line({"id": entry.record.id, **latest, **{k: v for k, v in extras.items() if v}}))
                 report.ids.append(entry.record.id)
-        if tombstones := turns.tombstones():
-            (folder / jsonl.FORGOTTEN).write_text("".join(jsonl.as_line({"digest": one}) for one in tombstones))
+        if tombstones := workspace.marks.tombstones():
+            (folder / jsonl.FORGOTTEN).write_text("".join(map(jsonl.as_line, map(jsonl.tombstone_fields, tombstones))))
     progress(_STAGE, len(keys), len(keys))
     return report
 
@@ -57,7 +57,7 @@ def import_(workspace: Workspace, source: Path, describe: Describe | None, progr
     tombstones = list(jsonl.read_tombstones(forgotten)) if has_tombstones else []
     if not (_count_checked(workspace, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
-    workspace.turns.add_tombstones(tombstones)
+    workspace.marks.add_tombstones(tombstones)
     report, pinned = Report(), list[str]()
     operations.add_many(workspace, _turns(path, report, pinned), describe, progress, report)
     workspace.usage.mark(filter(None, map(workspace.turns.key_of, pinned)), pinned=True, tier="short")

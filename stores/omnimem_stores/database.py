@@ -128,13 +128,16 @@ class Database:
             yield write
 
     def scrub(self) -> None:
-        """Write the file afresh and empty its log, so that neither keeps a byte of what was deleted."""
-        with self.locked():
-            self.run("VACUUM")
-            if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+        """Write the file afresh and empty its log, so that neither keeps a byte of what was deleted.
+
+        It has a connection of its own, so that this one goes on reading.
+        """
+        with self.locked(), closing(Database(self._path)) as writer:
+            writer.run("VACUUM")
+            if writer.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                 raise StoreError(
                     f"{self._path} still has forgotten bytes in its log, because another program has been reading "
-                    "it for over a minute. Purge again when that has ended; it may be a backup."
+                    "it for over a minute. It may be a backup. The next open of the store tries again."
                 )
 
     def damage(self) -> list[str]:

@@ -40,12 +40,13 @@ class CatalogueFiles:
             stamp.size,
             _modified(stamp),
         )
-        return None if info is None else replace(parse_info(info), stamp=stamp)
+        known = info and parse_info(info)
+        return replace(known, stamp=stamp) if known and known.essence else None  # format 2 noted too little
 
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
         assert info.stamp is not None
         facts = {name: value for name, value in asdict(info).items() if name != "stamp"}
-        sql = "INSERT OR IGNORE INTO files (id, size, info) VALUES (?, ?, ?)"
+        sql = "INSERT INTO files (id, size, info) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET info = excluded.info"
         self._db.run(sql, info.id, info.stamp.size, json.dumps(facts))
         if staged:
             self._adopt(info.id, path)

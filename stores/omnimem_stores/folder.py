@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from omnimem_stores.backup import back_up
 from omnimem_stores.database import CATALOGUE, Database, digest
 from omnimem_stores.files import CatalogueFiles
 from omnimem_stores.knowledge import CatalogueKnowledge
+from omnimem_stores.marks import CatalogueMarks
 from omnimem_stores.media_folder import MEDIA
 from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, STEPS
 from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
@@ -50,6 +51,9 @@ class FolderStore:
 
     def turns(self, namespace: str) -> CatalogueTurns:
         return CatalogueTurns(self._db, self.files, namespace)
+
+    def marks(self, namespace: str) -> CatalogueMarks:
+        return CatalogueMarks(self._db, namespace)
 
     def knowledge(self, namespace: str) -> CatalogueKnowledge:
         return CatalogueKnowledge(self._db, self.turns(namespace), namespace)
@@ -105,8 +109,35 @@ class FolderStore:
             self._db.run(f"DELETE FROM steps WHERE name IN ('visual', 'sound') AND producer {others}", kept)
             self._db.run(f"DELETE FROM text_vectors WHERE space {others}", kept)
 
+    def note_forgetting(self, namespace: str) -> None:
+        self._db.run("INSERT OR IGNORE INTO erasures VALUES (?)", namespace)
+
+    def erase_forgotten(self) -> None:
+        if self._erasures():
+            with self._db.locked():
+                if namespaces := self._erasures():
+                    self._erase(namespaces)
+
     def purge(self) -> None:
-        with self._db.locked(), writing_in(self.path):
+        with self._db.locked():
+            self._erase(self.namespaces())
+
+    def back_up(self, target: Path) -> None:
+        self.erase_forgotten()
+        back_up(self.path, self._db, target)
+
+    def damage(self) -> list[str]:
+        return self._db.damage()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _erasures(self) -> list[str]:
+        return [row[0] for row in self._db.run("SELECT namespace FROM erasures")]
+
+    def _erase(self, namespaces: Collection[str]) -> None:
+        """Write these namespaces' tables and the catalogue afresh. `erasures` says how far it has got."""
+        with writing_in(self.path):
             remove(self.path / _EVALUATIONS)
             self.files.sweep()
             edition, folders = self.setting("edition"), {*(self.path / _SEGMENTS).glob("*/*")}
@@ -117,17 +148,13 @@ class FolderStore:
             for folder in folders - used.keys():
                 remove(folder)
             for name, at in (used[folder] for folder in folders & used.keys()):
-                self.segments(name, at).rewrite(self.turns(name).keys())
-            self._db.scrub()
-
-    def back_up(self, target: Path) -> None:
-        back_up(self.path, self._db, target)
-
-    def damage(self) -> list[str]:
-        return self._db.damage()
-
-    def close(self) -> None:
-        self._db.close()
+                if name in namespaces:
+                    self.segments(name, at).rewrite(self.turns(name).keys())
+        with self._db.transaction():
+            self._db.run("DELETE FROM erasures")
+            self.note_forgetting("")
+        self._db.scrub()
+        self._db.run("DELETE FROM erasures")
 
     def _check_format(self, timezone: str | None) -> None:
         if self._is_blank():

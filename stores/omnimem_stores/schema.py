@@ -192,6 +192,27 @@ CREATE TRIGGER turn_revised AFTER INSERT ON revisions BEGIN {_UNDERIVE.format(tu
 CREATE TRIGGER turn_relinked AFTER INSERT ON attachments BEGIN {_UNDERIVE.format(turn="new.turn")} END;
 """
 
-STEPS = (_RECORDS, _KNOWLEDGE)
+_FORGETTING = """
+CREATE TABLE marks (                        -- how a source is known again; marks.py seals the notes
+    namespace TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    note BLOB NOT NULL,
+    turn INTEGER REFERENCES turns ON DELETE CASCADE,  -- NULL for a tombstone
+    PRIMARY KEY (namespace, digest, note)
+) WITHOUT ROWID;
+CREATE INDEX marks_by_turn ON marks (turn, namespace);
+INSERT INTO marks SELECT namespace, id_digest, x'', NULL FROM tombstones;
+DROP TABLE tombstones;
+
+CREATE TABLE erasures (                     -- whose forgotten bytes are still on the disk
+    namespace TEXT PRIMARY KEY              -- empty for the catalogue itself
+);
+INSERT INTO erasures SELECT * FROM (SELECT '' UNION SELECT namespace FROM turns)
+WHERE (SELECT seq FROM sqlite_sequence WHERE name = 'turns') > (SELECT count(*) FROM turns);
+
+UPDATE derived SET version = 0;             -- format 2 took quoted words for the speaker's own
+"""
+
+STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING)
 """A catalogue of format N has had the first N."""
 FORMAT_VERSION = len(STEPS)

@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from omnimem.media.captions import summarise
 from omnimem.protocols import Vectors
-from omnimem.storage import Entry, Link, Origin, Place, Row
+from omnimem.storage import Entry, Link, Origin, Original, Place, Row
 from omnimem.types import Media, Record
 from omnimem_stores.database import Database, digest, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
 
 _FIELDS = "at, text, speaker, session, metadata"
+_ORIGINAL = ("at", "speaker", "session", "metadata")
 _PLACE = "key, at, speaker, session"
 _INTERLEAVED = 8  # how many conversations may go on at once, and their turns still find their neighbours
 # The plus keeps SQLite from scanning the whole namespace when it has the keys.
@@ -120,50 +121,44 @@ class CatalogueTurns:
                 self._attach(key, position, link)
                 self._files.release([earlier])
 
-    def origins(self) -> dict[int, Origin]:
-        sql = "SELECT origins.* FROM origins JOIN turns ON key = turn WHERE namespace = ?"
-        return {row["turn"]: _origin(row) for row in self._db.run(sql, self._namespace)}
+    def origins(self, keys: Iterable[int] | None = None) -> dict[int, Origin]:
+        sql = f"""SELECT origins.*, json_extract(info, '$.essence') AS essence
+                  FROM origins JOIN turns ON key = origins.turn
+                  LEFT JOIN attachments ON attachments.turn = key AND position = 0 LEFT JOIN files ON files.id = file
+                  WHERE {"namespace = ?" if keys is None else THESE_TURNS}"""
+        rows = self._db.run(sql, self._namespace, *(() if keys is None else [json.dumps(list(keys))]))
+        return {row["turn"]: _origin(row) for row in rows}
 
     def set_origin(self, key: int, origin: Origin) -> None:
         sql = "INSERT OR REPLACE INTO origins SELECT key, ?, ?, ? FROM turns WHERE namespace = ? AND key = ?"
         self._db.run(sql, os.fsencode(origin.path), origin.digest, origin.is_note, self._namespace, key)
 
-    def delete(self, keys: Sequence[int], tombstone: bool) -> None:
+    def once_having(
+        self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
+    ) -> list[Original]:
+        wanted, revised = f"{field} IN (SELECT value FROM json_each(?3))", "FROM revisions WHERE turn = turns.key"
+        first = ", ".join(f"iif(first.turn, first.{name}, turns.{name})" for name in _ORIGINAL)
+        having = f"namespace = ?1 AND (turns.{wanted} OR first.turn AND EXISTS (SELECT 1 {revised} AND {wanted}))"
+        rows = self._db.run(
+            f"""SELECT key, id, {first}, turns.text, (SELECT json_group_array(text) {revised})
+                FROM turns LEFT JOIN revisions AS first ON first.rowid = (SELECT min(rowid) {revised})
+                WHERE {f"+namespace = ?1 AND {wanted}" if field == "key" else having}
+                AND id >= ?2 AND id < ?2 || char(1114111) ORDER BY key""",
+            self._namespace,
+            id_prefix,
+            json.dumps(list(values)),
+        )
+        return [
+            Original(key, id, datetime.fromisoformat(at), speaker, session, json.loads(facts), {text, *json.loads(old)})
+            for key, id, at, speaker, session, facts, text, old in rows
+        ]
+
+    def delete(self, keys: Sequence[int]) -> None:
         with self._db.transaction():
-            for key, id in self._select("key, id", keys):
+            for (key,) in self._select("key", keys):
                 files = [row["file"] for row in self._db.run("SELECT file FROM attachments WHERE turn = ?", key)]
-                origins = map(_origin, self._db.run("SELECT * FROM origins WHERE turn = ?", key))
                 self._db.run("DELETE FROM turns WHERE key = ?", key)
                 self._files.release(files)
-                if tombstone:
-                    self._entomb(map(digest, [id, *(mark for origin in origins for mark in origin.marks)]))
-
-    def keep_out(self, origin: Origin) -> None:
-        with self._db.transaction():
-            self._entomb(map(digest, origin.marks))
-
-    def _entomb(self, digests: Iterable[bytes]) -> None:
-        for one in digests:
-            self._db.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", self._namespace, one)
-
-    def is_forgotten(self, id: str) -> bool:
-        sql = "SELECT 1 FROM tombstones WHERE namespace = ? AND id_digest = ?"
-        return bool(self._db.run(sql, self._namespace, digest(id)))
-
-    def tombstones(self) -> list[str]:
-        sql = "SELECT id_digest FROM tombstones WHERE namespace = ? ORDER BY id_digest"
-        return [row[0].hex() for row in self._db.run(sql, self._namespace)]
-
-    def add_tombstones(self, tombstones: Iterable[str]) -> None:
-        with self._db.transaction():
-            present = {
-                digest(row[0]) for row in self._db.run("SELECT id FROM turns WHERE namespace = ?", self._namespace)
-            }
-            self._entomb(set(map(bytes.fromhex, tombstones)) - present)
-
-    def clear_tombstones(self) -> None:
-        with self._db.transaction():
-            self._db.run("DELETE FROM tombstones WHERE namespace = ?", self._namespace)
 
     def versions(self, keys: Iterable[int]) -> dict[int, int]:
         return {row["key"]: row["version"] for row in self._select("key, version", keys)}
@@ -265,7 +260,7 @@ def _place(row: sqlite3.Row) -> Place:
 
 
 def _origin(row: sqlite3.Row) -> Origin:
-    return Origin(Path(os.fsdecode(row["path"])), row["digest"], bool(row["is_note"]))
+    return Origin(Path(os.fsdecode(row["path"])), row["digest"], bool(row["is_note"]), row["essence"])
 
 
 def _values(record: Record) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
+from omnimem.ingest.publish import withdraw
 from omnimem.memory import Memory
 from omnimem.types import Hit
 from omnimem_eval import metrics
@@ -86,7 +87,7 @@ def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
                         ids = [hit.record.id for hit in hits[:depth]]
                         scores[f"Clue recall@{depth}"][arm].append(metrics.recall(ids, question.clues))
         with trial.memory(f"{case.namespace}-replay") as memory:
-            memory.forget_all(allow_reimport=True)
+            withdraw(memory._workspace, memory._workspace.turns.keys())  # forgetting would erase the cache of calls
     return [figure for name, arms in scores.items() for figure in compared(name, arms)]
 
 

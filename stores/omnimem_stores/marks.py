@@ -1,0 +1,91 @@
+"""The marks by which the sources of one namespace's turns are known again. A forgotten turn's are its tombstones.
+
+A mark is kept only as a digest. Its note is sealed with the mark, so it can be read only with the source at hand.
+"""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+
+from omnimem.storage import Mark, Tombstone
+from omnimem_stores.database import Database, digest
+
+_NONCE_BYTES = 8
+_ASKED_AT_ONCE = 512
+
+
+class CatalogueMarks:
+    def __init__(self, database: Database, namespace: str) -> None:
+        self._db = database
+        self._namespace = namespace
+
+    def notes(self, marks: Iterable[str]) -> dict[str, list[str]]:
+        found, rest = defaultdict(list), iter(marks)
+        while batch := {digest(mark): mark for mark in islice(rest, _ASKED_AT_ONCE)}:
+            sql = f"SELECT digest, note FROM marks WHERE namespace = ? AND digest IN ({', '.join('?' * len(batch))})"
+            for key, sealed in self._db.run(sql, self._namespace, *batch):
+                found[batch[key]].append(_opened(batch[key], sealed))
+        return dict(found)
+
+    def is_forgotten(self, mark: str) -> bool:
+        sql = "SELECT 1 FROM marks WHERE namespace = ? AND digest = ? AND turn IS NULL LIMIT 1"
+        return bool(self._db.run(sql, self._namespace, digest(mark)))
+
+    def add(self, marks: Iterable[Mark], key: int | None = None) -> None:
+        self._insert(((digest(mark), _sealed(mark, note)) for mark, note in marks), key)
+
+    def entomb(self, keys: Iterable[int]) -> None:
+        with self._db.transaction():
+            these = self._namespace, json.dumps(list(keys))
+            sql = "SELECT id FROM turns WHERE +namespace = ? AND key IN (SELECT value FROM json_each(?))"
+            self.add((row[0], "") for row in self._db.run(sql, *these))
+            sql = "UPDATE marks SET turn = NULL WHERE +namespace = ? AND turn IN (SELECT value FROM json_each(?))"
+            self._db.run(sql, *these)
+
+    def has_tombstones(self) -> bool:
+        return bool(self._db.run("SELECT 1 FROM marks WHERE namespace = ? AND turn IS NULL LIMIT 1", self._namespace))
+
+    def tombstones(self) -> list[Tombstone]:
+        sql = "SELECT digest, note FROM marks WHERE namespace = ? AND turn IS NULL ORDER BY digest, note"
+        return [Tombstone(*row) for row in self._db.run(sql, self._namespace)]
+
+    def add_tombstones(self, tombstones: Iterable[Tombstone]) -> None:
+        with self._db.transaction():
+            ids = self._db.run("SELECT id FROM turns WHERE namespace = ?", self._namespace)
+            present = {digest(row[0]) for row in ids}
+            self._insert((one for one in tombstones if one.digest not in present), None)
+
+    def clear(self) -> None:
+        with self._db.transaction():
+            self._db.run("DELETE FROM marks WHERE namespace = ?", self._namespace)
+
+    def _insert(self, rows: Iterable[tuple[bytes, bytes]], key: int | None) -> None:
+        with self._db.transaction():
+            for row in rows:
+                self._db.run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?)", self._namespace, *row, key)
+
+
+def _sealed(mark: str, note: str) -> bytes:
+    """The same mark and note always give the same bytes, so that adding them again changes nothing."""
+    if not note:
+        return b""
+    plain = note.encode(errors="surrogatepass")
+    nonce = _nonce(mark, plain)
+    return nonce + _masked(mark, nonce, plain)
+
+
+def _opened(mark: str, sealed: bytes) -> str:
+    """Empty if there is no note, or if it is not one that this mark sealed."""
+    plain = _masked(mark, sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:])
+    return plain.decode(errors="surrogatepass") if sealed.startswith(_nonce(mark, plain)) else ""
+
+
+def _nonce(mark: str, plain: bytes) -> bytes:
+    return hashlib.shake_256(b"nonce" + mark.encode() + plain).digest(_NONCE_BYTES)
+
+
+def _masked(mark: str, nonce: bytes, data: bytes) -> bytes:
+    mask = hashlib.shake_256(b"mask" + nonce + mark.encode()).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(mask)).to_bytes(len(data))
