@@ -57,7 +57,18 @@ class RapidOcr:
         except ImportError as error:
             raise ModelUnavailableError(f"RapidOCR cannot be imported ({error}). Reinstall rapidocr.") from error
         onnxruntime.disable_telemetry_events()  # our variable comes too late for a program that imported it first
-        return RapidOCR(
+
+        class Engine(RapidOCR):  # type: ignore[misc]
+            def cls_and_rotate(self, lines: list[Pixels]) -> tuple[list[Pixels], Any]:
+                """The classifier takes some long lines to be upside down, which loses them. Turn only what gains."""
+                turned, verdicts = super().cls_and_rotate(lines)
+                for at, line in enumerate(lines):
+                    if not np.array_equal(line, turned[at]):
+                        before, after = self.recognize_txt([line, turned[at]]).scores
+                        turned[at] = turned[at] if after > before else line
+                return turned, verdicts
+
+        return Engine(
             params={
                 "Global.log_level": "error",
                 "Global.text_score": self._min_confidence,

@@ -8,8 +8,8 @@ from omnimem.errors import MediaError, ModelError
 from omnimem.ingest.batches import in_batches
 from omnimem.ingest.engines import File, Perceived, Rig
 from omnimem.ingest.tags import suggests_writing
-from omnimem.media.jobs import PromptPictures, Stills
-from omnimem.protocols import ChatModel, Ocr, Picture, Prompt
+from omnimem.media.jobs import PromptPictures, Sheets, Stills
+from omnimem.protocols import ChatModel, Ocr, Picture, Pixels, Prompt
 from omnimem.storage import Files, Piece
 
 _OCR_SIDE = 2000
@@ -27,7 +27,11 @@ def read(rig: Rig, files: Sequence[File]) -> Perceived:
     """Of a video's shots, only those that look written are read."""
     ocr: Ocr = rig.models.get("ocr")
     shots = [[shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)] for file in files]
-    return _per_shot(rig, files, shots, Stills, _OCR_SIDE, lambda stills: [*map(ocr.read, stills)], batch_size=1)
+
+    def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
+        return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
+
+    return _per_shot(rig, files, shots, Sheets, _OCR_SIDE, texts, batch_size=1)
 
 
 def caption(rig: Rig, files: Sequence[File]) -> Perceived:

@@ -1,5 +1,6 @@
 """The first pass: embed every picture, shot and sound, and transcribe all speech."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,10 +13,12 @@ from omnimem.ingest.tags import picture_tagger, sound_tagger
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch
 from omnimem.media.jobs import Shots, Sound
+from omnimem.media.transcripts import Heard, merged
 from omnimem.media.worker import End
 from omnimem.protocols import (
     SPEECH_CLIP_SECONDS,
     SPEECH_RATE,
+    Samples,
     SoundEncoder,
     Transcriber,
     Vectors,
@@ -26,6 +29,9 @@ from omnimem.storage import Piece
 
 _MIN_LAST_WINDOW_SECONDS = 1.0
 _SILENCE = 1e-4
+_QUIET_PEAK = 0.1
+# How many decibels below its neighbour a channel is still heard by itself. Hiss has no words, but would get a vector.
+_SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 
 def see(rig: Rig, files: Sequence[File]) -> Perceived:
@@ -45,24 +51,24 @@ def see(rig: Rig, files: Sequence[File]) -> Perceived:
 
 
 def transcribe(rig: Rig, files: Sequence[File]) -> Perceived:
-    """Timed phrases. Whisper hears only what the voice detector lets through."""
+    """Timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
     transcriber: Transcriber = rig.models.get("speech")
 
-    def phrases(clips: Sequence[Stretch]) -> list[list[Piece]]:
-        heard = transcriber.transcribe([clip.samples for clip in clips])
+    def phrases(clips: Sequence[Stretch]) -> list[list[Heard]]:
+        heard = transcriber.transcribe([_audible(clip.samples) for clip in clips])
         return [
-            [Piece(_within(clip, one.start), _within(clip, one.end), one.text) for one in found]
+            [(clip.source, Piece(_within(clip, one.start), _within(clip, one.end), one.text)) for one in found]
             for clip, found in zip(clips, heard, strict=True)
         ]
 
-    stream = rig.pool.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS) for file in files])
+    stream = rig.pool.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files])
     clips = _speech_only(stream, rig.models.get("voice"))
     for index, found in in_batches(clips, phrases, transcriber.batch_size):
-        yield index, found if isinstance(found, MediaError) else [piece for clip in found for piece in clip]
+        yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
 
 def hear(rig: Rig, files: Sequence[File]) -> Perceived:
-    """A vector and a tag for each window of sound."""
+    """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
     encoder: SoundEncoder = rig.models.get("sound")
     tag = sound_tagger(encoder)
 
@@ -73,7 +79,8 @@ def hear(rig: Rig, files: Sequence[File]) -> Perceived:
             for window, vector in zip(windows, vectors, strict=True)
         ]
 
-    stream = rig.pool.stream([Sound(file.path, encoder.sample_rate, encoder.window_seconds) for file in files])
+    jobs = [Sound(file.path, encoder.sample_rate, encoder.window_seconds, _SOUND_DEPTH) for file in files]
+    stream = rig.pool.stream(jobs)
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
     return in_batches(audible, embed, encoder.batch_size)
 
@@ -84,11 +91,19 @@ def mean_direction(vectors: Vectors) -> Vectors:
 
 
 def _speech_only(stream: Iterable[tuple[int, Any]], detector: VoiceDetector) -> Iterator[tuple[int, Any]]:
-    cutters: dict[int, SpeechCutter] = {}
+    cutters: defaultdict[int, dict[tuple[int, int], SpeechCutter]] = defaultdict(dict)
     for job, item in stream:
-        cutter = cutters.setdefault(job, SpeechCutter(detector))
-        items = [*cutters.pop(job).finish(), item] if isinstance(item, End) else cutter.feed(item)
+        if isinstance(item, End):
+            items = [*(clip for cutter in cutters.pop(job, {}).values() for clip in cutter.finish()), item]
+        else:
+            items = [*cutters[job].setdefault(item.source, SpeechCutter(detector)).feed(item)]
         yield from ((job, one) for one in items)
+
+
+def _audible(speech: Samples) -> Samples:
+    """Very quiet speech is turned up, as Whisper's features depend on the level."""
+    peak = float(np.abs(speech).max(initial=0))
+    return speech * np.float32(_QUIET_PEAK / peak) if 0 < peak < _QUIET_PEAK else speech
 
 
 def _within(clip: Stretch, second: float) -> float:

@@ -1,5 +1,7 @@
 """Cut the speech out of a stream of sound, in clips that Whisper takes whole."""
 
+from dataclasses import replace
+
 import numpy as np
 from einops import reduce
 
@@ -24,7 +26,7 @@ class SpeechCutter:
             return self._cut(stretch, more=True)
         if stretch.start - held.end > 1 / 100:  # a hole in the track
             return self._cut(held, more=False) + self._cut(stretch, more=True)
-        joined = Stretch(held.start, np.concatenate([held.samples, stretch.samples]), SPEECH_RATE)
+        joined = replace(held, samples=np.concatenate([held.samples, stretch.samples]))
         return self._cut(joined, more=True)
 
     def finish(self) -> list[Stretch]:
@@ -64,4 +66,4 @@ def _quietest(sound: Stretch, start: float) -> float:
 
 def _part(sound: Stretch, start: float, end: float) -> Stretch:
     first, last = round(start * SPEECH_RATE), round(end * SPEECH_RATE)
-    return Stretch(sound.start + first / SPEECH_RATE, sound.samples[first:last], SPEECH_RATE)
+    return replace(sound, start=sound.start + first / SPEECH_RATE, samples=sound.samples[first:last])

@@ -46,20 +46,39 @@ def payload(packet: Any) -> list[bytes | memoryview]:
     """A packet's coded picture or sound, without the framing that differs from one container to another."""
     codec = packet.stream.codec_context
     if codec.name in _LENGTH_SIZE_AT:
-        units = _units(packet, codec.extradata or b"", _LENGTH_SIZE_AT[codec.name])
-        return [unit for unit in units if unit and _is_slice(codec.name, unit[0])]
+        return [unit for unit in _units(packet, _length_size(codec)) if unit and _is_slice(codec.name, unit[0])]
     content = memoryview(packet)
     if codec.name == "aac" and len(content) > 1 and content[0] == 0xFF and content[1] & 0xF6 == 0xF0:
         return [content[7 if content[1] & 1 else 9 :]]  # after an ADTS header, which may have a checksum
     return [content]
 
 
-def _units(packet: Any, configuration: bytes, length_size_at: int) -> Iterator[bytes | memoryview]:
-    """The NAL units of H.264 or HEVC, which follow either a start code or their length."""
-    if len(configuration) <= length_size_at or configuration.startswith((_START_CODE, b"\0" + _START_CODE)):
+def is_garbled(packet: Any) -> bool:
+    """Whether it is H.264 or HEVC whose units do not fit in it, which the decoder refuses."""
+    codec, content = packet.stream.codec_context, memoryview(packet)
+    size = _length_size(codec)
+    if not size or content[:4] == b"\0" + _START_CODE:
+        return False
+    at = 0
+    while at + size < len(content) and (length := int.from_bytes(content[at : at + size])):
+        at += size + length
+    return not 0 < at <= len(content)
+
+
+def _length_size(codec: Any) -> int:
+    """How many bytes give the length of each NAL unit. 0 if start codes divide them, or the codec has none."""
+    configuration, at = codec.extradata or b"", _LENGTH_SIZE_AT.get(codec.name)
+    if at is None or len(configuration) <= at or configuration.startswith((_START_CODE, b"\0" + _START_CODE)):
+        return 0
+    return (configuration[at] & 3) + 1
+
+
+def _units(packet: Any, size: int) -> Iterator[bytes | memoryview]:
+    """The NAL units of H.264 or HEVC."""
+    if not size:
         yield from (unit.rstrip(b"\0") for unit in bytes(packet).split(_START_CODE))
         return
-    content, size, at = memoryview(packet), (configuration[length_size_at] & 3) + 1, 0
+    content, at = memoryview(packet), 0
     while at < len(content):
         start = at + size
         at = start + int.from_bytes(content[at:start])

@@ -1,19 +1,23 @@
 """The one loader of pictures. Imported by decoding workers only, as it changes Pillow's settings."""
 
+import os
+import re
 import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from omnimem.errors import MediaError
 from omnimem.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
+from omnimem.media import heif
 from omnimem.protocols import Geometry, Pixels
 
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
@@ -31,6 +35,9 @@ _FORMATS: list[str] = [
     for name in ("JPEG", "PNG", "GIF", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "JPEG2000", "PPM", "ICO", "PSD")
     if name in Image.OPEN
 ]
+# What FFmpeg must not be offered: it would play a HEIC's tiles as a video.
+_SIGNATURE = re.compile(rb"(?s).{4}ftyp(?:hei[cxms]|mif1|avi[fs])|\x89PNG|GIF8[79]a|RIFF.{4}WEBP")
+_TIFF_ORDERS: dict[bytes, Literal["little", "big"]] = {b"II*\0": "little", b"MM\0*": "big"}
 _ANIMATED_FORMATS = {"GIF", "WEBP", "PNG", "AVIF"}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,6 +51,7 @@ _TURNS = {
 _RESAMPLING = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _CUT_ERRORS = (*PILLOW_ERRORS, IndexError)
 _OVER_LIMIT = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+_DAMAGED = "the picture is damaged ({}), and none of it can be kept"
 _LIGHT_INK = 230
 _LARGE_PIXELS = 24_000_000  # reduced at once, so that no copy is made at full size
 _DEFAULT_FRAME_MILLISECONDS = 100
@@ -62,9 +70,14 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise MediaError(f"it is {_OVER_LIMIT}") from error
     except UnidentifiedImageError as error:
+        with path.open("rb") as file:
+            head = file.read(12)
+        order = _TIFF_ORDERS.get(head[:4])
+        if _SIGNATURE.match(head) or (order and not _has_tags(path, int.from_bytes(head[4:8], order))):
+            raise MediaError(_DAMAGED.format("it is cut short, or its header is wrong")) from error
         raise NotAPictureError("it is not a picture") from error
     except PILLOW_ERRORS as error:
-        raise MediaError(f"the picture is damaged ({error})") from error
+        raise MediaError(_DAMAGED.format(str(error).strip())) from error
 
 
 def check_size(width: int, height: int) -> None:
@@ -93,29 +106,49 @@ def still(image: Image.Image, side: int) -> Image.Image:
     image.draft(None, (side, side))
     image.load()
     turn = _TURNS.get(_orientation(image))
+    if image.format == "HEIF":
+        with _path(image).open("rb") as file:
+            image = image if heif.share_present(file) == 1 else _without_missing_tiles(image)
     factor = min(image.size) // (2 * side) if image.width * image.height > _LARGE_PIXELS else 1
     flat = _opaque(image.reduce(factor) if factor > 1 and _is_reducible(image) else image)
     return flat if turn is None else flat.transpose(turn)
 
 
 def pages(image: Image.Image) -> Iterator[Image.Image]:
-    """A picture, or each page of a TIFF, decoded as it is stored: whatever its orientation tag says."""
+    """A picture, or each page of a TIFF, not yet decoded. A page stands for one second."""
+    yield image
     if image.format != "TIFF":
-        image.load()
-        yield image
         return
-    for number in count():
+    pixels = image.width * image.height
+    for number in count(1):
+        start = getattr(image, "tag_v2").next  # noqa: B009
         try:
             image.seek(number)
-            check_size(*image.size)
-            orientation = _orientation(image)
-            image.load()
-        except _CUT_ERRORS:
-            if number:
-                return  # the last page, or one that Pillow cannot decode, such as a camera's raw data
-            raise
-        undo = _TURNS.get({6: 8, 8: 6}.get(orientation, orientation))
-        yield image if undo is None else image.transpose(undo)
+        except _CUT_ERRORS as error:
+            if start and not _has_tags(_path(image), start):
+                raise OSError("a page is lost") from error
+            return  # at the end, or at a camera's raw data
+        check_size(*image.size)
+        if (pixels := pixels + image.width * image.height) > MAX_ANIMATED_PIXELS:
+            raise MediaError(f"its pages are over the limit of {MAX_ANIMATED_PIXELS // 10**9} gigapixels in all")
+        if _is_page(image):
+            yield image
+
+
+def page(image: Image.Image, number: int) -> Image.Image:
+    """The page that `pages` gives at a count from 0, or the last."""
+    *_, frame = (one.tell() for one in islice(pages(image), number + 1))
+    if image.format == "TIFF":
+        image.seek(frame)
+    return image
+
+
+def as_stored(image: Image.Image) -> Image.Image:
+    """Decoded without regard to its orientation tag, which Pillow applies to a TIFF."""
+    orientation = _orientation(image) if image.format == "TIFF" else 1
+    image.load()
+    undo = _TURNS.get({6: 8, 8: 6}.get(orientation, orientation))
+    return image if undo is None else image.transpose(undo)
 
 
 def animation(image: Image.Image) -> Iterator[tuple[float, float, Image.Image]]:
@@ -157,6 +190,35 @@ def _orientation(image: Image.Image) -> int:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except PILLOW_ERRORS:
         return 1  # a broken tag says nothing about which way is up
+
+
+def _path(image: Any) -> Path:
+    return Path(os.fsdecode(image.filename))
+
+
+def _has_tags(path: Path, start: int) -> bool:
+    """Whether a TIFF holds the whole list of a frame's tags."""
+    with path.open("rb") as file:
+        head = file.read(4)
+        width, entry = (8, 20) if b"+" in head else (2, 12)  # BigTIFF's are wider
+        file.seek(start)
+        tags = int.from_bytes(file.read(width), "big" if head.startswith(b"MM") else "little")
+        return tags > 0 and start + width + tags * entry <= file.seek(0, 2)
+
+
+def _is_page(image: Any) -> bool:
+    """Whether a TIFF's frame is neither a thumbnail nor a mask."""
+    return not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101
+
+
+def _without_missing_tiles(image: Image.Image) -> Image.Image:
+    """libheif leaves them at zero, which is pure green. Cut them off, and give the rest of their row the mean."""
+    pixels = np.array(image.convert("RGB"))
+    is_there = (pixels[..., 0] > 0) | (pixels[..., 1] == 0) | (pixels[..., 2] > 0)
+    if not is_there.any():
+        raise MediaError(_DAMAGED.format("it is cut short"))
+    pixels[~is_there] = pixels[is_there].mean(axis=0)
+    return Image.fromarray(pixels).crop(Image.fromarray(is_there).getbbox())
 
 
 def _is_reducible(image: Image.Image) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from omnimem.protocols import Pixels, Samples
+from omnimem.times import clock
 from omnimem.types import Modality
 
 
@@ -22,10 +23,11 @@ class Stamp:
 
 @dataclass(frozen=True)
 class FileInfo:
-    """What a file is. `id` is the SHA-256 of its content; only an animated image has a duration.
+    """What a file is. `id` is the SHA-256 of its content. An image has a duration if it has frames or pages.
 
     `essence` is a SHA-256 of what it shows or plays, without its metadata; older catalogues lack it.
-    `breaks_off` is the second at which it ends, if that is well before its header says.
+    `breaks_off` is the second at which it ends, if it is cut short; `share_kept` is what is left of a picture that is.
+    `spoilt_at` is the first second that cannot be played, if there is one before its end.
     `stamp` is that of the place where it was just recognised, from before the content was read.
     """
 
@@ -38,6 +40,20 @@ class FileInfo:
     breaks_off: float | None = field(default=None, compare=False)
     stamp: Stamp | None = field(default=None, compare=False)
     essence: str | None = field(default=None, compare=False)
+    share_kept: float | None = field(default=None, compare=False)
+    spoilt_at: float | None = field(default=None, compare=False)
+
+    @property
+    def damage(self) -> str | None:
+        """What is missing and what is kept, in words that follow the file's name. None if it is whole."""
+        if self.breaks_off is not None:
+            whole = f" of {clock(self.duration)}" if int(self.duration or 0) > self.breaks_off and self.duration else ""
+            return f"is cut short at {clock(self.breaks_off)}{whole}: it is damaged, and only the part before is kept"
+        if self.share_kept is not None:
+            return f"is cut short: it is damaged, and only about {int(100 * self.share_kept)}% of the picture is kept"
+        if self.spoilt_at is not None:
+            return f"is damaged at {clock(self.spoilt_at)}: only the parts that still play are kept"
+        return None
 
 
 @dataclass(frozen=True)
@@ -51,11 +67,12 @@ class Shot:
 
 @dataclass(frozen=True)
 class Stretch:
-    """Mono sound from a given second on."""
+    """Mono sound from a given second on. `source` is the track and the channel that it comes from."""
 
     start: float
     samples: Samples
     rate: int
+    source: tuple[int, int] = (0, 0)
 
     @property
     def end(self) -> float:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,6 +15,9 @@ from omnimem.types import Modality
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_LEAST_SHEET_SIDE = 64  # RapidOCR would enlarge a sliver to gigabytes
+_LEAST_PROMPT_SIDE = 32  # Qwen-VL and others refuse less than a patch, or sides of over 200 to 1
 
 
 class Job(Protocol):
@@ -52,7 +56,7 @@ class Glance:
 
 @dataclass(frozen=True)
 class Shots:
-    """A photo, or the shots of a video or an animation, in a model's geometry."""
+    """A photo, the pages of a scan, or the shots of a video or an animation, in a model's geometry."""
 
     path: Path
     info: FileInfo
@@ -73,22 +77,26 @@ class Shots:
         with images.opened(self.path) as image:
             if images.is_animated(image):
                 yield from shots.cut_shots(images.animation(image), pace, self.geometry)
+            elif self.info.duration:
+                for number, page in enumerate(islice(images.pages(image), int(self.info.duration))):
+                    yield Shot(number, number + 1, images.fit(images.still(page, side), self.geometry)[np.newaxis])
             else:
                 yield Shot(None, None, images.fit(images.still(image, side), self.geometry)[np.newaxis])
 
 
 @dataclass(frozen=True)
 class Sound:
-    """A recording, or a video's sound track, in stretches."""
+    """A recording, or a video's sound, in stretches. See `audio.stretches` for `depth`."""
 
     path: Path
     rate: int
     seconds: float
+    depth: float = 0.0
 
     def run(self) -> Iterator[Stretch]:
         from omnimem.media.audio import stretches
 
-        return stretches(self.path, self.rate, self.seconds)
+        return stretches(self.path, self.rate, self.seconds, self.depth)
 
 
 @dataclass(frozen=True)
@@ -102,11 +110,10 @@ class Stills:
 
     def run(self) -> Iterator[Any]:
         for second in self.seconds:
-            picture = self._picture(second or 0.0)
-            picture.thumbnail((self.side, self.side))
-            yield self._pack(picture)
+            yield self._pack(self._picture(second or 0.0))
 
-    def _pack(self, picture: "Image") -> Pixels | Picture:
+    def _pack(self, picture: "Image") -> Pixels | list[Pixels] | Picture:
+        picture.thumbnail((self.side, self.side))
         return np.asarray(picture)
 
     def _picture(self, second: float) -> "Image":
@@ -116,20 +123,31 @@ class Stills:
             return video.frame_at(self.path, second, self.side)
         with images.opened(self.path) as image:
             if not images.is_animated(image):
-                return images.still(image, self.side)
+                return images.still(images.page(image, int(second)), self.side)
             for _, end, frame in images.animation(image):  # noqa: B007
                 if second < end:
                     break
             return frame
 
 
+class Sheets(Stills):
+    """The same pictures, ready to have their text read: each is a list of its parts."""
+
+    def _pack(self, picture: "Image") -> list[Pixels]:
+        from omnimem.media.shapes import padded, sheets
+
+        return [np.asarray(padded(sheet, _LEAST_SHEET_SIDE)) for sheet in sheets(picture, self.side)]
+
+
 class PromptPictures(Stills):
     """The same pictures, ready for a prompt. They carry none of the file's EXIF data."""
 
     def _pack(self, picture: "Image") -> Picture:
-        output = io.BytesIO()
+        from omnimem.media.shapes import padded
+
+        picture.thumbnail((self.side, self.side))
         picture.info.clear()
-        picture.save(output, "JPEG", quality=92)
+        padded(picture, min(self.side, _LEAST_PROMPT_SIDE)).save(output := io.BytesIO(), "JPEG", quality=92)
         return Picture(output.getvalue())
 
 

@@ -1,49 +1,30 @@
-"""Recognise a file by its content, and read when and where it was made."""
+"""Recognise a file by its content: what it is, when and where it was made, and whether it is whole."""
 
 import hashlib
-import math
-import re
-from collections.abc import Generator, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from PIL import ExifTags, Image
 
 from omnimem.errors import MediaError
 from omnimem.limits import MAX_FILE_BYTES, MAX_SECONDS
-from omnimem.media import containers, heif, images, jpeg
+from omnimem.media import boxes, containers, dates, heif, images, jpeg, packets, places
 from omnimem.media.essence import Essence, pixels
 from omnimem.media.items import FileInfo, Stamp
 
-_EXIF_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
-_ISO_6709 = re.compile(r"([+-]\d{1,2}\.\d+)([+-]\d{1,3}\.\d+)")
-_UNSET_CLOCK_YEAR = 1970
 _HASHED_BYTES = 8 << 20
-_WHOLE_SHARE, _WHOLE_SLACK_SECONDS = 0.9, 0.5  # headers only estimate
+
+_Facts: TypeAlias = Generator[None, None, dict[str, Any]]
+"""Yields signs of life, and returns some fields of `FileInfo`."""
 
 
 def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
-    stamp = Stamp.of(path)
+    stamp, essence = Stamp.of(path), Essence()
     facts = header_facts(path)
-    essence = Essence()
-    if facts["modality"] != "image":
-        reached = yield from _last_second(containers.packet_ends(path, essence))
-        if reached and reached < _WHOLE_SHARE * (facts["duration"] or 0) - _WHOLE_SLACK_SECONDS:
-            facts["breaks_off"] = reached
-    elif facts.pop("is_animated"):
-        with images.opened(path) as image:
-            frames, played = images.frame_count(image), 0
-            for _, end, frame in images.animation(image):
-                essence.add("frames", pixels(frame))
-                _check_duration(end)
-                facts["duration"], played = end, played + 1
-                yield None
-            if played < frames:
-                facts["breaks_off"] = facts["duration"]
-    else:
-        yield from _read_picture(path, essence)
+    read = _read_picture if facts["modality"] == "image" else _read_container
+    facts |= yield from read(path, essence)
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
@@ -62,35 +43,81 @@ def header_facts(path: Path) -> dict[str, Any]:
     if size > MAX_FILE_BYTES:
         raise MediaError(f"at {size / 1e9:,.0f} GB it is over the limit of {MAX_FILE_BYTES // 10**9} GB")
     try:
-        with images.opened(path) as image:
-            return {"modality": "image", **_exif_facts(image), "is_animated": images.is_animated(image)}
+        with images.opened(path):
+            return {"modality": "image"}
     except images.NotAPictureError:
         return _container_facts(path)
 
 
-def _read_picture(path: Path, essence: Essence) -> Iterator[None]:
-    """Photos are hashed as they are coded, since to decode them would double the cost of indexing."""
-    with images.opened(path) as image, path.open("rb") as file:
+def _read_picture(path: Path, essence: Essence) -> _Facts:
+    """JPEG, HEIC and AVIF are hashed as they are coded, since to decode them would double the cost of indexing."""
+    with images.opened(path) as image:
+        facts = _picture_tags(image)
+        if images.is_animated(image):
+            return facts | (yield from _read_animation(image, essence))
         if image.format in ("JPEG", "MPO"):
-            for marker, segment in jpeg.coded_segments(file.read()):
-                essence.add(marker, [segment])
-        elif image.format in ("HEIF", "AVIF") and (extents := heif.coded_picture(file)):
-            essence.add("size", [repr(sorted(image.size)).encode()])
-            for extent in extents:
-                file.seek(extent.start)
-                essence.add("tiles", [file.read(min(extent.end - extent.start, path.stat().st_size))])
-        else:
-            for page in images.pages(image):
-                essence.add("frames", pixels(page))
-                yield None
+            return facts | _read_jpeg(path, image, essence)
+        if image.format in ("HEIF", "AVIF") and (found := _read_heif(path, image, essence)):
+            return facts | found
+        return facts | (yield from _read_pages(image, essence))
 
 
-def _last_second(ends: Iterator[float]) -> Generator[None, None, float]:
-    last = 0.0
-    for end in ends:
-        _check_duration(last := max(last, end))
+def _read_pages(image: Image.Image, essence: Essence) -> _Facts:
+    whole = 0.0
+    try:
+        for page in images.pages(image):
+            essence.add("frames", pixels(images.as_stored(page)))
+            whole += 1
+            yield None
+    except images.PILLOW_ERRORS:
+        if not whole:
+            raise
+        return {"duration": whole, "breaks_off": whole}
+    return {"duration": whole if whole > 1 else None}
+
+
+def _read_animation(image: Image.Image, essence: Essence) -> _Facts:
+    frames, played, end = images.frame_count(image), 0, 0.0
+    for _, end, frame in images.animation(image):
+        _check_duration(end)
+        essence.add("frames", pixels(frame))
+        played += 1
         yield None
-    return last
+    return {"duration": end, "breaks_off": end if played < frames else None}
+
+
+def _read_jpeg(path: Path, image: Image.Image, essence: Essence) -> dict[str, Any]:
+    content, marker = path.read_bytes(), None
+    for marker, segment in jpeg.coded_segments(content):
+        essence.add(marker, [segment])
+    if marker == jpeg.END:
+        return {}
+    image.load()  # which fails, unless the rest is filled with zeros or only the mark of the end is missing
+    share = len(content.rstrip(b"\0")) / len(content)
+    return {"share_kept": share if share < 0.999 else None}
+
+
+def _read_heif(path: Path, image: Image.Image, essence: Essence) -> dict[str, Any]:
+    """Empty if the file has no coded picture apart from an animation's track."""
+    with path.open("rb") as file:
+        if not (extents := heif.coded_picture(file)):
+            return {}
+        essence.add("size", [repr(sorted(image.size)).encode()])
+        essence.add("tiles", (boxes.content(file, extent) for extent in extents))
+        if (share := heif.share_present(file)) == 1:
+            return {"share_kept": None}
+    images.still(image, 1)  # which fails unless a part can be shown
+    return {"share_kept": share}
+
+
+def _read_container(path: Path, essence: Essence) -> _Facts:
+    reading = packets.read_through(path, essence)
+    while True:
+        try:
+            _check_duration(next(reading))
+        except StopIteration as end:
+            return dict(end.value)
+        yield None
 
 
 def _check_duration(seconds: float) -> None:
@@ -98,51 +125,20 @@ def _check_duration(seconds: float) -> None:
         raise MediaError(f"it lasts {seconds / 3600:,.0f} hours or more, over the limit of {MAX_SECONDS // 3600} hours")
 
 
-def _exif_facts(image: Image.Image) -> dict[str, Any]:
+def _picture_tags(image: Image.Image) -> dict[str, Any]:
+    if image.format == "PNG" and not images.is_animated(image):
+        image.load()  # its tags may follow its pixels
     try:
         exif = image.getexif()
         tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         gps = exif.get_ifd(ExifTags.IFD.GPSInfo)
     except images.PILLOW_ERRORS:
-        return {}  # broken tags cost the date and the place, not the picture
-    return {"taken_at": _exif_time(tags), "position": _exif_position(gps)}
-
-
-def _exif_time(tags: Mapping[int, Any]) -> str | None:
-    base = ExifTags.Base
-    for stamp, offset in (
-        (base.DateTimeOriginal, base.OffsetTimeOriginal),
-        (base.DateTimeDigitized, base.OffsetTimeDigitized),
-        (base.DateTime, base.OffsetTime),
-    ):
-        if found := _EXIF_TIME.match(str(tags.get(stamp, ""))):
-            year, month, day, hour, minute, second = found.groups()
-            hour = "00" if hour == "24" else hour  # how some phones write the hour after midnight
-            local = f"{year}-{month}-{day}T{hour}:{minute}:{second}"
-            if time := _plausible(local + str(tags.get(offset, "")).strip("\0 ")) or _plausible(local):
-                return time
-    return None
-
-
-def _exif_position(gps: Mapping[int, Any]) -> tuple[float, float] | None:
-    def degrees(value: int, reference: int) -> float:
-        angle = sum(float(part) / 60.0**place for place, part in enumerate(gps[value]))
-        return -angle if str(gps.get(reference)).startswith(("S", "W")) else angle
-
-    tag = ExifTags.GPS
-    try:
-        position = (
-            degrees(tag.GPSLatitude, tag.GPSLatitudeRef),
-            degrees(tag.GPSLongitude, tag.GPSLongitudeRef),
-        )
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        return None  # absent or malformed
-    known = any(position) and all(map(math.isfinite, position))
-    return (round(position[0], 6), round(position[1], 6)) if known else None
+        tags, gps = {}, {}  # broken tags cost the date and the place, not the picture
+    return {"taken_at": dates.of_picture(tags, image.info), "position": places.of_picture(gps)}
 
 
 def _container_facts(path: Path) -> dict[str, Any]:
-    with containers.opened(path) as container:
+    with containers.opened(path) as container, path.open("rb") as file:
         video = containers.default_track(container, "video")
         audio = containers.default_track(container, "audio")
         if video is None and audio is None:
@@ -152,22 +148,13 @@ def _container_facts(path: Path) -> dict[str, Any]:
         _check_duration(containers.length(container) or 0)
         tags = {**(video or audio).metadata, **container.metadata}
         tags = {key.lower(): value for key, value in tags.items()}
-        place = _ISO_6709.match(tags.get("com.apple.quicktime.location.iso6709") or tags.get("location", ""))
+        # Films and converted tapes may be dated before 1970 on purpose. A voice recorder's clock is then just wrong.
+        may_be_old = container.format.name.startswith("mov") and (video is not None or "encoder" in tags)
+        made = boxes.creation_seconds(file) if may_be_old else None
         return {
             "modality": "audio" if video is None else "video",
             "duration": containers.length(container),
             "has_sound": audio is not None,
-            "taken_at": _plausible(tags.get("com.apple.quicktime.creationdate", ""))
-            or _plausible(tags.get("creation_time", "")),
-            "position": (float(place[1]), float(place[2])) if place else None,
+            "taken_at": dates.of_recording(tags, made),
+            "position": places.of_recording(tags),
         }
-
-
-def _plausible(text: str) -> str | None:
-    """An ISO time, unless it is no time at all, a clock that was never set, or in the future."""
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    latest = (datetime.now(UTC) + timedelta(days=1)).date()
-    return time.isoformat() if time.year > _UNSET_CLOCK_YEAR and time.date() <= latest else None

@@ -37,9 +37,44 @@ def recording(path, parts, codec="flac"):
     return path
 
 
-def video(path, shots, sound=None, rotation=0, metadata=None, codec="libx264", size=(96, 64), rate=8, prepare=None):
+def tracks(path, sounds, codec="flac", options=None):
+    """A recording with a track for each list of channels."""
+    layouts = [{1: "mono", 2: "stereo", 6: "5.1"}[len(channels)] for channels in sounds]
+    with av.open(path, "w", container_options=options) as container:
+        streams = [container.add_stream(codec, rate=RATE, layout=layout) for layout in layouts]
+        for track, layout, channels in zip(streams, layouts, sounds, strict=True):
+            frame = av.AudioFrame.from_ndarray(np.array(channels, np.float32), format="fltp", layout=layout)
+            frame.sample_rate, frame.pts = RATE, 0
+            container.mux([*track.encode(frame), *track.encode()])
+    return path
+
+
+def noise(seed, size=(96, 64)):
+    """Pixels that do not compress."""
+    return np.random.default_rng(seed).integers(0, 255, (size[1], size[0], 3), np.uint8)
+
+
+def facts(path):
+    """What a decoding worker would say of a file."""
+    from omnimem.media.probe import probe
+
+    return list(probe(path))[-1]
+
+
+def video(
+    path,
+    shots,
+    sound=None,
+    rotation=0,
+    metadata=None,
+    codec="libx264",
+    size=(96, 64),
+    rate=8,
+    prepare=None,
+    options=None,
+):
     """Each shot is a colour's name, or an array of pixels, with its seconds. `prepare` is given the picture track."""
-    with av.open(path, "w") as container:
+    with av.open(path, "w", container_options=options) as container:
         container.metadata.update(metadata or {})
         picture = container.add_stream(codec, rate=rate, width=size[0], height=size[1], pix_fmt="yuv420p")
         if rotation:
