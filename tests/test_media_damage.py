@@ -234,3 +234,9 @@ def test_a_broadcast_that_begins_within_a_frame_is_a_recording(tmp_path, name, c
     path = talk(tmp_path, name, codec)
     path.write_bytes(path.read_bytes()[1001:])
     assert facts(path).modality == "audio"
+
+
+def test_a_whole_copy_in_a_folder_takes_over_the_damaged_files_record(memory, tmp_path):
+    memory.index(cut(film(tmp_path), 0.5))
+    report = memory.index(whole := film(tmp_path))
+    assert ([record.media[0].id for record in memory.list()], report.warnings) == ([facts(whole).id], [])

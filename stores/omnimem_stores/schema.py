@@ -211,6 +211,8 @@ INSERT INTO erasures SELECT * FROM (SELECT '' UNION SELECT namespace FROM turns)
 WHERE (SELECT seq FROM sqlite_sequence WHERE name = 'turns') > (SELECT count(*) FROM turns);
 
 UPDATE derived SET version = 0;             -- format 2 took quoted words for the speaker's own
+DELETE FROM steps                           -- and heard nothing where channels cancelled each other
+WHERE name IN ('speech', 'sound') AND key NOT IN (SELECT step FROM pieces);
 """
 
 STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING)

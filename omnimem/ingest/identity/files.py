@@ -72,8 +72,8 @@ class KnownFiles:
             (key for key, old in alike.items() if has_left(old.path, item.path)),
             key=lambda key: -len(_shared_folders(alike[key].path, item.path)),
         )
-        tagged = (key for key, old in here.items() if item.info and not old.essence and self._looks_alike(key, item))
-        if (key := next(iter(same + moved), None) or next(tagged, None)) is not None:
+        replaced = (key for key in here if self._replaces(item, key))
+        if (key := next(iter(same + moved), None) or next(replaced, None)) is not None:
             return self._claim(key, item)
         marks, whole = self._workspace.marks, _whole(origin.digest, item.path.name)
         if not (found := marks.notes([whole, *_contents(origin), *_places(origin)])):
@@ -131,11 +131,15 @@ class KnownFiles:
                             self._strays[part].append(key)
         return self._strays
 
-    def _looks_alike(self, key: int, item: Item) -> bool:
-        """For a file that was overwritten before its essence was noted, as in format 2: by what was perceived in it."""
+    def _replaces(self, item: Item, key: int) -> bool:
+        """Whether a file is a whole copy of the damaged one in its place, or looks like one with no noted essence."""
         workspace, new = self._workspace, item.info
         old = next((link.file for entry in workspace.turns.entries([key]) for link in entry.links), None)
-        if not (old and new) or (old.modality, old.duration) != (new.modality, new.duration):
+        if not (old and new) or old.modality != new.modality:
+            return False
+        if old.damage:
+            return True
+        if old.essence or old.duration != new.duration:
             return False
         if new.modality == "audio":
             return True
