@@ -152,3 +152,29 @@ def test_photos_of_one_minute_keep_their_order_when_their_files_arrive(memory, t
     export(tmp_path / "new", [(0, "Bo", f"{colour}.png (file attached)") for colour in colours])
     assert counts(memory.index(tmp_path / "new")) == (0, 2, 0, 1)
     assert [colour for colour in colours if not memory.search(colour)] == [colours[gone]]
+
+
+def test_one_shared_line_does_not_make_two_files_one(memory, tmp_path):
+    for name in ("a", "b"):
+        lines = [{"id": 1, "text": "Hello"}, *({"id": n, "text": f"{name}{n}"} for n in (2, 3))]
+        memory.index(path := jsonl(tmp_path / f"{name}.jsonl", *lines))
+        path.unlink()
+    assert sorted(texts(memory)) == ["Hello", "a2", "a3", "b2", "b3"]
+
+
+def test_a_forgotten_line_without_an_id_stays_so_when_it_is_tagged(memory, tmp_path):
+    lines = [{"text": "Secret"}, {"text": "Kiln"}]
+    memory.forget(memory.index(jsonl(tmp_path / "a.jsonl", *lines)).ids[0])
+    memory.index(jsonl(tmp_path / "a.jsonl", *({**line, "metadata": {"tag": "old"}} for line in lines)))
+    assert texts(memory) == ["Kiln"]
+
+
+def test_lines_that_overwrote_each_other_in_format_2_are_both_restored(memory, tmp_path):
+    memory.update(memory.add("First of a", id="1").id, text="First of b")
+    memory.forget(memory.add("Second of b", id="2").id)
+    for name in ("a", "b"):
+        lines = {"id": 1, "text": f"First of {name}"}, {"id": 2, "text": f"Second of {name}"}
+        jsonl(tmp_path / "in" / f"{name}.jsonl", *lines)
+    for _ in range(2):
+        memory.index(tmp_path / "in")
+        assert sorted(texts(memory)) == ["First of a", "First of b"]

@@ -149,3 +149,53 @@ def test_tombstones_travel_with_an_export(memory, open_memory, folder, tmp_path)
     (moved / "code.md").write_text(f"{CODE} Edited.")
     report = other.index(moved)
     assert (report.added, report.forgotten, len(other)) == (0, 1, 2)
+
+
+@pytest.mark.parametrize("name", ["code.md", "renamed.md"])
+def test_edits_all_over_a_moved_note_do_not_bring_it_back(memory, tmp_path, name):
+    lines = [f"Step{n} takes clay{n} and glaze{n}." for n in range(20)]
+    (old := tmp_path / "code.md").write_text("\n".join(lines))
+    memory.forget(memory.index(old).ids[0])
+    old.unlink()
+    lines[1], lines[17] = "Step1 takes sand.", "Step17 takes time."
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "archive" / name).write_text("\n".join(["# Recipe", *lines, "The end"]))
+    assert counts(memory.index(tmp_path / "archive")) == (0, 0, 0, 1)
+
+
+def test_a_name_that_a_forgotten_note_has_left_is_free(memory, folder):
+    memory.index(folder)
+    memory.forget(by_name(memory)["code.md"].id)
+    (folder / "code.md").rename(folder / "monday.md")
+    (folder / "code.md").write_text("Buy clay.")
+    assert [counts(memory.index(folder)) for _ in range(2)] == [(1, 0, 2, 1), (0, 0, 3, 1)]
+
+
+def test_a_kept_note_may_take_the_name_of_a_forgotten_one(memory, folder):
+    memory.index(folder)
+    before = by_name(memory)
+    memory.forget(before["code.md"].id)
+    (folder / "boiler.md").replace(folder / "code.md")
+    (folder / "boiler.md").write_text("Buy clay.")
+    assert counts(memory.index(folder)) == (1, 1, 1, 0)
+    assert (by_name(memory)["code.md"].id, by_name(memory)["code.md"].text) == (before["boiler.md"].id, BOILER)
+
+
+def test_other_text_in_a_forgotten_notes_place_is_named_and_comes_in_when_renamed(memory, folder):
+    memory.index(folder)
+    memory.forget(by_name(memory)["code.md"].id)
+    (folder / "code.md").write_text("Buy clay.")
+    assert ["code.md is kept out" in one for one in memory.index(folder).warnings] == [True]
+    assert counts(memory.index(folder)) == (0, 0, 2, 1)
+    (folder / "code.md").rename(folder / "shopping.md")
+    assert counts(memory.index(folder)) == (1, 0, 2, 0)
+
+
+def test_one_shared_text_does_not_make_two_folders_one(memory, tmp_path):
+    for name, notes in (("a", (BOILER, CODE)), ("b", ("Plant tulips.", "Water them."))):
+        (root := tmp_path / name).mkdir()
+        for file, text in zip(("LICENSE.txt", "notes.md", "todo.md"), ("Free to use.", *notes), strict=True):
+            (root / file).write_text(text)
+        memory.index(root)
+        shutil.rmtree(root)
+    assert {BOILER, CODE, "Plant tulips.", "Water them."} < {record.text for record in memory.list()}

@@ -14,7 +14,8 @@ from omnimem.ingest import operations
 from omnimem.ingest.acquire import Recognised, acquire, printable
 from omnimem.ingest.checks import checked_text
 from omnimem.ingest.exports import Exports
-from omnimem.ingest.identity.files import Item, Known, KnownFiles, text_digest
+from omnimem.ingest.identity.files import Known, KnownFiles, Note, text_digest
+from omnimem.ingest.identity.sketches import sketch
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
@@ -44,8 +45,10 @@ class _Read:
     info: FileInfo | None = None
 
     @property
-    def item(self) -> Item:
-        return Item(self.found.path, self.text, self.info)
+    def origin(self) -> Origin:
+        if self.info:
+            return Origin(self.found.path, self.info.id, is_note=False, essence=self.info.essence)
+        return Origin(self.found.path, text_digest(self.text), is_note=True)
 
     @property
     def media(self) -> list[Attachment]:
@@ -152,15 +155,16 @@ class _Records:
 
     def turns(self, found: list[Found], progress: OnProgress) -> Iterator[FileTurn]:
         """A note that is not known by its content waits until the other files have shown which folders moved."""
-        waiting = []
+        waiting: dict[Found, Note] = {}
         for read in _read_all(self._workspace, found, self._report, progress):
-            known = self._known.by_content(read.item)
+            known = self._known.by_content(read.origin, read.info, read.text)
             if known or read.info or self._known.is_empty:
                 yield from self._turn(read, known)
             else:
-                waiting.append(read.found)
-        for read in _read_all(self._workspace, waiting, self._report, operations.quietly):
-            yield from self._turn(read, self._known.by_place(read.item))
+                waiting[read.found] = Note(read.origin, sketch(read.text))
+        placed = self._known.by_place([*waiting.values()])
+        for read in _read_all(self._workspace, [*waiting], self._report, operations.quietly):
+            yield from self._turn(read, placed.get(read.found.path))
 
     def _turn(self, read: _Read, known: Known | None) -> Iterator[FileTurn]:
         if known and known.key and known.origin:
@@ -169,14 +173,17 @@ class _Records:
             self._report.skipped.append(Failure(printable(read.found.path), "it is empty"))
         elif known:
             self._report.forgotten += 1
+            if known.is_guess:
+                name = printable(read.found.path)
+                warn(self._report, f"{name} is kept out, as a forgotten note that was edited. If it is new, rename it.")
         else:
-            origin = read.item.origin
+            origin = read.origin
             id = self._new_id(origin)
             yield FileTurn(read.text, read.media, read.made_at, metadata=read.metadata, id=id, origin=origin)
 
     def _followed(self, key: int, old: Origin, read: _Read) -> Iterator[FileTurn]:
         """Bring a record up to date with its file, keeping whatever else the user has changed."""
-        workspace, new = self._workspace, read.item.origin
+        workspace, new = self._workspace, read.origin
         with workspace.store.transaction() if old != new else nullcontext():
             if not (versions := workspace.turns.history(key)):
                 return  # forgotten meanwhile
@@ -194,7 +201,7 @@ class _Records:
         yield FileTurn(text, read.media, None, record.speaker, record.session, metadata, record.id, new)
 
     def _changes(self, versions: list[Record], old: Origin, read: _Read) -> dict[str, Any]:
-        record, new, facts = versions[-1], read.item.origin, read.metadata
+        record, new, facts = versions[-1], read.origin, read.metadata
         changes: dict[str, Any] = {}
         metadata = record.metadata | ({"path": facts["path"]} if old.path != new.path else {})
         if read.info is None and old.digest != new.digest:

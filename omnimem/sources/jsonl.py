@@ -18,6 +18,7 @@ from omnimem.storage import Origin, Tombstone
 from omnimem.types import Attachment, Record, Turn
 
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
+DERIVED_ID = "line-"
 
 _FIELDS = ("text", "at", "speaker", "session", "metadata")
 _TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin", "pinned")
@@ -45,7 +46,7 @@ def read_turns(path: Path) -> Iterator[Line]:
         if not id:
             content = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).digest()[:12]
             seen[content] += 1
-            id = f"line-{content.hex()}-{seen[content]}"
+            id = f"{DERIVED_ID}{content.hex()}-{seen[content]}"
         yield line_of(fields, id, place, path.parent)
 
 

@@ -2,46 +2,44 @@
 
 import hashlib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from omnimem.errors import MediaError
 from omnimem.ingest import perceive
 from omnimem.ingest.engines import File
 from omnimem.ingest.identity import has_left
+from omnimem.ingest.identity.sketches import BANDS, sketch
 from omnimem.ingest.publish import each_entry
 from omnimem.media.items import FileInfo
 from omnimem.media.jobs import Probe
 from omnimem.storage import Mark, Origin
 from omnimem.workspace import Workspace
 
-_PART_LENGTHS = [round(16 * 1.2**step) for step in range(74)]  # a shorter part could be guessed from its digest
+_SHARED_BANDS = (BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
 _SAME_PICTURE = 0.999
 
 
 @dataclass(frozen=True)
-class Item:
-    """A readable file: a note with its text, or media with what they are."""
-
-    path: Path
-    text: str = ""
-    info: FileInfo | None = None
-
-    @property
-    def origin(self) -> Origin:
-        if self.info:
-            return Origin(self.path, self.info.id, is_note=False, essence=self.info.essence)
-        return Origin(self.path, text_digest(self.text), is_note=True)
+class Note:
+    origin: Origin
+    bands: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Known:
-    """The turn that a file was made into, and the file as it was then. Both are None if it was forgotten."""
+    """The turn that a file was made into, and the file as it was then. Both are None if it was forgotten.
+
+    It `is_guess` if the file does not have the very text that was forgotten.
+    """
 
     key: int | None = None
     origin: Origin | None = None
+    is_guess: bool = False
 
 
 class KnownFiles:
@@ -58,84 +56,129 @@ class KnownFiles:
         self._by_clue: defaultdict[Path | str | None, list[int]] = defaultdict(list)
         for key, origin in self._unclaimed.items():
             clues: set[Path | str | None] = {origin.path, _real(origin.path), origin.digest, origin.essence}
-            for clue in clues - {None}:
+            name = None if origin.is_note or origin.essence else origin.path.name  # all that format 2 leaves to go by
+            for clue in (clues | {name}) - {None}:
                 self._by_clue[clue].append(key)
-        self._moves: defaultdict[Path, set[Path]] = defaultdict(set)
-        self._strays: defaultdict[str, list[int]] | None = None
+        self._moves: defaultdict[Path, Counter[Path]] = defaultdict(Counter)
+        """For each folder, those that it may have been, and how much speaks for each."""
+        self._forgotten_met: set[str] = set()
 
-    def by_content(self, item: Item) -> Known | None:
-        """A note is the same note when it is edited in its place. Another photo under an old name is a new photo."""
-        origin = item.origin
-        here, alike = self._having(item.path, _real(item.path)), self._having(origin.digest, origin.essence)
-        same = [key for key, old in here.items() if key in alike or (origin.is_note and old.is_note)]
+    def by_content(self, origin: Origin, info: FileInfo | None, text: str) -> Known | None:
+        """Another photo under an old name is a new photo."""
+        here, alike = self._here(origin), self._having(origin.digest, origin.essence)
         moved = sorted(
-            (key for key, old in alike.items() if has_left(old.path, item.path)),
-            key=lambda key: -len(_shared_folders(alike[key].path, item.path)),
+            (key for key, old in alike.items() if has_left(old.path, origin.path)),
+            key=lambda key: -len(_shared_folders(alike[key].path, origin.path)),
         )
-        replaced = (key for key in here if self._replaces(item, key))
-        if (key := next(iter(same + moved), None) or next(replaced, None)) is not None:
-            return self._claim(key, item)
-        marks, whole = self._workspace.marks, _whole(origin.digest, item.path.name)
-        if not (found := marks.notes([whole, *_contents(origin), *_places(origin)])):
+        namesakes = (key for key, old in self._having(origin.path.name).items() if has_left(old.path, origin.path))
+        replaced = (key for key in chain(here, namesakes) if info and self._replaces(File(info, origin.path), key))
+        if (key := next(chain((key for key in here if key in alike), moved, replaced), None)) is not None:
+            self._note_move(self._unclaimed[key].path, origin)
+            return self._claim(key)
+        if origin.is_note and any(old.is_note for old in here.values()):
+            return None
+        marks, whole = self._workspace.marks, _whole(origin.digest, origin.path.name)
+        if not (found := marks.notes([whole, *_contents(origin)])):
             return None
         for note in filter(None, found.get(whole, ())):
-            self._note_move(Path(note), item.path)
-        if not origin.is_note or whole in found or any(place in found for place in _places(origin)):
-            marks.add(_marks(origin, [item.text]))  # a mere copy of a note may go on to say something else
+            self._note_move(Path(note), origin)
+        self._forgotten_met.add(origin.digest)
+        if not origin.is_note or whole in found:  # a mere copy of a note may go on to say something else
+            is_certain = any(one in found for one in _contents(origin))
+            contents = [(one, "") for one in _contents(origin) if is_certain]
+            marks.add([*contents, *_marks(origin, sketch(text) if is_certain else ())])
         return Known()
 
-    def by_place(self, note: Item) -> Known | None:
-        """An edited note that has moved along with its neighbours, or that still has much of its text."""
-        marks, parts = self._workspace.marks, _possible_parts(note)
-        formers = [
-            replace(note.origin, path=old / note.path.relative_to(folder))
-            for folder in note.path.parents
-            for old in sorted(self._moves.get(folder, ()))
-        ]
-        stored = [key for one in formers for key, old in self._having(one.path).items() if old.is_note]
-        is_forgotten = any(marks.is_forgotten(place) for one in formers for place in _places(one))
-        if not (stored or is_forgotten):
-            stored = [key for part in parts for key in self._stray_notes().get(part, ()) if key in self._unclaimed]
-            paths = [Path(path) for notes in marks.notes(parts).values() for path in notes]
-            is_forgotten = bool(paths) and all(has_left(path, note.path) for path in paths)
-        if stored:
-            return self._claim(stored[0], note)
-        if is_forgotten:
-            marks.add(_marks(note.origin, [note.text]))
-            return Known()
+    def by_place(self, notes: Sequence[Note]) -> dict[Path, Known]:
+        """Those notes that were renamed in turn, or edited: in their place, on the move, or with their folder."""
+        found: dict[Path, Known] = {}
+        seen = {_real(note.origin.path) for note in notes}
+        for match in (partial(self._renamed, seen), self._in_place, partial(self._similar, self._strays(notes))):
+            found |= {one.origin.path: known for one in notes if one.origin.path not in found and (known := match(one))}
+        rest = [(one, [*self._former_places(one.origin)]) for one in notes if one.origin.path not in found]
+        doubts = Counter(move for _, formers in rest for move, _ in formers)
+        for note, formers in rest:
+            places = (old for (now, was), old in formers if self._moves[now][was] >= doubts[now, was])
+            if known := next(filter(None, (self._in_place(note, old) for old in places)), None):
+                found[note.origin.path] = known
+        return found
+
+    def _renamed(self, seen: set[Path], note: Note) -> Known | None:
+        """Its text is that of a note whose place has other text now."""
+        keys = (key for key, old in self._having(note.origin.digest).items() if _real(old.path) in seen)
+        return next(map(self._claim, keys), None)
+
+    def _in_place(self, note: Note, former: Origin | None = None) -> Known | None:
+        """A forgotten note has given up its place if its text was met under another name."""
+        place = former or note.origin
+        if keys := [key for key, old in self._here(place).items() if old.is_note]:
+            return self._claim(keys[0])
+        held = {digest for digests in self._workspace.marks.notes(_places(place)).values() for digest in digests}
+        return self._kept_out(note) if held and not held & self._forgotten_met else None
+
+    def _similar(self, strays: dict[str, list[int]], note: Note) -> Known | None:
+        """It has much of the text of a note that has left its place. Under another name, it needs more."""
+        path = note.origin.path
+
+        def likeliest(paths: Iterable[Path]) -> Path | None:
+            shared = Counter(paths).most_common()
+            enough = (old for old, count in shared if count >= _SHARED_BANDS[old.name == path.name])
+            return next((old for old in enough if old != path and has_left(old, path)), None)
+
+        keys = [key for band in note.bands for key in strays.get(band, ()) if key in self._unclaimed]
+        forgotten = (Path(old) for olds in self._workspace.marks.notes(note.bands).values() for old in olds if old)
+        if old := likeliest(self._unclaimed[key].path for key in keys):
+            self._note_move(old, note.origin)
+            return self._claim(next(key for key in keys if self._unclaimed[key].path == old))
+        if old := likeliest(forgotten):
+            self._note_move(old, note.origin)
+            return self._kept_out(note)
         return None
+
+    def _kept_out(self, note: Note) -> Known:
+        """Under this name only, since it may be a new note after all."""
+        self._workspace.marks.add(_marks(note.origin, bands=()))
+        return Known(is_guess=True)
+
+    def _former_places(self, origin: Origin) -> Iterator[tuple[tuple[Path, Path], Origin]]:
+        """Where a note was if one of its folders has moved, if any note was there."""
+        for now in origin.path.parents:
+            for was in sorted(self._moves.get(now, ())):
+                old = replace(origin, path=was / origin.path.relative_to(now))
+                if self._here(old) or self._workspace.marks.notes(_places(old)):
+                    yield (now, was), old
+
+    def _here(self, origin: Origin) -> dict[int, Origin]:
+        return self._having(origin.path, _real(origin.path))
 
     def _having(self, *clues: Path | str | None) -> dict[int, Origin]:
         keys = (key for clue in clues for key in self._by_clue.get(clue, ()))
         return {key: self._unclaimed[key] for key in keys if key in self._unclaimed}
 
-    def _claim(self, key: int, item: Item) -> Known:
-        old = self._unclaimed.pop(key)
-        self._note_move(old.path, item.path)
-        return Known(key, old)
+    def _claim(self, key: int) -> Known:
+        return Known(key, self._unclaimed.pop(key))
 
-    def _note_move(self, old: Path, new: Path) -> None:
-        if old.parent != new.parent:
-            for was, now in _shared_folders(old, new):
-                if was not in self._moves[now] and has_left(was, now):
-                    self._moves[now].add(was)
+    def _note_move(self, old: Path, new: Origin) -> None:
+        """Unrelated folders often share a text, such as a licence, and seldom a photo."""
+        if old.parent != new.path.parent:
+            for was, now in _shared_folders(old, new.path):
+                if was in self._moves[now] or has_left(was, now):
+                    self._moves[now][was] += 1 if new.is_note else 2
 
-    def _stray_notes(self) -> dict[str, list[int]]:
-        """The stored notes whose files are gone, by the marks of their parts."""
-        if self._strays is None:
-            self._strays = defaultdict(list)
-            for key, origin in self._unclaimed.items():
-                if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
-                    for text in _written(self._workspace, key, origin):
-                        for part in _parts(text, origin.path.name):
-                            self._strays[part].append(key)
-        return self._strays
+    def _strays(self, notes: Sequence[Note]) -> dict[str, list[int]]:
+        """The stored notes whose files are gone, by the bands that they share with these."""
+        wanted, strays = {band for note in notes for band in note.bands}, defaultdict(list)
+        for key, origin in self._unclaimed.items() if wanted else ():
+            if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
+                for band in wanted.intersection(sketch(_written(self._workspace, key, origin))):
+                    strays[band].append(key)
+        return strays
 
-    def _replaces(self, item: Item, key: int) -> bool:
+    def _replaces(self, file: File, key: int) -> bool:
         """Whether a file is a whole copy of the damaged one in its place, or looks like one with no noted essence."""
-        workspace, new = self._workspace, item.info
+        workspace, new = self._workspace, file.info
         old = next((link.file for entry in workspace.turns.entries([key]) for link in entry.links), None)
-        if not (old and new) or old.modality != new.modality:
+        if not old or old.modality != new.modality:
             return False
         if old.damage:
             return True
@@ -143,7 +186,7 @@ class KnownFiles:
             return False
         if new.modality == "audio":
             return True
-        [(_, seen)] = perceive.see(workspace, [File(new, item.path)])
+        [(_, seen)] = perceive.see(workspace, [file])
         stored = workspace.store.files.pieces(old.id, "visual", workspace.models.producer("visual"))
         return (
             not isinstance(seen, MediaError)
@@ -164,7 +207,8 @@ def marks_of(workspace: Workspace, keys: Sequence[int]) -> Iterator[Mark]:
         if not isinstance(found, MediaError):  # else its content alone is known
             origins[key] = replace(origins[key], essence=found[0].essence)
     for key, origin in origins.items():
-        yield from _marks(origin, _written(workspace, key, origin) if origin.is_note else ())
+        yield from ((one, "") for one in _contents(origin))
+        yield from _marks(origin, sketch(_written(workspace, key, origin)) if origin.is_note else ())
     for entry in each_entry(workspace, [key for key in keys if key not in origins]):
         for link in entry.links:
             if link.file and link.source and not link.copy:
@@ -175,18 +219,16 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _written(workspace: Workspace, key: int, origin: Origin) -> list[str]:
+def _written(workspace: Workspace, key: int, origin: Origin) -> str:
     """A note's text as its file last had it, whatever has been corrected since."""
-    return [one.text for one in workspace.turns.history(key) if text_digest(one.text) == origin.digest][:1]
+    return next((one.text for one in workspace.turns.history(key) if text_digest(one.text) == origin.digest), "")
 
 
-def _marks(origin: Origin, texts: Iterable[str]) -> list[Mark]:
-    """Those that can show a move have the path as their note."""
-    name = origin.path.name
-    telling = [_whole(origin.digest, name), *(part for text in texts for part in _parts(text, name))]
+def _marks(origin: Origin, bands: Iterable[str]) -> list[Mark]:
+    """Those that can show a move have the path as their note, and a place has the content."""
     return [
-        *((one, "") for one in (*_contents(origin), *_places(origin))),
-        *((one, str(origin.path)) for one in telling),
+        *((one, origin.digest) for one in _places(origin)),
+        *((one, str(origin.path)) for one in (_whole(origin.digest, origin.path.name), *bands)),
     ]
 
 
@@ -200,25 +242,6 @@ def _places(origin: Origin) -> list[str]:
 
 def _whole(digest: str, name: str) -> str:
     return f"\0whole {digest} {name!a}"
-
-
-def _parts(text: str, name: str) -> list[str]:
-    """What an edit leaves of a note: either half under the same name, or nearly all of it under any."""
-    size = len(text.strip())
-    halves, wholes = ([length for length in _PART_LENGTHS if length <= most][-1:] for most in (size // 2, size))
-    return [*_ends(text, name, halves), *_ends(text, "", wholes)]
-
-
-def _possible_parts(note: Item) -> list[str]:
-    """The parts that the note may have had when it was up to three times shorter."""
-    size = len(note.text.strip())
-    halves, wholes = ([one for one in _PART_LENGTHS if least <= one <= size] for least in (size // 7, size // 3))
-    return [*_ends(note.text, note.path.name, halves[::-1]), *_ends(note.text, "", wholes[::-1])]
-
-
-def _ends(text: str, name: str, lengths: Sequence[int]) -> list[str]:
-    text = text.strip()
-    return [f"\0part {text_digest(end)} {name!a}" for length in lengths for end in (text[:length], text[-length:])]
 
 
 def _shared_folders(old: Path, new: Path) -> list[tuple[Path, Path]]:

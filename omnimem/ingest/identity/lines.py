@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from omnimem.ingest import operations
+from omnimem.ingest.checks import to_attachments
 from omnimem.ingest.identity import Identified, has_left
 from omnimem.sources.chats.messages import Message, digest
+from omnimem.sources.jsonl import DERIVED_ID
 from omnimem.types import Turn
 from omnimem.workspace import Workspace
 
@@ -20,7 +23,9 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
     by_content = [_noted(workspace, marks) for marks in contents]
     holders = [None if known else _holder(workspace, one) for one, known in zip(messages, by_content, strict=True)]
     votes = Counter(file for known in by_content for file in {file for _, file in known})
-    replaced = [here, *(file for file in votes if has_left(Path(file), Path(here)))]
+    unknown = [one.turn for one, known in zip(messages, by_content, strict=True) if not known]
+    left = (file for file in votes if has_left(Path(file), Path(here)))
+    replaced = [here, *(file for file in left if votes[file] >= _edits(workspace, unknown, file))]
     repeated = [file for file, count in votes.items() if 2 * count > len(messages)]
     agreeing, differing = holders.count(True), holders.count(False)
     ids: dict[str, str] = {}
@@ -34,20 +39,38 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
             formers = replaced + repeated if turn.at else replaced  # without times, two talks may well begin alike
             edited = _noted(workspace, [mark for file in formers for mark in _places(turn, file)])
             # A turn or a tombstone that no line has marked came by `add`, by `import` or from format 2.
-            is_own = not workspace.marks.notes([_id(own)]) and (
-                holder
-                or (holder is None and not (workspace.marks.is_forgotten(own) and differing > agreeing))
-                or (holder is False and agreeing > differing)
+            is_forgotten, owners = workspace.marks.is_forgotten(own), workspace.marks.notes([_id(own)]).get(_id(own))
+            is_own = (is_forgotten and agreeing > differing) or (
+                not owners
+                and (
+                    holder
+                    or (holder is None and not (is_forgotten and differing > agreeing))
+                    or (holder is False and agreeing > differing)
+                )
             )
+            if holder and owners and not edited:
+                _undo_overwriting(workspace, turn, owners)
             choices = [id for id, _ in edited] + [own] * bool(is_own)
             ids[content] = next((id for id in choices if id not in taken), f"{own[:200]}-{digest(content)[:12]}")
             taken.add(ids[content])
         id = ids[content]
         note = json.dumps([id, here])
-        marks = [(_id(id), ""), *((mark, note) for mark in (content, *_places(turn, here)))]
+        marks = [(_id(id), digest(turn.text)), *((mark, note) for mark in (content, *_places(turn, here)))]
         follows = [name for name in ("at", "speaker", "session") if getattr(turn, name)]
         marked.append(Identified(replace(message, turn=replace(turn, id=id)), marks, follows))
     return marked
+
+
+def _edits(workspace: Workspace, turns: Sequence[Turn], file: str) -> int:
+    return sum(bool(_noted(workspace, _places(turn, file))) for turn in turns)
+
+
+def _undo_overwriting(workspace: Workspace, line: Turn, owners: Sequence[str]) -> None:
+    """In format 2, a line overwrote another file's of the same id. `owners` are the digests of that one's texts."""
+    *earlier, latest = workspace.turns.history(operations.key_of(workspace, str(line.id)))
+    texts = [one.text for one in earlier if digest(one.text) in owners]
+    if texts and latest.text == line.text and digest(line.text) not in owners:
+        operations.update(workspace, latest.id, {"text": texts[-1]})
 
 
 def _holder(workspace: Workspace, message: Message) -> bool | None:
@@ -77,7 +100,13 @@ def _content(turn: Turn) -> str:
 
 
 def _places(turn: Turn, file: str) -> list[str]:
-    """An edit changes either the text, or when and by whom it was said. A line that differs in both is another."""
+    """An edit changes either the text, or when and by whom it was said. A line that differs in both is another.
+
+    A line without an id is known by its text, so only its metadata can change.
+    """
+    if str(turn.id).startswith(DERIVED_ID):
+        names = [Path(str(item.source)).name for item in to_attachments(turn.media)]
+        return [f"\0line place {digest(file, turn.text, _setting(turn), names)}"]
     return [f"\0line place {digest(file, turn.id, kept)}" for kept in (turn.text, _setting(turn))]
 
 
