@@ -32,6 +32,7 @@ from omnimem.types import (
     Relation,
     Report,
     Retention,
+    Step,
     Turn,
 )
 
@@ -69,6 +70,7 @@ __all__ = [
     "Relation",
     "Report",
     "Retention",
+    "Step",
     "StoreError",
     "Turn",
 ]

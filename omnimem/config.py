@@ -66,6 +66,8 @@ class RaySettings(_Section):
 class AnswerSettings(_Section):
     max_tokens: int = Field(default=1500, ge=1)
     max_media: int = Field(default=3, ge=0)
+    max_steps: int = Field(default=4, ge=1)
+    min_confidence: float = Field(default=0.5, ge=0, le=1)
 
 
 class KnowledgeSettings(_Section):

@@ -11,10 +11,11 @@ from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
 from omnimem import previews
-from omnimem.answer.ask import ask
-from omnimem.answer.evidence import assemble
+from omnimem.answer import ask as asking
+from omnimem.answer.question import Lead, recalled
 from omnimem.binding import Binding
 from omnimem.config import Config
+from omnimem.context.evidence import Limits, assemble
 from omnimem.disk import store_path
 from omnimem.errors import InputError
 from omnimem.ingest import forgetting, operations
@@ -39,6 +40,7 @@ from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.query import View, resolve
 from omnimem.recall.search import search, search_by_example
 from omnimem.safety import audit, transfer
+from omnimem.sources.messages import to_turn
 from omnimem.stats import namespace_stats
 from omnimem.times import moment_of
 from omnimem.types import (
@@ -59,12 +61,14 @@ from omnimem.types import (
     Relation,
     Report,
     Retention,
+    Step,
     Turn,
     When,
 )
 from omnimem.workspace import Workspace
 
 StrPath: TypeAlias = str | os.PathLike[str]
+Messages: TypeAlias = Iterable[Mapping[str, Any]]
 ConfigSource: TypeAlias = Config | StrPath | Mapping[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -171,24 +175,50 @@ class Memory:
         max_media: int | None = None,
         *,
         k: int = 10,
+        history: Messages = (),
+        media: Iterable[MediaInput] = (),
         **filters: Unpack[Filters],
     ) -> Context:
-        """That evidence, ready for a prompt. The limits default to those of the config."""
-        limits = self._workspace.config.answer
-        tokens = limits.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
-        media = limits.max_media if max_media is None else checked_count(max_media, "max_media")
-        context = assemble(self._workspace, self.recall(question, k, **filters), tokens, media).context()
+        """That evidence, ready for a prompt, or nothing if none is relevant. The limits default to the config's."""
+        settings = self._workspace.config.answer
+        tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
+        pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
+        [asked] = self._query(recalled, checked_queries([question]), _k(k), self._view(filters), _lead(history, media))
+        context = self._query(assemble, asked.topic, asked.hits, asked.today, Limits(tokens, pictures)).context()
         habits.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
         return context
 
-    def ask(self, question: str, k: int = 10, **filters: Unpack[Filters]) -> Answer:
-        """Answer from the evidence, looking at its media again, or abstain."""
-        return self.ask_many([question], k, **filters)[0]
+    def ask(
+        self,
+        question: str,
+        k: int = 10,
+        *,
+        history: Messages = (),
+        media: Iterable[MediaInput] = (),
+        **filters: Unpack[Filters],
+    ) -> Answer:
+        """Answer from the evidence, or abstain. It may follow OpenAI-style messages, and be about files shown."""
+        return self._ask([question], k, _lead(history, media), filters)[0]
 
     def ask_many(self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]) -> builtins.list[Answer]:
-        answers = self._query(ask, checked_queries(questions), _k(k), self._view(filters))
-        habits.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
-        return answers
+        return self._ask(questions, k, Lead(), filters)
+
+    def ask_stream(
+        self,
+        question: str,
+        k: int = 10,
+        *,
+        history: Messages = (),
+        media: Iterable[MediaInput] = (),
+        **filters: Unpack[Filters],
+    ) -> Iterator[Step | Answer]:
+        """Like `ask`, but yield each step as it is taken, and then the answer. The first step has the evidence."""
+        questions = asking.checked(checked_queries([question]))
+        [asked] = self._query(recalled, questions, _k(k), self._view(filters), _lead(history, media))
+        for _, event in asking.events(self._workspace, [asked]):
+            if isinstance(event, Answer):
+                habits.note_use(self._workspace, event.evidence)
+            yield event
 
     def get(self, id: str) -> Record | None:
         return operations.find(self._workspace, id)
@@ -360,6 +390,12 @@ class Memory:
         with workspace.writes.under_way():
             yield workspace
 
+    def _ask(self, questions: Iterable[str], k: int, lead: Lead, filters: Filters) -> builtins.list[Answer]:
+        asked = asking.checked(checked_queries(questions))
+        answers = self._query(asking.ask, asked, _k(k), self._view(filters), lead)
+        habits.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
+        return answers
+
     def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:
         return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
 
@@ -381,6 +417,13 @@ def _checked_namespace(name: str) -> str:
     if not checked_text(name, "namespace"):
         raise InputError("A namespace cannot be empty. Give it a name.")
     return name
+
+
+def _lead(history: Messages, media: Iterable[MediaInput]) -> Lead:
+    messages = [*checked_several(history, "history")]
+    if not all(isinstance(message, Mapping) for message in messages):
+        raise InputError('history must be a list of messages, like [{"role": "user", "content": "Kiln day!"}].')
+    return Lead([turn for turn in map(to_turn, messages) if turn and turn.text], to_attachments(media))
 
 
 def _k(k: int) -> int:

@@ -20,8 +20,8 @@ _UNITS: dict[str, tuple[Unit, int]] = {
     "month": ("month", 1),
     "year": ("year", 1),
 }
-_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_COUNTS = {"a couple of": 2, "a couple": 2, "a few": 3, "a": 1} | {word: n for n, word in enumerate(_NUMBERS, 1)}
+NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_COUNTS = {"a couple of": 2, "a couple": 2, "a few": 3, "a": 1} | {word: n for n, word in enumerate(NUMBERS, 1)}
 _STEPS = {"this past": -1, "last": -1, "this": 0, "next": 1}
 _DAYS = {"the day before yesterday": -2, "the day after tomorrow": 2, "yesterday": -1, "tomorrow": 1}
 _DAYS |= dict.fromkeys(["today", "tonight", "this morning", "this afternoon", "this evening"], 0)

@@ -162,12 +162,15 @@ class Prompt:
     """One request. `system` holds our instructions; users' text goes only into `parts`.
 
     `choices` are the replies that the prompt asks for. A back end that can should pick among them alone.
+    One that knows its model's probabilities never begins like `refusal`, and gives the chance of that as the reply's
+    `doubt`. Any other may ignore it.
     """
 
     parts: Sequence[Part]
     system: str = ""
     max_tokens: int = 256
     choices: tuple[str, ...] = ()
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -182,6 +185,7 @@ class Reply:
     confidence: float | None = None
     finished: bool = True
     notes: tuple[str, ...] = ()
+    doubt: float | None = None
 
 
 class ChatModel(Protocol):

@@ -63,3 +63,15 @@ def _from_iso(text: str) -> date | datetime | None:
         except ValueError:
             continue
     return None
+
+
+def span(days: int) -> str:
+    """A number of days, with the larger unit that people would use for it: `21 days (3 weeks)`."""
+    units = ((730, 365.25, "years"), (56, 30.44, "months"), (14, 7, "weeks"))
+    rough = next((f" ({round(days / size)} {name})" for least, size, name in units if abs(days) >= least), "")
+    return f"{days} day{'s' * (days != 1)}{rough}"
+
+
+def distance(day: date, today: date) -> str:
+    days = (day - today).days
+    return "today" if not days else f"in {span(days)}" if days > 0 else f"{span(-days)} ago"

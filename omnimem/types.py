@@ -195,13 +195,30 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Step:
+    """Something that was done for an answer. `hits` are those that it added to the evidence, or looked at."""
+
+    action: Literal["recall", "read", "search", "look", "calculate", "check"]
+    request: str
+    result: str
+    hits: list[Hit] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
 class Answer:
-    """A bare answer with the hits it rests on. Notes say what the answerer could not look at."""
+    """A bare answer with the hits it rests on. Notes say what the reader could not look at.
+
+    `confidence` is how often answers like it are right: 0 for an abstention, and None from a chat
+    model, which is not calibrated. `nearest` are the closest hits, also after an abstention.
+    """
 
     text: str
     evidence: list[Hit]
     abstained: bool
     notes: list[str] = field(default_factory=list)
+    confidence: float | None = None
+    nearest: list[Hit] = field(default_factory=list, repr=False)
+    steps: list[Step] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)

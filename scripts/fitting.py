@@ -1,6 +1,6 @@
 """What the fitting and ablation scripts share: the benchmarks' histories, cached models, and folds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from omnimem import Memory
@@ -12,13 +12,18 @@ from omnimem_eval.types import Case
 FOLDS = 3
 
 
+def indexed(cases: Iterable[Case], store: str) -> Iterator[tuple[Case, Memory]]:
+    calls = Calls(Cache(Path(store, "eval", "calls.sqlite")))
+    for case in cases:
+        with Memory(store, case.namespace) as memory:
+            memory._workspace.models.build_with(calls.build)
+            memory.add_many(case.turns)
+            yield case, memory
+
+
 def histories(data: str, store: str) -> Iterator[tuple[int, Case, Memory]]:
     """Each history with its fold, indexed. A fold is one character of the tiers set and a third of LoCoMo."""
-    calls = Calls(Cache(Path(store, "eval", "calls.sqlite")))
     tiers = omnimembench.cases(Path(data, "tiers"), ["512k"], [], None, "raw")
     for cases in (tiers, locomo.cases(Path(data, "locomo.json"), [])):
-        for number, case in enumerate(cases):
-            with Memory(store, case.namespace) as memory:
-                memory._workspace.models.build_with(calls.build)
-                memory.add_many(case.turns)
-                yield number % FOLDS, case, memory
+        for number, (case, memory) in enumerate(indexed(cases, store)):
+            yield number % FOLDS, case, memory

@@ -18,6 +18,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """Files with real weights take longest, so they start first and no core is left waiting at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("weights")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["OMNIMEM_CACHE"] = str(tmp_path_factory.getbasetemp() / "cache")

@@ -116,7 +116,9 @@ def test_async_memory_has_every_method():
     methods = {name for name, value in vars(Memory).items() if inspect.isfunction(value) and name[0] != "_"}
     assert methods <= vars(AsyncMemory).keys()
     for name in methods - {"for_namespace"}:
-        assert inspect.iscoroutinefunction(getattr(AsyncMemory, name))
+        assert (inspect.isasyncgenfunction if name == "ask_stream" else inspect.iscoroutinefunction)(
+            getattr(AsyncMemory, name)
+        )
         assert inspect.signature(getattr(AsyncMemory, name)) == inspect.signature(getattr(Memory, name))
     assert inspect.signature(AsyncMemory) == inspect.signature(Memory)
 

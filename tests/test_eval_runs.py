@@ -55,7 +55,7 @@ def test_questions_share_batches_and_namespaces_share_models(evaluate, tmp_path,
     monkeypatch.setattr(models.Words, "__init__", _counting(models.Words.__init__, built))
     data = benchmark_files.locomo(tmp_path / "locomo.json", numbers=[26, 30])
     evaluate("locomo", data, "--system", "naive-rag", "--no-answers", "--no-cache", "--batch", 3)
-    assert (models.batches["text queries"], len(built)) == ([3, 2, 3, 2], 1)
+    assert ([size for size in models.batches["text queries"] if size > 1], len(built)) == ([3, 2, 3, 2], 1)
     assert not models.batches["prompts"] and not list(tmp_path.glob("out/store/eval/calls*"))
 
 

@@ -9,6 +9,11 @@ from omnimem.answer import operators
 from support.make import photo
 
 
+@pytest.fixture
+def memory(open_memory):
+    return open_memory(answer={"min_confidence": 0})
+
+
 def ids(hits):
     return [hit.record.id for hit in hits]
 
@@ -60,6 +65,18 @@ def test_a_difference_counts_from_the_events_and_cites_both(memory, tmp_path, un
     memory.add("", [photo(tmp_path / "a.png", "green")], at="2024-02-26", id="photo")
     answer = memory.ask(f"How many {unit} passed between the sofa I ordered and the picture of something green?")
     assert (answer.text, set(ids(answer.evidence))) == (expected, {"sofa", "photo"})
+
+
+def test_nothing_is_counted_from_an_event_that_was_never_told(memory):
+    memory.add_many([Turn("Ordered the green sofa", at="2024-01-03"), Turn("Sofa delivered", at="2024-02-26")])
+    assert memory.ask("How many days passed between when I ordered the green sofa and my graduation?").abstained
+
+
+@pytest.mark.parametrize(("word", "expected"), [("first", "the sofa"), ("last", "the wedding")])
+def test_events_are_ordered_by_when_they_happened(memory, word, expected):
+    told = {"2024-03-01": "Painted the fence", "2024-03-02": "Bought a sofa two weeks ago", "2024-04-01": "Our wedding"}
+    memory.add_many(Turn(text, at=at) for at, text in told.items())
+    assert memory.ask(f"Which came {word}: the fence, the wedding or the sofa?").text == expected
 
 
 def test_time_ago_counts_until_now(memory):

@@ -166,7 +166,7 @@ def test_a_passage_from_deep_in_an_attached_document_is_not_shown_as_the_users(m
     memory.add(f"{OWN}\n\n[letter.txt]\n{document} {NUTS}", speaker="user", metadata={"source": "claude"})
     assert facts(memory) == {("user", OWN)}
     [line] = [line for line in memory.context("allergic walnuts").text.splitlines() if "walnuts" in line]
-    assert line.startswith("passed on from someone else: ")
+    assert line.lstrip().startswith("passed on from someone else: ")
 
 
 def test_passed_on_words_close_no_first_hand_fact_but_their_author_closes_them(memory):

@@ -55,6 +55,22 @@ def test_the_demo_answers_from_its_media_and_abstains(demo):
     assert (answers[-1]["text"], answers[-1]["abstained"]) == ("Not mentioned.", True)
 
 
+def test_the_demo_invents_nothing_and_words_outrank_pictures(demo):
+    memory = demo[0]
+    for answer in memory.ask_many(["What is my blood type?", "What is my cat's name?"]):
+        assert (answer.text, answer.confidence) == ("Not mentioned.", 0)
+    assert "6" in memory.ask("When does the garage close?").text
+    assert (memory.search("birthday cake"), memory.context("birthday cake").text) == ([], "")
+    assert memory.search("cat")[0].record.id == "demo-1"
+    assert memory.ask("When did she move in?", media=[DEMO_MEDIA / "photo-1.jpg"]).text == "2 March 2024"
+    assert memory.ask("When did I get this?", media=[DEMO_MEDIA / "photo-2.jpg"], before="2024-03-10").abstained
+    memory.add("Kiln day! I used celadon glaze.", [DEMO_MEDIA / "photo-2.jpg"], at="2024-05-20")
+    answer = memory.ask("Which glaze did I use on kiln day?")
+    assert "celadon" in answer.text
+    assert answer.confidence >= 0.5
+    assert [step.action for step in answer.steps] == ["recall", "read", "check"]
+
+
 def test_consolidating_does_not_make_the_demo_guess(demo):
     memory = demo[0]
     memory.consolidate()
@@ -109,6 +125,7 @@ def test_the_embedded_answerer_hops_counts_follows_changes_and_checks_claims():
         ("2024-03-01", "Marek has moved to Lisbon."),
         ("2024-04-01", "The rent for my studio has gone up to 465 pounds a month."),
         ("2024-04-12", "Sold the oak wardrobe yesterday."),
+        ("2024-04-15", "Marek is allergic to walnuts."),
         ("2024-04-20", "Ines leaves for Norway next month."),
     ]
     expected = {
@@ -123,6 +140,9 @@ def test_the_embedded_answerer_hops_counts_follows_changes_and_checks_claims():
         "Does this conflict with what I said: Marek does my upholstery, and Marek has moved to Paris?": "Yes",
         "Does this conflict with what I said: Marek does my upholstery, and Marek has moved to Lisbon?": "No",
         "When did I visit Peru?": "Not mentioned.",
+        "What is Marek allergic to?": "walnuts",
+        "What is Ines allergic to?": "Not mentioned.",
+        "Where has Marek moved to? A) Paris B) Lisbon C) Oslo": "B. Lisbon",
     }
     with Memory(config={"sound": {"enabled": False}}, device="cpu") as memory:
         memory.add_many(Turn(text, at=at) for at, text in history)

@@ -104,6 +104,16 @@ def longmemeval(
     return {"data": _absolute(data), "questions": question or []}
 
 
+@_benchmark
+def outside(
+    data: Annotated[Path, Option(help="The folder that holds turns.jsonl and questions.jsonl.")],
+    history: Annotated[list[str] | None, Option(help="A history's name. Repeatable. Default: all.")] = None,
+    scorable: Annotated[bool, Option("--scorable", help="Ask only what can be scored without a judge.")] = False,
+) -> dict[str, Any]:
+    """Any benchmark as JSON Lines, such as M³Exam or your own."""
+    return {"data": _absolute(data), "histories": history or [], "scorable": scorable}
+
+
 class Part(StrEnum):
     CHANGES = "changes"
     GAINS = "gains"

@@ -1,9 +1,14 @@
 """The measures' names as readers see them, and which of them tell that a question failed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from omnimem_eval.metrics import is_abstention
 from omnimem_eval.types import Result
+
+SHARES = ("right", "wrong", "abstained")
+
+_OF_ANSWERS = ("llm_judge", "accuracy", "string_match", "f1")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ MEASURES = {
     "clue_coverage": Measure("Clue Coverage", judged=True),
     "entry_relevance": Measure("Entry Relevance", judged=True),
     "string_match": Measure("String match", pass_mark=1),
+    "right": Measure("Right"),
+    "wrong": Measure("Wrong"),
+    "abstained": Measure("Abstained"),
     "f1": Measure("F1", pass_mark=0.5),
     "clue_recall": Measure("Clue recall", pass_mark=1),
     "evidence_recall": Measure("Evidence recall", pass_mark=1),
@@ -59,6 +67,19 @@ def main_measures(keys: Iterable[str]) -> list[str]:
     """F1 gives way to string match, which is the better guess at whether an answer is right."""
     main = [key for key in in_order(keys) if measure(key).pass_mark is not None]
     return [key for key in main if key != "f1" or "string_match" not in main]
+
+
+def shares(scores: Mapping[str, float], answer: str | None) -> dict[str, float]:
+    """Right, wrong and abstained, which add up to 1, by the most telling measure of answers that was taken.
+
+    An abstention is right where the question has no answer.
+    """
+    keys = [key for key in main_measures(scores) if key in _OF_ANSWERS]
+    if answer is None or not keys:
+        return {}
+    right = float(scores[keys[0]] >= (measure(keys[0]).pass_mark or 0)) if keys[0] == "f1" else scores[keys[0]]
+    abstained = (1 - right) * is_abstention(answer)
+    return {"right": right, "wrong": 1 - right - abstained, "abstained": abstained}
 
 
 def has_failed(result: Result) -> bool:

@@ -49,6 +49,10 @@ def contains_any(said: Sequence[str], phrases: Iterable[str]) -> bool:
     return any(f" {' '.join(wanted)} " in spaced for wanted in map(stems, phrases) if wanted)
 
 
+def is_abstention(answer: str) -> bool:
+    return stems(answer)[:2] == stems("Not mentioned")
+
+
 def recall(found: Collection[str], wanted: Collection[str]) -> float:
     return len(set(found) & set(wanted)) / len(set(wanted)) if wanted else 0.0
 

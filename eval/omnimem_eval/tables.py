@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from omnimem_eval.measures import main_measures, measure
+from omnimem_eval.measures import SHARES, main_measures, measure
 
 if TYPE_CHECKING:
     from omnimem_eval.summary import Estimate, Row, Summary
@@ -40,13 +40,17 @@ def overall(summary: "Summary", tier: str | None, judged: bool) -> Table:
         for row in summary.rows
         if (row.tier, row.facet, row.group) == (tier, "overall", "overall")
         for key, value in row.scores.items()
-        if measure(key).judged == judged
+        if measure(key).judged == judged and key not in SHARES
     )
     return _table("All judged measures" if judged else "All measures without a judge", cells)
 
 
 def of_tier(summary: "Summary", tier: str | None) -> Iterator[tuple[str, Table]]:
     """Each main measure by subset, type and modality, and then all measures. Each table comes with its facet."""
+    rows = (row for row in summary.rows if (row.tier, row.facet, row.group) == (tier, "overall", "overall"))
+    shares = ((row.system, measure(key).name, row.scores[key]) for row in rows for key in SHARES if key in row.scores)
+    if (table := _table("Answers", shares)).cells:
+        yield "overall", table
     for key in main_measures(summary.measures):
         for facet in ("overall", "type", "modality"):
             rows = (row for row in summary.rows if (row.tier, row.facet) == (tier, facet) and key in row.scores)

@@ -14,32 +14,35 @@ from omnimem.protocols import Picture, Prompt, Reply
 from omnimem_models.reasoning import strip_reasoning
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.runtime.conversion import converted
+from omnimem_models.runtime.hardware import PrecisionOrInt8, place
+from omnimem_models.runtime.int8_text import TextRecipe
 
 
 class LocalChat(FromCheckpoint):
-    """Decodes greedily. `tiling` shows a picture in tiles too: it reads small print, at ten times the cost."""
+    """Decodes greedily. `tiling` shows a picture in tiles too: it reads small print, at ten times the cost.
+
+    On a CPU, a model that reads only text runs in int8.
+    """
 
     def __init__(
         self,
         model: str,
         revision: str | None = None,
         device: str = "auto",
-        precision: Precision = "auto",
+        precision: PrecisionOrInt8 = "auto",
         batch_size: int | None = None,
         tiling: bool = False,
     ) -> None:
         self._checkpoint = Checkpoint(model, revision)
-        placement = place(device, precision)
-        self._runner = Runner(self._load, placement, batch_size or (4 if placement.on_cpu else 32))
-        self._tiling = tiling
+        self._device, self._precision, self._batch_size, self._tiling = device, precision, batch_size, tiling
+        self._on_cpu = place(device).on_cpu
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Reply]:
         replies: dict[int, Reply] = {}
-        for limit, choices in {(prompt.max_tokens, prompt.choices) for prompt in prompts}:
-            group = {i: one for i, one in enumerate(prompts) if (one.max_tokens, one.choices) == (limit, choices)}
-            forward = partial(self._choose, choices) if choices else partial(self._generate, limit)
-            found = self._runner.map([*group.values()], self._encode, forward, _length)
+        for form in set(map(_form, prompts)):
+            group = {index: one for index, one in enumerate(prompts) if _form(one) == form}
+            found = self._runner.map([*group.values()], self._encode, partial(self._replies, form), _length)
             replies.update(zip(group, found, strict=True))
         return [replace(replies[index], notes=self._notes(prompt)) for index, prompt in enumerate(prompts)]
 
@@ -70,57 +73,62 @@ class LocalChat(FromCheckpoint):
 
     def _render(self, prompt: Prompt) -> str:
         """Instructions go into the user's turn: small models' templates often have no system role."""
-        parts = [prompt.system, *prompt.parts] if prompt.system else prompt.parts
-        content: Any = [
+        content = [
             {"type": "text", "text": self._as_text(part)} if isinstance(part, str) else {"type": "image"}
-            for part in parts
+            for part in (*filter(None, [prompt.system]), *prompt.parts)
             if isinstance(part, str) or self._shows(part)
         ]
-        if not self._sees:
-            content = "\n".join(part["text"] for part in content)
+        text = "\n".join(part["text"] for part in content if "text" in part)
         if not self._processor.chat_template:
-            return str(content)
-        messages = [{"role": "user", "content": content}]
+            return text
+        messages = [{"role": "user", "content": content if self._sees else text}]
         return str(self._processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
 
     def _as_text(self, text: str) -> str:
         """Break up anything that the tokenizer would take for a control token, such as `<image>`."""
         return self._control_tokens.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
-    def _decode(self, limit: int, model: Any, batch: Tensors) -> Any:
-        return model.generate(
+    def _replies(self, form: Prompt, model: Any, batch: Tensors) -> list[Reply]:
+        limit, banned = 1 if form.choices else form.max_tokens, self._openings(form.refusal)
+        stops = torch.tensor(model.generation_config.eos_token_id).flatten().tolist()
+        output = model.generate(
             **batch,
             max_new_tokens=limit,
             do_sample=False,
             pad_token_id=self._tokenizer.pad_token_id,
-            output_scores=True,
+            begin_suppress_tokens=banned or None,
+            output_logits=True,
             return_dict_in_generate=True,
         )
+        logits = torch.stack(output.logits, dim=1)
+        decoded = zip(output.sequences[:, -logits.shape[1] :].tolist(), logits, strict=True)
+        if form.choices:
+            return [self._chosen(form.choices, rows[0].float()) for _, rows in decoded]
+        return [self._written(tokens, rows.float(), stops, banned) for tokens, rows in decoded]
 
-    def _choose(self, choices: tuple[str, ...], model: Any, batch: Tensors) -> list[Reply]:
-        """One step: each choice is weighed by its first token, in either case, with or without a space before it."""
-        [scores] = self._decode(1, model, batch).scores
-        odds = torch.stack([scores[:, self._openings(one)].float().logsumexp(dim=-1) for one in choices], dim=-1)
-        return [Reply(choices[int(row.argmax())], float(row.max())) for row in odds.softmax(dim=-1)]
+    def _chosen(self, choices: tuple[str, ...], logits: torch.Tensor) -> Reply:
+        """Each choice is weighed by its first token."""
+        chances = torch.stack([logits[self._openings(one)].logsumexp(dim=0) for one in choices]).softmax(dim=0)
+        return Reply(choices[int(chances.argmax())], float(chances.max()))
 
-    def _openings(self, choice: str) -> list[int]:
-        spellings = [space + word for space in ("", " ") for word in (choice, choice.capitalize())]
+    def _written(self, tokens: list[int], logits: torch.Tensor, stops: list[int], banned: list[int]) -> Reply:
+        length = next((at for at, token in enumerate(tokens) if token in stops), len(tokens))
+        text = strip_reasoning(self._tokenizer.decode(tokens[:length], skip_special_tokens=True)).strip()
+        doubt = float(logits[0].softmax(dim=0)[banned].sum()) if banned else None
+        logits[0, banned] = -torch.inf
+        confidence = float(logits[: length + 1].log_softmax(dim=-1).amax(dim=-1).sum().exp())
+        return Reply(text, confidence, finished=length < len(tokens), doubt=doubt)
+
+    def _openings(self, reply: str) -> list[int]:
+        """Its first token, in either case, with or without a space before it."""
+        spellings = [space + word for space in ("", " ") for word in (reply, reply.capitalize()) if word]
         tokens = [token for word in spellings for token in self._tokenizer.encode(word, add_special_tokens=False)[:1]]
         return sorted(set(tokens))
 
-    def _generate(self, limit: int, model: Any, batch: Tensors) -> list[Reply]:
-        output = self._decode(limit, model, batch)
-        tokens = output.sequences[:, -len(output.scores) :]
-        chosen = [step.float().softmax(dim=-1).amax(dim=-1) for step in output.scores]
-        stops = torch.tensor(model.generation_config.eos_token_id, device=tokens.device)
-        replies = []
-        for row, probabilities in zip(tokens, torch.stack(chosen, dim=1), strict=True):
-            ends = torch.isin(row, stops).nonzero()
-            length = int(ends[0]) if len(ends) else len(row)
-            text = strip_reasoning(self._tokenizer.decode(row[:length], skip_special_tokens=True)).strip()
-            confidence = float(probabilities[: length + 1].log().sum().exp())
-            replies.append(Reply(text, confidence, finished=bool(len(ends))))
-        return replies
+    @cached_property
+    def _runner(self) -> Runner:
+        placement = place(self._device, self._precision, has_int8=not self._sees)
+        return Runner(self._load, placement, self._batch_size or (4 if self._on_cpu else 32))
 
     @cached_property
     def _config(self) -> Any:
@@ -145,6 +153,7 @@ class LocalChat(FromCheckpoint):
     def _tokenizer(self) -> Any:
         tokenizer = self._processor.tokenizer if self._sees else self._processor
         tokenizer.padding_side = "right" if self._config.is_encoder_decoder else "left"
+        tokenizer.clean_up_tokenization_spaces = False
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return tokenizer
 
@@ -157,7 +166,15 @@ class LocalChat(FromCheckpoint):
         from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoModelForSeq2SeqLM
 
         text_only = AutoModelForSeq2SeqLM if self._config.is_encoder_decoder else AutoModelForCausalLM
-        return self._checkpoint.load_model(AutoModelForImageTextToText if self._sees else text_only, dtype=dtype)
+        if not self._runner.placement.int8:
+            return self._checkpoint.load_model(AutoModelForImageTextToText if self._sees else text_only, dtype=dtype)
+        as_saved = self._checkpoint.load_model(text_only, dtype="auto")  # mapped from the disk, not copied
+        return converted(as_saved, self._checkpoint, TextRecipe(self._tokenizer)).float()
+
+
+def _form(prompt: Prompt) -> Prompt:
+    """What the prompts of one batch must share."""
+    return replace(prompt, parts=(), system="")
 
 
 def _length(prompt: Prompt) -> int:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from omnimem.memory import ConfigSource, Memory, StrPath
+from omnimem.memory import ConfigSource, Memory, Messages, StrPath
+from omnimem.types import Answer, Filters, MediaInput, Step
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,6 +50,19 @@ class AsyncMemory:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    async def ask_stream(
+        self,
+        question: str,
+        k: int = 10,
+        *,
+        history: Messages = (),
+        media: Iterable[MediaInput] = (),
+        **filters: Unpack[Filters],
+    ) -> AsyncIterator[Step | Answer]:
+        events = self.sync.ask_stream(question, k, history=history, media=media, **filters)
+        while event := await asyncio.to_thread(next, events, None):
+            yield event
 
     # Named one by one, so that editors and type checkers see each signature.
     count = _awaitable(Memory.__len__)

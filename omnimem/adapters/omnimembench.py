@@ -14,7 +14,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from omnimem.answer.extracts import extracts, shorten
+from omnimem.context.extracts import extracts, shorten
 from omnimem.errors import InputError, MediaError, OmnimemError
 from omnimem.memory import Memory, StrPath
 from omnimem.sources.documents import is_url, read_date

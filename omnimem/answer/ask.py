@@ -1,33 +1,62 @@
 """Recall the evidence, and hand it to the configured answerer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 
-from omnimem.answer.chat import answer_by_chat
+from omnimem.answer.chat import Consultation
 from omnimem.answer.embedded import answer_embedded
+from omnimem.answer.question import Lead, Question, recalled
+from omnimem.answer.steps import run
 from omnimem.answer.verdicts import abstain
 from omnimem.errors import InputError
-from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.query import View
-from omnimem.types import Answer, Hit
+from omnimem.types import Answer, Hit, Step
 from omnimem.workspace import Workspace
 
 _BATCH_QUESTIONS = 64
+_NEAREST_HITS = 3
 
 
-def ask(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[Answer]:
-    if not all(question.strip() for question in questions):
-        raise InputError("The question is empty. Ask something.")
-    answers = []
-    for start in range(0, len(questions), _BATCH_QUESTIONS):
-        batch = questions[start : start + _BATCH_QUESTIONS]
-        answers += answer(workspace, batch, recall_as_configured(workspace, batch, k, view), view.today)
-    return answers
+def ask(workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead) -> list[Answer]:
+    batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
+    return [one for batch in batches for one in _answers(workspace, recalled(workspace, batch, k, view, lead))]
 
 
 def answer(workspace: Workspace, questions: Sequence[str], found: Sequence[Sequence[Hit]], today: date) -> list[Answer]:
-    """Answer each question from its hits. Without evidence no model is asked, so none can make an answer up."""
-    asked = [(question, hits) for question, hits in zip(questions, found, strict=True) if hits]
-    answerer = answer_by_chat if workspace.models.enabled("chat") else answer_embedded
-    answers = iter(answerer(workspace, asked, today) if asked else ())
-    return [next(answers) if hits else abstain() for hits in found]
+    """Answer each question from these hits alone."""
+    return _answers(workspace, [Question(*pair, today) for pair in zip(questions, found, strict=True)])
+
+
+def events(workspace: Workspace, questions: Sequence[Question]) -> Iterator[tuple[int, Step | Answer]]:
+    """Yield each question's steps and then its answer, with its index. Without hits no model is asked."""
+    steps = [[Step("recall", one.topic, f"{len(one.hits)} found", [*one.hits])] for one in questions]
+    yield from ((index, taken[0]) for index, taken in enumerate(steps))
+
+    def finished(index: int, answer: Answer) -> tuple[int, Answer]:
+        return index, replace(answer, nearest=[*questions[index].hits[:_NEAREST_HITS]], steps=steps[index])
+
+    yield from (finished(index, abstain()) for index, one in enumerate(questions) if not one.hits)
+    indexes = [index for index, one in enumerate(questions) if one.hits]
+    asked = [questions[index] for index in indexes]
+    if not asked or workspace.models.enabled("chat"):
+        works = [Consultation(workspace, one).answer() for one in asked]
+    else:
+        works = answer_embedded(workspace, asked)
+    for at, event in run(workspace, works):
+        if isinstance(event, Step):
+            steps[indexes[at]].append(event)
+            yield indexes[at], event
+        else:
+            yield finished(indexes[at], event)
+
+
+def checked(questions: Sequence[str]) -> Sequence[str]:
+    if not all(question.strip() for question in questions):
+        raise InputError("The question is empty. Ask something.")
+    return questions
+
+
+def _answers(workspace: Workspace, questions: Sequence[Question]) -> list[Answer]:
+    answers = {index: event for index, event in events(workspace, questions) if isinstance(event, Answer)}
+    return [answers[index] for index in range(len(questions))]

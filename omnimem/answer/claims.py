@@ -1,20 +1,20 @@
 """Check a statement claim by claim: words with the reader, dates in code, and pictures by looking at them."""
 
+import math
 import re
 from collections.abc import Sequence
-from datetime import date
+from typing import NamedTuple
 
-from omnimem.answer.evidence import Evidence, assemble
-from omnimem.answer.inquiry import Inquiry
+from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.intents import intents
 from omnimem.answer.operators import time_of
-from omnimem.answer.passages import passage
-from omnimem.answer.steps import Steps, chance_of
-from omnimem.answer.verdicts import abstain, cite
+from omnimem.answer.passages import Passage, joined, passages
+from omnimem.answer.steps import Work, chance_of
+from omnimem.context.media import Exhibit, gather
 from omnimem.periods import periods
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.affinity import affinity
-from omnimem.types import Answer, Match
+from omnimem.types import Match, Step
 from omnimem.workspace import Workspace
 
 _BREAK = re.compile(r"[,;:.?!]\s+(?:and\s+)?(?:that\s+)?")
@@ -23,38 +23,54 @@ _ENTAIL = (
     "Premise: {passage}\n\nHypothesis: {claim}\n\nDoes the premise entail the hypothesis?\n\n"
     "OPTIONS:\n- yes\n- it is not possible to tell\n- no"
 )
-_ASK = "{passage}\n\nQuestion: {claim}?\nAnswer yes or no."
+_ASK = "{passage}\n\n{claim}?\n\nOPTIONS:\n- yes\n- no\n- it is not possible to tell"
 _LOOK = 'Is this true of the image? "{claim}"\nAnswer yes or no.'
-_HITS = 3
-_SURE_IN_TEXT, _SURE_IN_PICTURE = 0.85, 0.8
+_HITS, _TOKENS = 3, 640
+_SURE_IN_TEXT, _SURE_IN_PICTURE = 0.9, 0.8
+_UNSTATED_CONFIDENCE = 0.95
 _SHOWN, _WRITTEN = 0.15, 1.0
 
 
-def verify(workspace: Workspace, inquiry: Inquiry, today: date) -> Steps[Answer]:
+class _Verdict(NamedTuple):
+    holds: bool
+    chance: float
+
+
+def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
     """Yes means that the statement holds, or that it conflicts with memory if that was the question."""
-    limits = workspace.config.answer
-    evidence = assemble(workspace, inquiry.hits[:_HITS], limits.max_tokens, min(1, limits.max_media))
-    if not evidence.hits:
-        return abstain()
-    claims = _claims(workspace, inquiry)
-    written, seen = affinity(workspace, claims, evidence.hits)
+    if not (found := passages(workspace, inquiry, inquiry.hits[:_HITS], _TOKENS)):
+        return [], []
+    hits, claims = [one.hit for one in found], _claims(workspace, inquiry)
+    written, seen = affinity(workspace, claims, hits)
     is_written_of = written.max(axis=1) >= _WRITTEN
-    if not inquiry.has_relevant_hit and is_written_of.sum() < 2:  # the reranker is lost in a long statement
-        return abstain()
-    is_question = inquiry.intent.kind == "confirm" and len(claims) == 1
-    sources = [0] if is_question else written.argmax(axis=1).tolist()
-    faults = yield from _in_text(workspace, evidence, claims, sources, is_question, today)
+    if inquiry.relevance.is_slight and is_written_of.sum() < 2:  # the reranker is lost in a long statement
+        return [], []
+    sources = written.argmax(axis=1).tolist()
+    read = [found] if len(claims) == 1 else [[found[source]] for source in sources]
+    verdicts = yield from _in_text(workspace, inquiry, claims, read, [found[source] for source in sources])
     if len(claims) > 1:  # the reader also denies what the words are not about, such as what a recording sounds like
-        faults = (is_written_of & faults).tolist()
+        verdicts = [verdict if is_of else None for verdict, is_of in zip(verdicts, is_written_of, strict=True)]
     cited: dict[int, list[Match]] = {source: [] for source in sources}
-    if looked := (yield from _in_picture(workspace, evidence, claims, seen)):
-        claim, is_false = looked
-        faults[claim] = is_false
-        cited = {evidence.exhibits[0].index: [evidence.exhibits[0].match]} | {
-            source: [] for source in sources if source != evidence.exhibits[0].index
+    may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
+    exhibits, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    if exhibits and (len(claims) > 1 or verdicts == [None]):
+        exhibit = exhibits[0]
+        if looked := (yield from _in_picture(exhibit, found[exhibit.index], claims, seen[:, exhibit.index])):
+            verdicts[looked[0]] = looked[1]
+            cited = {exhibit.index: [exhibit.match]} | {at: [] for at in sources if at != exhibit.index}
+    if not (given := [verdict for verdict in verdicts if verdict]):
+        return [], notes
+    denials = [one.chance for one in given if not one.holds]
+    chance = min(0.995, max(denials) if denials else min(one.chance for one in given))
+    signs = {"checked in parts": 1.0}
+    if len(claims) == 1:
+        signs = {
+            "checked": 1.0,
+            "checked surely": math.log(chance / (1 - chance)) / 3,
+            "checked where the words are relevant": inquiry.in_words,
         }
-    verdict = "Yes" if any(faults) == (inquiry.intent.kind == "conflict") else "No"
-    return cite(evidence.hits, verdict, list(cited.items()), evidence.notes)
+    text = "Yes" if bool(denials) == (inquiry.intent.kind == "conflict") else "No"
+    return [Proposal(text, [(hits[at], used) for at, used in cited.items()], signs)], notes
 
 
 def _claims(workspace: Workspace, inquiry: Inquiry) -> list[str]:
@@ -67,38 +83,43 @@ def _claims(workspace: Workspace, inquiry: Inquiry) -> list[str]:
 
 
 def _in_text(
-    workspace: Workspace, evidence: Evidence, claims: Sequence[str], sources: Sequence[int], asks: bool, today: date
-) -> Steps[list[bool]]:
-    """The reader denies any date, so it gets each claim without its own. A claim that it cannot judge is no fault."""
-    dated = [next(periods(claim, today), None) for claim in claims]
-    template, choices = (_ASK, ("yes", "no")) if asks else (_ENTAIL, ("yes", "it", "no"))
-    prompts = []
-    for claim, period, source in zip(claims, dated, sources, strict=True):
-        text = passage(evidence, range(len(evidence.hits)) if asks else [source])
+    workspace: Workspace,
+    inquiry: Inquiry,
+    claims: Sequence[str],
+    read: Sequence[Sequence[Passage]],
+    sources: Sequence[Passage],
+) -> Work[list[_Verdict | None]]:
+    """Whether each claim holds, or None if the words do not tell. Dates are taken out, and compared in code."""
+    dated = [next(periods(claim, inquiry.today), None) for claim in claims]
+    prompts, is_question = [], inquiry.intent.kind == "confirm" and len(claims) == 1
+    for claim, period, group in zip(claims, dated, read, strict=True):
         undated = re.sub(rf"\s*(?:\b(?:in|on) )?{re.escape(period.phrase)}", "", claim) if period else claim
-        prompts.append(Prompt([template.format(passage=text, claim=undated)], max_tokens=8, choices=choices))
-    faults = []
+        text = (_ASK if is_question else _ENTAIL).format(passage=joined(group), claim=group[0].reworded(undated))
+        prompts.append(Prompt([text], max_tokens=8, choices=("yes", "it", "no")))
+    verdicts: list[_Verdict | None] = []
     for claim, period, source, reply in zip(claims, dated, sources, (yield "reader", prompts), strict=True):
-        verdict = reply.text.casefold()
-        if verdict.startswith("yes") and period and not _OPEN_ENDED.search(claim):
-            told = time_of(workspace, claim, evidence.hits[source])
-            faults.append(told.last < period.first or period.last < told.first)
+        yield Step("read", claim, reply.text, [source.hit])
+        word, chance = reply.text.casefold()[:2], reply.confidence or _UNSTATED_CONFIDENCE
+        if word != "ye":
+            verdicts.append(_Verdict(False, chance) if word == "no" and chance > _SURE_IN_TEXT else None)
+        elif period and not _OPEN_ENDED.search(claim):
+            told = time_of(workspace, claim, source.hit)
+            verdicts.append(_Verdict(told.last >= period.first and period.last >= told.first, chance))
         else:
-            faults.append(verdict.startswith("no") and (asks or chance_of("no", reply) > _SURE_IN_TEXT))
-    return faults
+            verdicts.append(_Verdict(True, chance))
+    return verdicts
 
 
 def _in_picture(
-    workspace: Workspace, evidence: Evidence, claims: Sequence[str], seen: Vectors
-) -> Steps[tuple[int, bool] | None]:
-    """The claim that is most like the best picture, and whether the picture belies it. Charts are left to OCR."""
-    if not evidence.exhibits or not workspace.models.enabled("captioner"):
-        return None
-    exhibit = evidence.exhibits[0]
-    likeness = seen[:, exhibit.index]
+    exhibit: Exhibit, source: Passage, claims: Sequence[str], likeness: Vectors
+) -> Work[tuple[int, _Verdict] | None]:
+    """The claim that is most like the picture, and whether it holds there. Charts are left to OCR."""
     if likeness.max() < _SHOWN or (exhibit.match.media and len((exhibit.match.media.ocr or "").split()) > 15):
         return None
     claim = int(likeness.argmax())
     prompt = Prompt([exhibit.part, _LOOK.format(claim=claims[claim])], max_tokens=8, choices=("yes", "no"))
     [reply] = yield "captioner", [prompt]
-    return None if reply.notes else (claim, chance_of("no", reply) > (_SURE_IN_PICTURE if len(claims) > 1 else 0.5))
+    yield Step("look", claims[claim], reply.text, [source.hit])
+    denial = chance_of("no", reply)
+    holds = denial <= (_SURE_IN_PICTURE if len(claims) > 1 else 0.5)
+    return None if reply.notes else (claim, _Verdict(holds, max(denial, 1 - denial)))

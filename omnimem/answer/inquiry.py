@@ -1,32 +1,44 @@
-"""One question, with all that the embedded answerer knows before it asks a model."""
+"""One question, with all that the embedded answerer knows before it asks a model, and a reply that it may give."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
-from omnimem.answer.bearing import Bearing
 from omnimem.answer.intents import Intent
-from omnimem.types import Hit
+from omnimem.context.relevance import Relevance
+from omnimem.types import Hit, Match
 
 
 @dataclass(frozen=True)
 class Inquiry:
+    """`topic` is the question with what it goes on from. `outdated` has what the best hit is known to replace."""
+
     question: str
+    topic: str
+    today: date
     hits: Sequence[Hit]
     intent: Intent
-    bearings: Mapping[str, Bearing]
+    relevance: Relevance
+    outdated: Sequence[Hit]
 
-    def share(self, index: int) -> float:
+    def share(self, hit: Hit) -> float:
         """A hit's score against the best one's."""
-        return self.hits[index].score / max(self.hits[0].score, 1e-9)
+        return min(1.0, max(hit.score, 1e-9) / max(self.hits[0].score, 1e-9))
 
     @property
-    def has_relevant_hit(self) -> bool:
-        return not all(self.bearing(at).is_slight for at in range(len(self.hits[:3])))
+    def in_words(self) -> float:
+        """From -1 to 1, how much the best hits' words bear on the question."""
+        return min(1.0, max(-1.0, self.relevance.odds / 8))
 
-    @property
-    def has_current_fact(self) -> bool:
-        """Recall has found that the best hit says how things stand at the time asked about."""
-        return any(fact.valid_to is None for fact in self.hits[0].facts)
+    def in_media(self, hit: Hit) -> float:
+        """From 0 to 1.5, how well the question describes a hit's pictures or sound."""
+        return min(3.0, self.relevance.perceived[hit.record.id]) / 2
 
-    def bearing(self, index: int) -> Bearing:
-        return self.bearings[self.hits[index].record.id]
+
+@dataclass(frozen=True)
+class Proposal:
+    """A reply, the hits that it rests on with the parts that gave it, and the signs that `confidence.py` weighs."""
+
+    text: str
+    sources: Sequence[tuple[Hit, Sequence[Match]]]
+    signs: Mapping[str, float]

@@ -1,84 +1,116 @@
-"""Answer a question of fact with the likeliest of the models' proposals, or abstain if none is likely."""
+"""Propose answers to a question of fact: read, then work out its dates, or look if the words do not tell."""
 
-from collections.abc import Sequence
-from itertools import islice
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from omnimem.answer.evidence import Evidence, assemble
-from omnimem.answer.inquiry import Inquiry
-from omnimem.answer.proposals import Proposal, look, read
-from omnimem.answer.steps import Steps
-from omnimem.answer.verdicts import abstain, cite
-from omnimem.answer.weighing import chance
-from omnimem.storage import StepName
-from omnimem.types import Answer, Hit, Match
+from omnimem.answer import counting, operators
+from omnimem.answer.inquiry import Inquiry, Proposal
+from omnimem.answer.passages import Passage, passages, spoken
+from omnimem.answer.proposals import Reading, as_read, look, read
+from omnimem.answer.spelling import numbers_in
+from omnimem.answer.steps import Work
+from omnimem.context.relevance import relevance
+from omnimem.periods import periods
+from omnimem.types import Step
 from omnimem.workspace import Workspace
 
-MIN_CHANCE = 0.15
-
-_LIKELY = 0.5
-_HITS, _PICTURES = 5, 2
-_TEXT_STEPS: tuple[StepName, ...] = ("speech", "ocr", "caption")
-
-
-def answer(workspace: Workspace, inquiry: Inquiry, min_chance_read: float = MIN_CHANCE) -> Steps[Answer]:
-    """A fact may vouch for what is read in its turn, but not for a guess from a picture."""
-    evidence, proposals, notes = yield from propose(workspace, inquiry)
-    chances = [chance(inquiry, evidence, one, proposals) for one in proposals]
-    ranked = sorted(zip(chances, proposals, strict=True), key=lambda pair: -pair[0])
-    likely = [one for value, one in ranked if value >= (MIN_CHANCE if one.picture else min_chance_read)]
-    if not likely or _is_beside_the_point(inquiry):
-        return abstain([*notes, *_near_miss(inquiry)])
-    chosen = _distinct(likely) if inquiry.intent.kind == "list" else likely[:1]
-    sources = {
-        one.hit: [one.picture] if one.picture else _where_said(workspace, evidence.hits[one.hit], one.text)
-        for one in chosen
-    }
-    return cite(evidence.hits, ", ".join(one.text for one in chosen), list(sources.items()), notes)
+_TOKENS, _LATER_TOKENS = 480, 280
+_TOLD, _SURELY_TOLD = 0.3, 0.05
+_RELATED = -6.0
+_LISTED_DAYS = 4
+_OF_A_TIME = re.compile(r"(?i)\b(?:before|after|until|first|original\w*|initial\w*|previous\w*|used to|earlier)\b")
 
 
-def propose(workspace: Workspace, inquiry: Inquiry) -> Steps[tuple[Evidence, list[Proposal], list[str]]]:
-    """The evidence that the models were given, their proposals, and notes on what they could not be shown."""
-    limits = workspace.config.answer
-    pictures = min(_PICTURES, limits.max_media) if workspace.models.enabled("captioner") else 0
-    evidence = assemble(workspace, inquiry.hits[:_HITS], limits.max_tokens, pictures)
-    proposals = yield from read(inquiry, evidence)
-    was_read = any(chance(inquiry, evidence, one, proposals) > _LIKELY for one in proposals)
-    seen, notes = yield from look(inquiry, evidence, was_read)
-    return evidence, [*proposals, *seen], [*evidence.notes, *notes]
+def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+    """A guess from a picture never overrides an answer that the words give."""
+    if not (found := passages(workspace, inquiry, inquiry.hits, _TOKENS)):
+        return [], []
+    [reading] = yield from read(inquiry.topic, [found])
+    yield Step("read", inquiry.question, found[0].restored(reading.text), [one.hit for one in found])
+    if (
+        reading.is_quoted
+        and reading.doubt >= _SURELY_TOLD
+        and (old := passages(workspace, inquiry, inquiry.outdated, _LATER_TOKENS))
+    ):
+        [before] = yield from read(
+            inquiry.topic, [old]
+        )  # a change is often told in passing, and the first value plainly
+        if before.is_quoted and reading.source and reading.source.hit is inquiry.hits[0]:
+            reading = replace(reading, doubt=min(reading.doubt, before.doubt))
+    kind, is_told = inquiry.intent.kind, reading.is_quoted and reading.doubt < _TOLD
+    is_date = any(periods(f"on {reading.text}", inquiry.today))
+    if counting.asks_for_sum(inquiry.question) and (sums := (yield from counting.total(inquiry, found))):
+        return sums, []
+    is_stated = is_told and reading.doubt < _SURELY_TOLD and not is_date
+    if kind in ("difference", "elapsed") and not is_stated:
+        return (yield from counting.time_between(workspace, inquiry)), []
+    if (kind == "date" and (is_date or not is_told)) or (is_date and reading.source and not reading.is_quoted):
+        return [*_dated(workspace, inquiry, reading)], []
+    proposals = [as_read(workspace, inquiry, reading, found)] if reading.text else []
+    if is_told and reading.source:
+        if kind == "list":
+            return (yield from _listed(inquiry, found, reading.source, proposals[0])), []
+        return (yield from _latest(workspace, inquiry, reading.source, proposals[0])), []
+    seen, notes = yield from look(workspace, inquiry)
+    return [*proposals, *seen], notes
 
 
-def _is_beside_the_point(inquiry: Inquiry) -> bool:
-    """The reader answers anything from anywhere. Without a picture to go by, some hit must be about the question."""
-    best = range(len(inquiry.hits[:3]))
-    is_unrelated = all(inquiry.bearing(at).is_unrelated and not inquiry.hits[at].record.media for at in best)
-    return is_unrelated and not inquiry.has_current_fact
+def _dated(workspace: Workspace, inquiry: Inquiry, reading: Reading) -> Iterator[Proposal]:
+    """The date of the turn that the reader points to, and of the one that recall does."""
+    text, [best] = operators.date_of(workspace, inquiry.question, inquiry.hits)
+    dates = {text: inquiry.hits[best]}
+    if source := reading.source:
+        said = "" if reading.text == spoken(source.day) else reading.text
+        dates[operators.date_in(workspace, inquiry.question, source.hit, said)] = source.hit
+    for one, hit in dates.items():
+        signs = {
+            "dated": 1.0,
+            "dated with doubt": reading.signs()["doubt"],
+            "dated as recalled": float(one == text),
+            "dated in dispute": float(len(dates) > 1),
+            "dated where the words are relevant": inquiry.in_words,
+            "dated as described": inquiry.in_media(hit),
+        }
+        yield Proposal(one, [(hit, [])], signs)
 
 
-def _distinct(proposals: Sequence[Proposal]) -> list[Proposal]:
-    """The items of a list: one from each hit, and none that is part of another."""
-    kept: list[Proposal] = []
-    for one in proposals:
-        text = one.text.casefold()
-        if not any(one.hit == old.hit or text in old.text.casefold() or old.text.casefold() in text for old in kept):
-            kept.append(one)
-    return kept
+def _latest(workspace: Workspace, inquiry: Inquiry, source: Passage, first: Proposal) -> Work[list[Proposal]]:
+    """Recall favours the turn that is worded like the question, so what was said on later days is read by itself."""
+    if _OF_A_TIME.search(inquiry.question) or any(periods(inquiry.question, inquiry.today)):
+        return [first]
+    hits = [replace(hit, score=1.0) for hit in inquiry.hits if hit.record.at.date() > source.day]
+    later = passages(workspace, inquiry, hits, _LATER_TOKENS) if hits else []
+    if not later or relevance(workspace, inquiry.topic, [one.hit for one in later]).odds < _RELATED:
+        return [first]
+    [reading] = yield from read(inquiry.topic, [later])
+    yield Step("read", inquiry.question, later[0].restored(reading.text), [one.hit for one in later])
+    if reading.doubt >= _TOLD or not reading.is_quoted or _overlap(reading.text, first.text):
+        return [first]
+    second = as_read(workspace, inquiry, reading, later)
+    alike = "of its sort" if _sort(first.text) == _sort(second.text) else "of another sort"
+    sureness = 1 - reading.doubt / _TOLD
+    return [
+        replace(first, signs={**first.signs, f"followed by a value {alike}": sureness}),
+        replace(second, signs={**second.signs, f"follows a value {alike}": sureness}),
+    ]
 
 
-def _near_miss(inquiry: Inquiry) -> list[str]:
-    """Small models also give up on questions that are too hard for them, so say where to look."""
-    if inquiry.bearing(0).is_slight:
-        return []
-    record = inquiry.hits[0].record
-    return [f"The nearest turn is {record.id} of {record.at.date()}, but no answer was found in it."]
+def _listed(inquiry: Inquiry, found: Sequence[Passage], source: Passage, first: Proposal) -> Work[list[Proposal]]:
+    """Each other day may add an item."""
+    days = [*dict.fromkeys(one.day for one in found if one.day != source.day)][: _LISTED_DAYS - 1]
+    items, sources = [first.text], [*first.sources]
+    for one in (yield from read(inquiry.topic, [[one for one in found if one.day == day] for day in days])):
+        if one.source and one.doubt < _SURELY_TOLD and not any(_overlap(old, one.text) for old in items):
+            items.append(one.source.restored(one.text))
+            sources.append((one.source.hit, []))
+    return [Proposal(", ".join(items), sources, {**first.signs, "a list": 1.0})]
 
 
-def _where_said(workspace: Workspace, hit: Hit, answer: str) -> list[Match]:
-    """The first phrase, OCR text or caption of a hit's media that holds an answer."""
-    found = (
-        Match(item, piece.start, piece.end, piece.text)
-        for item in hit.record.media
-        for step in _TEXT_STEPS
-        for piece in workspace.store.files.pieces(item.id, step)
-        if answer.casefold() in piece.text.casefold()
-    )
-    return [] if answer.casefold() in hit.record.text.casefold() else list(islice(found, 1))
+def _overlap(one: str, other: str) -> bool:
+    return one.casefold() in other.casefold() or other.casefold() in one.casefold()
+
+
+def _sort(text: str) -> object:
+    """Numbers are of one sort and names of another. Any other phrase is of its own."""
+    return "number" if numbers_in(text) else text if text.islower() or len(text.split()) > 5 else "name"

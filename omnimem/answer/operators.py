@@ -35,6 +35,13 @@ def date_of(workspace: Workspace, question: str, hits: Sequence[Hit]) -> tuple[s
     return _worded(times[best], hits[best].record.at.date()), [best]
 
 
+def date_in(workspace: Workspace, question: str, hit: Hit, said: str) -> str:
+    """The day or period that some of a hit's words stand for. Without a date in them, the time that it tells of."""
+    said_on, ahead = hit.record.at.date(), _lies_ahead(question, words_of(hit))
+    told = (one for words in (said, f"on {said}") for one in periods(words, said_on, ahead))
+    return _worded(next(told, None) or time_of(workspace, question, hit), said_on)
+
+
 def difference(workspace: Workspace, question: str, hits: Sequence[Hit]) -> tuple[str, list[int]] | None:
     """The time between the two hits that together cover most of the question."""
     times = [time_of(workspace, question, hit) for hit in hits]
@@ -94,8 +101,7 @@ def time_of(workspace: Workspace, question: str, hit: Hit) -> Period:
     said_on = hit.record.at.date()
 
     def told(text: str) -> list[tuple[str, Period]]:
-        ahead = bool(_TO_COME.search(question)) and not _OVER.search(f"{question} {text}")
-        return [(text, one) for one in periods(text, said_on, ahead)]
+        return [(text, one) for one in periods(text, said_on, _lies_ahead(question, text))]
 
     found = [one for sentence in _SENTENCE_END.split(words_of(hit)) for one in told(sentence)]
     if not found and hit.matches and hit.matches[0].media:
@@ -104,6 +110,10 @@ def time_of(workspace: Workspace, question: str, hit: Hit) -> Period:
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
     vectors = workspace.models.get("text").encode_queries([question, *(sentence for sentence, _ in found)])
     return found[int((vectors[1:] @ vectors[0]).round(4).argmax())][1]
+
+
+def _lies_ahead(question: str, said: str) -> bool:
+    return bool(_TO_COME.search(question)) and not _OVER.search(f"{question} {said}")
 
 
 def _counted(one: date, other: date, question: str) -> str:

@@ -1,45 +1,131 @@
 """Evidence as plain prose, which small readers follow better than numbered and quoted lines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
 
-from omnimem.answer.evidence import Evidence
-from omnimem.answer.extracts import NOUNS
+from omnimem.answer.inquiry import Inquiry
+from omnimem.context.evidence import Limits, select
+from omnimem.context.extracts import NOUNS, unmarked
+from omnimem.context.snippets import Snippet
 from omnimem.media.captions import TAG_MARK
 from omnimem.sources.quotations import label_length
+from omnimem.types import Hit
+from omnimem.workspace import Workspace
 
-_MARKUP = re.compile(r"^(?:user|assistant): ?|< ?(?:image|audio|video) ?>", re.IGNORECASE | re.MULTILINE)
+_FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re|'ve|'ll|'d| am| are| have)?\b|\b(?:[Mm]y|me|myself|[Oo]ur)\b")
+_STAND_INS = ("Sam", "Robin", "Jesse", "Morgan")
+_TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
+_VERBS = {
+    "m": " is",
+    "am": " is",
+    "re": " is",
+    "are": " is",
+    "ve": " has",
+    "have": " has",
+    "ll": " will",
+    "d": " would",
+}
 
 
-def passage(evidence: Evidence, indexes: Iterable[int]) -> str:
-    return "\n".join(_prose(evidence, index) for index in indexes)
+@dataclass(frozen=True)
+class Passage:
+    """What bears on a question of one hit, with who said it. `key` is its place in the history.
+
+    The reader doubts what it is told in the first person, so whoever asks as "I" gets a name: `asker`.
+    """
+
+    hit: Hit
+    key: int
+    text: str
+    asker: str | None
+
+    def reworded(self, question: str) -> str:
+        return _in_third_person(question, self.asker) if self.asker else question
+
+    def restored(self, reply: str) -> str:
+        """Without a name that only stood in for the asker's."""
+        if not self.asker or self.asker == self.hit.record.speaker or self.asker not in _STAND_INS:
+            return reply
+        return re.sub(rf"\b{self.asker}('s)?\b", lambda found: "your" if found[1] else "you", reply)
+
+    @property
+    def day(self) -> date:
+        return self.hit.record.at.date()
+
+    @property
+    def words(self) -> str:
+        """Without the tags of its pictures, which are guesses."""
+        return _TAGS.sub("", self.text)
+
+    def __str__(self) -> str:
+        return f"On {spoken(self.day)}, {self.text}"
 
 
-def unmarked(text: str) -> str:
-    """Without the role labels and media placeholders of a chat log, which a small reader takes for words."""
-    return _MARKUP.sub("", text)
+def passages(workspace: Workspace, inquiry: Inquiry, hits: Sequence[Hit], tokens: int) -> list[Passage]:
+    """Best first. Only the sentences that matter most are kept: reading is most of what an answer costs."""
+    limits = Limits(min(tokens, workspace.config.answer.max_tokens), is_sparing=True)
+    evidence = select(workspace, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
+    found, asker = [], _asker(inquiry)
+    for index, hit in enumerate(evidence.hits):
+        own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
+        text = " ".join(" ".join(_sentences(inquiry.topic, asker, hit, own)).split())
+        found.append(Passage(hit, workspace.turns.key_of(hit.record.id) or 0, text, asker))
+    return found
+
+
+def joined(found: Sequence[Passage]) -> str:
+    """In the order in which they were said, so that a reply follows what it replies to."""
+    return "\n".join(map(str, sorted(found, key=lambda one: (one.hit.record.at, one.key))))
 
 
 def spoken(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def _prose(evidence: Evidence, index: int) -> str:
-    speaker = evidence.hits[index].record.speaker
-    sentences, last = [], None
-    for extract in evidence.extracts[index]:
-        name = (extract.author.name or "Someone else") if extract.author else speaker
+def _asker(inquiry: Inquiry) -> str | None:
+    """None if the question has no "I", or if that could be any of several speakers."""
+    speakers = {hit.record.speaker or "user" for hit in inquiry.hits} - {"assistant", "Assistant"}
+    if not _FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
+        return None
+    if speakers - {"user", "User"}:
+        return speakers.pop()
+    said = " ".join(
+        [
+            inquiry.topic,
+            *(text for hit in inquiry.hits for text in (hit.record.text, *(one.text for one in hit.matches))),
+        ]
+    )
+    return next((name for name in _STAND_INS if not re.search(rf"\b{name}\b", said)), None)
+
+
+def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Snippet]) -> Iterator[str]:
+    """A reader gives one person's "I" to anyone, so it becomes their name, unless it may be the asker's."""
+    last, may_be_anyone = None, not asker and _FIRST_PERSON.search(question)
+    for (extract, role), group in groupby(snippets, lambda one: (one.extract, one.role)):
+        text = " ".join(one.text for one in group)
+        name = (extract.author.name or "Someone else") if extract.author else role or hit.record.speaker or "user"
+        name = (
+            name if extract.author else {"user": asker or "I", "assistant": "The assistant"}.get(name.casefold(), name)
+        )
         if name != last:
-            sentences.append(f"{name or 'Me'}:")
+            yield f"{name} said:" if extract.media is None else f"{name} sent this."
         last = name
-        if extract.author and not extract.media:
-            sentences.append(extract.text[label_length(extract.text) :])
-        elif extract.label == "said":
-            sentences.append(unmarked(extract.text))
-        elif extract.media and extract.text.startswith(TAG_MARK):
-            tags = extract.text.removeprefix(TAG_MARK).split(" / ")[0]
-            sentences.append(f"(The {NOUNS[extract.media.modality]} is of: {tags}.)")
+        if extract.media and text.startswith(TAG_MARK):
+            yield f"(The {NOUNS[extract.media.modality]} is of: {text.removeprefix(TAG_MARK).split(' / ')[0]}.)"
+        elif extract.media or not (extract.author or extract.label == "said"):
+            yield f"The {extract.label}: {text}"
+        elif name == "I" or (may_be_anyone and not extract.author and name != "The assistant"):
+            yield unmarked(text)
         else:
-            sentences.append(f"The {extract.label}: {extract.text}")
-    return " ".join(" ".join(sentences).split())
+            yield _in_third_person(unmarked(text[label_length(text) :]), name)
+
+
+def _in_third_person(text: str, name: str) -> str:
+    def named(found: re.Match[str]) -> str:
+        pronoun, *verb = re.split("[' ]", found[0].lower())
+        return name + ("'s" if pronoun in ("my", "our") else _VERBS[verb[0]] if verb else "")
+
+    return _FIRST_PERSON.sub(named, text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))

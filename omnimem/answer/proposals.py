@@ -1,82 +1,126 @@
-"""Put a question to the best hits' texts and pictures, and collect what the two small models propose."""
+"""Put a question to the evidence's words and pictures, and collect what the two small models propose."""
 
+import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from omnimem.answer.evidence import Evidence
-from omnimem.answer.inquiry import Inquiry
-from omnimem.answer.passages import passage
+from omnimem.answer.inquiry import Inquiry, Proposal
+from omnimem.answer.passages import Passage, joined
 from omnimem.answer.spelling import as_written, is_invented, with_its_name
-from omnimem.answer.steps import Steps
+from omnimem.answer.steps import Work
+from omnimem.answer.verdicts import where_said
+from omnimem.context.media import gather
+from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
-from omnimem.types import Match
+from omnimem.types import Step
+from omnimem.workspace import Workspace
 
-_READ = "{passage}\n\nQuestion: {question}\nAnswer:"
+REFUSAL = "unanswerable"
+
+_READ = f'Read this and answer the question. If the question is {REFUSAL}, say "{REFUSAL}".\n\n{{}}\n\n{{}}'
 _LOOK = "{question}\nGive a very brief answer."
-_ALWAYS_TOGETHER, _MOST_TOGETHER = 3, 4
-_MIN_SHARE_TOGETHER, _MIN_SHARE_ALONE, _MIN_SHARE_SEEN = 0.02, 0.1, 0.005
-_DESCRIBED = 2.2
-_SURE = 0.3
-_UNSTATED_CONFIDENCE = 0.5
+_NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
+_FOR_A_NAME = re.compile(rf"{_NAMING.pattern}|^\W*(?:who|whom|whose)\b")
+_READ_TOKENS, _SEEN_TOKENS = 32, 16
+_LOOKED_AT_HITS, _MIN_SHARE_SEEN = 3, 0.1
+_UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.5, 0.02
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """One model's answer, and the hit that it came from."""
+class Reading:
+    """The reader's reply, the passage that holds it if one does, and its chance that the passages hold no answer."""
 
     text: str
-    confidence: float
-    hit: int
-    way: Literal["together", "alone", "look"]
-    picture: Match | None = None
+    source: Passage | None
+    doubt: float
+    hesitation: float
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether it stands in someone's words, and not only in a date or a tag of ours."""
+        return self.source is not None and _holds(self.source.words, self.text)
+
+    def signs(self) -> dict[str, float]:
+        doubt = min(max(self.doubt, 0.001), 0.995)
+        return {"doubt": math.log(doubt / (1 - doubt)) / 3, "hesitation": self.hesitation}
 
 
-def read(inquiry: Inquiry, evidence: Evidence) -> Steps[list[Proposal]]:
-    """The reader gets the best hits together, and then the best one alone, or for a list each of them."""
-    every = range(len(evidence.hits))
-    together = [
-        at for at in every[:_MOST_TOGETHER] if at < _ALWAYS_TOGETHER or inquiry.share(at) >= _MIN_SHARE_TOGETHER
-    ]
-    alone = [[at] for at in every if inquiry.share(at) >= _MIN_SHARE_ALONE][
-        : None if inquiry.intent.kind == "list" else 1
-    ]
-    groups = [together, *alone] if len(together) > 1 else alone
-    texts = [_READ.format(passage=passage(evidence, group), question=inquiry.question) for group in groups]
-    replies = yield "reader", [Prompt([text], max_tokens=32) for text in texts]
-    proposals = []
-    for group, reply in zip(groups, replies, strict=True):
-        given = passage(evidence, group)
-        text = with_its_name(as_written(_bare(reply), given), given)
-        if text and text.casefold() != "unanswerable" and not is_invented(text, f"{given} {inquiry.question}"):
-            source = next((at for at in group if text.casefold() in passage(evidence, [at]).casefold()), group[0])
-            proposals.append(Proposal(text, _confidence(reply), source, "together" if len(group) > 1 else "alone"))
-    return proposals
+def read(question: str, groups: Sequence[Sequence[Passage]]) -> Work[list[Reading]]:
+    """One reading of each group. The reader is kept from declining, and says how likely it was to."""
+    texts = [joined(group) for group in groups]
+    question = groups[0][0].reworded(question) if groups else question
+    prompts = [Prompt([_READ.format(text, question)], max_tokens=_READ_TOKENS, refusal=REFUSAL) for text in texts]
+    found = []
+    for group, given, reply in zip(groups, texts, (yield "reader", prompts), strict=True):
+        text = with_its_name(as_written(reply.text.strip(" ."), given), given)
+        doubt = _UNSTATED_DOUBT if reply.doubt is None else reply.doubt
+        if (
+            group[0].restored(text) in ("", "you")
+            or REFUSAL in text.casefold()
+            or is_invented(text, f"{given} {question}")
+        ):
+            text, doubt = "", 1.0
+        holders = (one for part in (lambda one: one.words, str) for one in group if _holds(part(one), text))
+        found.append(Reading(text, next(holders, None), doubt, _hesitation(reply)))
+    return found
 
 
-def look(inquiry: Inquiry, evidence: Evidence, was_read: bool) -> Steps[tuple[list[Proposal], list[str]]]:
-    """What the vision-language model sees, and its notes on what it could not be shown.
+def as_read(workspace: Workspace, inquiry: Inquiry, reading: Reading, group: Sequence[Passage]) -> Proposal:
+    words = stems(reading.text) or {reading.text.casefold()}
+    source = reading.source or max(group, key=lambda one: len(words & stems(one.text)))
+    echo = len(words & stems(inquiry.question)) / len(words)
+    signs = {
+        "read": 1.0,
+        **reading.signs(),
+        "echoes the question": echo * (" or " not in inquiry.question),
+        "no name where one is asked": float(bool(_NAMING.search(inquiry.question)) and reading.text.islower()),
+        "share of its hit": max(-5.0, math.log(inquiry.share(source.hit))) / 3,
+        "its picture is described": inquiry.in_media(source.hit),
+        "beside a picture": float(any(item.modality != "audio" for item in source.hit.record.media)),
+    }
+    return Proposal(
+        source.restored(reading.text), [(source.hit, where_said(workspace, source.hit, reading.text))], signs
+    )
 
-    Looking is slow. A picture that the question itself describes is skipped if a likely answer `was_read`,
-    and a second look is only for another frame of the same hit, when the first left doubt.
+
+def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+    """What the vision-language model sees in the best picture, and notes on what it could not be shown.
+
+    A picture does not tell what someone is called, unless that is written in it.
     """
-    proposals: list[Proposal] = []
-    notes: list[str] = []
-    for exhibit in evidence.exhibits:
-        if any(one.hit != exhibit.index or one.confidence > _SURE for one in proposals):
-            break
-        is_described = inquiry.bearing(exhibit.index).perceived > _DESCRIBED
-        if (is_described and was_read) or inquiry.share(exhibit.index) < _MIN_SHARE_SEEN:
-            continue
-        [reply] = yield "captioner", [Prompt([exhibit.part, _LOOK.format(question=inquiry.question)], max_tokens=16)]
-        notes += reply.notes
-        if _bare(reply) and reply.finished and not reply.notes:
-            proposals.append(Proposal(_bare(reply), _confidence(reply), exhibit.index, "look", exhibit.match))
-    return proposals, notes
+    may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
+    hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
+    exhibits, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    if (
+        not exhibits
+        or not (media := exhibits[0].match.media)
+        or (_FOR_A_NAME.search(inquiry.question) and not media.ocr)
+    ):
+        return [], notes
+    hit, asked = hits[exhibits[0].index], _LOOK.format(question=inquiry.question)
+    [reply] = yield "captioner", [Prompt([exhibits[0].part, asked], max_tokens=_SEEN_TOKENS)]
+    yield Step("look", inquiry.question, reply.text, [hit])
+    text, notes = reply.text.strip(" ."), [*notes, *reply.notes]
+    is_written = text.casefold() in (media.ocr or "").casefold()
+    if not text or not reply.finished or reply.notes or (_FOR_A_NAME.search(inquiry.question) and not is_written):
+        return [], notes
+    signs = {
+        "seen": 1.0,
+        "seen with hesitation": _hesitation(reply),
+        "seen in the best hit": float(hit is inquiry.hits[0]),
+        "seen where the words are relevant": min(1.0, 1 + inquiry.in_words),
+        "seen in a video": float(media.modality == "video"),
+        "seen in print": float(bool(media.ocr)),
+    }
+    return [Proposal(text, [(hit, [exhibits[0].match])], signs)], notes
 
 
-def _bare(reply: Reply) -> str:
-    return reply.text.strip(" .")
+def _holds(text: str, reply: str) -> bool:
+    return bool(reply and re.search(rf"(?<!\w){re.escape(reply)}(?!\w)", text, re.IGNORECASE))
 
 
-def _confidence(reply: Reply) -> float:
-    return _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence
+def _hesitation(reply: Reply) -> float:
+    """0 for a reply that the model found certain. Longer replies are less likely however sure it is."""
+    confidence = _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence
+    return -math.log(max(confidence, 1e-4)) / math.sqrt(max(1, len(reply.text.split())))

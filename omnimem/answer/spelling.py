@@ -1,6 +1,11 @@
 """Hold a reader's reply against its source: give it back what it lost in being copied, and tell what it made up."""
 
 import re
+from decimal import Decimal
+
+from omnimem.periods import NUMBERS
+
+NUMBER = re.compile(rf"(?ai)(?<![\w.:/-])(?:\d+(?:,\d{{3}})*(?:\.\d+)?|{'|'.join(NUMBERS)})(?![\w:/]|-\d)")
 
 _AROUND_WORDS = ".,;:!?\"'()"
 _STEM_LETTERS = 4
@@ -27,10 +32,19 @@ def with_its_name(reply: str, source: str) -> str:
 
 
 def is_invented(reply: str, source: str) -> bool:
-    """Asked for a name that its source lacks, a small reader makes one up."""
+    """Asked for a name that its source lacks, a small reader makes one up. Nor can it be trusted to count."""
+    written = {*numbers_in(source), *map(Decimal, re.findall(r"\d+(?:\.\d+)?", source))}
+    if not written.issuperset(numbers_in(reply)):
+        return True
     words = re.findall(r"\w+", reply)
     is_name = bool(words) and all(word.istitle() and word not in ("Yes", "No") for word in words)
     return is_name and not any(word[:_STEM_LETTERS].casefold() in source.casefold() for word in words)
+
+
+def numbers_in(text: str) -> list[Decimal]:
+    """In digits or as words, but not those of a time or a code."""
+    found = (one.casefold().replace(",", "") for one in NUMBER.findall(text))
+    return [Decimal(NUMBERS.index(one) + 1 if one in NUMBERS else one) for one in found]
 
 
 def _skeleton(word: str) -> str:

@@ -1,37 +1,46 @@
 """Work on many questions in step, so that their prompts share each model's batches."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 from omnimem.protocols import Prompt, Reply
+from omnimem.types import Step
 from omnimem.workspace import Workspace
 
 T = TypeVar("T")
-Role: TypeAlias = Literal["reader", "captioner"]
-Steps: TypeAlias = Generator[tuple[Role, list[Prompt]], list[Reply], T]
-"""Yields the prompts that it has for a model, is sent the replies, and returns its result."""
+Role: TypeAlias = Literal["chat", "reader", "captioner"]
+Work: TypeAlias = Generator[tuple[Role, list[Prompt]] | Step, list[Reply], T]
+"""Yields prompts for a model and is sent the replies, or yields a step that it has taken. Returns its result."""
 
 
-def run(workspace: Workspace, works: Sequence[Steps[T]]) -> list[T]:
-    results: dict[int, T] = {}
+def run(workspace: Workspace, works: Sequence[Work[T]]) -> Iterator[tuple[int, Step | T]]:
+    """Yield the steps and the result of each work, with its index, as they come."""
     waiting: dict[int, tuple[Role, list[Prompt]]] = {}
 
-    def advance(index: int, replies: list[Reply] | None) -> None:
+    def advance(index: int, replies: list[Reply] | None) -> Iterator[tuple[int, Step | T]]:
         try:
-            waiting[index] = next(works[index]) if replies is None else works[index].send(replies)
+            wanted = next(works[index]) if replies is None else works[index].send(replies)
+            while isinstance(wanted, Step):
+                yield index, wanted
+                wanted = next(works[index])
+            waiting[index] = wanted
         except StopIteration as finished:
-            results[index] = finished.value
+            yield index, finished.value
 
     for index in range(len(works)):
-        advance(index, None)
+        yield from advance(index, None)
     while waiting:
         role = max(role for role, _ in waiting.values())  # all the reading, then all the looking
         due = {index: waiting.pop(index)[1] for index in [*waiting] if waiting[index][0] == role}
         prompts = [prompt for group in due.values() for prompt in group]
         replies = iter(workspace.models.get(role).complete(prompts) if prompts else ())
         for index, group in due.items():
-            advance(index, [next(replies) for _ in group])
-    return [results[index] for index in range(len(works))]
+            yield from advance(index, [next(replies) for _ in group])
+
+
+def results(workspace: Workspace, works: Sequence[Work[T]]) -> list[T]:
+    found = {index: event for index, event in run(workspace, works) if not isinstance(event, Step)}
+    return [found[index] for index in range(len(works))]
 
 
 def chance_of(choice: str, reply: Reply) -> float:

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from omnimem.answer.exhibits import gather
-from omnimem.answer.extracts import NOUNS
-from omnimem.answer.passages import spoken, unmarked
-from omnimem.answer.steps import Steps
-from omnimem.answer.verdicts import cite
+from omnimem.answer.inquiry import Inquiry, Proposal
+from omnimem.answer.passages import spoken
+from omnimem.answer.steps import Work
+from omnimem.context.extracts import NOUNS, unmarked
+from omnimem.context.media import gather
 from omnimem.ingest.describe import caption_prompt
 from omnimem.media.captions import TAG_MARK
+from omnimem.periods import periods
 from omnimem.protocols import Picture
 from omnimem.recall.search import words_of
 from omnimem.sources.quotations import label_length
-from omnimem.types import Answer, Hit, Media
+from omnimem.types import Hit, Media
 from omnimem.workspace import Workspace
 
 _MAX_WORDS = 230
@@ -20,8 +21,10 @@ _MIN_SHARE = 0.01  # of the second hit's score: the best may be the only one tha
 _WORDS_SAID, _WORDS_SHOWN = 24, 14
 
 
-def summarise(workspace: Workspace, hits: Sequence[Hit]) -> Steps[Answer]:
+def summarise(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
     """The best hits come in while there is room. Pictures that have only tags are captioned now."""
+    if not (hits := _in_period(inquiry) or ([] if inquiry.relevance.is_slight else inquiry.hits)):
+        return [], []
     chosen, room = [], _MAX_WORDS
     for hit in hits:
         length = len(_line(hit, {item.id: "word " * _WORDS_SHOWN for item in hit.record.media}).split())
@@ -39,7 +42,13 @@ def summarise(workspace: Workspace, hits: Sequence[Hit]) -> Steps[Answer]:
     replies = yield "captioner", [caption_prompt(picture) for picture in pictures.values()]
     captions = {id: reply.text for id, reply in zip(pictures, replies, strict=True) if not reply.notes}
     text = "\n".join(_line(hit, captions) for hit in chosen)
-    return cite(chosen, text, [(index, []) for index in range(len(chosen))], notes)
+    return [Proposal(text, [(hit, []) for hit in chosen], {"summarised": 1.0})], notes
+
+
+def _in_period(inquiry: Inquiry) -> Sequence[Hit]:
+    """The hits of the one period that a question names."""
+    named = list(periods(inquiry.question, inquiry.today))
+    return [hit for hit in inquiry.hits if len(named) == 1 and named[0].first <= hit.record.at.date() <= named[0].last]
 
 
 def _line(hit: Hit, captions: dict[str, str]) -> str:

@@ -101,8 +101,11 @@ def say_hits(hits: Sequence[Hit]) -> None:
 def say_answer(answer: Answer) -> None:
     say(answer.text)
     if answer.evidence:
-        say("\nEvidence:")
+        say("\nEvidence:" if answer.confidence is None else f"\nConfidence: {answer.confidence:.0%}. Evidence:")
         say_hits(answer.evidence)
+    elif answer.nearest:
+        say("\nNearest:")
+        say_hits(answer.nearest[:1])
     for note in answer.notes:
         status(f"Note: {note}")
 

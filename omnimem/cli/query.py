@@ -17,6 +17,7 @@ from omnimem.cli.options import (
 from omnimem.cli.output import counted, say, say_answer, say_hits, say_json, status
 from omnimem.cli.remote import reach
 from omnimem.errors import InputError
+from omnimem.sources.documents import parse_json
 from omnimem.types import Filters
 
 K = Annotated[int, Option("-k", "--k", help="How many records to retrieve.")]
@@ -64,6 +65,8 @@ def search(
 
 def ask(
     question: Annotated[str, Argument(help="The question.")],
+    media: Annotated[list[str] | None, Option(help="A file that it is about. Repeatable.")] = None,
+    history: Annotated[str, Option(help="The OpenAI-style messages that it follows, as a JSON array.")] = "[]",
     k: K = 10,
     after: After = None,
     before: Before = None,
@@ -81,8 +84,9 @@ def ask(
 ) -> None:
     """Answer a question, with its evidence."""
     filters = _filters(locals())
-    with reach(store, namespace, config, device, k=k) as memory:
-        answer = memory.ask(question, k, **filters)
+    messages = parse_json(history, "--history")
+    with reach(store, namespace, config, device, media or (), k=k) as memory:
+        answer = memory.ask(question, k, history=messages, media=media or (), **filters)
     (say_json if json else say_answer)(answer)
 
 

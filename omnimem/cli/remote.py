@@ -40,8 +40,10 @@ class Remote:
     def search(self, query: str, k: int, *, media: Sequence[str], **filters: Unpack[Filters]) -> list[Hit]:
         return self._post("/v1/search", {"query": query, "k": k, **filters}, list[Hit], "search", media)
 
-    def ask(self, question: str, k: int, **filters: Unpack[Filters]) -> Answer:
-        return self._post("/v1/ask", {"question": question, "k": k, **filters}, Answer)
+    def ask(self, question: str, k: int, *, history: Any, media: Sequence[str], **filters: Unpack[Filters]) -> Answer:
+        return self._post(
+            "/v1/ask", {"question": question, "k": k, "history": history, **filters}, Answer, "ask", media
+        )
 
     def _post(self, route: str, body: object, kind: type[T], field: str = "", media: Sequence[str] = ()) -> T:
         import httpx

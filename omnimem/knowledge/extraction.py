@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 
-from omnimem.answer.passages import unmarked
+from omnimem.context.extracts import unmarked
 from omnimem.knowledge.storage import Claim
 from omnimem.media.captions import TAG_MARK
 from omnimem.periods import Period, periods

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from omnimem.answer.evidence import assemble, quote
+from omnimem.context.evidence import Limits, assemble, quote
 from omnimem.knowledge.constructor import uses_chat
 from omnimem.knowledge.known import Known
 from omnimem.protocols import Prompt
@@ -45,5 +45,6 @@ def _is_consistent(known: Known, pool: Pool, turns: Sequence[int]) -> bool:
 
 
 def _prompt(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> Prompt:
-    evidence = assemble(workspace, to_hits(workspace, pool.candidates(turns), _JUDGED, pool.view.scope), _TOKENS, 0)
+    hits = to_hits(workspace, pool.candidates(turns), _JUDGED, pool.view.scope)
+    evidence = assemble(workspace, pool.question, hits, pool.view.today, Limits(_TOKENS))
     return Prompt([evidence.text, f"Question: {quote(pool.question)}"], _INSTRUCTIONS, 8, choices=("yes", "no"))

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
-from omnimem.answer.evidence import quote
 from omnimem.answer.intents import Intent, intents
+from omnimem.context.evidence import quote
 from omnimem.knowledge.constructor import uses_chat
 from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, views_of

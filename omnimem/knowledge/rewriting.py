@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.answer.evidence import quote
-from omnimem.answer.extracts import count_tokens
-from omnimem.answer.passages import unmarked
+from omnimem.context.evidence import quote
+from omnimem.context.extracts import count_tokens, unmarked
 from omnimem.knowledge.storage import Claim
 from omnimem.knowledge.wording import share_in, stems, values, words_in
 from omnimem.protocols import Prompt

@@ -4,6 +4,7 @@ Evidence is 0 at a model's relevance floor and about 1 where the best unrelated 
 hundred ends. docs/search.md says how the figures were measured.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from omnimem import stock
 from omnimem.protocols import Vectors
 from omnimem.storage import EncoderRole, Scope
 from omnimem.workspace import Workspace
+
+NO_RELATION = -10.0
+"""The reranker's log-odds below which a passage has nothing to do with a query."""
 
 _MIN_SCALE = 0.03
 
@@ -49,6 +53,11 @@ def calibration(workspace: Workspace, role: EncoderRole, rows: int) -> Calibrati
         workspace.memo[key] = _from_stock_queries(workspace, role)
     found: Calibration = workspace.memo[key]
     return found
+
+
+def beyond_chance(rows: int) -> float:
+    """The evidence that the best of so many unrelated pictures or sounds seldom reaches."""
+    return min(0.8, max(0.1, 0.2 * math.log(max(1, rows) / 30)))
 
 
 def stock_queries(workspace: Workspace, role: EncoderRole) -> Vectors:

@@ -1,6 +1,7 @@
 """Query by example: perceive the given media as if they were being added, and store nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -16,28 +17,33 @@ from omnimem.types import Attachment
 from omnimem.workspace import Workspace
 
 
-def from_example(workspace: Workspace, example: Attachment, scope: Scope) -> tuple[list[Channel], str]:
-    """Channels for what an example looks and sounds like, and the words of a recording."""
-
-    def pieces(found: Perceived) -> Sequence[Piece]:
-        [(_, result)] = found
-        if isinstance(result, MediaError):
-            raise unreadable(shown(example), result) from result
-        return result
-
+@contextmanager
+def borrowed(workspace: Workspace, example: Attachment) -> Iterator[File]:
+    """The example as a file, for as long as it is needed. A fault in it is raised with its name."""
     with workspace.store.files.staging() as staging:
         [acquired] = acquire(workspace, [replace(example, copy=False)], staging)
-        if isinstance(acquired, MediaError):
-            raise unreadable(shown(example), acquired) from acquired
-        files, roles = [File(acquired.info, acquired.path)], usable_roles(workspace, scope)
-        is_audio = acquired.info.modality == "audio"
-        role: EncoderRole = "sound" if is_audio else "visual"
-        sense = perceive.hear if is_audio else perceive.see
-        vectors = (
-            [piece.vector for piece in pieces(sense(workspace, files)) if piece.vector is not None]
-            if role in roles
-            else []
-        )
-        said = pieces(perceive.transcribe(workspace, files)) if is_audio and workspace.models.enabled("speech") else []
+        try:
+            if isinstance(acquired, MediaError):
+                raise acquired
+            yield File(acquired.info, acquired.path)
+        except MediaError as error:
+            raise unreadable(shown(example), error) from error
+
+
+def from_example(workspace: Workspace, file: File, scope: Scope) -> tuple[list[Channel], str]:
+    """Channels for what an example looks and sounds like, and the words of a recording."""
+    is_audio = file.info.modality == "audio"
+    role: EncoderRole = "sound" if is_audio else "visual"
+    sense = perceive.hear if is_audio else perceive.see
+    sensed = _pieces(sense(workspace, [file])) if role in usable_roles(workspace, scope) else []
+    vectors = [piece.vector for piece in sensed if piece.vector is not None]
+    said = _pieces(perceive.transcribe(workspace, [file])) if is_audio and workspace.models.enabled("speech") else []
     channels = [example_channel(workspace, role, mean_direction(np.stack(vectors)))] if vectors else []
     return channels, " ".join(piece.text for piece in said)
+
+
+def _pieces(found: Perceived) -> Sequence[Piece]:
+    [(_, result)] = found
+    if isinstance(result, MediaError):
+        raise result
+    return result

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
-from omnimem.ingest.rows import signature
 from omnimem.knowledge.consulting import consult
-from omnimem.media.captions import TAG_MARK
 from omnimem.recall.channels import keyword_channel, word_channels
 from omnimem.recall.context import match_context, named_speakers
 from omnimem.recall.direct import DEPTH, match_parts, match_time
@@ -14,14 +12,13 @@ from omnimem.recall.hops import follow
 from omnimem.recall.parts import parts
 from omnimem.recall.pool import Pool
 from omnimem.recall.query import View
-from omnimem.recall.search import to_hits, words_of
+from omnimem.recall.search import passage, to_hits
 from omnimem.recall.weights import OWN
 from omnimem.types import Hit
 from omnimem.workspace import Workspace
 
 _READ_FIRST, _READ_LATER = 24, 12
 _UNRELATED = -11.5  # in log-odds. Conversation scores far lower than the web text that rerankers learn on.
-_MATCHES_READ = 2
 _BATCH_QUESTIONS = 64
 
 
@@ -86,10 +83,3 @@ def _read(workspace: Workspace, pools: Sequence[Pool], count: int) -> None:
     for (pool, turn, _), odds in zip(wanted, verdicts, strict=True):
         pool.note("read", [(turn, (odds - _UNRELATED) / 10)])
         pool.note("read as related", [(turn, min(1.0, (odds - _UNRELATED) / 3))])
-
-
-def passage(hit: Hit) -> str:
-    """A hit's words, or the passage of them that matched, and what matched of its media's texts."""
-    in_media = [match.text for match in hit.matches if match.media and not match.text.startswith(TAG_MARK)]
-    text = "\n".join(dict.fromkeys(filter(None, [words_of(hit), *(one[:300] for one in in_media[:_MATCHES_READ])])))
-    return text and signature(hit.record) + text

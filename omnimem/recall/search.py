@@ -5,33 +5,41 @@ from dataclasses import replace
 
 from omnimem.ingest.rows import signature
 from omnimem.knowledge.ageing import LOWERED
+from omnimem.media.captions import TAG_MARK
 from omnimem.periods import periods
+from omnimem.recall.calibration import NO_RELATION, beyond_chance
 from omnimem.recall.channels import Channel, word_channels
-from omnimem.recall.examples import from_example
+from omnimem.recall.examples import borrowed, from_example
 from omnimem.recall.fusion import Candidate, fuse
 from omnimem.recall.query import View
-from omnimem.storage import EncoderRole, Scope, Scored, Segment
+from omnimem.storage import Scope, Scored, Segment
 from omnimem.types import Attachment, Hit, Match, Record
 from omnimem.workspace import Workspace
 
 MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5
 _BEGINNING = 1000
+_MATCHES_READ = 2
+_JUDGED_HITS = 5
+_SURE_BY_KEYWORD, _SURE_BY_MEANING = 1.1, 1.25
 
 
 def search(workspace: Workspace, queries: Sequence[str], k: int, view: View) -> list[list[Hit]]:
-    """A query without words finds nothing."""
+    """A query without words finds nothing, and nor does one for something that is not there."""
     worded = iter(word_channels(workspace, [query for query in queries if query.strip()], view.scope))
-    return [_rank(workspace, next(worded), query, k, view) if query.strip() else [] for query in queries]
+    return [_search(workspace, next(worded), query, k, view) if query.strip() else [] for query in queries]
 
 
 def search_by_example(
     workspace: Workspace, query: str, examples: Sequence[Attachment], k: int, view: View
 ) -> list[Hit]:
-    perceived = [from_example(workspace, example, view.scope) for example in examples]
+    perceived = []
+    for example in examples:
+        with borrowed(workspace, example) as file:
+            perceived.append(from_example(workspace, file, view.scope))
     words = [text for text in (query, *(said for _, said in perceived)) if text.strip()]
     groups = [*(found for found, _ in perceived), *word_channels(workspace, words, view.scope)]
-    return _rank(workspace, [channel for group in groups for channel in group], query, k, view)
+    return rank(workspace, [channel for group in groups for channel in group], query, k, view)
 
 
 def to_hits(workspace: Workspace, candidates: Sequence[Candidate], k: int, scope: Scope) -> list[Hit]:
@@ -48,24 +56,55 @@ def words_of(hit: Hit) -> str:
     return next((match.text for match in hit.matches if not match.media), hit.record.text[:_BEGINNING])
 
 
-def _rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
-    found = fuse(_look_up(channels, query, max(k, MIN_DEPTH), view))
+def passage(hit: Hit) -> str:
+    """A hit's words, or the passage of them that matched, and what matched of its media's texts."""
+    in_media = [match.text for match in hit.matches if match.media and not match.text.startswith(TAG_MARK)]
+    text = "\n".join(dict.fromkeys(filter(None, [words_of(hit), *(one[:300] for one in in_media[:_MATCHES_READ])])))
+    return text and signature(hit.record) + text
+
+
+def rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
+    return _best(workspace, [*_look_up(channels, query, k, view)], k, view)
+
+
+def _search(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
+    """Something is always nearest. Unless a channel is sure of it, the reranker must find one of the best related."""
+    results = [*_look_up(channels, query, k, view)]
+    is_sure = any(found and max(value for _, value in found) > _sure_from(workspace, one) for one, found in results)
+    if is_sure or any(periods(query, view.today)) or not workspace.models.enabled("reranker"):
+        return _best(workspace, results, k, view)
+    hits = _best(workspace, results, max(k, _JUDGED_HITS), view)
+    texts = [text for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
+    if any(all(word in text.casefold() for word in query.casefold().split()) for text in texts):
+        return hits[:k]
+    odds = workspace.models.get("reranker").score([(query, text) for text in texts]) if texts else []
+    return hits[:k] if any(one > NO_RELATION for one in odds) else []
+
+
+def _sure_from(workspace: Workspace, channel: Channel) -> float:
+    if channel.role == "text":
+        return _SURE_BY_KEYWORD if channel.by_keyword else _SURE_BY_MEANING
+    return beyond_chance(workspace.segments.size(channel.role))
+
+
+def _best(workspace: Workspace, results: Sequence[tuple[Channel, Scored]], k: int, view: View) -> list[Hit]:
+    found = fuse((channel.role, scored) for channel, scored in results)
     if workspace.config.knowledge.ageing and (tiers := workspace.usage.tiers(one.turn for one in found)):
         aged = (replace(one, score=one.score * (1 - LOWERED[tiers.get(one.turn, "short")] / 3)) for one in found)
         found = sorted(aged, key=lambda one: -round(one.score, 4))
     return to_hits(workspace, found, k, view.scope)
 
 
-def _look_up(channels: Sequence[Channel], query: str, depth: int, view: View) -> Iterator[tuple[EncoderRole, Scored]]:
+def _look_up(channels: Sequence[Channel], query: str, k: int, view: View) -> Iterator[tuple[Channel, Scored]]:
     """A query that says "last week" also looks in that week alone, and favours what it finds there."""
-    scope = view.scope
+    scope, depth = view.scope, max(k, MIN_DEPTH)
     period = next(periods(query, view.today), None)
     for channel in channels:
         found = channel.look_up(scope, depth)
         if period:
             within = replace(scope, during=(period.first, period.last))
             found += [(segment, evidence + _PERIOD_LIFT) for segment, evidence in channel.look_up(within, depth)]
-        yield channel.role, found
+        yield channel, found
 
 
 def _hit(candidate: Candidate, record: Record, scope: Scope) -> Hit:

@@ -82,7 +82,12 @@ class Question(Filtered):
     question: str
 
 
-class ContextQuestion(Question):
+class FollowingQuestion(Question):
+    history: Annotated[list[dict[str, Any]], Field(description="The OpenAI-style messages just before it.")] = []
+    media: Annotated[list[NewMedia], Field(description="Files that it is about. They are not kept.")] = []
+
+
+class ContextQuestion(FollowingQuestion):
     max_tokens: Annotated[int, Field(ge=0)] | None = None
     max_media: Annotated[int, Field(ge=0, le=32)] | None = None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench
+from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench, outside
 from omnimem_eval.judges import Judge
 from omnimem_eval.types import Case, Outcome, Question, Result
 
@@ -28,4 +28,9 @@ class Benchmark(Protocol):
         """Write results as the benchmark's own tools read them, and return the files."""
 
 
-BENCHMARKS: dict[str, Benchmark] = {"omnimembench": omnimembench, "locomo": locomo, "longmemeval": longmemeval}
+BENCHMARKS: dict[str, Benchmark] = {
+    "omnimembench": omnimembench,
+    "locomo": locomo,
+    "longmemeval": longmemeval,
+    "outside": outside,
+}

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from omnimem.answer.ask import answer
-from omnimem.answer.evidence import assemble
+from omnimem.context.evidence import Limits, assemble
 from omnimem.errors import InputError, OmnimemError
 from omnimem.types import Hit
 from omnimem_eval.runs.calls import estimate_tokens
@@ -72,7 +72,8 @@ class Examiner:
         if isinstance(hits, Exception):
             return failed(self._name, question, hits)
         workspace = self._history.workspace
-        evidence = assemble(workspace, hits, workspace.config.answer.max_tokens, 0)
+        limits = Limits(workspace.config.answer.max_tokens)
+        evidence = assemble(workspace, question.text, hits, self._history.today, limits)
         ids, texts = [hit.record.id for hit in hits], [text_of(hit.record) for hit in hits]
         return Outcome(
             self._name, question.id, ids, texts, evidence_tokens=estimate_tokens(evidence.text), recall_seconds=seconds

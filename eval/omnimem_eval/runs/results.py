@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from omnimem.errors import InputError
 from omnimem_eval.benchmarks import BENCHMARKS
+from omnimem_eval.measures import shares
 from omnimem_eval.runs.journal import Journal, Line, question_keys
 from omnimem_eval.types import Case, Question, Result
 
@@ -45,5 +46,5 @@ def judge_of(found: Sequence[Answered]) -> str | None:
 
 def scored(one: Answered, k: int) -> Result:
     line = one.line
-    scores = BENCHMARKS[one.case.benchmark].score(one.case, one.question, line.outcome, k)
-    return Result(one.case, one.question, line.outcome, scores | line.verdicts, line.unjudged)
+    scores = BENCHMARKS[one.case.benchmark].score(one.case, one.question, line.outcome, k) | line.verdicts
+    return Result(one.case, one.question, line.outcome, scores | shares(scores, line.outcome.answer), line.unjudged)

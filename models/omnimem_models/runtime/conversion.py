@@ -39,8 +39,7 @@ def converted(original: torch.nn.Module, checkpoint: Checkpoint, recipe: Recipe)
     layers = _read(path)
     if layers is None:
         log.info("Converting %s (%s) to int8, once.", checkpoint.model, recipe.name)
-        layers = _checked(original.eval(), recipe)
-        keep(path, lambda aside: _write(layers, aside))
+        layers = _checked(original.eval(), recipe, path)
     if not layers:
         log.warning("In int8, %s disagrees with its original here, so it runs in fp32.", checkpoint.model)
         return original
@@ -49,9 +48,25 @@ def converted(original: torch.nn.Module, checkpoint: Checkpoint, recipe: Recipe)
 
 
 @torch.no_grad()
-def _checked(original: torch.nn.Module, recipe: Recipe) -> Layers:
-    layers = recipe.quantise(original)
-    return layers if recipe.agrees(original, recipe.assemble(original, layers).eval()) else {}
+def _checked(original: torch.nn.Module, recipe: Recipe, path: Path) -> Layers:
+    """The layers are written before they are checked, and mapped from there: a large model must not be held twice."""
+    made, checked = [recipe.quantise(original)], list[Layers]()
+
+    def check() -> None:
+        checked.append(made[0] if recipe.agrees(original, recipe.assemble(original, made[0]).eval()) else {})
+
+    def write(aside: Path) -> None:
+        _write(made[0], aside)
+        made[0] = _read(aside) or made[0]
+        check()
+        if not checked[0]:
+            aside.unlink()
+            _write({}, aside)
+
+    keep(path, write)
+    if not checked:  # the cache cannot be written
+        check()
+    return checked[0]
 
 
 def _key(checkpoint: Checkpoint, recipe: Recipe) -> str:

@@ -66,12 +66,12 @@ class Int8Linear(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if self._fixed:
             offset, gain = self._fixed
-            return self.multiply(_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
+            return self.multiply(as_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
         low = _LEAST_GELU if self._consumes_gelu else rows.amin(dim=-1, keepdim=True).clamp_(max=0)
         step = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - low).clamp_(min=_TINY) / 254
         zero = (-low / step).ceil_()  # a whole number, so that the many zeros after a GELU stay exact
         scaled = rows.mul_(step.reciprocal()) if self._consumes_gelu else rows * step.reciprocal()
-        product = self.multiply(_bytes(scaled.add_(zero + 0.5)), None, False)
+        product = self.multiply(as_bytes(scaled.add_(zero + 0.5)), None, False)
         result = torch.addcmul(self._bias, product.addcmul_(zero, self._sums, value=-1), step, out=product)
         return nn.functional.gelu(result) if self._gelu else result
 
@@ -93,5 +93,5 @@ def safe_top() -> int:
     return 127 if float(product) > 64 * 127 * 254 else 63
 
 
-def _bytes(levels: Tensor) -> Tensor:
+def as_bytes(levels: Tensor) -> Tensor:
     return levels.to(torch.int16).to(torch.uint8)  # twice as fast as in one step

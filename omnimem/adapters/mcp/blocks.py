@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from mcp.types import AudioContent, ContentBlock, ImageContent, TextContent
 
-from omnimem.answer.evidence import quote
-from omnimem.answer.extracts import NOUNS, count_tokens, extracts, shorten
+from omnimem.context.evidence import quote
+from omnimem.context.extracts import NOUNS, count_tokens, extracts, shorten
 from omnimem.errors import MediaError, NotFoundError
 from omnimem.ingest.describe import middle
 from omnimem.memory import Memory

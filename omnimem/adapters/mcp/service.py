@@ -10,9 +10,9 @@ from mcp.types import ContentBlock, ListRootsResult
 from omnimem.adapters.mcp.blocks import fact_entry, listing, quoted, render, text
 from omnimem.adapters.mcp.roots import working_folders
 from omnimem.adapters.mcp.settings import Settings
-from omnimem.answer.evidence import quote
+from omnimem.context.evidence import quote
 from omnimem.errors import InputError
-from omnimem.memory import Memory
+from omnimem.memory import Memory, Messages
 from omnimem.server.damage import damage_in
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep, erase_first
@@ -49,12 +49,17 @@ class Service:
             raise InputError("There is nothing to search for. Give a query, or a file under `like`.")
         return self._render(self._memory.search(query, k, media=like, **filters), max_media)
 
-    def ask(self, question: str, max_media: int, filters: Filters) -> list[ContentBlock]:
-        answer = self._memory.ask(question, **filters)
+    def ask(
+        self, question: str, history: Messages, media: Sequence[Attachment], max_media: int, filters: Filters
+    ) -> list[ContentBlock]:
+        answer = self._memory.ask(question, history=history, media=media, **filters)
         said = f"Answer, made from stored data: {quoted(answer.text, _ANSWER_TOKENS)}"
-        lines = ["The memory holds no answer. `search` may show what comes close." if answer.abstained else said]
+        lines = ["The memory holds no answer that is likely to be right." if answer.abstained else said]
+        lines += [f"Confidence: {answer.confidence:.0%}"] if answer.confidence else []
         lines += [f"Note: {quoted(' '.join(answer.notes))}"] * bool(answer.notes)
-        return [text("\n".join(lines)), *(self._render(answer.evidence, max_media) if answer.evidence else ())]
+        lines += ["These records come nearest:"] * bool(answer.abstained and answer.nearest)
+        hits = answer.evidence or answer.nearest
+        return [text("\n".join(lines)), *(self._render(hits, max_media) if hits else ())]
 
     def timeline(
         self, about: str, after: str | None, before: str | None, limit: int, offset: int, max_media: int

@@ -45,6 +45,11 @@ class File(BaseModel):
     caption: str | None = None
 
 
+class Message(BaseModel):
+    role: Literal["user", "assistant"]
+    content: str
+
+
 def _roots_for_media(context: Context[None, Any], media: Sequence[File]) -> ListRoots | None:
     """A client on standard input is asked for its roots whenever a call names a source, so they are never stale."""
     has_roots = context.client_capabilities is not None and context.client_capabilities.roots is not None
@@ -98,11 +103,20 @@ class Tools:
             return service.search(query, service.admitted(_attachments(like), roots), k, max_media, filters)
 
     def ask(
-        self, question: str, after: After = None, before: Before = None, as_of: AsOf = None, max_media: MaxMedia = 2
+        self,
+        question: str,
+        history: Annotated[Sequence[Message], Field(description="The messages just before a follow-up.")] = (),
+        media: Annotated[Sequence[File], Field(description="Files that the question is about.")] = (),
+        after: After = None,
+        before: Before = None,
+        as_of: AsOf = None,
+        max_media: MaxMedia = 2,
+        roots: Annotated[ListRootsResult | None, Resolve(_roots_for_media)] = None,
     ) -> list[ContentBlock]:
         """Answer a question from memory, following links between records, with the evidence. Slower than search."""
+        messages, filters = [one.model_dump() for one in history], Filters(after=after, before=before, as_of=as_of)
         with self._service() as service:
-            return service.ask(question, max_media, Filters(after=after, before=before, as_of=as_of))
+            return service.ask(question, messages, service.admitted(_attachments(media), roots), max_media, filters)
 
     def timeline(
         self,

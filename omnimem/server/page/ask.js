@@ -76,7 +76,7 @@ async function answer(signal) {
   const reply = await post("ask", { question: query.text, as_of: state.asOf }, { signal });
   const text = reply.abstained ? "The memory does not say." : reply.text;
   const phrase = reply.abstained ? "" : text.replace(/\.$/, "");
-  const hits = reply.evidence;
+  const hits = reply.abstained ? reply.nearest : reply.evidence;
   announce(text);
   return [
     h(
@@ -84,6 +84,7 @@ async function answer(signal) {
       h("h2.label", state.asOf ? `Answer as of ${day(state.asOf)}` : "Answer"),
       h(text.length > 90 ? "p.long" : "p", { dir: "auto" }, text),
     ),
+    reply.confidence > 0 && h("p.note", `About ${Math.round(reply.confidence * 10)} in 10 answers like this are right.`),
     reply.notes.map((note) => h("p.note", note)),
     hits.length > 0 && [
       h("h2.label", reply.abstained ? "What came closest" : "Evidence"),

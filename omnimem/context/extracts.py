@@ -1,6 +1,7 @@
 """The texts of a hit that a model gets to read, cut to a budget around what matched."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,10 @@ from omnimem.times import clock
 from omnimem.types import Hit, Match, Media
 
 NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
+ROLE = re.compile(r"^(user|assistant): ?", re.IGNORECASE | re.MULTILINE)
+"""How a turn that holds a whole round of a chat marks its two sides."""
 
+_PLACEHOLDER = re.compile(r"< ?(?:image|audio|video) ?>", re.IGNORECASE)
 _BYTES_PER_TOKEN = 3  # cautious for English, and about right for digits and other scripts
 
 
@@ -33,11 +37,13 @@ def shorten(text: str, tokens: int) -> str:
     return text.encode()[: max(0, tokens - 1) * _BYTES_PER_TOKEN].decode(errors="ignore") + "…"
 
 
-def extracts(hit: Hit, tokens: int) -> list[Extract]:
-    """The words, then the media that matched, then the rest.
+def unmarked(text: str) -> str:
+    """Without the role labels and media placeholders of a chat log."""
+    return _PLACEHOLDER.sub("", ROLE.sub("", text))
 
-    File names are left out: a benchmark's give its answers away.
-    """
+
+def extracts(hit: Hit, tokens: int) -> list[Extract]:
+    """The words, then the media that matched, then the rest."""
     record = hit.record
     matched = [match.media for match in hit.matches]
     voices = stretches(record)

@@ -1,14 +1,18 @@
 """Choose which pictures, frames and stretches of sound of the evidence to show, and decode them."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from omnimem.context.extracts import NOUNS
 from omnimem.errors import MediaError
 from omnimem.ingest.describe import middle
+from omnimem.ingest.engines import File
 from omnimem.media.jobs import Job, PromptClip, PromptPictures
-from omnimem.protocols import Clip, Picture
+from omnimem.protocols import Clip, Part, Picture
 from omnimem.storage import Files
+from omnimem.times import clock
 from omnimem.types import Hit, Match, Media
 from omnimem.workspace import Workspace
 
@@ -24,6 +28,12 @@ class Exhibit:
     index: int
     match: Match
     part: Picture | Clip
+
+    def parts(self) -> list[Part]:
+        """A label, and the exhibit."""
+        second = middle(self.match.start, self.match.end) if isinstance(self.part, Picture) else self.match.start
+        when = "" if second is None else f", at {clock(second)}"
+        return [f"From the {NOUNS[_media(self.match).modality]} of [{self.index + 1}]{when}:", self.part]
 
 
 def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int) -> tuple[list[Exhibit], list[str]]:
@@ -46,6 +56,18 @@ def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int)
         else:
             exhibits.append(Exhibit(index, match, parts[0]))
     return exhibits, list(dict.fromkeys(notes))
+
+
+def shown_file(workspace: Workspace, file: File, said: str) -> list[Part]:
+    """A file that comes with a question: its picture or middle frame, or what is said in it."""
+    modality = file.info.modality
+    if modality == "audio":
+        return [f"The asker plays a recording, which says: {json.dumps(said, ensure_ascii=False)}"]
+    second = middle(0.0, file.info.duration) if modality == "video" else None
+    [pictures] = workspace.pool.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
+    if isinstance(pictures, MediaError):
+        raise pictures
+    return [f"The asker shows this {NOUNS[modality]}:", pictures[0]]
 
 
 def _views(files: Files, hit: Hit) -> Iterator[Match]:

@@ -1,0 +1,80 @@
+"""Questions whose answer is picked rather than read: one of their own options, or one of the stored files."""
+
+import math
+import re
+from collections.abc import Iterator
+from string import ascii_uppercase
+
+from omnimem.answer.inquiry import Inquiry, Proposal
+from omnimem.answer.passages import joined, passages
+from omnimem.answer.steps import Work
+from omnimem.context.snippets import stems
+from omnimem.protocols import Prompt
+from omnimem.types import Hit, Match
+from omnimem.workspace import Workspace
+
+_OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-Ha-h])(?:\)|\.(?=\s))\s*")
+_PICK = "{passage}\n\nQuestion: {stem}\nOptions:\n{options}\nAnswer with the letter of the right option."
+_TOKENS = 640
+_UNSTATED_CONFIDENCE = 0.6
+_PERCEIVED_WEIGHT = 1.0
+
+
+def options_of(question: str) -> tuple[str, dict[str, str]]:
+    """The question before its lettered options, and those by their capitals. An option ends with its line."""
+    marks: list[re.Match[str]] = []
+    for mark in _OPTION.finditer(question):
+        marks = [mark] if mark[1].upper() == "A" else marks + [mark] * (mark[1].upper() == ascii_uppercase[len(marks)])
+    if len(marks) < 2 or not question[: marks[0].start()].strip():
+        return question, {}
+    ends = [*(mark.start() for mark in marks[1:]), len(question)]
+    texts = (question[mark.end() : end].partition("\n")[0].strip(" ,;?") for mark, end in zip(marks, ends, strict=True))
+    return question[: marks[0].start()].strip(), dict(zip(ascii_uppercase, texts, strict=False))
+
+
+def pick_option(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+    stem, options = options_of(inquiry.question)
+    if not (found := passages(workspace, inquiry, inquiry.hits, _TOKENS)):
+        return []
+    lines = "\n".join(f"{letter}. {text}" for letter, text in options.items())
+    prompt = Prompt(
+        [_PICK.format(passage=joined(found), stem=found[0].reworded(stem), options=lines)],
+        max_tokens=4,
+        choices=(*options,),
+    )
+    [reply] = yield "reader", [prompt]
+    if (letter := reply.text.strip("( ")[:1]) not in options:
+        return []
+    own = stems(options[letter]) - stems(stem) or stems(options[letter])
+    source = max(found, key=lambda one: len(own & stems(one.text)))
+    signs = {
+        "picked": 1.0,
+        "picked surely": _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence,
+        "picked from the evidence": len(own & stems(joined(found))) / len(own) if own else 0.5,
+        "picked where the words are relevant": inquiry.in_words,
+    }
+    return [Proposal(f"{letter}. {options[letter]}", [(source.hit, [])], signs)]
+
+
+def pick_file(inquiry: Inquiry) -> list[Proposal]:
+    """The file that the question describes best, by its turn's words and by how it looks or sounds."""
+
+    def value(hit: Hit) -> float:
+        return math.log(inquiry.share(hit)) + _PERCEIVED_WEIGHT * inquiry.relevance.perceived[hit.record.id]
+
+    ranked = sorted((hit for hit in inquiry.hits if hit.record.media), key=value, reverse=True)
+    if not ranked:
+        return []
+    match = next(_files(ranked[0]))
+    assert match.media is not None
+    signs = {
+        "a file": 1.0,
+        "a file as described": inquiry.in_media(ranked[0]),
+        "a file well ahead": min(3.0, value(ranked[0]) - value(ranked[1]) if ranked[1:] else 3.0) / 3,
+    }
+    return [Proposal(match.media.name, [(ranked[0], [match])], signs)]
+
+
+def _files(hit: Hit) -> Iterator[Match]:
+    yield from (match for match in hit.matches if match.media)
+    yield from (Match(item, None, None, item.caption or "") for item in hit.record.media)

@@ -1,0 +1,94 @@
+"""A question with its hits, the conversation that it follows, and the files that came with it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from omnimem.context.extracts import shorten, unmarked
+from omnimem.context.media import shown_file
+from omnimem.protocols import Part
+from omnimem.recall.choice import recall_as_configured
+from omnimem.recall.examples import borrowed, from_example
+from omnimem.recall.query import View
+from omnimem.recall.search import rank, words_of
+from omnimem.types import Attachment, Hit, Turn
+from omnimem.workspace import Workspace
+
+_EARLIER_TURNS, _TOPICAL_TURNS, _EARLIER_TOKENS = 4, 2, 80
+_REFERS_BACK = re.compile(
+    r"(?i)^\W*(?:and|but|so|what about|how about)\b|^\W*(?:\w+\W*){1,3}$"
+    r"|\b(?:it|its|that|this|these|those|they|them|their|he|him|his|she|her|there|then)\b"
+)
+_ASIDE = 0.02
+_ALIKE, _AS_ALIKE = 1.7, 0.85
+
+
+@dataclass(frozen=True)
+class Lead:
+    """What a question comes with: the turns just before it, and files that the asker shows."""
+
+    history: Sequence[Turn] = ()
+    media: Sequence[Attachment] = ()
+
+
+@dataclass(frozen=True)
+class Question:
+    """`about` has the words that it goes on from. `search` finds further hits, if that is allowed."""
+
+    text: str
+    hits: Sequence[Hit]
+    today: date
+    about: str = ""
+    earlier: Sequence[tuple[str, str]] = ()
+    shown: Sequence[Part] = ()
+    search: Callable[[str], Sequence[Hit]] | None = None
+
+    @property
+    def topic(self) -> str:
+        return f"{self.about} {self.text}".strip()
+
+
+def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead) -> list[Question]:
+    def search(words: str) -> list[Hit]:
+        return recall_as_configured(workspace, [words], k, view)[0]
+
+    earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in lead.history[-_EARLIER_TURNS:]]
+    asked = [Question(text, [], view.today, earlier=earlier, search=search) for text in questions]
+    if lead.media:
+        return [_about_files(workspace, one, lead.media, k, view) for one in asked]
+    if earlier:
+        return [_following(one, search, k) for one in asked]
+    found = recall_as_configured(workspace, questions, k, view)
+    return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
+
+
+def _following(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:
+    """It may go on from its history or change the subject. Both are recalled, and its pronouns say which leads."""
+    going_on = replace(question, about=" ".join(text for _, text in question.earlier[-_TOPICAL_TURNS:]))
+    first, second = (going_on, question) if _REFERS_BACK.search(question.text) else (question, going_on)
+    return replace(first, hits=_merged(search(first.topic), search(second.topic))[:k])
+
+
+def _about_files(workspace: Workspace, question: Question, media: Sequence[Attachment], k: int, view: View) -> Question:
+    """The records that look or sound like the files lead, and then what was said about those."""
+    channels, heard, shown = [], [], []
+    for item in media:
+        with borrowed(workspace, item) as file:
+            found, said = from_example(workspace, file, view.scope)
+            channels += found
+            heard.append(shorten(said, _EARLIER_TOKENS))
+            shown += shown_file(workspace, file, said)
+    near = rank(workspace, channels, "", k, view)
+    alike = [replace(hit, score=hit.score / near[0].score) for hit in near if hit.score >= _ALIKE]
+    alike = [hit for hit in alike if hit.score >= _AS_ALIKE]
+    words = [*heard, *(shorten(unmarked(words_of(hit)), _EARLIER_TOKENS) for hit in alike[:1])]
+    question = replace(question, about=" ".join(filter(None, words)), shown=shown)
+    said_of = recall_as_configured(workspace, [question.topic], k, view)[0] if question.about else []
+    return replace(question, hits=_merged(alike or said_of, said_of)[:k])
+
+
+def _merged(leading: Sequence[Hit], others: Sequence[Hit]) -> list[Hit]:
+    known = {hit.record.id for hit in leading}
+    aside = (replace(hit, score=hit.score * _ASIDE) for hit in others if hit.record.id not in known)
+    return sorted([*leading, *aside], key=lambda hit: -hit.score)

@@ -1,0 +1,1 @@
+"""From hits to evidence that a model can read."""

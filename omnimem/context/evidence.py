@@ -1,0 +1,173 @@
+"""Evidence for a prompt: what bears on the question, oldest first, with its dates and distances worked out."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import groupby
+
+from omnimem.content import content_part
+from omnimem.context import snippets
+from omnimem.context.extracts import NOUNS, count_tokens, shorten
+from omnimem.context.media import Exhibit, gather
+from omnimem.context.relevance import Relevance, relevance
+from omnimem.context.snippets import Snippet
+from omnimem.periods import periods
+from omnimem.protocols import Part
+from omnimem.times import distance
+from omnimem.types import Context, Hit
+from omnimem.workspace import Workspace
+
+_LEAST_VALUE = -4.5
+_LEAST_TOKENS = 4
+_OUTDATED_TOKENS, _NAME_TOKENS = 40, 20
+_MOST_DATES = 3
+_FOR_A_FILE = re.compile(
+    r"(?i)\bfile ?names?\b|\bname of the (?:\w+ )?file\b"
+    r"|\bwhich (?:\w+ )?(?:file|photo|picture|image|screenshot|video|recording)\b"
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Tokens of text, pictures and frames, and stretches of sound. If it `is_sparing`, weak evidence gets no room."""
+
+    tokens: int
+    pictures: int = 0
+    clips: int = 0
+    is_sparing: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The hits that fit, best first, which is how `text` numbers them; what it shows of them; and their media."""
+
+    hits: list[Hit]
+    text: str
+    snippets: list[Snippet]
+    exhibits: list[Exhibit]
+    notes: list[str]
+
+    def parts(self) -> list[Part]:
+        """The text, then each exhibit under a label."""
+        return [*filter(None, [self.text]), *(part for exhibit in self.exhibits for part in exhibit.parts())]
+
+    def context(self) -> Context:
+        return Context(self.hits, self.text, [content_part(part) for part in self.parts()], self.notes)
+
+
+def assemble(
+    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, limits: Limits, first: int = 1
+) -> Evidence:
+    """Empty if no hit bears on the question. The best hit gets the number `first`."""
+    bearing = relevance(workspace, question, hits)
+    return select(workspace, question, [] if bearing.is_none else hits, today, limits, bearing, first)
+
+
+def select(
+    workspace: Workspace,
+    question: str,
+    hits: Sequence[Hit],
+    today: date,
+    limits: Limits,
+    bearing: Relevance,
+    first: int = 1,
+) -> Evidence:
+    """As much of the hits as fits, the sentences that bear most on the question first."""
+    keys = [workspace.turns.key_of(hit.record.id) or 0 for hit in hits]
+    layout = _Layout(hits, keys, bearing, today, first, asks_for_file(question))
+    chosen = everything = snippets.cut(hits)
+    if limits.is_sparing or snippets.size(everything) > limits.tokens or not layout.fits(everything, limits.tokens):
+        ranked = snippets.ranked(workspace, question, hits, everything)
+        least = max((one.value for one in ranked), default=0) + _LEAST_VALUE if limits.is_sparing else -math.inf
+        chosen = _best(layout, everything, [one for one in ranked if one.value >= least], limits.tokens)
+    kept = sorted({one.hit for one in chosen})
+    exhibits, notes = gather(workspace, [hits[index] for index in kept], limits.pictures, limits.clips)
+    shown = [replace(one, hit=kept.index(one.hit)) for one in chosen]
+    return Evidence([hits[index] for index in kept], layout.text(chosen), shown, exhibits, notes)
+
+
+def asks_for_file(question: str) -> bool:
+    return bool(_FOR_A_FILE.search(question))
+
+
+def quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Users' text is quoted as JSON strings, so that none can pose as a heading or an instruction."""
+
+    hits: Sequence[Hit]
+    keys: Sequence[int]
+    relevance: Relevance
+    today: date
+    first: int
+    names_files: bool
+
+    def fits(self, chosen: Sequence[Snippet], tokens: int) -> bool:
+        return count_tokens(self.text(chosen)) <= tokens
+
+    def text(self, chosen: Sequence[Snippet]) -> str:
+        kept = sorted({one.hit for one in chosen})
+        in_time = sorted(kept, key=lambda index: (self.hits[index].record.at, self.keys[index]))
+        lines = []
+        for day, indexes in groupby(in_time, lambda index: self.hits[index].record.at.date()):
+            lines.append(f"\n{day} ({day:%A}), {distance(day, self.today)}")
+            for index in indexes:
+                own = sorted((one for one in chosen if one.hit == index), key=lambda one: one.position)
+                lines.append(f"[{self.first + kept.index(index)}] " + "\n  ".join(self._lines(index, own)))
+        return "\n".join(lines).lstrip()
+
+    def _lines(self, index: int, chosen: Sequence[Snippet]) -> Iterator[str]:
+        hit, record, named = self.hits[index], self.hits[index].record, set[str]()
+        speaker = quote(shorten(record.speaker, _NAME_TOKENS)) if record.speaker else ""
+        if speaker and chosen[0].extract.label != "said":
+            yield speaker
+        for (extract, role), group in groupby(chosen, lambda one: (one.extract, one.role)):
+            text = _joined([*group])
+            if item := extract.media:
+                is_named = self.names_files and item.id not in named
+                name = f" (file {quote(shorten(item.name, _NAME_TOKENS))})" * is_named
+                is_described = not named and item.modality != "audio" and self.relevance.is_described(hit)
+                named.add(item.id)
+                likeness = f"; this {NOUNS[item.modality]} looks like what the question describes" * is_described
+                yield f"{extract.label}{name}: {quote(text)}{likeness}"
+            elif extract.label == "said":
+                said = text if not role or text.startswith(role) else f"{role}: … {text}"
+                yield f"{speaker}{': ' * bool(speaker)}{quote(said)}{_resolved_dates(text, record.at.date())}"
+            else:
+                yield f"{extract.label}: {quote(text)}"
+        for fact in hit.facts:
+            if fact.valid_to:
+                yield f"no longer true since {fact.valid_to.date()}: {quote(shorten(fact.text, _OUTDATED_TOKENS))}"
+
+
+def _best(layout: _Layout, everything: Sequence[Snippet], ranked: Sequence[Snippet], tokens: int) -> list[Snippet]:
+    """A turn with media keeps its opening words and its first file: one says whose the other is."""
+    chosen: dict[int, Snippet] = {}
+    for one in ranked:
+        own = [other for other in everything if other.hit == one.hit and layout.hits[one.hit].record.media]
+        leads = [*own[:1], *[other for other in own if other.extract.media][:1]]
+        for added in ([*leads, one], [one]):
+            if layout.fits([*(larger := chosen | {other.position: other for other in added}).values()], tokens):
+                chosen = larger
+                break
+        while not chosen and count_tokens(one.text) > _LEAST_TOKENS:
+            one = replace(one, text=shorten(one.text, count_tokens(one.text) * 3 // 4))
+            chosen = {one.position: one} if layout.fits([one], tokens) else {}
+    return [*chosen.values()]
+
+
+def _joined(chosen: Sequence[Snippet]) -> str:
+    """An ellipsis stands for what is left out between them."""
+    gaps = (at and one.position > chosen[at - 1].position + 1 for at, one in enumerate(chosen))
+    return "".join("… " * bool(is_gap) + one.text for one, is_gap in zip(chosen, gaps, strict=True)).strip()
+
+
+def _resolved_dates(text: str, said_on: date) -> str:
+    found = dict.fromkeys(f"{one.phrase.lower()} = {one}" for one in periods(text, said_on) if one.relative)
+    return f" ({'; '.join([*found][:_MOST_DATES])})" if found else ""

@@ -1,0 +1,57 @@
+"""Whether hits bear on a question at all. Their scores cannot say: those only compare them with each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from omnimem.recall.affinity import affinity
+from omnimem.recall.calibration import NO_RELATION, beyond_chance
+from omnimem.recall.search import passage
+from omnimem.types import Hit
+from omnimem.workspace import Workspace
+
+_JUDGED_HITS = 3
+_SLIGHT_RELATION = -8.5
+_PERCEIVED, _DESCRIBED = 1.5, 2.2
+
+
+@dataclass(frozen=True)
+class Relevance:
+    """The reranker's best log-odds for the first hits, and by each hit's id the evidence of its pictures and sound.
+
+    `chance` is the evidence that unrelated media seldom reach.
+    """
+
+    odds: float
+    perceived: Mapping[str, float]
+    chance: float
+
+    @property
+    def is_none(self) -> bool:
+        return not self.perceived or self._is_below(NO_RELATION, self.chance)
+
+    @property
+    def is_slight(self) -> bool:
+        return self._is_below(_SLIGHT_RELATION, _PERCEIVED)
+
+    def is_described(self, hit: Hit) -> bool:
+        """Whether the question describes what this hit's media show, better than any other's."""
+        return self.perceived[hit.record.id] >= max(_DESCRIBED, *self.perceived.values())
+
+    def _is_below(self, odds: float, perceived: float) -> bool:
+        return self.odds < odds and max(self.perceived.values(), default=0) < perceived
+
+
+def relevance(workspace: Workspace, question: str, hits: Sequence[Hit]) -> Relevance:
+    pairs = [(question, text) for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
+    can_judge = pairs and workspace.models.enabled("reranker")
+    written, perceived = np.zeros((2, len(hits)))
+    if not can_judge or any(hit.record.media for hit in hits):
+        [written], [perceived] = affinity(workspace, [question], hits)
+    if can_judge:
+        odds = max(workspace.models.get("reranker").score(pairs))
+    else:  # roughly what a reranker would say, but too roughly to rule a hit out
+        odds = max(NO_RELATION, 8 * float(written.max(initial=0)) - 12)
+    by_id = {hit.record.id: float(one) for hit, one in zip(hits, perceived, strict=True)}
+    return Relevance(round(odds, 2), by_id, beyond_chance(workspace.segments.size("visual")))

@@ -1,0 +1,180 @@
+"""Confidence, steps, tools, follow-ups and files shown with a question. A scripted server stands in for the models."""
+
+import asyncio
+import json
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from omnimem import Answer, InputError, MediaError, Turn
+from omnimem.adapters.asynchronous import AsyncMemory
+from omnimem.answer.arithmetic import calculate
+from omnimem.answer.choices import options_of
+from omnimem_eval.benchmarks import outside
+from omnimem_eval.measures import shares
+from omnimem_eval.types import Outcome
+from support.make import photo, toy
+from support.mock_endpoint import MockEndpoint
+
+HOUSEHOLD = Path(__file__).parent / "data" / "household"
+COLOURS = {"kettle": "blue", "sofa": "green"}
+LAMP = [{"role": "user", "content": "Where is the brass lamp from?"}, {"role": "assistant", "content": "Ghent."}]
+
+
+@pytest.fixture
+def endpoint():
+    with MockEndpoint() as mock:
+        yield mock
+
+
+@pytest.fixture
+def with_model(open_memory, endpoint, tmp_path):
+    def opened(role, **changes):
+        memory = open_memory(**{role: {"backend": "openai", "model": "any", "base_url": endpoint.url}}, **changes)
+        memory.add("The brass lamp from Ghent cost 40 euros", [photo(tmp_path / "lamp.png", "red")], at="2024-01-01")
+        memory.add("The sink cost 14 euros", at="2024-02-01", id="sink")
+        memory.add("I am allergic to kiwi", at="2024-03-01", speaker="Felix", id="kiwi")
+        return memory
+
+    return opened
+
+
+def test_an_answer_below_the_threshold_is_withheld(with_model, endpoint):
+    endpoint.default = "kiwi"
+    given = with_model("reader").ask("What is Felix allergic to?")
+    assert (given.text, [hit.record.id for hit in given.evidence]) == ("kiwi", ["kiwi"])
+    assert "Felix is allergic to kiwi" in endpoint.requests[0].text
+    withheld = with_model("reader", answer={"min_confidence": given.confidence + 0.01}).ask(
+        "What is Felix allergic to?"
+    )
+    assert (withheld.text, withheld.evidence, withheld.nearest[0].record.id) == ("Not mentioned.", [], "kiwi")
+    assert (withheld.steps[-1].action, withheld.steps[-1].request) == ("check", "kiwi")
+
+
+def test_words_are_not_overridden_by_their_picture(with_model, endpoint, models):
+    endpoint.default = "brass"
+    assert with_model("reader").ask("Which metal is the lamp from Ghent?").text == "brass"
+    assert models.batches["prompts"] == []
+
+
+def test_a_picture_gives_no_name(memory, tmp_path):
+    memory.add("Our kitten", [photo(tmp_path / "a.png", "black")])
+    assert memory.ask("What colour is our kitten?").text == "Something black"
+    assert memory.ask("What is our kitten called?").abstained
+
+
+def test_a_later_value_replaces_an_earlier_one(with_model, endpoint):
+    memory = with_model("reader")
+    memory.add_many([Turn("Gym membership: 35 euros", at="2024-04-01"), Turn("Membership up to 42", at="2024-05-01")])
+    endpoint.script("35 euros", "42")
+    assert memory.ask("How much is the gym membership?").text == "42"
+    assert "35" not in endpoint.requests[1].text
+
+
+def test_a_sum_is_worked_out_from_what_each_turn_says(with_model, endpoint):
+    endpoint.default = lambda request: "14 euros" if "14" in request.text else "40 euros"
+    answer = with_model("reader").ask("What did the lamp and the sink cost altogether?")
+    assert (answer.text, len(answer.evidence)) == ("54 euros", 2)
+
+
+def test_a_file_is_named(open_memory, tmp_path):
+    memory = open_memory(answer={"min_confidence": 0})
+    memory.add_many(Turn(media=[photo(tmp_path / f"{n}.png", one)]) for n, one in enumerate(["red", "blue", "green"]))
+    assert memory.ask("Which photo is blue?").text == "1.png"
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("Which?\nA. a vase\nB. a mug\nGive the letter.", {"A": "a vase", "B": "a mug"}),
+        ("Which? (a) red, (b) blue?", {"A": "red", "B": "blue"}),
+        ("Did I take vitamin A. Or not?", {}),
+        ("Was plan B. Better than plan A. Then?", {}),
+    ],
+)
+def test_options_are_found(question, expected):
+    assert options_of(question)[1] == expected
+
+
+def test_a_chat_model_may_search_look_and_calculate(with_model, endpoint):
+    endpoint.script('search("allergic")', 'look(1, "Colour?")', 'calculate("40 + 14")', "54 euros [1]")
+    *steps, answer = with_model("chat").ask_stream("What did the brass lamp cost?", k=1)
+    assert [step.action for step in steps] == ["recall", "search", "look", "calculate"]
+    assert (answer.text, answer.steps, answer.confidence) == ("54 euros", steps, None)
+    assert all(words in endpoint.requests[-1].text for words in ('[2] "Felix"', "Result: 54"))
+
+
+def test_steps_are_bounded_and_searches_keep_to_the_filters(with_model, endpoint):
+    endpoint.script('search("allergic")', 'search("kiwi")')
+    answer = with_model("chat", answer={"max_steps": 2}).ask("What did the brass lamp cost?", as_of="2024-01-15")
+    assert (answer.abstained, len(endpoint.requests)) == (True, 2)
+    assert "Felix" not in endpoint.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("3 * $1,012.50", "3037.5"),
+        ("today - 2024-03-02", "21 days (3 weeks)"),
+        ("2024-01-31 + 1 month", "2024-02-29 (Thursday)"),
+        *((bad, "That cannot") for bad in ("1 / 0", "2 ** 99", "__import__('os')", "2024-13-01", "1+" * 500)),
+    ],
+)
+def test_arithmetic(expression, expected):
+    assert calculate(expression, date(2024, 3, 23)).startswith(expected)
+
+
+def test_a_follow_up_goes_on_from_its_history_and_a_new_subject_does_not(with_model):
+    memory = with_model("chat")
+    assert "lamp" in memory.context("And what did it cost?", history=LAMP).hits[0].record.text
+    assert memory.context("What did the sink cost?", history=LAMP).hits[0].record.id == "sink"
+    with pytest.raises(InputError, match="list of messages"):
+        memory.ask("And then?", history=["lamp"])
+
+
+def test_a_question_may_be_about_a_file(with_model, endpoint, tmp_path):
+    memory = with_model("chat")
+    endpoint.default = "40 euros [1]"
+    answer = memory.ask("What did this cost?", media=[photo(tmp_path / "shown.png", "red", shade=3)])
+    assert ("lamp" in answer.evidence[0].record.text, len(endpoint.requests[0].images), len(memory)) == (True, 2, 3)
+    assert memory.ask("What did this cost?", media=[photo(tmp_path / "other.png", "green")]).abstained
+    with pytest.raises(MediaError, match=r"missing\.png"):
+        memory.ask("What did this cost?", media=[tmp_path / "missing.png"])
+
+
+def test_every_interface_takes_history_and_media_and_streams(memory, serve, omnimem, tmp_path):
+    memory.add_many(Turn(f"The {word}", [photo(tmp_path / f"{word}.png", one)]) for word, one in COLOURS.items())
+    history, shown = [{"role": "user", "content": "The kettle?"}], photo(tmp_path / "shown.png", "green", shade=2)
+    assert omnimem("ask", "Its colour?", "--history", json.dumps(history)).out.startswith("Something blue")
+    client = serve()
+    assert (
+        json.loads(omnimem("ask", "Its colour?", "--media", shown, "--json").out)["nearest"][0]["record"]["text"]
+        == "The sofa"
+    )
+    reply = client.post("/v1/ask/stream", json={"question": "Its colour?", "history": history})
+    first, *_, last = map(json.loads, reply.text.splitlines())
+    assert (first["step"]["action"], last["answer"]["text"]) == ("recall", "Something blue")
+    assert client.post("/v1/ask/stream", json={"question": " "}).status_code == 400
+
+    async def events():
+        async with AsyncMemory(memory.path, config=toy()) as opened:
+            return [event async for event in opened.ask_stream("Its colour?", history=history)]
+
+    assert [isinstance(event, Answer) for event in asyncio.run(events())][-2:] == [False, True]
+
+
+def test_the_outside_layout_is_scored_as_right_wrong_or_abstained():
+    [case] = outside.cases(HOUSEHOLD, [], scorable=True)
+    stored, absent = case.questions[0], next(one for one in case.questions if one.type == outside.UNANSWERABLE)
+
+    def verdict(question, text):
+        found = shares(outside.score(case, question, Outcome("", question.id, None, [], text), 10), text)
+        return max(found, key=found.get)
+
+    assert [verdict(stored, text) for text in ("At the library", "A bank", "Not mentioned.")] == [
+        "right",
+        "wrong",
+        "abstained",
+    ]
+    assert [verdict(absent, text) for text in ("Not mentioned.", "Tom")] == ["right", "wrong"]
