@@ -19,9 +19,7 @@ from omnimem.types import Answer, Attachment, Context, Hit, Step
 
 router = new_router("queries")
 
-
-class _Lines(StreamingResponse):
-    media_type = "application/x-ndjson"
+_LINES = "application/x-ndjson"
 
 
 @router.post("/search", openapi_extra=ONLY_READS)
@@ -68,13 +66,13 @@ def ask_by_upload(
     return _ask(memory, service, parsed(FollowingQuestion, ask), uploaded(files))
 
 
-@router.post("/ask/stream", openapi_extra=ONLY_READS, response_class=_Lines)
+@router.post("/ask/stream", openapi_extra=ONLY_READS, responses={200: {"content": {_LINES: {}}}})
 def ask_stream(memory: Scoped, service: Served, grant: Granted, body: FollowingQuestion) -> Response:
     """A line of JSON with each `step`, and then one with the `answer`, or with an `error` and its `message`."""
     with _perceiving(service, body.media) as media:
         events = memory.ask_stream(body.question, body.k, history=body.history, media=media, **body.filters())
         first = next(events)  # so that bad input still gets its status
-    return _Lines(_lines(chain([first], events), grant.read_only))
+    return StreamingResponse(_lines(chain([first], events), grant.read_only), media_type=_LINES)
 
 
 @router.post("/search/many", openapi_extra=ONLY_READS)
