@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 PLUGIN = Path(__file__).parent / "support" / "plugin"
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would what it starts
 sys.path.append(str(PLUGIN))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PLUGIN), os.environ.get("PYTHONPATH")]))
 

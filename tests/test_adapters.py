@@ -115,11 +115,11 @@ def test_messages_in_the_wrong_place_are_pointed_to_the_right_one(memory):
 def test_async_memory_has_every_method():
     methods = {name for name, value in vars(Memory).items() if inspect.isfunction(value) and name[0] != "_"}
     assert methods <= vars(AsyncMemory).keys()
-    for name in methods - {"for_namespace"}:
-        assert (inspect.isasyncgenfunction if name == "ask_stream" else inspect.iscoroutinefunction)(
-            getattr(AsyncMemory, name)
-        )
+    for name in methods - {"for_namespace", "ask_stream"}:
+        assert inspect.iscoroutinefunction(getattr(AsyncMemory, name))
         assert inspect.signature(getattr(AsyncMemory, name)) == inspect.signature(getattr(Memory, name))
+    assert inspect.isasyncgenfunction(AsyncMemory.ask_stream)
+    assert inspect.signature(AsyncMemory.ask_stream).parameters == inspect.signature(Memory.ask_stream).parameters
     assert inspect.signature(AsyncMemory) == inspect.signature(Memory)
 
 

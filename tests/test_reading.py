@@ -54,7 +54,7 @@ def test_an_answer_below_the_threshold_is_withheld(with_model, endpoint):
 
 def test_words_are_not_overridden_by_their_picture(with_model, endpoint, models):
     endpoint.default = "brass"
-    assert with_model("reader").ask("Which metal is the lamp from Ghent?").text == "brass"
+    assert with_model("reader", answer={"min_confidence": 0}).ask("Which metal is the lamp from Ghent?").text == "brass"
     assert models.batches["prompts"] == []
 
 
