@@ -7,9 +7,9 @@ weights or its package cannot be had. It may have a method `download_bytes()`, w
 it has yet to fetch, for `omnimem doctor`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -158,12 +158,42 @@ Part: TypeAlias = str | Picture | Clip
 
 
 @dataclass(frozen=True)
+class Tool:
+    """Something that a model may call. `parameters` has a JSON schema for each argument, and all are required."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model's call of a tool. Neither its name nor its arguments have been checked."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A call that the model has made, and what came of it."""
+
+    call: Call
+    text: str
+    media: Sequence[Part] = ()
+
+
+@dataclass(frozen=True)
 class Prompt:
     """One request. `system` holds our instructions; users' text goes only into `parts`.
 
     `choices` are the replies that the prompt asks for. A back end that can should pick among them alone.
     One that knows its model's probabilities never begins like `refusal`, and gives the chance of that as the reply's
     `doubt`. Any other may ignore it.
+
+    A model may reply with calls of `tools`. It is then sent the same prompt again, with the `results` of all its calls
+    so far. A back end that ignores `tools` answers in one step.
     """
 
     parts: Sequence[Part]
@@ -171,6 +201,8 @@ class Prompt:
     max_tokens: int = 256
     choices: tuple[str, ...] = ()
     refusal: str = ""
+    tools: Sequence[Tool] = ()
+    results: Sequence[Result] = ()
 
 
 @dataclass(frozen=True)
@@ -186,6 +218,7 @@ class Reply:
     finished: bool = True
     notes: tuple[str, ...] = ()
     doubt: float | None = None
+    calls: tuple[Call, ...] = ()
 
 
 class ChatModel(Protocol):

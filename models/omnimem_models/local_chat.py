@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from omnimem.protocols import Picture, Prompt, Reply
+from omnimem_models.plain_calls import in_plain_text, with_calls
 from omnimem_models.reasoning import strip_reasoning
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
@@ -39,6 +40,10 @@ class LocalChat(FromCheckpoint):
         self._on_cpu = place(device).on_cpu
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        replies = self._complete([*map(in_plain_text, prompts)])
+        return [with_calls(reply, prompt.tools) for reply, prompt in zip(replies, prompts, strict=True)]
+
+    def _complete(self, prompts: Sequence[Prompt]) -> list[Reply]:
         replies: dict[int, Reply] = {}
         for form in set(map(_form, prompts)):
             group = {index: one for index, one in enumerate(prompts) if _form(one) == form}

@@ -1,0 +1,49 @@
+"""Tool calls written as plain text, for a model or a server that has no calls of its own."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from omnimem.protocols import Call, Part, Prompt, Reply, Tool
+
+_OFFER = "Only if the answer is not written in the evidence, reply with one of these calls and nothing else:"
+_CALL = re.compile(r"[`\s]*(?P<name>\w+)\((?P<arguments>.{1,500})\)[`\s.\[\]\d]*")
+
+
+def in_plain_text(prompt: Prompt) -> Prompt:
+    """The same prompt, with its tools described in the instructions and their results after its parts."""
+    offers = [f"{tool.name}({', '.join(tool.parameters)}): {tool.description}" for tool in prompt.tools]
+    system = "\n".join([prompt.system, _OFFER, *offers]).lstrip() if offers else prompt.system
+    return replace(prompt, parts=[*prompt.parts, *_results(prompt)], system=system, tools=(), results=())
+
+
+def with_calls(reply: Reply, tools: Sequence[Tool]) -> Reply:
+    """A reply that is nothing but a call of one of the tools becomes that call."""
+    found = _CALL.fullmatch(reply.text)
+    tool = next((one for one in tools if found and one.name == found["name"]), None)
+    if not (found and tool):
+        return reply
+    return replace(reply, text="", calls=(Call(tool.name, _arguments(found["arguments"], [*tool.parameters])),))
+
+
+def _results(prompt: Prompt) -> Iterator[Part]:
+    for result in prompt.results:
+        arguments = json.dumps([*result.call.arguments.values()], ensure_ascii=False)[1:-1]
+        yield f"You called {result.call.name}({arguments})\nResult: {result.text}"
+        yield from result.media
+
+
+def _arguments(written: str, names: Sequence[str]) -> dict[str, object]:
+    """What is no list of Python literals is taken as one string, as in `search(boat last May)`."""
+    try:
+        call = ast.parse(f"_({written})", mode="eval").body
+        if not isinstance(call, ast.Call):
+            raise ValueError(written)
+        given = dict(zip(names, map(ast.literal_eval, call.args), strict=False))
+        given |= {str(one.arg): ast.literal_eval(one.value) for one in call.keywords}
+        json.dumps(given)
+    except (SyntaxError, ValueError, TypeError):
+        return {names[0]: written}
+    return given
