@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _HIDDEN = "REDACTED"
@@ -25,6 +25,13 @@ def redacted(value: Any, name: str = "") -> Any:
 
 def secrets_in(url: str) -> list[str]:
     return [found["value"] for found in _IN_URL.finditer(url) if found["value"]]
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    """Hide keys. A short placeholder, as local servers take, must not eat into other words."""
+    for secret in filter(None, secrets):
+        text = re.sub(re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)", "[key]", text)
+    return text
 
 
 def is_variable_name(text: str) -> bool:

@@ -1,19 +1,20 @@
 """A scripted server, clients of it, and a clock."""
 
+import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
-from omnimem_models.endpoint import EndpointChat, retries
+from omnimem_models.endpoint import EndpointChat
 from support.mock_endpoint import MockEndpoint
 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
-    """The seconds of each wait, on a clock that moves only by waiting."""
+    """The seconds of each wait between retries, which take no time."""
     waits = []
-    monkeypatch.setattr(retries, "sleep", lambda seconds, abandoned: waits.append(seconds))
-    monkeypatch.setattr(retries, "monotonic", lambda: sum(waits))
+    monkeypatch.setattr("openai._base_client.time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
     return waits
 
 

@@ -6,40 +6,31 @@ from email.utils import format_datetime
 
 import pytest
 
-from endpoint.asking import ask
+from endpoint.asking import ALBUM, ask
 from omnimem.errors import ModelError
-from omnimem_models.endpoint import retries
 from support.mock_endpoint import DEFAULT_TEXT, HANG_UP, Response, failure
 
 
 class TestWaiting:
-    NOON = "Mon, 01 Jan 2024 12:00:00 GMT"
+    @pytest.mark.parametrize("status", [429, 500, 503])
+    @pytest.mark.parametrize("seconds", [7, 1.5])
+    def test_retry_after_is_honoured(self, server, connect, waits, status, seconds):
+        server.script(failure(status, "Too many images at once", {"Retry-After": str(seconds)}))
+        assert ask(connect(), ALBUM).notes == ()
+        assert waits == [seconds]
 
-    @pytest.mark.parametrize(
-        ("headers", "expected"),
-        [
-            ({"Retry-After": "7"}, [7]),
-            ({"Retry-After": "1.5"}, [1.5]),
-            ({"Retry-After": "Mon, 01 Jan 2024 12:00:30 GMT", "Date": NOON}, [30]),
-            ({"Retry-After": "Mon Jan  1 12:00:09 2024", "Date": NOON}, [9]),
-            ({"Retry-After": NOON}, []),
-        ],
-    )
-    def test_retry_after_is_honoured(self, server, connect, waits, headers, expected):
-        server.script(failure(429, "Slow down", headers))
+    def test_retry_after_may_be_a_date(self, server, connect, waits):
+        later = format_datetime(datetime.now(UTC) + timedelta(seconds=50), usegmt=True)
+        server.script(failure(429, "Slow down", {"Retry-After": later}))
         assert ask(connect()).text == DEFAULT_TEXT
-        assert waits == expected
-
-    def test_a_date_alone_is_read_against_our_clock(self):
-        later = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
-        assert retries.retry_after_seconds(later) == pytest.approx(3600, abs=60)
+        assert waits == [pytest.approx(45, abs=5)]
 
     @pytest.mark.parametrize(
         "trouble", [HANG_UP, failure(503, "Loading model"), failure(429, "Busy", {"Retry-After": "-1 or so"})]
     )
     def test_waits_grow_and_retries_end(self, server, connect, waits, trouble):
         server.default = trouble
-        with pytest.raises(ModelError, match="failed 6 times"):
+        with pytest.raises(ModelError, match="Try again later"):
             ask(connect())
         assert len(server.requests) == 6
         assert len(waits) == 5
@@ -51,12 +42,10 @@ class TestWaiting:
             ask(connect(max_wait=10))
         assert waits == [4, 4]
 
-    def test_a_pause_binds_other_prompts_too(self, server, connect, waits):
+    def test_a_long_pause_is_not_cut_short(self, server, connect, waits):
         server.script(failure(429, "Slow down", {"Retry-After": "3600"}))
-        chat = connect()
-        for _ in range(2):
-            with pytest.raises(ModelError, match="max_wait"):
-                ask(chat)
+        with pytest.raises(ModelError, match="Try again later"):
+            ask(connect())
         assert (len(server.requests), waits) == (1, [])
 
 

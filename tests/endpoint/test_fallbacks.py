@@ -32,6 +32,8 @@ class TestFallbacks:
             "model": "tiny",
             "messages": [{"role": "user", "content": "Be brief.\n\nWhere is the kayak?"}],
             "max_completion_tokens": 50,
+            "stream": True,
+            "stream_options": {"include_usage": True},
         }
 
     def test_a_configured_limit_name_is_never_switched(self, server, connect):
@@ -65,15 +67,21 @@ class TestFallbacks:
         assert "sound clip" in note
         assert image_counts(server) == [1, 1]
 
-    def test_a_guess_is_remembered_once_it_has_worked_twice(self, server, connect):
+    def test_a_guess_is_not_remembered(self, server, connect):
         server.default = rejecting(lambda request: request.images, failure(400, "No"))
-        connect(concurrency=1).complete([ALBUM] * 3)
-        assert image_counts(server) == [3, 1, 0, 3, 1, 0, 0]
+        connect(concurrency=1).complete([ALBUM] * 2)
+        assert image_counts(server) == [3, 0, 3, 0]
 
-    def test_guessing_keeps_pictures_that_were_not_at_fault(self, server, connect):
+    def test_the_last_guess_is_the_plainest_form(self, server, connect):
         server.default = rejecting(lambda request: "system" in request.roles, failure(400, "No"))
-        assert ask(connect(), ALBUM).notes == ()
-        assert (server.requests[-1].roles, image_counts(server)[-1]) == (["user"], 3)
+        assert ask(connect()).text == DEFAULT_TEXT
+        assert [*server.requests[-1].body] == ["model", "messages", "max_tokens"]
+
+    @pytest.mark.parametrize(("field", "streamed"), [("stream_options", True), ("stream", None)])
+    def test_streaming_is_given_up_as_far_as_the_server_asks(self, server, connect, field, streamed):
+        server.default = rejecting(lambda request: field in request.body, failure(400, "Unsupported", param=field))
+        assert connect(concurrency=1).complete([QUESTION] * 2) == [Reply(DEFAULT_TEXT)] * 2
+        assert [request.body.get("stream") for request in server.requests] == [True, streamed, streamed]
 
     def test_outages_do_not_turn_pictures_off(self, server, connect):
         chat = connect()

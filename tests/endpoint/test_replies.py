@@ -62,7 +62,6 @@ class TestReplies:
             {"choices": [{"message": {"content": 7}}]},
             {"choices": [{"message": {"content": [{"type": "text"}]}}]},
             {"choices": [{"message": {"content": "In the"}, "finish_reason": "abort"}]},
-            {"error": {"message": "the worker died"}},
         ],
     )
     def test_a_malformed_reply_is_retried_a_few_times(self, server, connect, body):
@@ -71,7 +70,7 @@ class TestReplies:
         server.default = Response(body)
         with pytest.raises(ModelError, match="no chat completion"):
             ask(connect())
-        assert len(server.requests) == 2 + 4
+        assert len(server.requests) == 2 + 3 + 3  # the second three in the plainest form
 
     @pytest.mark.parametrize(("reported", "warned"), [(2048, True), (4400, False), (0, False), ("many", False)])
     def test_low_prompt_usage_is_reported(self, server, connect, caplog, reported, warned):

@@ -30,6 +30,8 @@ class TestRequests:
             ],
             "max_tokens": 50,
             "temperature": 0,
+            "stream": True,
+            "stream_options": {"include_usage": True},
         }
 
     def test_media_keep_their_place(self, server, connect):
@@ -102,8 +104,9 @@ class TestRequests:
             connect(**option)
         assert KEY not in str(caught.value)
 
-    def test_importing_loads_no_model_framework(self):
-        code = "import sys, omnimem_models.endpoint; print({'torch', 'transformers'} & set(sys.modules))"
+    def test_building_one_imports_nothing_heavy(self):
+        code = "import sys, omnimem_models.endpoint as e; e.EndpointChat('tiny'); "
+        code += "print({'openai', 'torch', 'transformers'} & set(sys.modules))"
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"set()"
 
@@ -145,11 +148,11 @@ class TestKeys:
         monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.example/ours/v1")
         sent = []
 
-        def send(client, request, **options):
+        def send(transport, request):
             sent.append(request.headers.get("authorization"))
             return httpx.Response(200, json=completion("Yes").body, request=request)
 
-        monkeypatch.setattr(httpx.Client, "send", send)
+        monkeypatch.setattr(httpx.HTTPTransport, "handle_request", send)
         ask(EndpointChat("tiny", base_url=base_url))
         assert sent == [f"Bearer {KEY}" if gets_it else None]
 
@@ -160,6 +163,16 @@ class TestKeys:
                 ask(connect(base_url=other.url))
             ask(connect(base_url=other.url, api_key_env="OPENAI_API_KEY"))
         assert [request.headers.get("authorization") for request in other.requests] == [None, f"Bearer {KEY}"]
+
+    def test_no_other_variable_of_the_package_is_sent(self, connect, monkeypatch):
+        for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+            monkeypatch.setenv(f"OPENAI_{name}", KEY)
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Team: {KEY}\nAuthorization: Bearer {KEY}\nUser-Agent: {KEY}")
+        with MockEndpoint() as other:
+            ask(connect(base_url=other.url))
+        (request,) = other.requests
+        assert {*request.headers} == {"host", "user-agent", "content-type", "content-length"}
+        assert KEY not in str(request)
 
     def test_a_redirect_is_not_followed(self, server, connect):
         with MockEndpoint() as other, pytest.raises(ModelError, match="base_url"):

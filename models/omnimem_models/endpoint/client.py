@@ -1,31 +1,85 @@
 """The `openai` chat back end."""
 
+import json
 import logging
 import math
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
-from typing import Literal, get_args
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, get_args
 
 from omnimem.errors import ConfigError, ModelError
-from omnimem.protocols import Prompt, Reply
-from omnimem_models.endpoint.connection import Connection
-from omnimem_models.endpoint.dialect import Dialect
-from omnimem_models.endpoint.negotiation import Negotiator
-from omnimem_models.endpoint.replies import Completion
-from omnimem_models.endpoint.retries import Embargo, Patience
+from omnimem.protocols import Call, Prompt, Reply
+from omnimem_models.endpoint.connection import Connection, Patience, Rejection
+from omnimem_models.endpoint.dialect import TOO_LONG, Dialect
+from omnimem_models.plain_calls import with_calls
+from omnimem_models.reasoning import strip_reasoning
 
 TokenLimitName = Literal["auto", "max_tokens", "max_completion_tokens"]
 
 _REASONING_HEADROOM_TOKENS = 4096
 _LIMIT_GROWTH = 4
+_BROKEN_REPLIES = 3
+_RAN_OUT = "output limit was reached"  # OpenAI's 400, when reasoning has used up a small limit
 _AT_LEAST_A_TOKEN = re.compile(r"\d{1,3}|[^\s\d]{1,10}")
 _PLAUSIBLE_SHARE = 0.8
 _SMALLEST_CHECKED_TOKENS = 200
 
 log = logging.getLogger("omnimem")
+
+
+@dataclass
+class _Completion:
+    """A reply, gathered from the events of a stream or from one whole response."""
+
+    written: str = ""
+    finish_reason: str = ""
+    reasoned: bool = False
+    declined: bool = False
+    prompt_tokens: int = 0
+    pieces_of_calls: dict[object, dict[str, str]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(str)))
+
+    def add(self, event: Any) -> None:
+        usage = event.get("usage") or {}
+        if isinstance(usage.get("prompt_tokens"), int):
+            self.prompt_tokens = usage["prompt_tokens"]
+        self.reasoned |= bool((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+        for choice in event.get("choices") or []:
+            message = choice.get("delta") or choice.get("message") or {}
+            content = message.get("content") or ""
+            if isinstance(content, list):
+                content = "".join(part["text"] for part in content if part["type"] == "text")
+            self.written += content
+            self.finish_reason = choice.get("finish_reason") or ("stop" if "message" in choice else self.finish_reason)
+            self.reasoned |= bool(message.get("reasoning_content") or message.get("reasoning"))
+            self.declined |= bool(message.get("refusal")) or self.finish_reason == "content_filter"
+            for position, piece in enumerate(message.get("tool_calls") or []):
+                call = self.pieces_of_calls[piece.get("index", piece.get("id") or position)]
+                function = piece.get("function") or {}
+                arguments = function.get("arguments") or ""
+                call["id"] = call["id"] or piece.get("id") or ""
+                call["name"] = call["name"] or function.get("name") or ""
+                call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+    @property
+    def text(self) -> str:
+        return strip_reasoning(self.written)
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(
+            Call(one["name"], _arguments(one["arguments"]), one["id"]) for one in self.pieces_of_calls.values()
+        )
+
+    def is_cut_off(self, prompt: Prompt) -> bool:
+        """Of a choice, the first word is all that counts."""
+        first_word = re.split(r"\W", self.text.casefold(), maxsplit=1)[0]
+        return self.finish_reason == "length" and first_word not in prompt.choices
 
 
 class EndpointChat:
@@ -59,17 +113,11 @@ class EndpointChat:
         self.model = model
         self._concurrency = concurrency
         self._max_wait = max_wait
-        self._embargo = Embargo()
         self._connection = Connection(model, base_url, api_key_env, timeout)
-        usual_name = "max_completion_tokens" if self._connection.is_openai else "max_tokens"
-        dialect = Dialect(
-            token_limit_name=usual_name if token_limit_name == "auto" else token_limit_name,
-            may_rename_limit=token_limit_name == "auto",
-            max_images=max_images,
-            max_audio=max_audio,
-            reasoning_tokens=reasoning_tokens,
-        )
-        self._negotiator = Negotiator(self._connection, dialect)
+        either = ("max_tokens", "max_completion_tokens")[:: -1 if self._connection.is_openai else 1]
+        limit_names = either if token_limit_name == "auto" else (token_limit_name,)
+        self._dialect = Dialect(limit_names, max_images, max_audio, reasoning_tokens)
+        self._lock = threading.Lock()
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Reply]:
         """Return a reply to each prompt, in order. The first failure ends the whole batch."""
@@ -91,46 +139,91 @@ class EndpointChat:
         self._connection.close()
 
     def _reply(self, prompt: Prompt, abandoned: threading.Event) -> Reply:
-        patience = Patience(self._max_wait, self._embargo, abandoned)
-        completion, dialect = self._negotiator.send(prompt, self._negotiator.dialect, patience)
-        if _is_unfinished(completion, prompt):
+        patience = Patience(self._max_wait, abandoned)
+        completion, dialect = self._negotiate(prompt, self._dialect, patience)
+        if completion.is_cut_off(prompt):
             completion, dialect = self._retry_with_room(prompt, completion, dialect, patience)
         if completion.declined:
             raise ModelError(f"{self.model} declined to answer. Reword the request, or choose another model.")
-        if not completion.text:
+        calls = completion.calls if prompt.tools or prompt.results else ()
+        if not (completion.text or calls):
             raise ModelError(
                 f"{self.model} returned an empty answer. Turn its reasoning off on the server, "
                 "check the server's chat template, or choose another model."
             )
         self._check_usage(prompt, completion.prompt_tokens)
-        return Reply(completion.text, notes=dialect.notes(prompt))
+        reply = Reply(completion.text, notes=dialect.notes(prompt), calls=calls)
+        return reply if calls else with_calls(reply, prompt.tools)
+
+    def _negotiate(self, prompt: Prompt, dialect: Dialect, patience: Patience) -> tuple[_Completion, Dialect]:
+        """Simplify the request until it is accepted. What the server named is then kept, and no guess is."""
+        named: dict[str, Any] = {}
+        while True:
+            try:
+                completion = self._send(prompt, dialect, patience)
+            except Rejection as rejection:
+                if _RAN_OUT in rejection.complaint:
+                    return _Completion(finish_reason="length"), dialect
+                log.debug("%s.", rejection)
+                correction = dialect.correction(prompt, rejection.complaint)
+                if not (change := correction or dialect.guess(prompt, rejection.complaint)):
+                    raise ModelError(f"{rejection}. {_remedy(rejection.complaint)}") from None
+                named |= correction
+                dialect = replace(dialect, **change)
+            else:
+                self._remember(named)
+                return completion, dialect
+
+    def _send(self, prompt: Prompt, dialect: Dialect, patience: Patience) -> _Completion:
+        is_explained = partial(dialect.explains, prompt)
+        for _ in range(_BROKEN_REPLIES):
+            completion = _Completion()
+            try:
+                with closing(self._connection.post(dialect.request(prompt), patience, is_explained)) as events:
+                    for event in events:
+                        completion.add(event)
+            except (ConnectionError, ValueError, TypeError, LookupError, AttributeError) as error:
+                problem = type(error).__name__  # its message may quote the reply
+            else:
+                if completion.finish_reason not in ("", "error", "abort"):
+                    return completion
+                problem = "unfinished"
+            log.info("A reply of %s was broken (%s).", self._connection.address, problem)
+        raise Rejection(f"{self._connection.address} answered with no chat completion ({problem})")
 
     def _retry_with_room(
-        self, prompt: Prompt, first: Completion, dialect: Dialect, patience: Patience
-    ) -> tuple[Completion, Dialect]:
+        self, prompt: Prompt, first: _Completion, dialect: Dialect, patience: Patience
+    ) -> tuple[_Completion, Dialect]:
         """Ask once more with a larger limit, and keep that limit for a model that reasons."""
-        reasons = first.reasoned or not first.text
-        limit = dialect.token_limit(prompt)
+        reasons = first.reasoned or first.text != first.written.strip() or not (first.text or first.calls)
+        limit = prompt.max_tokens + dialect.reasoning_tokens
         extra = _REASONING_HEADROOM_TOKENS if reasons else limit * (_LIMIT_GROWTH - 1)
         roomier = replace(dialect, reasoning_tokens=dialect.reasoning_tokens + extra)
         try:
-            completion, used = self._negotiator.send(prompt, roomier, patience)
+            completion, used = self._negotiate(prompt, roomier, patience)
         except ModelError as error:
             raise ModelError(
                 f"The reply of {self.model} was cut off at {limit} tokens, and the retry failed: {error}"
             ) from error
-        if _is_unfinished(completion, prompt):
+        if completion.is_cut_off(prompt):
             raise ModelError(
                 f"The reply of {self.model} was cut off at {limit + extra} tokens. Raise `reasoning_tokens`, "
                 "turn its reasoning off on the server, or give the server a larger context."
             )
         if reasons:
-            self._negotiator.remember(dialect, roomier)
+            self._remember({"reasoning_tokens": roomier.reasoning_tokens})
         return completion, used
+
+    def _remember(self, changes: dict[str, Any]) -> None:
+        if changes:
+            with self._lock:
+                self._dialect = replace(self._dialect, **changes)
+            log.info("Requests to %s now use %s.", self._connection.address, changes)
 
     def _check_usage(self, prompt: Prompt, reported_tokens: int) -> None:
         """Some servers cut a prompt down to their context, and only the token count shows it."""
         texts = [prompt.system, *(part for part in prompt.parts if isinstance(part, str))]
+        texts += [result.text for result in prompt.results]
         least = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
         if least >= _SMALLEST_CHECKED_TOKENS and 0 < reported_tokens < least * _PLAUSIBLE_SHARE:
             log.warning(
@@ -143,10 +236,20 @@ class EndpointChat:
             )
 
 
-def _is_unfinished(completion: Completion, prompt: Prompt) -> bool:
-    """Of a choice, the first word is all that counts."""
-    first_word = re.split(r"\W", completion.text.casefold(), maxsplit=1)[0]
-    return completion.cut_off and first_word not in prompt.choices
+def _arguments(written: str) -> dict[str, Any]:
+    """What is no JSON object counts as no arguments, so that the tool can tell the model what is missing."""
+    try:
+        arguments = json.loads(written)
+    except ValueError as error:
+        log.debug("A call's arguments are not JSON: %s.", error)
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _remedy(complaint: str) -> str:
+    if TOO_LONG.search(complaint):
+        return "Give the server a larger context, or lower `max_tokens` in [answer] or `reasoning_tokens`."
+    return "No simpler request helped. Check `base_url`, `model` and `token_limit_name`, and the server's log."
 
 
 def _require(minimum: float, **options: float) -> None:
