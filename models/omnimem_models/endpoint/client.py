@@ -178,8 +178,9 @@ class EndpointChat:
         is_explained = partial(dialect.explains, prompt)
         for _ in range(_BROKEN_REPLIES):
             completion = _Completion()
+            events = self._connection.post(dialect.request(prompt), patience, is_explained)
             try:
-                with closing(self._connection.post(dialect.request(prompt), patience, is_explained)) as events:
+                with closing(events):
                     for event in events:
                         completion.add(event)
             except (ConnectionError, ValueError, TypeError, LookupError, AttributeError) as error:

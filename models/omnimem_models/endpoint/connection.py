@@ -75,10 +75,7 @@ class Connection:
     def post(
         self, request: dict[str, Any], patience: Patience, is_explained: Callable[[str], bool]
     ) -> Generator[Any, None, None]:
-        """Yield the events of a streamed reply, or a whole reply as one. A 500 that `is_explained` is not retried.
-
-        The package retries nothing once a reply has begun: one that breaks off raises `ConnectionError`.
-        """
+        """Return a streamed reply's events, or a whole reply as one. A 500 that `is_explained` is not retried."""
         import openai
 
         if patience.abandoned.is_set():
@@ -92,6 +89,12 @@ class Connection:
             raise self._failure(stop.__context__) from None  # the package's own errors may quote the key
         except openai.APIError as error:
             raise self._failure(error.__cause__ or error) from None
+        return self._events(stream, patience)
+
+    def _events(self, stream: "openai.Stream[object]", patience: Patience) -> Generator[Any, None, None]:
+        """The package retries nothing once a reply has begun: one that breaks off raises `ConnectionError`."""
+        import openai
+
         try:
             with stream:
                 streamed = "event-stream" in stream.response.headers.get("Content-Type", "")
