@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Literal, TypeAlias
 
@@ -32,8 +32,10 @@ _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 _FORMS = [
     rf"(?P<day>{'|'.join(_DAYS)})",
     rf"(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)}) (?P<unit>{'|'.join(_UNITS)})s? ago",
+    rf"the (?:past|last) (?P<length>\d{{1,3}}|few|couple of|{'|'.join(NUMBERS)}) (?P<units>{'|'.join(_UNITS)})s",
     rf"(?<!the )(?P<step>{'|'.join(_STEPS)}) (?:(?P<period>{'|'.join(_UNITS)})|(?P<weekday>{_WEEKDAY}))",
     rf"on (?P<on>{_WEEKDAY})(?!,? (?:the )?\d|,? (?:{_MONTH}))",
+    r"(?:on|since|from|until) (?P<figures>[0-3]?\d/[0-3]?\d(?:/(?:20)?\d\d)?)(?!/)",
     rf"(?P<iso>{_YEAR}-\d\d-\d\d)",
     rf"(?P<date>(?:{_DAY} (?:of )?(?:{_MONTH})|(?:{_MONTH})\.? {_DAY}\b)(?:,? ?{_YEAR})?|(?:{_MONTH}),? {_YEAR})",
     rf"(?:in|during|of|by|since|until|last|early|late|mid)[ -](?P<bare>{_MONTH}|{_YEAR})(?![ ,]*\d|-\d)",
@@ -73,6 +75,12 @@ def periods(text: str, today: date, ahead: bool = False) -> Iterator[Period]:
             is_last = found[0].lower().startswith("last")
             before = today.replace(day=1) - timedelta(days=1) if is_last else today
             yield from _on_the_calendar(found[0], written, before, ahead and not is_last)
+        elif figures := words.get("figures"):
+            yield from _nearest_reading(found[0], figures, today, ahead)
+        elif length := words.get("length"):
+            ago = {"count": f"a {length}" if f"a {length}" in _COUNTS else length, "unit": words["units"]}
+            start = _period(found[0], *_offset(ago, today), today, relative=True)
+            yield replace(start, first=start.day, last=today)
         else:
             step = {"step": "next"} if ahead and "on" in words else {}
             yield _period(found[0], *_offset(words | step, today), today, relative="on" not in words)
@@ -103,6 +111,18 @@ def _on_the_calendar(phrase: str, written: str, today: date, ahead: bool) -> Ite
         return
     unit: Unit = "day" if one.day == other.day else "month" if one.month == other.month else "year"
     yield _period(phrase, unit, 0, day, relative=False)
+
+
+def _nearest_reading(phrase: str, figures: str, today: date, ahead: bool) -> list[Period]:
+    """Of day/month and month/day, the one that is nearer to the day on which it was said."""
+    one, other, *year = figures.split("/")
+    spelt = (
+        f"{day} {_CALENDAR.MONTHS[int(month) - 1][0]} {''.join('20' + part[-2:] for part in year)}"
+        for day, month in ((one, other), (other, one))
+        if 1 <= int(month) <= 12 and 1 <= int(day) <= 31
+    )
+    found = (period for written in spelt for period in _on_the_calendar(phrase, written, today, ahead))
+    return sorted(found, key=lambda period: abs(period.day - today))[:1]
 
 
 def _period(phrase: str, unit: Unit, steps: int, today: date, relative: bool) -> Period:

@@ -159,7 +159,7 @@ Part: TypeAlias = str | Picture | Clip
 
 @dataclass(frozen=True)
 class Tool:
-    """Something that a model may call. `parameters` has a JSON schema for each argument, and all are required."""
+    """What a model may call. `parameters` has a JSON schema for each argument; a `default` makes it optional."""
 
     name: str
     description: str

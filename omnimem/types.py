@@ -198,7 +198,7 @@ class Context:
 class Step:
     """Something that was done for an answer. `hits` are those that it added to the evidence, or looked at."""
 
-    action: Literal["recall", "read", "search", "look", "calculate", "check"]
+    action: Literal["recall", "read", "search", "list", "look", "listen", "count", "calculate", "check"]
     request: str
     result: str
     hits: list[Hit] = field(default_factory=list, repr=False)
@@ -208,8 +208,8 @@ class Step:
 class Answer:
     """A bare answer with the hits it rests on. Notes say what the reader could not look at.
 
-    `confidence` is how often answers like it are right: 0 for an abstention, and None from a chat
-    model, which is not calibrated. `nearest` are the closest hits, also after an abstention.
+    `confidence` is how often answers like it are right: 0 for an abstention, and None for a chat
+    model's that could not be checked. `nearest` are the closest hits, also after an abstention.
     """
 
     text: str

@@ -1,4 +1,4 @@
-"""Confidence, steps, tools, follow-ups and files shown with a question. A scripted server stands in for the models."""
+"""Confidence, counting, follow-ups and files shown with a question. A scripted server stands in for the models."""
 
 import asyncio
 import json
@@ -64,18 +64,60 @@ def test_a_picture_gives_no_name(memory, tmp_path):
     assert memory.ask("What is our kitten called?").abstained
 
 
+def reads(*answers):
+    """A reader that gives the first of these that its passage has."""
+    return lambda request: next((one for one in answers if one in request.text.rpartition("\n\n")[0]), "unanswerable")
+
+
 def test_a_later_value_replaces_an_earlier_one(with_model, endpoint):
     memory = with_model("reader")
     memory.add_many([Turn("Gym membership: 35 euros", at="2024-04-01"), Turn("Membership up to 42", at="2024-05-01")])
-    endpoint.script("35 euros", "42")
+    endpoint.default = reads("35 euros", "42")
     assert memory.ask("How much is the gym membership?").text == "42"
-    assert "35" not in endpoint.requests[1].text
 
 
-def test_a_sum_is_worked_out_from_what_each_turn_says(with_model, endpoint):
-    endpoint.default = lambda request: "14 euros" if "14" in request.text else "40 euros"
-    answer = with_model("reader").ask("What did the lamp and the sink cost altogether?")
-    assert (answer.text, len(answer.evidence)) == ("54 euros", 2)
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("What did the lamp and the sink cost altogether?", "54 euros"),
+        ("What was the average cost of the lamp and the sink?", "27 euros"),
+        ("How much more did the lamp cost than the sink?", "26 euros"),
+    ],
+)
+def test_arithmetic_is_done_on_what_each_turn_says(with_model, endpoint, question, expected):
+    endpoint.default = reads("14 euros", "40 euros")
+    answer = with_model("reader").ask(question)
+    assert (answer.text, len(answer.evidence), answer.steps[-2].action) == (expected, 2, "calculate")
+
+
+def test_unlike_currencies_are_not_added(with_model, endpoint):
+    memory = with_model("reader")
+    memory.add("The rug cost $30", at="2024-04-01")
+    endpoint.default = reads("14 euros", "$30")
+    assert "calculate" not in [step.action for step in memory.ask("What did the rug and the sink cost in total?").steps]
+
+
+def test_things_are_counted_once_each_and_within_the_time_asked(with_model, endpoint):
+    memory = with_model("reader")
+    seen = {"2023-05-01": "Tate", "2024-04-01": "Louvre", "2024-05-01": "Prado", "2024-06-01": "Prado"}
+    memory.add_many(Turn(f"Of all museums I visited, the {name} today", at=at) for at, name in seen.items())
+    memory.add("Museums you could have visited: the Uffizi", speaker="assistant", at="2024-06-02")
+    endpoint.default = reads("Tate", "Louvre", "Prado", "Uffizi")
+    assert memory.ask("How many museums have I visited in 2024?").text == "2: Louvre, Prado"
+    assert memory.ask("What is the order of the museums I visited?").text == "Tate, Louvre, Prado"
+
+
+def test_a_reply_comes_with_the_question_that_it_answers(memory):
+    said = [("Ana", "Who made the anglepoise lamp?"), ("Bo", "Carwardine did."), ("Ana", "The lamp is dusty. " * 30)]
+    memory.add_many(Turn(text, speaker=speaker, at="2024-01-01") for speaker, text in said)
+    assert "Carwardine" in memory.context("Who made the anglepoise lamp?", max_tokens=60).text
+
+
+def test_a_personal_question_recalls_the_askers_own_words_first(memory):
+    memory.add("My bicycle is green", speaker="user", at="2024-01-01", id="own")
+    memory.add("My bicycle is green", speaker="assistant", at="2024-01-02")
+    assert memory.recall("What colour is my bicycle?")[0].record.id == "own"
+    assert memory.recall("What colour is the bicycle?")[0].record.id != "own"
 
 
 def test_a_file_is_named(open_memory, tmp_path):
@@ -95,21 +137,6 @@ def test_a_file_is_named(open_memory, tmp_path):
 )
 def test_options_are_found(question, expected):
     assert options_of(question)[1] == expected
-
-
-def test_a_chat_model_may_search_look_and_calculate(with_model, endpoint):
-    endpoint.script('search("allergic")', 'look(1, "Colour?")', 'calculate("40 + 14")', "54 euros [1]")
-    *steps, answer = with_model("chat").ask_stream("What did the brass lamp cost?", k=1)
-    assert [step.action for step in steps] == ["recall", "search", "look", "calculate"]
-    assert (answer.text, answer.steps, answer.confidence) == ("54 euros", steps, None)
-    assert all(words in endpoint.requests[-1].text for words in ('[2] "Felix"', "Result: 54"))
-
-
-def test_steps_are_bounded_and_searches_keep_to_the_filters(with_model, endpoint):
-    endpoint.script('search("allergic")', 'search("kiwi")')
-    answer = with_model("chat", answer={"max_steps": 2}).ask("What did the brass lamp cost?", as_of="2024-01-15")
-    assert (answer.abstained, len(endpoint.requests)) == (True, 2)
-    assert "Felix" not in endpoint.requests[-1].text
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,15 @@
-"""Recall the evidence, and hand it to the configured answerer."""
+"""The path of every question: recall, have a model propose answers, and give the best if it is likely to be right."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
-from omnimem.answer.chat import Consultation
-from omnimem.answer.embedded import answer_embedded
+from omnimem.answer.chat import consult
+from omnimem.answer.confidence import confidence
+from omnimem.answer.embedded import propose
 from omnimem.answer.question import Lead, Question, recalled
-from omnimem.answer.steps import run
-from omnimem.answer.verdicts import abstain
+from omnimem.answer.steps import Work, run
+from omnimem.answer.verdicts import abstain, cite
 from omnimem.errors import InputError
 from omnimem.recall.query import View
 from omnimem.types import Answer, Hit, Step
@@ -38,11 +39,7 @@ def events(workspace: Workspace, questions: Sequence[Question]) -> Iterator[tupl
 
     yield from (finished(index, abstain()) for index, one in enumerate(questions) if not one.hits)
     indexes = [index for index, one in enumerate(questions) if one.hits]
-    asked = [questions[index] for index in indexes]
-    if not asked or workspace.models.enabled("chat"):
-        works = [Consultation(workspace, one).answer() for one in asked]
-    else:
-        works = answer_embedded(workspace, asked)
+    works = [_answer(workspace, questions[index]) for index in indexes]
     for at, event in run(workspace, works):
         if isinstance(event, Step):
             steps[indexes[at]].append(event)
@@ -55,6 +52,18 @@ def checked(questions: Sequence[str]) -> Sequence[str]:
     if not all(question.strip() for question in questions):
         raise InputError("The question is empty. Ask something.")
     return questions
+
+
+def _answer(workspace: Workspace, question: Question) -> Work[Answer]:
+    proposals, notes = yield from (consult if workspace.models.enabled("chat") else propose)(workspace, question)
+    if not proposals:
+        return abstain(notes)
+    best = max(proposals, key=lambda one: confidence(one) or 0)
+    if (chance := confidence(best)) is None:
+        return cite(best.text, best.sources, notes)
+    is_given = chance >= workspace.config.answer.min_confidence
+    yield Step("check", best.text, (best.fault or f"{chance:.0%} likely") + ", so it is not given" * (not is_given))
+    return cite(best.text, best.sources, notes, chance) if is_given else abstain(notes)
 
 
 def _answers(workspace: Workspace, questions: Sequence[Question]) -> list[Answer]:

@@ -1,15 +1,17 @@
 """Questions whose answer is picked rather than read: one of their own options, or one of the stored files."""
 
-import math
 import re
 from collections.abc import Iterator
 from string import ascii_uppercase
+
+import numpy as np
 
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import joined, passages
 from omnimem.answer.steps import Work
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt
+from omnimem.recall.affinity import affinity
 from omnimem.types import Hit, Match
 from omnimem.workspace import Workspace
 
@@ -17,7 +19,12 @@ _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-Ha-h])(?:\)|\.(?=\s))\s*")
 _PICK = "{passage}\n\nQuestion: {stem}\nOptions:\n{options}\nAnswer with the letter of the right option."
 _TOKENS = 640
 _UNSTATED_CONFIDENCE = 0.6
-_PERCEIVED_WEIGHT = 1.0
+_WORDS_WEIGHT, _LEAST_SHARE = 0.15, 1e-4
+_NEXT_SENTENCE = re.compile(r"(?<=[.?])\s+(?=[A-Z])")
+_ASKING_FOR_IT = re.compile(
+    r"(?i)^.*?\b(?:photo|picture|image|screenshot|video|recording|file)\b"
+    r"(?: (?:of|that|which|shows?|with|has|is|this))*\W*"
+)
 
 
 def options_of(question: str) -> tuple[str, dict[str, str]]:
@@ -56,23 +63,25 @@ def pick_option(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     return [Proposal(f"{letter}. {options[letter]}", [(source.hit, [])], signs)]
 
 
-def pick_file(inquiry: Inquiry) -> list[Proposal]:
-    """The file that the question describes best, by its turn's words and by how it looks or sounds."""
-
-    def value(hit: Hit) -> float:
-        return math.log(inquiry.share(hit)) + _PERCEIVED_WEIGHT * inquiry.relevance.perceived[hit.record.id]
-
-    ranked = sorted((hit for hit in inquiry.hits if hit.record.media), key=value, reverse=True)
-    if not ranked:
+def pick_file(workspace: Workspace, inquiry: Inquiry) -> list[Proposal]:
+    """The file that the question describes best: mostly by how it looks or sounds, and a little by its turn's words."""
+    described = _ASKING_FOR_IT.sub("", _NEXT_SENTENCE.split(inquiry.topic)[0], count=1).strip(" ?.") or inquiry.topic
+    more = inquiry.search(described) if inquiry.search else []
+    hits = [*{hit.record.id: hit for hit in sorted([*inquiry.hits, *more], key=lambda hit: hit.score)}.values()]
+    if not (hits := [hit for hit in hits if hit.record.media]):
         return []
-    match = next(_files(ranked[0]))
+    [perceived] = affinity(workspace, [described], hits)[1]
+    values = perceived + _WORDS_WEIGHT * np.log([max(inquiry.share(hit), _LEAST_SHARE) for hit in hits])
+    best, *others = np.argsort(-values, kind="stable").tolist()
+    match = next(_files(hits[best]))
     assert match.media is not None
     signs = {
         "a file": 1.0,
-        "a file as described": inquiry.in_media(ranked[0]),
-        "a file well ahead": min(3.0, value(ranked[0]) - value(ranked[1]) if ranked[1:] else 3.0) / 3,
+        "a file as described": min(5.0, float(perceived[best])) - 3,
+        "a file well ahead": min(2.0, float(values[best] - values[others[0]])) if others else 2.0,
+        "a file as recalled": float(hits[best].record.id == inquiry.hits[0].record.id),
     }
-    return [Proposal(match.media.name, [(ranked[0], [match])], signs)]
+    return [Proposal(match.media.name, [(hits[best], [match])], signs)]
 
 
 def _files(hit: Hit) -> Iterator[Match]:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from omnimem.answer.dating import time_of
 from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.intents import intents
-from omnimem.answer.operators import time_of
 from omnimem.answer.passages import Passage, joined, passages
 from omnimem.answer.steps import Work, chance_of
 from omnimem.context.media import Exhibit, gather
 from omnimem.periods import periods
 from omnimem.protocols import Prompt, Vectors
+from omnimem.question_forms import form_of
 from omnimem.recall.affinity import affinity
 from omnimem.types import Match, Step
 from omnimem.workspace import Workspace
@@ -40,7 +40,7 @@ def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal],
     """Yes means that the statement holds, or that it conflicts with memory if that was the question."""
     if not (found := passages(workspace, inquiry, inquiry.hits[:_HITS], _TOKENS)):
         return [], []
-    hits, claims = [one.hit for one in found], _claims(workspace, inquiry)
+    hits, claims = [one.hit for one in found], _claims(inquiry)
     written, seen = affinity(workspace, claims, hits)
     is_written_of = written.max(axis=1) >= _WRITTEN
     if inquiry.relevance.is_slight and is_written_of.sum() < 2:  # the reranker is lost in a long statement
@@ -69,17 +69,17 @@ def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal],
             "checked surely": math.log(chance / (1 - chance)) / 3,
             "checked where the words are relevant": inquiry.in_words,
         }
-    text = "Yes" if bool(denials) == (inquiry.intent.kind == "conflict") else "No"
+    text = "Yes" if bool(denials) == (inquiry.form == "conflict") else "No"
     return [Proposal(text, [(hits[at], used) for at, used in cited.items()], signs)], notes
 
 
-def _claims(workspace: Workspace, inquiry: Inquiry) -> list[str]:
+def _claims(inquiry: Inquiry) -> list[str]:
     """The clauses, less the one that does the asking."""
     clauses = [one.strip(" .?") for one in _BREAK.split(inquiry.question) if len(one.split()) > 2]
     if len(clauses) < 2:
         return [inquiry.question.strip(" .?")]
-    asking = [intent.scores[inquiry.intent.kind] for intent in intents(workspace, clauses)]
-    return [clause for at, clause in enumerate(clauses) if at != asking.index(max(asking))]
+    asking = next((one for one in clauses if form_of(one) == inquiry.form), None)
+    return [clause for clause in clauses if clause != asking]
 
 
 def _in_text(
@@ -91,7 +91,7 @@ def _in_text(
 ) -> Work[list[_Verdict | None]]:
     """Whether each claim holds, or None if the words do not tell. Dates are taken out, and compared in code."""
     dated = [next(periods(claim, inquiry.today), None) for claim in claims]
-    prompts, is_question = [], inquiry.intent.kind == "confirm" and len(claims) == 1
+    prompts, is_question = [], inquiry.form == "yes or no" and len(claims) == 1
     for claim, period, group in zip(claims, dated, read, strict=True):
         undated = re.sub(rf"\s*(?:\b(?:in|on) )?{re.escape(period.phrase)}", "", claim) if period else claim
         text = (_ASK if is_question else _ENTAIL).format(passage=joined(group), claim=group[0].reworded(undated))

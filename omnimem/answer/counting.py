@@ -1,103 +1,186 @@
-"""Propose what must be worked out from several turns: a sum, the time between events, or their order."""
+"""Propose a number that no one statement gives: a count, a total, an average or a difference."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 
-import numpy as np
-
-from omnimem.answer import operators
+from omnimem.answer.dating import is_within, time_asked
+from omnimem.answer.findings import TOLD, Finding, distinct, hits_of, one_by_one, read_each, sorting, widely
 from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import Passage
-from omnimem.answer.proposals import read
+from omnimem.answer.passages import Passage, spoken
 from omnimem.answer.spelling import NUMBER, numbers_in
 from omnimem.answer.steps import Work
 from omnimem.context.snippets import stems
 from omnimem.periods import periods
-from omnimem.recall.affinity import affinity
-from omnimem.types import Hit, Step
+from omnimem.types import Step
 from omnimem.workspace import Workspace
 
-_IN_TOTAL = re.compile(r"(?i) (?:in total|in all|altogether|combined|together(?=\W*$))| total\b")
-_ORDER = re.compile(
-    r"(?is)[^,:?]*\b(?:(?P<first>first|earlier)|last|later|recently)\b[^,:?]*[,:?] (?P<events>.+ or .+)"
+_DIFFERENCE = re.compile(
+    r"(?i)\bhow (?:much|many)(?: \w+)? (?:more|less|fewer|\w+er)\b.*\b(?:than|compared)|\bby how (?:much|many)\b"
+    r"|\b(?:difference|saved?|discount|increased?|decreased?)\b"
 )
-_BETWEEN_EVENTS = re.compile(r",? or |, (?![^()]*\))")
-_EVENTS = re.compile(r"(?i)\b(?:between|from|since|after|before|until|ago|and|to(?= the| my))\b")
-_MOST_SUMMED, _TOLD, _DESCRIBED = 5, 0.5, 0.5
+_AVERAGE = re.compile(r"(?i) average\b")
+_TOTAL = re.compile(r"(?i),? (?:in total|in all|altogether|combined|together(?=\W*$))| total\b")
+_PAYING = re.compile(r"(?i)\b(?:spen[dt]|pa(?:y|id)|cost|earn(?:ed)?|raised?)\b")
+_OF_SEVERAL = re.compile(rf"{_PAYING.pattern}.*(?:\w\w[^\Wsiu]s\b| and )")
+_COUNTED = re.compile(r"(?i)\b(?:how many|what(?:'s| is| was) the number of) (?:different )?(?P<thing>\w+(?: of \w+)?)")
+_SIDES = re.compile(r"(?i) (?:than|instead of|compared (?:to|with)|and) ")
+_MONEY = re.compile(r"[$€£¥₹]|dollar|euro|pound")
+_AMOUNT = re.compile(rf"(?P<before>[$€£¥₹])?(?P<number>{NUMBER.pattern[5:]})(?P<after>%|[ -][a-z]+)?", re.I | re.A)
+_MEASURES = ("seconds", "minutes", "hours", "days", "weeks", "months", "years", "miles", "kilometres", "kilometers")
+_MOST_READ = 10
+_WORD_ODDS, _CLEAR_LEAD = 2.0, 1.0
+_LIKELY_TOLD, _NEARLY_TOLD, _PLAINLY_RELATED = 0.5, 0.75, -3.0
 
 
-def asks_for_sum(question: str) -> bool:
-    return bool(_IN_TOTAL.search(question))
+@dataclass(frozen=True)
+class _Amount:
+    """`form` is how it is written, with `{}` for the number."""
+
+    value: Decimal
+    unit: str
+    form: str
+    statement: Passage
 
 
-def total(inquiry: Inquiry, found: Sequence[Passage]) -> Work[list[Proposal]]:
-    """Each turn with a number is asked for its own part. A number that comes again is taken as told twice."""
-    numbered = [one for one in found if NUMBER.search(one.words)][:_MOST_SUMMED]
-    asked = _IN_TOTAL.sub("", inquiry.question)
-    readings = yield from read(asked, [[one] for one in numbered] if numbered[1:] else [])
-    parts = {}
-    for passage, one in zip(numbered, readings, strict=False):
-        others = stems(" ".join(other.words for other in numbered if other is not passage))
-        is_named = " and " in asked and bool(stems(asked) & stems(passage.words) - others)
-        if one.is_quoted and (one.doubt < _TOLD or is_named) and len(numbers := numbers_in(one.text)) == 1:
-            parts[numbers[0]] = one
-    if len(parts) < 2:
+def operation(question: str) -> re.Match[str] | None:
+    """The words that ask for arithmetic. Where the evidence has them too, the sum may already be done."""
+    return _DIFFERENCE.search(question) or _AVERAGE.search(question) or _TOTAL.search(question)
+
+
+def counted_thing(question: str) -> str:
+    found = _COUNTED.search(_TOTAL.sub("", question))
+    return found["thing"] if found else ""
+
+
+def work_out(workspace: Workspace, inquiry: Inquiry, is_stated: bool) -> Work[list[Proposal]]:
+    """Things are counted only if their number is not stated."""
+    question, thing = inquiry.question, counted_thing(inquiry.question)
+    if _DIFFERENCE.search(question):
+        return (yield from _difference(workspace, inquiry))
+    if (operation(question) or _OF_SEVERAL.search(question)) and (found := (yield from _total(workspace, inquiry))):
+        return found
+    return (yield from _count(workspace, inquiry)) if thing and thing not in _MEASURES and not is_stated else []
+
+
+def _count(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+    """Each statement is asked which thing it tells of. Times are told apart by their days. Print is left out."""
+    period, question = time_asked(_TOTAL.sub("", inquiry.question), inquiry.today)
+    is_times = counted_thing(question).casefold() == "times"
+    which = inquiry.reworded(_COUNTED.sub("When" if is_times else r"Which \g<thing>", question))
+    said = [one for one in widely(workspace, which, which.topic) if not any(item.ocr for item in one.hit.record.media)]
+    findings = yield from read_each(workspace, which, said[:_MOST_READ])
+    told = [one for one in findings if one.reading.text and one.reading.doubt < TOLD]
+    told = told if is_times else [item for one in told for item in one_by_one(one) if item.is_told]
+    told = [one for one in told if not period or is_within(one.time, period)]
+    items = distinct(question, told, (lambda one: one.time.day) if is_times else None)
+    if len(items) < 2:
         return []
-    result, hits = f"{sum(parts):,}", [one.source.hit for one in parts.values() if one.source]
-    yield Step("calculate", " + ".join(map(str, parts)), result, hits)
-    forms = {NUMBER.sub("{}", one.text) for one in parts.values()}
-    signs = {"summed": 1.0, "summed with doubt": min(one.signs()["doubt"] for one in parts.values())}
-    return [
-        Proposal(forms.pop().replace("{}", result) if len(forms) == 1 else result, [(hit, []) for hit in hits], signs)
-    ]
+    count = len(items) if is_times else sum(map(_how_many, items))
+    names = ", ".join(spoken(one.time.day) if is_times else one.text for one in items)
+    yield Step("count", names, str(count), hits_of(items))
+    return [Proposal(f"{count}: {names}", [(hit, []) for hit in hits_of(items)], sorting("things counted", findings))]
 
 
-def time_between(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
-    hits = inquiry.hits
-    if inquiry.intent.kind == "elapsed":
-        found: tuple[str, list[int]] | None = operators.elapsed(workspace, inquiry.question, hits, inquiry.today)
-    else:
-        found = operators.difference(workspace, inquiry.question, hits)
-    if not found or inquiry.relevance.is_slight:
+def _how_many(item: Finding) -> Decimal:
+    """The reader gives "cats" for "two cats"."""
+    found = re.search(rf"(\w+ )?{re.escape(item.reading.text)}", item.statement.words, re.IGNORECASE)
+    numbers = numbers_in(" ".join(found[0].split()[:2])) if found and item.text.endswith("s") else []
+    return numbers[0] if numbers else Decimal(1)
+
+
+def _total(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+    """Each statement with a number is asked for its own part. An amount that comes again is taken as told twice."""
+    period, question = time_asked(_AVERAGE.sub("", _TOTAL.sub("", inquiry.question)), inquiry.today)
+    part, is_average = inquiry.reworded(question), bool(_AVERAGE.search(inquiry.question))
+    numbered = [one for one in widely(workspace, part, *_SIDES.split(part.topic)[:3]) if any(_amounts(one))]
+    findings = yield from read_each(workspace, part, numbered[:_MOST_READ])
+    named = [next((one for one in numbered if side & stems(one.said)), None) for side in _sides(question)]
+    parts: dict[Decimal, _Amount] = {}
+    for one in findings:
+        is_near = one.reading.doubt < (_NEARLY_TOLD if one.statement.odds > _PLAINLY_RELATED else _LIKELY_TOLD)
+        is_part = is_near or one.statement in named
+        if is_part and (not period or is_within(one.time, period)):
+            read = [amount for amount in _amounts(one.statement) if amount.value in numbers_in(one.reading.text)]
+            alike = read and (is_average or re.search(r"\b(?:another|plus|also)\b", one.statement.said))
+            for amount in _of_one_unit([*read, *_amounts(one.statement)], read[0]) if alike else read:
+                parts.setdefault(amount.value, amount)
+    amounts = _of_one_unit([*parts.values()], next(iter(parts.values()))) if parts else []
+    if len(amounts) < 2 or _lacks_a_side(question, amounts):
         return []
-    used, events = [hits[index] for index in found[1]], _EVENTS.split(inquiry.question)[1:]
-    return (yield from _worked_out(inquiry, found[0], used, [(event, used) for event in events]))
+    written, value = " + ".join(str(one.value) for one in amounts), sum(one.value for one in amounts)
+    if is_average:
+        written, value = f"({written}) / {len(amounts)}", Decimal(value) / len(amounts)
+    return (yield from _calculated(written, amounts[0].form, Decimal(value), amounts, sorting("summed", findings)))
 
 
-def events_to_order(question: str) -> list[str]:
-    """The things in "Which came first, this or that?"."""
-    found = _ORDER.fullmatch(question)
-    return _BETWEEN_EVENTS.split(found["events"].rstrip(" ?.")) if found else []
-
-
-def order(workspace: Workspace, inquiry: Inquiry, events: Sequence[str]) -> Work[list[Proposal]]:
-    """Each event is dated by the hit that matches it best, unless the question itself dates it."""
-    matching = np.add(*affinity(workspace, events, inquiry.hits))
-    hits = [inquiry.hits[at] for at in matching.argmax(axis=1)]
-    days = [
-        (next(periods(event, inquiry.today), None) or operators.time_of(workspace, event, hit)).day
-        for event, hit in zip(events, hits, strict=True)
-    ]
-    day = min(days) if (found := _ORDER.fullmatch(inquiry.question)) and found["first"] else max(days)
-    if days.count(day) > 1:
+def _difference(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+    """Between the two amounts of one unit that fit the question best, unless a third fits as well."""
+    sides = _SIDES.split(inquiry.topic)
+    found = widely(workspace, inquiry, *sides[:2] if sides[1:] else ())
+    if not (amounts := [amount for one in found for amount in _amounts(one)]):
         return []
-    sought = [(event, [hit]) for event, hit in zip(events, hits, strict=True)]
-    return (yield from _worked_out(inquiry, events[days.index(day)], hits, sought))
+    is_money = any(one.unit == "money" for one in amounts if one.statement is amounts[0].statement)
+    amounts = _of_one_unit(amounts, next(one for one in amounts if one.unit == "money" or not is_money))
+    amounts = [*{one.value: one for one in reversed(amounts)}.values()]
+
+    def fit(one: _Amount) -> float:
+        return _WORD_ODDS * len(stems(inquiry.question) & stems(one.statement.said)) + one.statement.odds
+
+    amounts.sort(key=fit, reverse=True)
+    if len(pair := amounts[:2]) < 2 or _lacks_a_side(inquiry.question, pair):
+        return []
+    if amounts[2:] and fit(amounts[2]) > fit(pair[1]) - _CLEAR_LEAD:
+        return []
+    low, high = sorted(one.value for one in pair)
+    written, form, value = f"{high} - {low}", pair[0].form, high - low
+    if "percent" in inquiry.question.casefold():
+        base = low if "increase" in inquiry.question.casefold() and low else high
+        written, form, value = f"100 * ({written}) / {base}", "{}%", 100 * value / base
+    return (yield from _calculated(written, form, value, pair, {"subtracted": 1.0}))
 
 
-def _worked_out(
-    inquiry: Inquiry, text: str, used: Sequence[Hit], events: Sequence[tuple[str, Sequence[Hit]]]
+def _calculated(
+    written: str, form: str, value: Decimal, amounts: Sequence[_Amount], signs: dict[str, float]
 ) -> Work[list[Proposal]]:
-    """Some hit is always the nearest to an event. It must share a word with it, unless its picture is described."""
-    described = max(map(inquiry.in_media, used))
-    for event, hits in events:
-        known = stems(" ".join(text for hit in hits for text in (hit.record.text, *(one.text for one in hit.matches))))
-        if described < _DESCRIBED and stems(event) and stems(event).isdisjoint(known):
-            return []
-    yield Step("calculate", inquiry.question, text, [*used])
-    signs = {
-        "counted": 1.0,
-        "counted as described": described,
-        "counted where the words are relevant": inquiry.in_words,
-    }
-    return [Proposal(text, [(hit, []) for hit in used], signs)]
+    hits = [*{one.statement.hit.record.id: one.statement.hit for one in amounts}.values()]
+    result = form.format(
+        f"{round(value, 2):,}".removesuffix(".00") if "$" in form else f"{round(value, 2).normalize():,f}"
+    )
+    yield Step("calculate", written, result, hits)
+    return [Proposal(result, [(hit, []) for hit in hits], signs)]
+
+
+def _amounts(statement: Passage) -> Iterator[_Amount]:
+    """Its numbers, but not those of dates. Only a currency, a measure or a plural is taken for a unit."""
+    text = statement.said
+    for period in periods(text, statement.day):
+        text = text.replace(period.phrase, "")
+    for found in _AMOUNT.finditer(text):
+        before, after = found["before"] or "", found["after"] or ""
+        word = after.lstrip(" -").casefold()
+        word = f"{word}s" if f"{word}s" in _MEASURES else word
+        is_unit = not before and (word == "%" or (word.endswith("s") and len(word) > 3))
+        if found["number"].casefold() != "one" or is_unit:
+            form = before + "{}" + (word if word == "%" else f" {word}") * is_unit
+            unit = "money" if _MONEY.search(form) else word if word in (*_MEASURES, "%") else ""
+            yield _Amount(numbers_in(found["number"])[0], unit, form, statement)
+
+
+def _of_one_unit(amounts: Sequence[_Amount], like: _Amount) -> list[_Amount]:
+    """Two currencies are two units."""
+    sign = _MONEY.findall(like.form)
+    return [one for one in amounts if one.unit == like.unit and _MONEY.findall(one.form) == sign]
+
+
+def _lacks_a_side(question: str, amounts: Sequence[_Amount]) -> bool:
+    """Whether a thing that the question sets beside another is in none of the turns used."""
+    known = stems(" ".join(one.statement.hit.record.text for one in amounts))
+    return any(one.isdisjoint(known) for one in _sides(question))
+
+
+def _sides(question: str) -> list[set[str]]:
+    """The last word of each, but for a verb of paying."""
+    ends = [_PAYING.sub("", side).strip(" ?.").rpartition(" ")[2] for side in _SIDES.split(question)]
+    return [*filter(None, map(stems, ends))] if ends[1:] else []

@@ -1,11 +1,11 @@
 """One question, with all that the embedded answerer knows before it asks a model, and a reply that it may give."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
-from omnimem.answer.intents import Intent
 from omnimem.context.relevance import Relevance
+from omnimem.question_forms import Form
 from omnimem.types import Hit, Match
 
 
@@ -17,9 +17,13 @@ class Inquiry:
     topic: str
     today: date
     hits: Sequence[Hit]
-    intent: Intent
+    form: Form
     relevance: Relevance
-    outdated: Sequence[Hit]
+    outdated: Sequence[Hit] = ()
+    search: Callable[[str], Sequence[Hit]] | None = None
+
+    def reworded(self, question: str) -> "Inquiry":
+        return replace(self, question=question, topic=self.topic.removesuffix(self.question) + question)
 
     def share(self, hit: Hit) -> float:
         """A hit's score against the best one's."""
@@ -32,13 +36,20 @@ class Inquiry:
 
     def in_media(self, hit: Hit) -> float:
         """From 0 to 1.5, how well the question describes a hit's pictures or sound."""
-        return min(3.0, self.relevance.perceived[hit.record.id]) / 2
+        return min(3.0, self.relevance.perceived.get(hit.record.id, 0.0)) / 2
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A reply, the hits that it rests on with the parts that gave it, and the signs that `confidence.py` weighs."""
+    """A reply, the hits that it rests on with the parts that gave it, and the signs that `confidence.py` weighs.
+
+    There are no signs for a chat model's reply that could not be checked. One with a `fault` has been refuted.
+    """
 
     text: str
     sources: Sequence[tuple[Hit, Sequence[Match]]]
-    signs: Mapping[str, float]
+    signs: Mapping[str, float] | None
+    fault: str = ""
+
+    def with_signs(self, more: Mapping[str, float]) -> "Proposal":
+        return replace(self, signs={**(self.signs or {}), **more})

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from itertools import groupby
 
 from omnimem.answer.inquiry import Inquiry
@@ -11,12 +12,20 @@ from omnimem.context.evidence import Limits, select
 from omnimem.context.extracts import NOUNS, unmarked
 from omnimem.context.snippets import Snippet
 from omnimem.media.captions import TAG_MARK
+from omnimem.recall.context import is_assistant
 from omnimem.sources.quotations import label_length
 from omnimem.types import Hit
 from omnimem.workspace import Workspace
 
-_FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re|'ve|'ll|'d| am| are| have)?\b|\b(?:[Mm]y|me|myself|[Oo]ur)\b")
+_FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re|'ve|'ll|'d| am| are| have)?\b|\b(?:[Mm]y|me(?!-)|myself|[Oo]ur)\b")
 _STAND_INS = ("Sam", "Robin", "Jesse", "Morgan")
+_INVERTED = re.compile(r"(?i:\b(do|have|am|are|were|did|will|would|should|can|could)) (?:I|we)\b")
+_AGREEING = {"do": "does", "have": "has", "am": "is", "are": "is", "were": "was"}
+_REQUEST = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:Wh\w+|How|Is|Are|Do|Does|Can|Could|Should|Would|Any)\b(?: [^\s.!?]+){1,15}\?\s*"
+)
+_AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
+_WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
 _TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
 _VERBS = {
     "m": " is",
@@ -34,6 +43,8 @@ _VERBS = {
 class Passage:
     """What bears on a question of one hit, with who said it. `key` is its place in the history.
 
+    `said` has the words as they were, `odds` are the reranker's for them, and `parts` are its snippets by themselves.
+
     The reader doubts what it is told in the first person, so whoever asks as "I" gets a name: `asker`.
     """
 
@@ -41,15 +52,19 @@ class Passage:
     key: int
     text: str
     asker: str | None
+    said: str
+    odds: float
+    parts: Sequence["Passage"] = ()
 
     def reworded(self, question: str) -> str:
+        question = _WHO_REPLIED.sub("the assistant", question)
         return _in_third_person(question, self.asker) if self.asker else question
 
     def restored(self, reply: str) -> str:
         """Without a name that only stood in for the asker's."""
         if not self.asker or self.asker == self.hit.record.speaker or self.asker not in _STAND_INS:
             return reply
-        return re.sub(rf"\b{self.asker}('s)?\b", lambda found: "your" if found[1] else "you", reply)
+        return re.sub(rf"\b{self.asker}('s| is| has| was)?\b", lambda found: _AS_YOU[found[1]], reply)
 
     @property
     def day(self) -> date:
@@ -71,9 +86,15 @@ def passages(workspace: Workspace, inquiry: Inquiry, hits: Sequence[Hit], tokens
     found, asker = [], _asker(inquiry)
     for index, hit in enumerate(evidence.hits):
         own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
-        text = " ".join(" ".join(_sentences(inquiry.topic, asker, hit, own)).split())
-        found.append(Passage(hit, workspace.turns.key_of(hit.record.id) or 0, text, asker))
+        made = partial(_passage, inquiry.topic, asker, hit, workspace.turns.key_of(hit.record.id) or 0)
+        stated = (replace(one, text=_REQUEST.sub("", one.text).strip() or one.text) for one in own)
+        found.append(replace(made(own), parts=[] if hit.record.media else [made([one]) for one in stated]))
     return found
+
+
+def statements(found: Sequence[Passage]) -> list[Passage]:
+    """Their snippets one by one, less what those ask. A turn with media stays whole: its words say whose those are."""
+    return [part for one in found for part in one.parts or [one]]
 
 
 def joined(found: Sequence[Passage]) -> str:
@@ -85,9 +106,15 @@ def spoken(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Sequence[Snippet]) -> Passage:
+    text = " ".join(" ".join(_sentences(question, asker, hit, snippets)).split())
+    said = " ".join(one.text.strip() for one in snippets)
+    return Passage(hit, key, text, asker, said, max(one.odds for one in snippets))
+
+
 def _asker(inquiry: Inquiry) -> str | None:
     """None if the question has no "I", or if that could be any of several speakers."""
-    speakers = {hit.record.speaker or "user" for hit in inquiry.hits} - {"assistant", "Assistant"}
+    speakers = {hit.record.speaker or "user" for hit in inquiry.hits if not is_assistant(hit.record.speaker)}
     if not _FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
         return None
     if speakers - {"user", "User"}:
@@ -128,4 +155,8 @@ def _in_third_person(text: str, name: str) -> str:
         pronoun, *verb = re.split("[' ]", found[0].lower())
         return name + ("'s" if pronoun in ("my", "our") else _VERBS[verb[0]] if verb else "")
 
-    return _FIRST_PERSON.sub(named, text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    def agreeing(found: re.Match[str]) -> str:
+        verb = _AGREEING.get(found[1].lower(), found[1])
+        return f"{verb.capitalize() if found[1].istitle() else verb} {name}"
+
+    return _FIRST_PERSON.sub(named, _INVERTED.sub(agreeing, text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")))

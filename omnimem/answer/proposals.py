@@ -20,8 +20,8 @@ REFUSAL = "unanswerable"
 
 _READ = f'Read this and answer the question. If the question is {REFUSAL}, say "{REFUSAL}".\n\n{{}}\n\n{{}}'
 _LOOK = "{question}\nGive a very brief answer."
-_NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
-_FOR_A_NAME = re.compile(rf"{_NAMING.pattern}|^\W*(?:who|whom|whose)\b")
+NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
+_FOR_A_NAME = re.compile(rf"{NAMING.pattern}|^\W*(?:who|whom|whose)\b")
 _READ_TOKENS, _SEEN_TOKENS = 32, 16
 _LOOKED_AT_HITS, _MIN_SHARE_SEEN = 3, 0.1
 _UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.5, 0.02
@@ -74,7 +74,7 @@ def as_read(workspace: Workspace, inquiry: Inquiry, reading: Reading, group: Seq
         "read": 1.0,
         **reading.signs(),
         "echoes the question": echo * (" or " not in inquiry.question),
-        "no name where one is asked": float(bool(_NAMING.search(inquiry.question)) and reading.text.islower()),
+        "no name where one is asked": float(bool(NAMING.search(inquiry.question)) and reading.text.islower()),
         "share of its hit": max(-5.0, math.log(inquiry.share(source.hit))) / 3,
         "its picture is described": inquiry.in_media(source.hit),
         "beside a picture": float(any(item.modality != "audio" for item in source.hit.record.media)),

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 from omnimem.context.extracts import shorten, unmarked
 from omnimem.context.media import shown_file
 from omnimem.protocols import Part
 from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.examples import borrowed, from_example
+from omnimem.recall.listing import listed
 from omnimem.recall.query import View
 from omnimem.recall.search import rank, words_of
 from omnimem.types import Attachment, Hit, Turn
@@ -34,7 +36,7 @@ class Lead:
 
 @dataclass(frozen=True)
 class Question:
-    """`about` has the words that it goes on from. `search` finds further hits, if that is allowed."""
+    """`about` has the words that it goes on from. `search` and `during` find further hits, if that is allowed."""
 
     text: str
     hits: Sequence[Hit]
@@ -43,6 +45,7 @@ class Question:
     earlier: Sequence[tuple[str, str]] = ()
     shown: Sequence[Part] = ()
     search: Callable[[str], Sequence[Hit]] | None = None
+    during: Callable[[date, date], Sequence[Hit]] | None = None
 
     @property
     def topic(self) -> str:
@@ -54,7 +57,10 @@ def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View,
         return recall_as_configured(workspace, [words], k, view)[0]
 
     earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in lead.history[-_EARLIER_TURNS:]]
-    asked = [Question(text, [], view.today, earlier=earlier, search=search) for text in questions]
+    asked = [
+        Question(text, [], view.today, earlier=earlier, search=search, during=partial(listed, workspace, text, view))
+        for text in questions
+    ]
     if lead.media:
         return [_about_files(workspace, one, lead.media, k, view) for one in asked]
     if earlier:

@@ -47,5 +47,12 @@ def numbers_in(text: str) -> list[Decimal]:
     return [Decimal(NUMBERS.index(one) + 1 if one in NUMBERS else one) for one in found]
 
 
+def overlap(one: str, other: str) -> bool:
+    """Whether one reply is within the other. Unlike numbers never are."""
+    mine, theirs = ({*numbers_in(text)} for text in (one, other))
+    is_within = one.casefold() in other.casefold() or other.casefold() in one.casefold()
+    return is_within and (mine <= theirs or theirs <= mine)
+
+
 def _skeleton(word: str) -> str:
     return re.sub("[^A-Za-z0-9]", "", word).lower()

@@ -1,31 +1,224 @@
-"""The reader's calls. They are plain text, so that every model and back end can make them."""
+"""What a chat model may do before it replies, and the evidence that it has gathered so far."""
 
-import ast
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Annotated, Any, Literal
 
-_SIGNATURES = {"calculate": (str,), "look": (int, str), "search": (str,)}
-_CALL = re.compile(rf"[`\s]*(?P<call>(?P<name>{'|'.join(_SIGNATURES)})(?P<arguments>\(.{{1,500}}\)))[`\s.\[\]\d]*")
+from pydantic import BaseModel, Field, ValidationError
+
+from omnimem.answer.arithmetic import calculate
+from omnimem.answer.question import Question
+from omnimem.answer.steps import Work
+from omnimem.context.evidence import Evidence, Limits, quote, select
+from omnimem.context.media import Exhibit, exhibit_of, gather, text_in
+from omnimem.context.relevance import relevance
+from omnimem.errors import MediaError
+from omnimem.protocols import Call, Part, Prompt, Result, Tool
+from omnimem.times import clock
+from omnimem.types import Hit, Match, Step
+from omnimem.workspace import Workspace
+
+_Number = Annotated[int, Field(ge=1, description="The number of the evidence")]
+_Second = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_SCHEMA_KEYS = ("type", "items", "description", "default")
+_SEEN_TOKENS = 24
+_LONGEST_STRETCH = 120.0
 
 
-@dataclass(frozen=True)
-class Call:
-    """`number` names a piece of evidence. `request` is empty if the arguments were not understood."""
+class _Search(BaseModel):
+    """Find more evidence."""
 
-    written: str
-    name: str
-    request: str = ""
-    number: int = 0
+    words: str = Field(min_length=1)
 
 
-def call_in(reply: str) -> Call | None:
-    """Return the call that makes up a whole reply, if one does."""
-    if not (found := _CALL.fullmatch(reply)):
-        return None
-    try:
-        arguments = ast.literal_eval(f"[{found['arguments'][1:-1]}]")
-    except (SyntaxError, ValueError, TypeError):
-        arguments = []
-    if tuple(map(type, arguments)) != _SIGNATURES[found["name"]]:
-        return Call(found["call"], found["name"], found["arguments"][1:-1] * (found["name"] != "look"))
-    return Call(found["call"], found["name"], arguments[-1], *arguments[:-1])
+class _ListPeriod(BaseModel):
+    """List what was said in or about a period. Dates are like 2024-03-02."""
+
+    first: date
+    last: date
+
+
+class _Look(BaseModel):
+    """See the picture of some evidence, or its video at a second."""
+
+    evidence: _Number
+    question: str
+    second: _Second | None = None
+
+
+class _ReadRegion(BaseModel):
+    """Read the small print in part of a picture. Edges are from 0 to 1."""
+
+    evidence: _Number
+    left: _Share
+    top: _Share
+    right: _Share
+    bottom: _Share
+    second: _Second | None = None
+
+
+class _Listen(BaseModel):
+    """Hear the recording or video of some evidence between two seconds."""
+
+    evidence: _Number
+    start: _Second
+    end: _Second
+
+
+class _Count(BaseModel):
+    """Count the different things in a list."""
+
+    items: list[str]
+
+
+class _Calculate(BaseModel):
+    """Work out numbers or dates, like 90 + 55 or 2021-05-20 - 2021-05-02."""
+
+    expression: str
+
+
+_ARGUMENTS: dict[str, type[BaseModel]] = {
+    "search": _Search,
+    "list_period": _ListPeriod,
+    "look": _Look,
+    "read_region": _ReadRegion,
+    "listen": _Listen,
+    "count": _Count,
+    "calculate": _Calculate,
+}
+_Taken = tuple[Step, Sequence[Part]]
+
+
+class Tools:
+    """`hits` are numbered from 1, as the model cites them. `shown` has the media that it was given of each."""
+
+    def __init__(self, workspace: Workspace, question: Question, evidence: Evidence, can_hear: bool) -> None:
+        self._workspace, self._question, self._settings = workspace, question, workspace.config.answer
+        self._can_hear = can_hear
+        self.hits, self.notes = [*evidence.hits], [*evidence.notes]
+        self.shown = [(exhibit.index, exhibit.match) for exhibit in evidence.exhibits]
+
+    def offered(self) -> list[Tool]:
+        """Only those that have something to work on."""
+        kinds = {item.modality for hit in self.hits for item in hit.record.media}
+        may_look = bool(kinds - {"audio"} and self._settings.max_media)
+        usable = {
+            "search": bool(self._question.search),
+            "list_period": bool(self._question.during),
+            "look": may_look,
+            "read_region": may_look and self._workspace.models.enabled("ocr"),
+            "listen": bool(kinds - {"image"}),
+        }
+        return [_tool(name, arguments) for name, arguments in _ARGUMENTS.items() if usable.get(name, True)]
+
+    def use(self, call: Call, can_see: bool) -> Work[Result]:
+        """A call that cannot be made is answered with the reason, so that the model can correct it."""
+        if call.name not in (names := [tool.name for tool in self.offered()]):
+            return Result(call, f"There is no such tool. Use one of {', '.join(names)}, or answer.")
+        try:
+            step, media = yield from self._take(_ARGUMENTS[call.name].model_validate(call.arguments), can_see)
+        except ValidationError as error:
+            return Result(call, "; ".join(f"{one['loc'][0]}: {one['msg']}" for one in error.errors()))
+        except MediaError as error:
+            self.notes.append(str(error))
+            return Result(call, "That file cannot be opened.")
+        yield step
+        return Result(call, step.result, media)
+
+    def _take(self, asked: Any, can_see: bool) -> Work[_Taken]:
+        question = self._question
+        match asked:
+            case _Search(words=words) if question.search:
+                return self._found("search", words, words, question.search(words)), []
+            case _ListPeriod(first=first, last=last) if question.during:
+                hits = question.during(min(first, last), max(first, last))
+                return self._found("list", f"{first} to {last}", question.topic, hits), []
+            case _Look():
+                return (yield from self._look(asked, can_see))
+            case _ReadRegion():
+                return self._read_region(asked, can_see)
+            case _Listen():
+                return self._listen(asked)
+            case _Count(items=items):
+                return Step("count", ", ".join(items), str(len({item.strip().casefold() for item in items}))), []
+        return Step("calculate", asked.expression, calculate(asked.expression, question.today)), []
+
+    def _found(self, action: Literal["search", "list"], request: str, words: str, hits: Sequence[Hit]) -> Step:
+        """What is already in the evidence is named by its number."""
+        numbers = {hit.record.id: number for number, hit in enumerate(self.hits, start=1)}
+        new = [hit for hit in hits if hit.record.id not in numbers]
+        bearing, limits = relevance(self._workspace, words, new), Limits(self._settings.max_tokens // 2)
+        new = [] if action == "search" and bearing.is_none else new
+        more = select(self._workspace, words, new, self._question.today, limits, bearing, len(self.hits) + 1)
+        self.hits += more.hits
+        lines = [more.text or "Nothing more was found."]
+        if action == "list" and (known := [numbers[hit.record.id] for hit in hits if hit.record.id in numbers]):
+            lines.append(f"Also of that period: {''.join(f'[{number}]' for number in sorted(known))}")
+        if action == "list" and len(more.hits) < len(new):
+            lines.append("There is more. List a shorter period to see it.")
+        return Step(action, request, "\n".join(lines), more.hits)
+
+    def _look(self, asked: _Look, can_see: bool) -> Work[_Taken]:
+        """A model that cannot see has the captioner look for it."""
+        may_look = can_see or self._workspace.models.enabled("captioner")
+        if not (may_look and (exhibit := self._picture(asked.evidence, asked.second))):
+            return Step("look", asked.question, "There is nothing to see there."), []
+        hits = [self.hits[exhibit.index]]
+        if can_see:
+            return Step("look", asked.question, "It follows.", hits), exhibit.parts()
+        prompt = Prompt([exhibit.part, f"{asked.question}\nGive a very brief answer."], max_tokens=_SEEN_TOKENS)
+        [seen] = yield "captioner", [prompt]
+        self.notes += seen.notes
+        return Step("look", asked.question, "It could not be seen." if seen.notes else quote(seen.text), hits), []
+
+    def _read_region(self, asked: _ReadRegion, can_see: bool) -> _Taken:
+        region = asked.left, asked.top, asked.right, asked.bottom
+        request = "the region {:g}, {:g} to {:g}, {:g}".format(*region)
+        if asked.left >= asked.right or asked.top >= asked.bottom:
+            return Step("read", request, "Left must be less than right, and top less than bottom."), []
+        if not (whole := self._picture(asked.evidence, asked.second)):
+            return Step("read", request, "There is nothing to see there."), []
+        text = text_in(self._workspace, whole.match, region)
+        media = exhibit_of(self._workspace, whole.index, whole.match, region).parts() if can_see else []
+        return Step("read", request, quote(text) if text else "No text is there.", [self.hits[whole.index]]), media
+
+    def _listen(self, asked: _Listen) -> _Taken:
+        hits = self.hits[asked.evidence - 1 : asked.evidence]
+        items = (item for hit in hits for item in (*(match.media for match in hit.matches), *hit.record.media))
+        item = next((one for one in items if one and one.modality != "image"), None)
+        start, end = asked.start, min(asked.end, asked.start + _LONGEST_STRETCH, (item and item.duration) or asked.end)
+        request = f"{clock(start)} to {clock(end)}"
+        if not item or start >= end:
+            return Step("listen", request, "There is nothing to hear there."), []
+        phrases = self._workspace.store.files.pieces(item.id, "speech")
+        heard = [one for one in phrases if (one.start or 0) < end and (one.end or 0) > start]
+        match = Match(item, start, end, " ".join(one.text for one in heard))
+        self.shown.insert(0, (asked.evidence - 1, match))
+        may_play = self._can_hear and (item.modality == "audio" or bool(phrases))
+        media = exhibit_of(self._workspace, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
+        said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
+        return Step("listen", request, said or "Nobody speaks then.", hits), media
+
+    def _picture(self, number: int, second: float | None) -> Exhibit | None:
+        """Without a second, the picture or the shot that matched."""
+        exhibits, notes = gather(self._workspace, self.hits[number - 1 : number], pictures=1, clips=0)
+        self.notes += notes
+        if not exhibits:
+            return None
+        exhibit = replace(exhibits[0], index=number - 1)
+        if second is not None and (item := exhibit.match.media) and item.duration:
+            at = min(second, item.duration)
+            exhibit = exhibit_of(self._workspace, number - 1, replace(exhibit.match, start=at, end=at))
+        self.shown.insert(0, (exhibit.index, exhibit.match))
+        return exhibit
+
+
+def _tool(name: str, arguments: type[BaseModel]) -> Tool:
+    """Each argument's type alone: the limits are checked when it is called, and every token is read at every step."""
+    parameters = {
+        field: {key: value for key, value in {**schema, **schema.get("anyOf", [{}])[0]}.items() if key in _SCHEMA_KEYS}
+        for field, schema in arguments.model_json_schema()["properties"].items()
+    }
+    return Tool(name, arguments.__doc__ or "", parameters)

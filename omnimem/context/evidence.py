@@ -153,7 +153,7 @@ def _best(layout: _Layout, everything: Sequence[Snippet], ranked: Sequence[Snipp
         own = [other for other in everything if other.hit == one.hit and layout.hits[one.hit].record.media]
         leads = [*own[:1], *[other for other in own if other.extract.media][:1]]
         for added in ([*leads, one], [one]):
-            if layout.fits([*(larger := chosen | {other.position: other for other in added}).values()], tokens):
+            if layout.fits([*(larger := {other.position: other for other in added} | chosen).values()], tokens):
                 chosen = larger
                 break
         while not chosen and count_tokens(one.text) > _LEAST_TOKENS:

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from omnimem.context.extracts import NOUNS
 from omnimem.errors import MediaError
-from omnimem.ingest.describe import middle
+from omnimem.ingest.describe import OCR_SIDE, middle
 from omnimem.ingest.engines import File
-from omnimem.media.jobs import Job, PromptClip, PromptPictures
+from omnimem.media.jobs import Job, PromptClip, PromptPictures, Region, Sheets
+from omnimem.previews import cut
 from omnimem.protocols import Clip, Part, Picture
 from omnimem.storage import Files
 from omnimem.times import clock
@@ -58,6 +59,20 @@ def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int)
     return exhibits, list(dict.fromkeys(notes))
 
 
+def exhibit_of(
+    workspace: Workspace, index: int, match: Match, region: Region | None = None, is_sound: bool = False
+) -> Exhibit:
+    """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
+    job = _clip_job(match) if is_sound else replace(_picture_job(match), region=region)
+    return Exhibit(index, match, cut(workspace, _media(match), job))
+
+
+def text_in(workspace: Workspace, match: Match, region: Region) -> str:
+    item = _media(match)
+    sheets = cut(workspace, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
+    return "\n".join(filter(None, map(workspace.models.get("ocr").read, sheets)))
+
+
 def shown_file(workspace: Workspace, file: File, said: str) -> list[Part]:
     """A file that comes with a question: its picture or middle frame, or what is said in it."""
     modality = file.info.modality
@@ -104,7 +119,7 @@ def _is_present(files: Files, match: Match, notes: list[str]) -> bool:
     return True
 
 
-def _picture_job(match: Match) -> Job:
+def _picture_job(match: Match) -> PromptPictures:
     item = _media(match)
     return PromptPictures(item.path, item.modality, [middle(match.start, match.end)], _PICTURE_SIDE)
 

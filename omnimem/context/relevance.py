@@ -37,7 +37,7 @@ class Relevance:
 
     def is_described(self, hit: Hit) -> bool:
         """Whether the question describes what this hit's media show, better than any other's."""
-        return self.perceived[hit.record.id] >= max(_DESCRIBED, *self.perceived.values())
+        return self.perceived.get(hit.record.id, 0.0) >= max(_DESCRIBED, *self.perceived.values())
 
     def _is_below(self, odds: float, perceived: float) -> bool:
         return self.odds < odds and max(self.perceived.values(), default=0) < perceived

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from omnimem.context.extracts import ROLE, Extract, count_tokens, extracts
+from omnimem.recall.calibration import NO_RELATION
+from omnimem.recall.context import is_assistant, is_personal
 from omnimem.types import Hit
 from omnimem.workspace import Workspace
 
@@ -13,16 +15,19 @@ _EXTRACT_TOKENS = 800
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 110, 420
 _SOME = f".{{1,{_MOST_CHARACTERS}}}"
 _SENTENCE = re.compile(rf"{_SOME}?(?:(?<=\w\w[.!?])\s+|[。\uff01\uff1f]|\n+|\Z)|{_SOME}\s|{_SOME}", re.DOTALL)
-_ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
 _MOST_RANKED = 32
 _RANK_VALUE, _ODDS_VALUE, _WORD_VALUE = 0.5, 0.4, 1.0
 _REPLY_COST = (1.0, 5.0)
+_REPLY_DISTANCE, _QUESTION_DISTANCE = 1.5, 3.0
 _STEM_LETTERS = 5
 
 
 @dataclass(frozen=True)
 class Snippet:
-    """The `position`th stretch of one extract of the hit at `hit`. Its `value` is in log-odds against the best."""
+    """The `position`th stretch of one extract of the hit at `hit`.
+
+    Its `value` is in log-odds against the best, and its `odds` are the reranker's for its own words.
+    """
 
     hit: int
     extract: Extract
@@ -30,6 +35,7 @@ class Snippet:
     role: str | None
     text: str
     value: float = 0.0
+    odds: float = NO_RELATION
 
 
 def cut(hits: Sequence[Hit]) -> list[Snippet]:
@@ -58,20 +64,39 @@ def ranked(workspace: Workspace, question: str, hits: Sequence[Hit], snippets: S
     # A hit's score has the reranker's verdict in it already, so that only parts snippets whose hits score alike.
     best = {hits[one.hit].score: odds[one] for one in sorted(likely, key=odds.__getitem__)}
     values = {one: priors[one] + _ODDS_VALUE * (odds[one] - best[hits[one.hit].score]) for one in likely}
+    for question_end, reply in _exchanges(workspace, hits, snippets):
+        asked, replied = (values.get(one, -math.inf) for one in (question_end, reply))
+        if not (is_personal(question) and is_assistant(hits[reply.hit].record.speaker)) and asked > replied:
+            values[reply] = max(replied, asked - _REPLY_DISTANCE)
+        elif replied > asked:
+            values[question_end] = max(asked, replied - _QUESTION_DISTANCE)
     found: list[Snippet] = []
     while values:
         one = max(values, key=lambda one: round(values[one] + _WORD_VALUE * len(shared[one] & wanted), 3))
-        found.append(replace(one, value=values.pop(one) + _WORD_VALUE * len(shared[one] & wanted) * bool(found)))
+        value = values.pop(one) + _WORD_VALUE * len(shared[one] & wanted) * bool(found)
+        found.append(replace(one, value=value, odds=odds.get(one, NO_RELATION)))
         wanted -= shared[one]
     return found
 
 
+def _exchanges(
+    workspace: Workspace, hits: Sequence[Hit], snippets: Sequence[Snippet]
+) -> Iterator[tuple[Snippet, Snippet]]:
+    """A question at the end of one turn, and the beginning of the next: neither says much without the other."""
+    spoken = [one for one in snippets if not one.extract.media]
+    firsts = {workspace.turns.key_of(hits[one.hit].record.id): one for one in reversed(spoken)}
+    for last in {one.hit: one for one in spoken}.values():
+        key = workspace.turns.key_of(hits[last.hit].record.id)
+        if key is not None and last.text.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}")):
+            reply = firsts.get(workspace.turns.neighbours(key, reach=1).get(1, -1))
+            if reply and hits[reply.hit].record.speaker != hits[last.hit].record.speaker:
+                yield last, reply
+
+
 def _prior(question: str, hits: Sequence[Hit], one: Snippet) -> float:
-    """What people ask about themselves is in their own words, rather than in an assistant's reply to those."""
-    is_personal = _ONESELF.search(question) and not _ADDRESSEE.search(question)
-    is_reply = "assistant" in (one.role, hits[one.hit].record.speaker)
+    is_reply = is_assistant(one.role or hits[one.hit].record.speaker)
     share = hits[one.hit].score / max(hits[0].score, 1e-9)
-    return _RANK_VALUE * math.log(max(share, 1e-9)) - (_REPLY_COST[bool(is_personal)] if is_reply else 0)
+    return _RANK_VALUE * math.log(max(share, 1e-9)) - (_REPLY_COST[is_personal(question)] if is_reply else 0)
 
 
 def size(snippets: Sequence[Snippet]) -> int:

@@ -12,7 +12,7 @@ from omnimem.media.jobs import PromptPictures, Sheets, Stills
 from omnimem.protocols import ChatModel, Ocr, Picture, Pixels, Prompt
 from omnimem.storage import Files, Piece
 
-_OCR_SIDE = 2000
+OCR_SIDE = 2000
 _CAPTION_SIDE = 1024
 _CAPTION_REQUEST = "Describe this image in one sentence."
 _CAPTION_TOKENS = 64
@@ -31,7 +31,7 @@ def read(rig: Rig, files: Sequence[File]) -> Perceived:
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
         return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
 
-    return _per_shot(rig, files, shots, Sheets, _OCR_SIDE, texts, batch_size=1)
+    return _per_shot(rig, files, shots, Sheets, OCR_SIDE, texts, batch_size=1)
 
 
 def caption(rig: Rig, files: Sequence[File]) -> Perceived:

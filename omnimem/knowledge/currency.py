@@ -10,13 +10,13 @@ from itertools import islice
 
 import numpy as np
 
-from omnimem.answer.intents import WORKED_OUT
 from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, meanings, signs
 from omnimem.knowledge.retriever import Plan
 from omnimem.knowledge.weights import ANSWERS, chance
 from omnimem.knowledge.wording import figures, is_of_another, share_in, stems, tells_of_change, values, words_in
 from omnimem.periods import periods
+from omnimem.question_forms import end_of, form_of
 from omnimem.recall.context import admit_turns
 from omnimem.recall.pool import Pool
 from omnimem.times import last_moment
@@ -26,7 +26,7 @@ _PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b", re.IGNORECASE)
 _ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|original(?:ly)?|used to)\b", re.IGNORECASE)
 _OF_THE_ASKER = re.compile(r"\b(?:I|me|my|we|us|our)\b", re.IGNORECASE)
 _SEARCHED, _CANDIDATES, _RECALLED, _SUSPECTS = 24, 8, 3, 3
-_LIKELY, _FIRST = 0.25, 0.3
+_LIKELY = 0.25
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Contest:
 
 
 def contests(workspace: Workspace, known: Known, pools: Sequence[Pool], plans: Sequence[Plan]) -> list[Contest]:
-    moments = [_moment_asked(workspace, known, pool, plan) for pool, plan in zip(pools, plans, strict=True)]
+    moments = [_moment_asked(workspace, known, pool) for pool in pools]
     chosen = [
         _candidates(known, pool, plan, moment) if moment else []
         for pool, plan, moment in zip(pools, plans, moments, strict=True)
@@ -75,14 +75,14 @@ def contests(workspace: Workspace, known: Known, pools: Sequence[Pool], plans: S
     ]
 
 
-def _moment_asked(workspace: Workspace, known: Known, pool: Pool, plan: Plan) -> datetime | None:
+def _moment_asked(workspace: Workspace, known: Known, pool: Pool) -> datetime | None:
     """None unless the question asks how one thing stands at one time."""
-    kind, question = plan.intent.kind, pool.question
-    if plan.intent.scores["first"] > _FIRST or _ELSEWHEN.search(question):
+    form, question = form_of(pool.question), pool.question
+    if end_of(question)[0] == "first" or _ELSEWHEN.search(question):
         return None
-    if kind == "date":  # of something that is planned, and has been moved
+    if form == "date":  # of something that is planned, and has been moved
         return pool.view.moment if not _PAST.search(question) and _has_changed(known, pool) else None
-    if kind in (*WORKED_OUT, "list") and kind != "confirm":
+    if form in ("conflict", "summary", "sequence", "span", "list"):
         return None
     if not _PAST.search(question):
         return pool.view.moment

@@ -7,12 +7,12 @@ from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
-from omnimem.answer.intents import Intent, intents
 from omnimem.context.evidence import quote
 from omnimem.knowledge.constructor import uses_chat
 from omnimem.knowledge.known import Known
 from omnimem.knowledge.lens import gists, views_of
 from omnimem.protocols import Prompt, Vectors
+from omnimem.question_forms import form_of
 from omnimem.recall.context import admit_turns, named_speakers
 from omnimem.recall.pool import Pool
 from omnimem.workspace import Workspace
@@ -34,7 +34,6 @@ class Plan:
     """`view` is the question's, without the speakers that it names; `rewritten` that of the form to search with."""
 
     route: Route
-    intent: Intent
     view: Vectors
     rewritten: Vectors
 
@@ -42,8 +41,7 @@ class Plan:
 def plan(workspace: Workspace, pools: Sequence[Pool]) -> list[Plan]:
     """A chat model's reply that cannot be read leaves the embedded choice."""
     asked = [named_speakers(pool.speakers, pool.question)[1] for pool in pools]
-    wanted = intents(workspace, [pool.question for pool in pools])
-    routes: list[Route] = ["episodes" if intent.kind == "summary" else "facts" for intent in wanted]
+    routes: list[Route] = ["episodes" if form_of(pool.question) == "summary" else "facts" for pool in pools]
     queries = list(asked)
     if uses_chat(workspace) and workspace.config.knowledge.routing:
         prompts = [Prompt([f"Question: {quote(pool.question)}"], _INSTRUCTIONS, 64) for pool in pools]
@@ -52,7 +50,7 @@ def plan(workspace: Workspace, pools: Sequence[Pool]) -> list[Plan]:
                 routes[at], queries[at] = cast(Route, found[1].lower()), found[2]
     texts = [*dict.fromkeys([*asked, *queries])]
     views = dict(zip(texts, views_of(workspace, texts), strict=True))
-    return [Plan(routes[at], wanted[at], views[asked[at]], views[queries[at]]) for at in range(len(pools))]
+    return [Plan(routes[at], views[asked[at]], views[queries[at]]) for at in range(len(pools))]
 
 
 def look(known: Known, pool: Pool, route: Route, view: Vectors) -> None:

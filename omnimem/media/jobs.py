@@ -1,11 +1,12 @@
 """The work that a decoding worker can be given. Decoders are imported only there, in `run`."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from omnimem.types import Modality
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+Region: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom, from 0 to 1."""
+
+_REGION_SOURCE_SIDE = 4096
 _LEAST_SHEET_SIDE = 64  # RapidOCR would enlarge a sliver to gigabytes
 _LEAST_PROMPT_SIDE = 32  # Qwen-VL and others refuse less than a patch, or sides of over 200 to 1
 
@@ -101,29 +106,37 @@ class Sound:
 
 @dataclass(frozen=True)
 class Stills:
-    """One picture for each of the seconds (None for a photo), its longer side at most `side`."""
+    """One picture for each of the seconds (None for a photo), its longer side at most `side`.
+
+    A `region` is cut out of it, at as much of its resolution as fits.
+    """
 
     path: Path
     modality: Modality
     seconds: Sequence[float | None]
     side: int
+    region: Region | None = None
 
     def run(self) -> Iterator[Any]:
         for second in self.seconds:
-            yield self._pack(self._picture(second or 0.0))
+            picture = self._picture(second or 0.0, _REGION_SOURCE_SIDE if self.region else self.side)
+            if self.region:
+                left, top, right, bottom = np.multiply(self.region, picture.size * 2)
+                picture = picture.crop((int(left), int(top), math.ceil(right), math.ceil(bottom)))
+            yield self._pack(picture)
 
     def _pack(self, picture: "Image") -> Pixels | list[Pixels] | Picture:
         picture.thumbnail((self.side, self.side))
         return np.asarray(picture)
 
-    def _picture(self, second: float) -> "Image":
+    def _picture(self, second: float, side: int) -> "Image":
         from omnimem.media import images, video
 
         if self.modality == "video":
-            return video.frame_at(self.path, second, self.side)
+            return video.frame_at(self.path, second, side)
         with images.opened(self.path) as image:
             if not images.is_animated(image):
-                return images.still(images.page(image, int(second)), self.side)
+                return images.still(images.page(image, int(second)), side)
             for _, end, frame in images.animation(image):  # noqa: B007
                 if second < end:
                     break

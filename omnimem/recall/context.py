@@ -14,6 +14,8 @@ from omnimem.workspace import Workspace
 _CENTRES = 20
 _NEIGHBOURS = {1: "follows", -1: "precedes", 2: "follows by two", -2: "precedes by two"}
 _ASKING = re.compile(r"[?\N{FULLWIDTH QUESTION MARK}][^?]{0,60}$")
+_ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
+_SECOND_HAND = -3.0
 _TOLD_WITHIN = timedelta(days=10)
 
 
@@ -27,6 +29,20 @@ def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], st
                 named.add(speaker)
                 rest = name.sub("", rest)
     return named, " ".join(rest.split()) if named and re.search(r"\w", rest) else question
+
+
+def is_personal(question: str) -> bool:
+    """What people ask about themselves is in their own words, rather than in an assistant's reply to those."""
+    return bool(_ONESELF.search(question)) and not is_addressed(question)
+
+
+def is_addressed(question: str) -> bool:
+    """Whether it speaks to, or of, the assistant."""
+    return bool(_ADDRESSEE.search(question))
+
+
+def is_assistant(speaker: str | None) -> bool:
+    return (speaker or "").casefold() == "assistant"
 
 
 def admit_turns(pool: Pool, turns: Iterable[int]) -> None:
@@ -59,6 +75,8 @@ def match_context(workspace: Workspace, pool: Pool, shares: Mapping[int, float])
     best = {places[turn].conversation: value for turn, value in reversed(pull.items()) if turn in places}
     pool.note("conversation", ((turn, best.get(place.conversation, 0.0)) for turn, place in places.items()))
     pool.note("speaker", ((turn, 1.0) for turn, place in places.items() if place.speaker in pool.speakers))
+    if is_personal(pool.question):
+        pool.adjust("second hand", {turn: _SECOND_HAND for turn, one in places.items() if is_assistant(one.speaker)})
     for period in islice(periods(pool.question, pool.view.today), 1):
         soon = (turn for turn, place in places.items() if period.first <= place.day <= period.last + _TOLD_WITHIN)
         pool.note("in or soon after it", ((turn, 1.0) for turn in [*soon, *pool.signals["in the period"]]))

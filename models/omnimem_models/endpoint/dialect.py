@@ -133,8 +133,13 @@ def _message(role: str, parts: Sequence[Part]) -> dict[str, Any]:
 
 
 def _function(tool: Tool) -> dict[str, Any]:
-    properties = {name: {**schema} for name, schema in tool.parameters.items()}
-    schema = {"type": "object", "properties": properties, "required": [*properties]}
+    """A default is left out: not every server takes null for a number."""
+    properties = {
+        name: {key: value for key, value in schema.items() if key != "default"}
+        for name, schema in tool.parameters.items()
+    }
+    required = [name for name, schema in tool.parameters.items() if "default" not in schema]
+    schema = {"type": "object", "properties": properties, "required": required}
     return {"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": schema}}
 
 

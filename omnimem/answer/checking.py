@@ -1,0 +1,48 @@
+"""Check a chat model's reply against the evidence that it cites, with the embedded reader.
+
+A large model infers much that the reader cannot follow. So a reply is confirmed, refuted, or else left unchecked.
+"""
+
+import re
+from dataclasses import replace
+
+from omnimem.answer.confidence import confidence
+from omnimem.answer.embedded import inquiry_of
+from omnimem.answer.findings import read_each
+from omnimem.answer.inquiry import Proposal
+from omnimem.answer.lookup import weighed
+from omnimem.answer.passages import passages, statements
+from omnimem.answer.proposals import NAMING, read
+from omnimem.answer.question import Question
+from omnimem.answer.spelling import is_invented, overlap
+from omnimem.answer.steps import Work
+from omnimem.question_forms import form_of
+from omnimem.types import Step
+from omnimem.workspace import Workspace
+
+_ENGLISH = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o|om|ose)|how)\b")
+_TOKENS, _MOST_READ, _MOST_WORDS = 480, 2, 12
+_REFUTED, _CONFIRMED = 0.9, 0.5
+
+
+def checked(workspace: Workspace, question: Question, reply: Proposal, known: str | None) -> Work[Proposal]:
+    """`known` has all the words that the model was given, or is None if it also saw or heard something."""
+    if known is not None and NAMING.search(question.text) and is_invented(reply.text, known):
+        return replace(reply, fault="the evidence has no such name")
+    is_plain = form_of(question.text) in ("fact", "number", "span") and len(reply.text.split()) <= _MOST_WORDS
+    if not (is_plain and workspace.models.enabled("reader") and _ENGLISH.search(question.text)):
+        return reply
+    cited = [replace(hit, score=1.0) for hit, _ in reply.sources]
+    inquiry = inquiry_of(workspace, replace(question, hits=cited))
+    if not (found := passages(workspace, inquiry, cited, _TOKENS)):
+        return reply
+    [whole] = yield from read(inquiry.topic, [found])
+    yield Step("read", inquiry.question, found[0].restored(whole.text), [one.hit for one in found])
+    if not (whole.is_quoted and overlap(found[0].restored(whole.text), reply.text.rstrip("."))):
+        return reply
+    holding = [one for one in statements(found) if whole.text.casefold() in one.words.casefold()]
+    findings = yield from read_each(workspace, inquiry, holding[:_MOST_READ])
+    if len(cited) == 1 and min([whole.doubt, *(one.reading.doubt for one in findings)]) > _REFUTED:
+        return replace(reply, fault="its evidence is about someone or something else")
+    own = next(weighed(workspace, inquiry, whole, found, findings))
+    return replace(reply, signs=own.signs) if (confidence(own) or 0) >= _CONFIRMED else reply

@@ -1,0 +1,120 @@
+"""When what a turn tells of happened, and which turns tell of the time that a question asks about."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+
+from omnimem.answer.passages import spoken
+from omnimem.periods import Period, periods
+from omnimem.recall.affinity import affinity
+from omnimem.recall.search import words_of
+from omnimem.types import Hit
+from omnimem.workspace import Workspace
+
+_SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
+_CLAUSE_END = re.compile(r"[,;]? (?:and|but|then|until) ")
+_SO_FAR = re.compile(r"(\b(?:have|has|ve|s) been\b[^.,]*?) for (?:about |over |almost )?((?:a )?\w+(?: of)? \w+)")
+_RELATION = re.compile(r"\b(?:(?P<before>before|until)|after|since)\s+(?P<event>[^,;:.?!]+)", re.IGNORECASE)
+_TO_COME = re.compile(r"\b(?:when|(?:what|which) \w+)(?:['\u2019]s| (?:is|are|am|do|does|will))\b", re.IGNORECASE)
+_OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
+_OPEN_ENDED = re.compile(r"(?i)\b(?:by|since|until|before|after|as of|between|from)\b")
+_DATED = 5
+_TELLS_A_TIME = 10.0
+_PASSED_OVER = 0.1
+_ROUGHLY, _TOLD_WITHIN = timedelta(days=3), timedelta(days=10)
+
+
+def likeliest(workspace: Workspace, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
+    """Of turns that match about equally, one that tells a time is the likelier to be meant."""
+    timed = [(hit, time_of(workspace, question, hit)) for hit in hits[:_DATED]]
+    return max(timed, key=lambda pair: pair[0].score * (_TELLS_A_TIME if pair[1].relative else 1))
+
+
+def time_in(workspace: Workspace, question: str, hit: Hit, said: str) -> Period:
+    """The day or period that some of a hit's words stand for. Without a date in them, the time that it tells of."""
+    said_on, ahead = hit.record.at.date(), lies_ahead(question, words_of(hit))
+    told = (one for words in (said, f"on {said}") for one in periods(words, said_on, ahead))
+    return next(told, None) or time_of(workspace, question, hit)
+
+
+def time_of(workspace: Workspace, question: str, hit: Hit, words: str | None = None) -> Period:
+    """When the thing asked about happened: the date in the most relevant clause of the words, or else the turn's."""
+    said_on, found = hit.record.at.date(), times_told(question, hit, words)
+    if not found and hit.matches and hit.matches[0].media:
+        found = [pair for pair in times_told(question, hit, hit.matches[0].text) if pair[1].unit == "day"][:1]
+    if len(found) < 2:
+        return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
+    vectors = workspace.models.get("text").encode_queries([question, *(clause for clause, _ in found)])
+    return found[int((vectors[1:] @ vectors[0]).round(4).argmax())][1]
+
+
+def times_told(question: str, hit: Hit, words: str | None = None) -> list[tuple[str, Period]]:
+    """Each date with its clause. What has gone on "for a year" began a year ago."""
+    text = _SO_FAR.sub(r"\1 \2 ago", words_of(hit) if words is None else words)
+    return [
+        (clause, one)
+        for sentence in _SENTENCE_END.split(text)
+        for clause in _CLAUSE_END.split(sentence)
+        for one in periods(clause, hit.record.at.date(), lies_ahead(question, sentence))
+        if one.relative or one.phrase.casefold() not in question.casefold()  # there it is a name: "the May 2020 issue"
+    ]
+
+
+def time_asked(question: str, today: date) -> tuple[Period | None, str]:
+    """The one period within which a question asks, and the question without it: readers cannot compare dates."""
+    named = [*periods(question, today)]
+    if len(named) != 1 or _OPEN_ENDED.search(question):
+        return None, question
+    return named[0], re.sub(
+        rf"(?i)\s*(?:\b(?:in|on|during|over) )?{re.escape(named[0].phrase)},?", "", question
+    ).strip()
+
+
+def is_within(told: Period, asked: Period) -> bool:
+    """People count weeks and months back roughly, and a turn without a date may come some days after its event."""
+    slack = _ROUGHLY * (asked.relative and asked.unit != "day")
+    return asked.first - slack <= told.last and told.first <= asked.last + (slack if told.phrase else _TOLD_WITHIN)
+
+
+def foremost(hits: Sequence[Hit], latest: bool, until: date | None, rivalry: float) -> Sequence[Hit]:
+    """Put the earliest or the latest first, of the hits that have `rivalry` times the best one's score.
+
+    What was said after `until` is left out: a small reader would take its value from there.
+    """
+    known = [hit for hit in hits if until is None or hit.record.at.date() <= until]
+    if not known:
+        return hits
+    rivals = [hit for hit in known if hit.score >= rivalry * known[0].score]
+    chosen = (max if latest else min)(rivals, key=lambda hit: hit.record.at)
+    return [replace(chosen, score=hits[0].score), *(_passed_over(hit) for hit in known if hit is not chosen)]
+
+
+def around_event(workspace: Workspace, question: str, hits: Sequence[Hit]) -> Sequence[Hit]:
+    """Where a question places itself before or after an event, pass over the hits on the other side of it."""
+    relation = _RELATION.search(question)
+    if not relation or any(periods(relation["event"], hits[0].record.at.date())):
+        return hits
+    [matching] = np.add(*affinity(workspace, [relation["event"]], hits))
+    event = hits[int(matching.argmax())].record.at
+    kept = [hit if (hit.record.at < event) == bool(relation["before"]) else _passed_over(hit) for hit in hits]
+    return sorted(kept, key=lambda hit: -hit.score) if matching.any() else hits
+
+
+def lies_ahead(question: str, said: str = "") -> bool:
+    return bool(_TO_COME.search(question)) and not _OVER.search(f"{question} {said}")
+
+
+def worded(time: Period, said_on: date) -> str:
+    """As exact as what was said, and no more."""
+    if time.unit in ("week", "weekend"):
+        if time.last < said_on <= time.last + timedelta(weeks=1):
+            return f"The {time.unit} before {spoken(said_on)}"
+        return f"The {time.unit} of {spoken(time.day)}"
+    return {"day": spoken(time.day), "month": f"{time.first:%B %Y}", "year": f"{time.first.year}"}[time.unit]
+
+
+def _passed_over(hit: Hit) -> Hit:
+    return replace(hit, score=hit.score * _PASSED_OVER)
