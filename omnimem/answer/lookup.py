@@ -11,7 +11,6 @@ from omnimem.answer.passages import Passage, passages, spoken, statements
 from omnimem.answer.proposals import Reading, as_read, look, read
 from omnimem.answer.spelling import numbers_in, overlap
 from omnimem.answer.steps import Work
-from omnimem.context.snippets import stems
 from omnimem.periods import Period, periods
 from omnimem.question_forms import End, end_of
 from omnimem.types import Step
