@@ -35,10 +35,10 @@ _FORMS = [
     rf"the (?:past|last) (?P<length>\d{{1,3}}|few|couple of|{'|'.join(NUMBERS)}) (?P<units>{'|'.join(_UNITS)})s",
     rf"(?<!the )(?P<step>{'|'.join(_STEPS)}) (?:(?P<period>{'|'.join(_UNITS)})|(?P<weekday>{_WEEKDAY}))",
     rf"on (?P<on>{_WEEKDAY})(?!,? (?:the )?\d|,? (?:{_MONTH}))",
-    r"(?:on|since|from|until) (?P<figures>[0-3]?\d/[0-3]?\d(?:/(?:20)?\d\d)?)(?!/)",
+    r"(?:on|since|from|until) (?:the )?(?P<figures>[0-3]?\d/[0-3]?\d(?:/(?:20)?\d\d)?)(?!/)",
     rf"(?P<iso>{_YEAR}-\d\d-\d\d)",
     rf"(?P<date>(?:{_DAY} (?:of )?(?:{_MONTH})|(?:{_MONTH})\.? {_DAY}\b)(?:,? ?{_YEAR})?|(?:{_MONTH}),? {_YEAR})",
-    rf"(?:in|during|of|by|since|until|last|early|late|mid)[ -](?P<bare>{_MONTH}|{_YEAR})(?![ ,]*\d|-\d)",
+    rf"(?:in|during|of|by|since|until|last|next|early|late|mid)[ -](?P<bare>{_MONTH}|{_YEAR})(?![ ,]*\d|-\d)",
 ]
 _PHRASE = re.compile(rf"\b(?:{'|'.join(_FORMS)})\b", re.IGNORECASE | re.ASCII)
 _FARTHEST_YEARS = 1000
@@ -74,7 +74,9 @@ def periods(text: str, today: date, ahead: bool = False) -> Iterator[Period]:
         if written := words.get("iso") or words.get("date") or words.get("bare"):
             is_last = found[0].lower().startswith("last")
             before = today.replace(day=1) - timedelta(days=1) if is_last else today
-            yield from _on_the_calendar(found[0], written, before, ahead and not is_last)
+            is_next = found[0].lower().startswith("next")
+            start = today.replace(day=1) + relativedelta(months=1) if is_next else before
+            yield from _on_the_calendar(found[0], written, start, is_next or (ahead and not is_last))
         elif figures := words.get("figures"):
             yield from _nearest_reading(found[0], figures, today, ahead)
         elif length := words.get("length"):

@@ -8,6 +8,7 @@ Form: TypeAlias = Literal[
 ]  # fmt: skip
 End: TypeAlias = Literal["first", "last"]
 
+_CHARACTERS = 500  # a long question mostly ends with what it asks, and the patterns are slow on long texts
 _VERB = r"(?:is|are|am|was|were|do|does|did|has|have|had|will|would|should|can|could)(?:n't)?"
 _CLAUSE = r"(?:^\W*|[,.:;?!] +)(?:and |but |so |around |roughly |since )?"
 _UNITS = r"(?:days|weeks|months|years)"
@@ -39,7 +40,10 @@ _FORMS: dict[Form, str] = {
         r"|\b(?:what|which) (?:exact |calendar )?(?:date|day|month|year)\b(?! of the week)"
         r"|\b(?:me|need|is|was|'s) the (?:exact )?(?:date|day|month|year) (?:of|when|on which|that)\b|\byou date\b"
     ),
-    "number": r"\bhow (?:many|much)\b|\b(?:what|the) (?:total|combined|average|number of|difference|percent(?:age)?)\b",
+    "number": (
+        r"\bhow (?:many|much)\b|\b(?:altogether|in total|in all\W*$)"
+        r"|\b(?:what|the) (?:total|combined|average|number of|difference|percent(?:age)?)\b"
+    ),
     "yes or no": (
         r"^(?!\W*(?:\w+ )?(?:wh\w+|how)\b|.*[,.:?] (?:\w+ )?(?:wh(?:at|ich|o|y|ere)|how)\b.*\?)"
         rf"(?:{_YES_OR_NO}|can you confirm )(?!.* or (?!not))"
@@ -59,7 +63,7 @@ _ENDS: dict[End, str] = {
 
 
 def form_of(question: str) -> Form:
-    text = question.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = question[-_CHARACTERS:].replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return next((form for form, pattern in _FORMS.items() if re.search(pattern, text, re.IGNORECASE)), "fact")
 
 

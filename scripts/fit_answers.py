@@ -33,7 +33,8 @@ from omnimem_eval.measures import shares
 from omnimem_eval.types import Case, Outcome, Question
 
 HERE = Path(__file__).parent
-LOCOMO_QUESTIONS, FILE_QUESTIONS = 80, 40
+LOCOMO_QUESTIONS = 80
+FILE_QUESTIONS = {False: 120, True: 40}  # to fit, and to test
 PENALTY = 0.25
 WORTH = {"assistant": 0.4}  # its counts and sums are far tidier than those of real chats
 LEAST = Config.load().answer.min_confidence
@@ -67,11 +68,13 @@ def parts(data: Path, is_test: bool) -> Iterator[tuple[str, Case]]:
     yield "which file", replace(case, benchmark="outside", questions=[*for_files(data, case, is_test)])
 
 
-def for_files(data: Path, case: Case, seed: int) -> Iterator[Question]:
+def for_files(data: Path, case: Case, is_test: bool) -> Iterator[Question]:
     """Ask for photos by their captions. Those that the history lacks have no answer."""
     stored = {Path(item.source).name for turn in case.turns for item in turn.media}
     labels = [json.loads(line) for line in (data / "tiers" / "labels.jsonl").read_text().splitlines()]
-    for label in random.Random(seed).sample([one for one in labels if one["pool"] == "coco"], FILE_QUESTIONS):
+    for label in random.Random(is_test).sample(
+        [one for one in labels if one["pool"] == "coco"], FILE_QUESTIONS[is_test]
+    ):
         name = Path(label["url"]).name
         kind, text = (
             "file" if name in stored else outside.UNANSWERABLE,

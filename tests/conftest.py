@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from support.mock_endpoint import MockEndpoint
+
 PLUGIN = Path(__file__).parent / "support" / "plugin"
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would what it starts
@@ -121,3 +123,9 @@ def browser():
     unwanted = ("background-networking", "component-update", "sync", "quic", "gpu")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[f"--disable-{one}" for one in unwanted])
+
+
+@pytest.fixture
+def endpoint():
+    with MockEndpoint() as mock:
+        yield mock

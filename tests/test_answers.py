@@ -12,7 +12,7 @@ from omnimem.answer.citations import Cited, without_citations
 from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from omnimem.context.extracts import count_tokens
 from support.make import photo, recording, video
-from support.mock_endpoint import MockEndpoint, failure
+from support.mock_endpoint import failure
 
 
 def colours(parts):
@@ -33,12 +33,6 @@ def history(tmp_path):
         Turn("Harbour film", [video(tmp_path / "v.mp4", [("red", 3), ("green", 3)])], "2024-04-01", id="film"),
         Turn("Market voicemail", [recording(tmp_path / "a.flac", [("banana", 1)])], "2024-05-01", id="voice"),
     ]
-
-
-@pytest.fixture
-def endpoint():
-    with MockEndpoint() as mock:
-        yield mock
 
 
 @pytest.fixture

@@ -87,6 +87,12 @@ def test_one_turn_may_date_both_events(memory):
     assert memory.ask("How many days did it take for the tent I ordered to arrive?").text == "6 days"
 
 
+def test_a_plan_without_a_year_is_for_the_coming_days(memory):
+    memory.add("Went to the workshop on 10 January", at="2023-01-12")
+    memory.add("The upcoming team meeting is on 17 January", at="2023-01-13")
+    assert memory.ask("How many days before the team meeting was the workshop?").text == "7 days"
+
+
 def test_what_has_gone_on_for_a_time_began_that_long_ago(memory):
     memory.add("I have been taking cello lessons for three months", at="2024-04-01")
     memory.add("I took up running", at="2024-03-01")
@@ -103,6 +109,7 @@ def test_the_day_on_which_it_was_said_is_not_when_something_is_due(memory):
     ("phrase", "expected"),
     [
         ("for the past two weeks", ["2024-02-17 to 2024-03-02"]),
+        ("next March", ["2025-03-01 to 2025-03-31"]),
         ("on 2/15", ["2024-02-15"]),
         ("on 15/2/23", ["2023-02-15"]),
         ("on 3/1", ["2024-03-01"]),

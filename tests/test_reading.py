@@ -15,17 +15,10 @@ from omnimem_eval.benchmarks import outside
 from omnimem_eval.measures import shares
 from omnimem_eval.types import Outcome
 from support.make import photo, toy
-from support.mock_endpoint import MockEndpoint
 
 HOUSEHOLD = Path(__file__).parent / "data" / "household"
 COLOURS = {"kettle": "blue", "sofa": "green"}
 LAMP = [{"role": "user", "content": "Where is the brass lamp from?"}, {"role": "assistant", "content": "Ghent."}]
-
-
-@pytest.fixture
-def endpoint():
-    with MockEndpoint() as mock:
-        yield mock
 
 
 @pytest.fixture
@@ -88,6 +81,33 @@ def test_arithmetic_is_done_on_what_each_turn_says(with_model, endpoint, questio
     endpoint.default = reads("14 euros", "40 euros")
     answer = with_model("reader").ask(question)
     assert (answer.text, len(answer.evidence), answer.steps[-2].action) == (expected, 2, "calculate")
+
+
+def test_only_what_was_said_of_the_period_asked_about_counts(with_model, endpoint):
+    memory = with_model("reader")
+    memory.add_many([Turn("I weigh 82 kg", at="2024-03-22"), Turn("I weigh 76 kg", at="2024-09-14")])
+    endpoint.default = reads("76 kg", "82 kg")
+    assert memory.ask("How much did I weigh in March?", now="2024-12-01").text == "82 kg"
+
+
+@pytest.mark.parametrize(
+    ("said", "asked", "read", "expected"),
+    [
+        ("Cello lessons moved to Friday", "What day are the cello lessons?", "Friday", "Friday"),
+        ("Passed the cello exam today", "wen cello exam passed", "today", "16 November 2024"),
+    ],
+)
+def test_a_relative_day_is_resolved_and_a_weekly_one_is_not(with_model, endpoint, said, asked, read, expected):
+    memory = with_model("reader", answer={"min_confidence": 0})
+    memory.add(said, at="2024-11-16")
+    endpoint.default = read
+    assert memory.ask(asked).text == expected
+
+
+def test_the_reader_is_given_only_the_end_of_a_long_question(with_model, endpoint):
+    endpoint.default = "kiwi"
+    with_model("reader").ask("Felix is allergic, I hear. " * 400 + "What is Felix allergic to?")
+    assert max(len(request.text) for request in endpoint.requests) < 1000
 
 
 def test_unlike_currencies_are_not_added(with_model, endpoint):

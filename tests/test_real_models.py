@@ -61,6 +61,10 @@ def test_the_demo_invents_nothing_and_words_outrank_pictures(demo):
         assert (answer.text, answer.confidence) == ("Not mentioned.", 0)
     assert "6" in memory.ask("When does the garage close?").text
     assert (memory.search("birthday cake"), memory.context("birthday cake").text) == ([], "")
+    assert [one.text for one in memory.ask_many(["Which photo shows a cat?", "Which photo shows a horse?"])] == [
+        "photo-1.jpg",
+        "Not mentioned.",
+    ]
     assert memory.search("cat")[0].record.id == "demo-1"
     assert memory.ask("When did she move in?", media=[DEMO_MEDIA / "photo-1.jpg"]).text == "2 March 2024"
     assert memory.ask("When did I get this?", media=[DEMO_MEDIA / "photo-2.jpg"], before="2024-03-10").abstained
@@ -68,7 +72,7 @@ def test_the_demo_invents_nothing_and_words_outrank_pictures(demo):
     answer = memory.ask("Which glaze did I use on kiln day?")
     assert "celadon" in answer.text
     assert answer.confidence >= 0.5
-    assert [step.action for step in answer.steps] == ["recall", "read", "check"]
+    assert [step.action for step in answer.steps] == ["recall", "read", "read", "check"]
 
 
 def test_consolidating_does_not_make_the_demo_guess(demo):

@@ -10,15 +10,9 @@ from toy_models import Onlooker, colour_of
 from omnimem.protocols import Call, Prompt, Reply, Result, Tool
 from omnimem_models.plain_calls import in_plain_text, with_calls
 from support.make import photo, recording, video
-from support.mock_endpoint import MockEndpoint, calls
+from support.mock_endpoint import calls
 
 LAMP = "What did the brass lamp cost?"
-
-
-@pytest.fixture
-def endpoint():
-    with MockEndpoint() as mock:
-        yield mock
 
 
 @pytest.fixture
@@ -123,6 +117,19 @@ def test_the_reader_checks_a_reply_against_what_it_cites(online, endpoint, monke
     assert (answer.text, bool(answer.confidence)) == expected
 
 
+def test_a_reply_that_says_more_than_the_reader_found_is_not_confirmed(online, endpoint, monkeypatch):
+    monkeypatch.setattr(Onlooker, "_reply", lambda self, prompt: Reply("kiwi", confidence=0.99, doubt=0.001))
+    endpoint.script("Felix is allergic to kiwi. [1]", "Mango, not kiwi [1]")
+    memory = online()
+    assert [memory.ask("What is Felix allergic to?", k=1).confidence is None for _ in range(2)] == [False, True]
+
+
+def test_reasons_that_end_in_an_abstention_are_one(online, endpoint):
+    endpoint.default = "The evidence is about a sink. Therefore, the answer is not mentioned."
+    answer = online().ask(LAMP)
+    assert (answer.abstained, answer.notes) == (True, [f"The model said: {endpoint.default}"])
+
+
 def test_a_name_that_the_evidence_lacks_is_withheld(online, endpoint):
     endpoint.default = "Bertha [1]"
     answer = online().ask("What is the sink called?", k=1)
@@ -138,6 +145,8 @@ LOOK = Tool("look", "See it.", {"evidence": {"type": "integer"}, "question": {"t
         ('`look(3, "Colour?")`', [{"evidence": 3, "question": "Colour?"}]),
         ('look(question="Colour?", evidence=3) [1]', [{"evidence": 3, "question": "Colour?"}]),
         ("look(the boat)", [{"evidence": "the boat"}]),
+        ('{"name": "look", "arguments": {"evidence": 3}}\n<tool_call>', [{"evidence": 3}]),
+        ('{"name": "Ana", "arguments": {}}', []),
         ("print(3)", []),
         ("I would look(3) first", []),
     ],

@@ -10,6 +10,11 @@ from omnimem.protocols import Call, Part, Prompt, Reply, Tool
 
 _OFFER = "Only if the answer is not written in the evidence, reply with one of these calls and nothing else:"
 _CALL = re.compile(r"[`\s]*(?P<name>\w+)\((?P<arguments>.{1,500})\)[`\s.\[\]\d]*")
+_AROUND_JSON = r"(?:[`\s]|json|</?tool_call>)*"
+_JSON_CALL = re.compile(
+    rf'{_AROUND_JSON}{{\s*"name": ?"(?P<name>\w+)",\s*"(?:arguments|parameters)":(?P<arguments>.*)}}{_AROUND_JSON}',
+    re.DOTALL,
+)
 
 
 def in_plain_text(prompt: Prompt) -> Prompt:
@@ -20,12 +25,23 @@ def in_plain_text(prompt: Prompt) -> Prompt:
 
 
 def with_calls(reply: Reply, tools: Sequence[Tool]) -> Reply:
-    """A reply that is nothing but a call of one of the tools becomes that call."""
+    """A reply that is nothing but a call of one of the tools becomes that call. It may be a server's unparsed JSON."""
+    if (found := _JSON_CALL.fullmatch(reply.text)) and found["name"] in (one.name for one in tools):
+        return replace(reply, text="", calls=(Call(found["name"], json_arguments(found["arguments"])),))
     found = _CALL.fullmatch(reply.text)
     tool = next((one for one in tools if found and one.name == found["name"]), None)
     if not (found and tool):
         return reply
     return replace(reply, text="", calls=(Call(tool.name, _arguments(found["arguments"], [*tool.parameters])),))
+
+
+def json_arguments(written: str) -> dict[str, object]:
+    """What is no JSON object counts as no arguments, so that the tool can tell the model what is missing."""
+    try:
+        arguments = json.loads(written)
+    except ValueError:
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
 
 
 def _results(prompt: Prompt) -> Iterator[Part]:

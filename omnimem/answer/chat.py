@@ -26,6 +26,7 @@ _LAST_STEP = "No more calls can be made. Answer now."
 _REPLY_TOKENS = 512
 _MOST_CALLS_A_STEP = 4
 _ABSTAINS = re.compile(rf"\W*{ABSTENTION.rstrip('.')}\b(?P<clause>[^.\n]*)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_CONCLUDES_SO = re.compile(rf"\banswer(?: is|:)\W+{ABSTENTION.rstrip('.')}\W*$", re.IGNORECASE)
 _FURTHER_CLAUSE = re.compile(r"[,;:—] *\w|\bbut\b")
 _UNCITED_HITS = 3
 
@@ -68,8 +69,10 @@ def _concluded(
     if not (read.text and reply.finished):
         fault = "cut off" if read.text else "empty"
         raise ModelError(f"The chat model's answer was {fault}. Ask again, or set another model in [chat].")
-    if (found := _ABSTAINS.fullmatch(read.text)) and not (read.numbers and _FURTHER_CLAUSE.search(found["clause"])):
-        has_reasons = re.search(r"\w", found["clause"] + found["rest"])
+    found = _ABSTAINS.fullmatch(read.text)
+    opens_so = found and not (read.numbers and _FURTHER_CLAUSE.search(found["clause"]))
+    if opens_so or _CONCLUDES_SO.search(read.text):
+        has_reasons = not found or re.search(r"\w", found["clause"] + found["rest"])
         tools.notes += [f"The model said: {read.text}"] * bool(has_reasons)
         return []
     if not read.numbers:

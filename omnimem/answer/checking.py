@@ -10,10 +10,10 @@ from omnimem.answer.confidence import confidence
 from omnimem.answer.embedded import inquiry_of
 from omnimem.answer.findings import read_each
 from omnimem.answer.inquiry import Proposal
-from omnimem.answer.lookup import weighed
 from omnimem.answer.passages import passages, statements
 from omnimem.answer.proposals import NAMING, read
 from omnimem.answer.question import Question
+from omnimem.answer.rivals import weighed
 from omnimem.answer.spelling import is_invented, overlap
 from omnimem.answer.steps import Work
 from omnimem.question_forms import form_of
@@ -22,6 +22,7 @@ from omnimem.workspace import Workspace
 
 _ENGLISH = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o|om|ose)|how)\b")
 _TOKENS, _MOST_READ, _MOST_WORDS = 480, 2, 12
+_FILLERS = "a an the is are was were in on at to of it you your he his she her they their"
 _REFUTED, _CONFIRMED = 0.9, 0.5
 
 
@@ -44,5 +45,11 @@ def checked(workspace: Workspace, question: Question, reply: Proposal, known: st
     findings = yield from read_each(workspace, inquiry, holding[:_MOST_READ])
     if len(cited) == 1 and min([whole.doubt, *(one.reading.doubt for one in findings)]) > _REFUTED:
         return replace(reply, fault="its evidence is about someone or something else")
+    if not _words(reply.text) <= _words(f"{question.text} {found[0].restored(whole.text)} {_FILLERS}"):
+        return reply
     own = next(weighed(workspace, inquiry, whole, found, findings))
     return replace(reply, signs=own.signs) if (confidence(own) or 0) >= _CONFIRMED else reply
+
+
+def _words(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"\w+", text.casefold())}

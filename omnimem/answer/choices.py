@@ -20,6 +20,7 @@ _PICK = "{passage}\n\nQuestion: {stem}\nOptions:\n{options}\nAnswer with the let
 _TOKENS = 640
 _UNSTATED_CONFIDENCE = 0.6
 _WORDS_WEIGHT, _LEAST_SHARE = 0.15, 1e-4
+_BY_CHANCE = 4.0  # a large store always has something that is somewhat like a description
 _NEXT_SENTENCE = re.compile(r"(?<=[.?])\s+(?=[A-Z])")
 _ASKING_FOR_IT = re.compile(
     r"(?i)^.*?\b(?:photo|picture|image|screenshot|video|recording|file)\b"
@@ -75,9 +76,11 @@ def pick_file(workspace: Workspace, inquiry: Inquiry) -> list[Proposal]:
     best, *others = np.argsort(-values, kind="stable").tolist()
     match = next(_files(hits[best]))
     assert match.media is not None
+    beyond = (perceived - _BY_CHANCE * inquiry.relevance.chance).clip(max=3)
     signs = {
         "a file": 1.0,
-        "a file as described": min(5.0, float(perceived[best])) - 3,
+        "a file as described": float(beyond[best]),
+        "a file among others like it": float(beyond[others].max(initial=0)),
         "a file well ahead": min(2.0, float(values[best] - values[others[0]])) if others else 2.0,
         "a file as recalled": float(hits[best].record.id == inquiry.hits[0].record.id),
     }

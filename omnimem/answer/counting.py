@@ -26,6 +26,7 @@ _PAYING = re.compile(r"(?i)\b(?:spen[dt]|pa(?:y|id)|cost|earn(?:ed)?|raised?)\b"
 _OF_SEVERAL = re.compile(rf"{_PAYING.pattern}.*(?:\w\w[^\Wsiu]s\b| and )")
 _COUNTED = re.compile(r"(?i)\b(?:how many|what(?:'s| is| was) the number of) (?:different )?(?P<thing>\w+(?: of \w+)?)")
 _SIDES = re.compile(r"(?i) (?:than|instead of|compared (?:to|with)|and) ")
+_LISTED = re.compile(r", (?:and )?")
 _MONEY = re.compile(r"[$€£¥₹]|dollar|euro|pound")
 _AMOUNT = re.compile(rf"(?P<before>[$€£¥₹])?(?P<number>{NUMBER.pattern[5:]})(?P<after>%|[ -][a-z]+)?", re.I | re.A)
 _MEASURES = ("seconds", "minutes", "hours", "days", "weeks", "months", "years", "miles", "kilometres", "kilometers")
@@ -80,7 +81,8 @@ def _count(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     count = len(items) if is_times else sum(map(_how_many, items))
     names = ", ".join(spoken(one.time.day) if is_times else one.text for one in items)
     yield Step("count", names, str(count), hits_of(items))
-    return [Proposal(f"{count}: {names}", [(hit, []) for hit in hits_of(items)], sorting("things counted", findings))]
+    signs = sorting("things counted", findings, len(told) - len(items))
+    return [Proposal(f"{count}: {names}", [(hit, []) for hit in hits_of(items)], signs)]
 
 
 def _how_many(item: Finding) -> Decimal:
@@ -103,7 +105,8 @@ def _total(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
         is_part = is_near or one.statement in named
         if is_part and (not period or is_within(one.time, period)):
             read = [amount for amount in _amounts(one.statement) if amount.value in numbers_in(one.reading.text)]
-            alike = read and (is_average or re.search(r"\b(?:another|plus|also)\b", one.statement.said))
+            has_several = named.count(one.statement) > 1 or re.search(r"\b(?:another|plus)\b", one.statement.said)
+            alike = read and (is_average or has_several)
             for amount in _of_one_unit([*read, *_amounts(one.statement)], read[0]) if alike else read:
                 parts.setdefault(amount.value, amount)
     amounts = _of_one_unit([*parts.values()], next(iter(parts.values()))) if parts else []
@@ -175,12 +178,13 @@ def _of_one_unit(amounts: Sequence[_Amount], like: _Amount) -> list[_Amount]:
 
 
 def _lacks_a_side(question: str, amounts: Sequence[_Amount]) -> bool:
-    """Whether a thing that the question sets beside another is in none of the turns used."""
-    known = stems(" ".join(one.statement.hit.record.text for one in amounts))
-    return any(one.isdisjoint(known) for one in _sides(question))
+    """Whether a thing that the question sets beside another has no amount, or is in none of the turns used."""
+    known, sides = stems(" ".join(one.statement.hit.record.text for one in amounts)), _sides(question)
+    return len(amounts) < len(sides) or any(one and one.isdisjoint(known) for one in sides)
 
 
 def _sides(question: str) -> list[set[str]]:
     """The last word of each, but for a verb of paying."""
-    ends = [_PAYING.sub("", side).strip(" ?.").rpartition(" ")[2] for side in _SIDES.split(question)]
-    return [*filter(None, map(stems, ends))] if ends[1:] else []
+    sides = _LISTED.split(question) if question.count(",") > 1 else _SIDES.split(question)
+    ends = [_PAYING.sub("", side).strip(" ?.").rpartition(" ")[2] for side in sides]
+    return [*map(stems, ends)] if ends[1:] else []

@@ -19,6 +19,7 @@ _CLAUSE_END = re.compile(r"[,;]? (?:and|but|then|until) ")
 _SO_FAR = re.compile(r"(\b(?:have|has|ve|s) been\b[^.,]*?) for (?:about |over |almost )?((?:a )?\w+(?: of)? \w+)")
 _RELATION = re.compile(r"\b(?:(?P<before>before|until)|after|since)\s+(?P<event>[^,;:.?!]+)", re.IGNORECASE)
 _TO_COME = re.compile(r"\b(?:when|(?:what|which) \w+)(?:['\u2019]s| (?:is|are|am|do|does|will))\b", re.IGNORECASE)
+_PLANNED = re.compile(r"(?i)\b(?:upcoming|coming up|will|going to|planning|planned|due|scheduled|booked|is on)\b|'ll\b")
 _OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
 _OPEN_ENDED = re.compile(r"(?i)\b(?:by|since|until|before|after|as of|between|from)\b")
 _DATED = 5
@@ -58,7 +59,7 @@ def times_told(question: str, hit: Hit, words: str | None = None) -> list[tuple[
         (clause, one)
         for sentence in _SENTENCE_END.split(text)
         for clause in _CLAUSE_END.split(sentence)
-        for one in periods(clause, hit.record.at.date(), lies_ahead(question, sentence))
+        for one in _periods_in(clause, hit.record.at.date(), lies_ahead(question, sentence))
         if one.relative or one.phrase.casefold() not in question.casefold()  # there it is a name: "the May 2020 issue"
     ]
 
@@ -69,7 +70,7 @@ def time_asked(question: str, today: date) -> tuple[Period | None, str]:
     if len(named) != 1 or _OPEN_ENDED.search(question):
         return None, question
     return named[0], re.sub(
-        rf"(?i)\s*(?:\b(?:in|on|during|over) )?{re.escape(named[0].phrase)},?", "", question
+        rf"(?i)\s*(?:\b(?:in|on|for|during|over) )?{re.escape(named[0].phrase)},?", "", question
     ).strip()
 
 
@@ -114,6 +115,15 @@ def worded(time: Period, said_on: date) -> str:
             return f"The {time.unit} before {spoken(said_on)}"
         return f"The {time.unit} of {spoken(time.day)}"
     return {"day": spoken(time.day), "month": f"{time.first:%B %Y}", "year": f"{time.first.year}"}[time.unit]
+
+
+def _periods_in(clause: str, said_on: date, ahead: bool) -> list[Period]:
+    """Where a clause looks forward, a date without a year is the nearest such, whatever the question's tense."""
+    found = [*periods(clause, said_on, ahead)]
+    if ahead or not _PLANNED.search(clause):
+        return found
+    coming = {one.phrase: one for one in periods(clause, said_on, ahead=True)}
+    return [min(one, coming.get(one.phrase, one), key=lambda its: abs(its.day - said_on)) for one in found]
 
 
 def _passed_over(hit: Hit) -> Hit:

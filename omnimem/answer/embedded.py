@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from omnimem.answer import choices, counting, dating, events
 from omnimem.answer.claims import verify
@@ -18,11 +19,13 @@ from omnimem.types import Hit
 from omnimem.workspace import Workspace
 
 _RIVALRY = 0.1
+_QUESTION_CHARACTERS, _OPTIONS_CHARACTERS = 500, 2000
 
 
 def propose(workspace: Workspace, question: Question) -> Work[tuple[list[Proposal], list[str]]]:
     """Every reply that could be given, and notes on the media that could not be looked at."""
-    inquiry, has_options = inquiry_of(workspace, question), bool(choices.options_of(question.text)[1])
+    inquiry = inquiry_of(workspace, question)
+    has_options = bool(choices.options_of(inquiry.question)[1])
     listed = [] if has_options else events.events_to_order(inquiry)
     if inquiry.form in ("conflict", "yes or no") and not (has_options or listed):
         return (yield from verify(workspace, inquiry))
@@ -42,12 +45,19 @@ def propose(workspace: Workspace, question: Question) -> Work[tuple[list[Proposa
 
 
 def inquiry_of(workspace: Workspace, question: Question) -> Inquiry:
+    question = replace(question, text=_ending(question.text), about=_ending(question.about))
     form = form_of(question.text)
     text, hits = _at_the_time_asked(workspace, question, form)
     outdated = [hit for hit in question.hits if any(fact.closed_by == hits[0].record.id for fact in hit.facts)]
     bearing = relevance(workspace, question.topic, [*hits, *(hit for hit in outdated if hit not in hits)])
     asked = Inquiry(question.text, question.topic, question.today, hits, form, bearing, outdated, question.search)
     return asked.reworded(text)
+
+
+def _ending(text: str) -> str:
+    """The reader is given a question many times over, and a long one mostly ends with what it asks."""
+    most = _OPTIONS_CHARACTERS if choices.options_of(text[-_OPTIONS_CHARACTERS:])[1] else _QUESTION_CHARACTERS
+    return text if len(text) <= most else re.sub(r"^[^.?!]*[.?!]\s+(?=\S)", "", text[-most:])
 
 
 def _at_the_time_asked(workspace: Workspace, question: Question, form: Form) -> tuple[str, Sequence[Hit]]:

@@ -15,7 +15,7 @@ from omnimem.answer.passages import joined, passages, spoken
 from omnimem.answer.steps import Work, chance_of
 from omnimem.context.snippets import stems
 from omnimem.periods import NUMBERS, Period, periods
-from omnimem.protocols import Prompt
+from omnimem.protocols import Prompt, Reply
 from omnimem.question_forms import end_of
 from omnimem.recall.affinity import affinity
 from omnimem.recall.parts import parts
@@ -30,7 +30,7 @@ _ASKING = re.compile(
 )
 _LINK = re.compile(r"(?i)\b(?:between|from|since|after|before|until|when|and|to(?= the| my)|(?=did I))\b")
 _UNTIL_TODAY = re.compile(r"(?i)\b(?:ago|since|(?:have|has) \w+ been)\b")
-_HOW_LONG_IT_TOOK = re.compile(r"(?i)\bdid\b.*\b(?:take|spend|last|stay)\b|\b(?:between|apart|gap|interval)\b")
+_HAS_TWO_ENDS = re.compile(r"(?i)\bdid\b.*\b(?:take|spend|last|stay)\b|\b(?:between|apart|gap|before|after)\b")
 _UNTIL_THEN = re.compile(r"(?i)\w.* (?:when|before|until|by the time) ")
 _LISTED = re.compile(r"(?s)(?P<asking>[^,:?]*)[,:?] (?P<events>.+(?: or |, ).+)")
 _BETWEEN_EVENTS = re.compile(r",? or |, (?:and )?(?![^()]*\))")
@@ -41,7 +41,8 @@ _ORDER_OF = re.compile(
 _NAME = re.compile(r"(?<=[a-z] )(?<!did )(?<!has )[A-Z][a-z]+\b(?!['\u2019]s)")  # but not that of its subject
 _MENTIONED = "{passage}\n\nDoes this text mention {event}?\n\nOPTIONS:\n- yes\n- no"
 _PRIOR, _DESCRIBED, _AS_WELL = 0.1, 0.5, 0.9
-_AS_RELATED = 4.0
+_AS_RELATED, _UNDECIDED = 4.0, 0.6
+_DENIED = (0.5, 0.85)  # without a word in common, and with one
 _TOKENS, _MOST_EVENTS, _MOST_READ = 200, 5, 10
 
 
@@ -57,7 +58,7 @@ def time_between(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]
         is_plain = "ago" in question or "since" in question or bool(time.phrase)
     else:
         found = _named_events(workspace, inquiry, events) or _two_events(workspace, question, events, hits)
-        is_plain = len(events) > 1 or bool(_HOW_LONG_IT_TOOK.search(question))
+        is_plain = len(events) > 1 or bool(_HAS_TWO_ENDS.search(question))
     if not (found and is_plain):
         return []
     unit = min((name.lower() for name in _UNIT.findall(question)), key=_DAYS_IN.__getitem__, default="day")
@@ -109,7 +110,9 @@ def sequence(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
         return []
     return [
         Proposal(
-            ", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], sorting("in order", findings)
+            ", ".join(one.text for one in items),
+            [(hit, []) for hit in hits_of(items)],
+            sorting("in order", findings, len(told) - len(items)),
         )
     ]
 
@@ -181,15 +184,18 @@ def _checked(
             if not stems(" ".join(_NAME.findall(dating.time_asked(event, inquiry.today)[1]))) <= known:
                 return []
             unknown.append(len(stems(event) - known) / max(1, len(stems(event))))
-    denials = [1 - chance_of("yes", reply) for reply in (yield "reader", prompts)]
-    if any(denial > 0.5 and share == 1 for denial, share in zip(denials, unknown, strict=True)):
+    denials = [_denial(reply) for reply in (yield "reader", prompts)]
+    if any(denial > _DENIED[share < 1] for denial, share in zip(denials, unknown, strict=True)):
         return []
     yield Step("calculate", written, text, used)
     signs = {
         "counted": 1.0,
         "counted as described": described,
         "counted where the words are relevant": inquiry.in_words,
-        "an event is denied": 2 * max(denials, default=0.0),
-        "an event has unknown words": 2 * max(unknown, default=0.0),
     }
     return [Proposal(text, [(hit, []) for hit in used], signs)] if used else []
+
+
+def _denial(reply: Reply) -> float:
+    """A reply that is neither yes nor no is not taken for much."""
+    return chance_of("no", reply) if reply.text.casefold().startswith(("yes", "no")) else _UNDECIDED

@@ -83,10 +83,13 @@ def distinct(
     return sorted(kept, key=lambda one: (one.time.day, one.statement.key))
 
 
-def sorting(name: str, findings: Sequence[Finding]) -> dict[str, float]:
-    """The signs of a reply that rests on taking the right statements: each unclear one may spoil it."""
+def sorting(name: str, findings: Sequence[Finding], merged: int = 0) -> dict[str, float]:
+    """The signs of a reply that rests on taking the right statements: each unclear one may spoil it.
+
+    So may each that was `merged` with another, as telling of the same thing.
+    """
     unclear = sum(_UNCLEAR[0] < one.reading.doubt < _UNCLEAR[1] and bool(one.reading.text) for one in findings)
-    return {name: 1.0, "unclear statements": min(unclear, 4) / 2}
+    return {name: 1.0, "unclear statements": min(unclear + merged, 8) / 2}
 
 
 def hits_of(findings: Sequence[Finding]) -> list[Hit]:

@@ -8,21 +8,22 @@ from omnimem.answer import counting, dating, events
 from omnimem.answer.findings import TOLD, Finding, distinct, hits_of, one_by_one, read_each, related
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import Passage, passages, spoken, statements
-from omnimem.answer.proposals import Reading, as_read, look, read
-from omnimem.answer.spelling import numbers_in, overlap
+from omnimem.answer.proposals import Reading, look, read
+from omnimem.answer.rivals import OF_ANOTHER_TIME, sort_of, weighed
 from omnimem.answer.steps import Work
 from omnimem.periods import Period, periods
-from omnimem.question_forms import End, end_of
+from omnimem.question_forms import end_of
 from omnimem.types import Step
 from omnimem.workspace import Workspace
 
 _TOKENS, _OUTDATED_TOKENS = 480, 280
-_SURELY_TOLD, _MAYBE_TOLD = 0.05, 0.6
+_SURELY_TOLD = 0.05
 _RELATED, _NEAR_THE_BEST = -6.0, 0.1
 _ALONE, _LATER, _OF_SEVERAL = 3, 2, 6
 _BETWEEN_EVENTS = re.compile(r"(?i)\b(?:ago|between|since|when|after|before|passed)\b")
+_WEEKDAY = re.compile(r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b")
+_WEEKLY = re.compile(r"(?i)\b(?:what|which) days? (?:is|are|do|does)\b|\b(?:every|each|usually|weekly)\b|\wdays\b")
 _TIME_UNIT = re.compile(r"(?i)\b(?:second|minute|hour|day|night|week|fortnight|month|year|decade)|\bsince\b")
-_OF_A_TIME = re.compile(r"(?i)\b(?:before|after|until|previous\w*|used to)\b")
 
 
 def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
@@ -34,8 +35,7 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
         return [], []
     reading = yield from _read_whole(workspace, asked, found)
     is_told, is_date = reading.is_quoted and reading.doubt < TOLD, any(periods(f"on {reading.text}", inquiry.today))
-    is_of_a_turn = is_date and reading.source and not reading.is_quoted and inquiry.form == "fact"
-    if is_of_a_turn or (inquiry.form == "date" and (is_date or not is_told)):
+    if _wants_a_date(inquiry, reading, is_told, is_date):
         return (yield from _dated(workspace, inquiry, reading, found)), []
     if inquiry.form in ("span", "number"):
         is_stated = is_told and not is_date and _states(inquiry, reading)
@@ -46,12 +46,15 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
         return worked, []
     each = inquiry.reworded(plain)
     findings = yield from read_each(workspace, each, _read_alone(workspace, each, found, reading, bool(end or period)))
-    proposals = [*weighed(workspace, inquiry, reading, found, findings, end, period)]
+    if period:
+        reading, findings, found = yield from _in_period(workspace, inquiry, period, findings, found)
+        is_told = reading.is_quoted and reading.doubt < TOLD
+    proposals = [*weighed(workspace, inquiry, reading, found, findings, end)]
     if inquiry.form in ("span", "number"):
         signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
         proposals = [one.with_signs(signs) for one in proposals]
     if inquiry.form == "list" and not end:
-        proposals = [*_listed(inquiry, findings, period)] or proposals
+        proposals = [*_listed(inquiry, findings)] or proposals
     told = [reading] * is_told + [one.reading for one in findings if one.is_told and one.reading.doubt < _SURELY_TOLD]
     if any(one.source and inquiry.share(one.source.hit) >= _NEAR_THE_BEST for one in told):
         return [*proposals, *worked], []
@@ -71,6 +74,29 @@ def _read_whole(workspace: Workspace, inquiry: Inquiry, found: Sequence[Passage]
     return reading
 
 
+def _wants_a_date(inquiry: Inquiry, reading: Reading, is_told: bool, is_date: bool) -> bool:
+    """A bare "yesterday" is no answer months later, whatever the question. A weekday is, for what happens each week."""
+    if inquiry.form == "date":
+        is_weekly = (
+            _WEEKDAY.search(reading.text)
+            and reading.source
+            and _WEEKLY.search(f"{inquiry.question} {reading.source.said}")
+        )
+        return not (is_told and is_weekly) and (is_date or not is_told)
+    is_relative = any(one.relative and one.phrase == reading.text for one in periods(reading.text, inquiry.today))
+    return inquiry.form == "fact" and is_date and bool(reading.source) and (is_relative or not reading.is_quoted)
+
+
+def _in_period(
+    workspace: Workspace, inquiry: Inquiry, period: Period, findings: Sequence[Finding], found: Sequence[Passage]
+) -> Work[tuple[Reading, list[Finding], list[Passage]]]:
+    """Only what was found in the period counts. If nothing was, the reader is asked again, with the date."""
+    within = [one for one in findings if dating.is_within(one.time, period)]
+    if told := [one for one in within if one.is_told]:
+        return min((one.reading for one in told), key=lambda one: one.doubt), within, [one.statement for one in told]
+    return (yield from _read_whole(workspace, inquiry, found)), within, [*found]
+
+
 def _states(inquiry: Inquiry, reading: Reading) -> bool:
     """Whether what was read is the number asked for: of the things counted, and with its sum done."""
     said, question = reading.source.said if reading.source else "", inquiry.question
@@ -81,7 +107,7 @@ def _states(inquiry: Inquiry, reading: Reading) -> bool:
         is_length = bool(_TIME_UNIT.search(f"{reading.text} {said.partition(reading.text)[2][:10]}"))
         return is_length and not (_BETWEEN_EVENTS.search(question) and ("long" not in question or " ago" in question))
     return not thing or (
-        _sort(reading.text) == "number" and (thing == "time" or thing[:4].casefold() in said.casefold())
+        sort_of(reading.text) == "number" and (thing == "time" or thing[:4].casefold() in said.casefold())
     )
 
 
@@ -131,88 +157,23 @@ def _read_alone(
     """The best statements, and the best of later days, which may tell of a change."""
     best = sorted(statements(found), key=lambda one: -one.odds)
     held = [one for one in best if reading.text and reading.text.casefold() in one.words.casefold()][:1]
-    is_number = inquiry.form == "number" or _sort(reading.text) == "number"
+    is_number = inquiry.form == "number" or sort_of(reading.text) == "number"
     chosen, source = [*held, *_with_numbers(best, is_number)][: _ALONE + len(held)], reading.source
     if is_of_a_time or inquiry.form == "list":
         chosen = [*chosen, *_with_numbers(related(workspace, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL]]
-    if source and reading.doubt < TOLD and not _OF_A_TIME.search(inquiry.question):
+    if source and reading.doubt < TOLD and not OF_ANOTHER_TIME.search(inquiry.question):
         later = related(workspace, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day])
         chosen += [one for one in _with_numbers(later, is_number) if is_number or one.odds >= _RELATED][:_LATER]
     return [*{(one.key, one.text): one for one in chosen}.values()]
 
 
 def _with_numbers(found: Sequence[Passage], is_needed: bool) -> list[Passage]:
-    return [one for one in found if not is_needed or _sort(one.said) == "number"]
+    return [one for one in found if not is_needed or sort_of(one.said) == "number"]
 
 
-def weighed(
-    workspace: Workspace,
-    inquiry: Inquiry,
-    whole: Reading,
-    found: Sequence[Passage],
-    findings: Sequence[Finding],
-    end: End | None = None,
-    period: Period | None = None,
-) -> Iterator[Proposal]:
-    """Each different reply, with what the others say for and against it."""
-    likely = sorted((one for one in findings if one.reading.is_quoted), key=lambda one: one.reading.doubt)
-    replies = [whole] if whole.text else []
-    for one in likely:
-        if one.reading.doubt < _MAYBE_TOLD and not any(overlap(one.reading.text, old.text) for old in replies):
-            replies.append(one.reading)
-    for reply in replies:
-        own = [one for one in likely if overlap(one.reading.text, reply.text)]
-        rivals = [one for one in likely if one.is_told and one not in own]
-        signs = {"found only alone": float(reply is not whole), "not found alone": float(not own)}
-        signs["doubt"] = whole.signs()["doubt"] if reply is whole else max(0.0, whole.signs()["doubt"])
-        if own:
-            signs["doubt alone"] = own[0].reading.signs()["doubt"]
-            signs |= _in_time(inquiry.question, own, rivals, end, period)
-            if signs.get("follows a value of its sort") or signs.get("foremost in time"):
-                signs["share of its hit"] = 0.0  # recall favours the turn that is worded like the question
-        else:
-            signs["rivalled"] = max((1 - one.reading.doubt / TOLD for one in rivals), default=0.0)
-        yield as_read(workspace, inquiry, reply, found).with_signs(signs)
-
-
-def _in_time(
-    question: str, own: Sequence[Finding], rivals: Sequence[Finding], end: End | None, period: Period | None
-) -> dict[str, float]:
-    """Unless a question asks about another time, a later value replaces an earlier one of its sort."""
-
-    def strongest(chosen: Sequence[Finding]) -> float:
-        return max((1 - one.reading.doubt / TOLD for one in chosen), default=0.0)
-
-    if period:
-        if not any(dating.is_within(one.time, period) for one in own):
-            return {"of another time": 1.0}
-        rivals = [one for one in rivals if dating.is_within(one.time, period)]
-        return {"of the time asked": 1.0, **_in_time(question, own, rivals, end, None)}
-    days = [one.time.day if end else one.statement.day for one in own if one is own[0] or one.is_told]
-    if end == "first":
-        before = [one for one in rivals if one.time.day < min(days)]
-        return {"outdone in time": strongest(before), "foremost in time": float(bool(rivals) and not before)}
-    if end:
-        after = [one for one in rivals if one.time.day > max(days)]
-        return {"outdone in time": strongest(after), "foremost in time": float(bool(rivals) and not after)}
-    alike = [one for one in rivals if _sort(one.text) == _sort(own[0].text) and not _OF_A_TIME.search(question)]
-    after, before = ([one for one in alike if sign * (one.statement.day - max(days)).days > 0] for sign in (1, -1))
-    return {
-        "followed by a value of its sort": strongest(after),
-        "follows a value of its sort": 0.0 if after else strongest(before),
-        "rivalled": strongest([one for one in rivals if one not in after and one not in before]),
-    }
-
-
-def _listed(inquiry: Inquiry, findings: Sequence[Finding], period: Period | None) -> Iterator[Proposal]:
-    told = [one for one in findings if one.is_told and (not period or dating.is_within(one.time, period))]
+def _listed(inquiry: Inquiry, findings: Sequence[Finding]) -> Iterator[Proposal]:
+    told = [one for one in findings if one.is_told]
     items = distinct(inquiry.question, [item for one in told for item in one_by_one(one)])
     if len(hits_of(items)) > 1:
         signs = {"a list": 1.0, "listed with doubt": min(one.reading.signs()["doubt"] for one in items)}
         yield Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], signs)
-
-
-def _sort(text: str) -> object:
-    """Numbers are of one sort and names of another. Any other phrase is of its own."""
-    is_number = numbers_in(text) or re.search(r"(?i)\b(?:once|twice)\b|\d", text)
-    return "number" if is_number else text if text.islower() or len(text.split()) > 5 else "name"

@@ -22,6 +22,7 @@ _READ = f'Read this and answer the question. If the question is {REFUSAL}, say "
 _LOOK = "{question}\nGive a very brief answer."
 NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
 _FOR_A_NAME = re.compile(rf"{NAMING.pattern}|^\W*(?:who|whom|whose)\b")
+_NEXT_PASSAGE = re.compile(r"(?:\\n|\s)?On \d+ \w+ \d{4}, \w+ said:")
 _READ_TOKENS, _SEEN_TOKENS = 32, 16
 _LOOKED_AT_HITS, _MIN_SHARE_SEEN = 3, 0.1
 _UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.5, 0.02
@@ -53,7 +54,7 @@ def read(question: str, groups: Sequence[Sequence[Passage]]) -> Work[list[Readin
     prompts = [Prompt([_READ.format(text, question)], max_tokens=_READ_TOKENS, refusal=REFUSAL) for text in texts]
     found = []
     for group, given, reply in zip(groups, texts, (yield "reader", prompts), strict=True):
-        text = with_its_name(as_written(reply.text.strip(" ."), given), given)
+        text = with_its_name(as_written(_NEXT_PASSAGE.split(reply.text)[0].strip(" ."), given), given)
         doubt = _UNSTATED_DOUBT if reply.doubt is None else reply.doubt
         if (
             group[0].restored(text) in ("", "you")

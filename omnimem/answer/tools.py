@@ -153,9 +153,9 @@ class Tools:
         new = [] if action == "search" and bearing.is_none else new
         more = select(self._workspace, words, new, self._question.today, limits, bearing, len(self.hits) + 1)
         self.hits += more.hits
-        lines = [more.text or "Nothing more was found."]
-        if action == "list" and (known := [numbers[hit.record.id] for hit in hits if hit.record.id in numbers]):
-            lines.append(f"Also of that period: {''.join(f'[{number}]' for number in sorted(known))}")
+        lines = [more.text or "Nothing new was found."]
+        if known := [numbers[hit.record.id] for hit in hits if hit.record.id in numbers]:
+            lines.append(f"Found too, and in the evidence above: {''.join(f'[{number}]' for number in sorted(known))}")
         if action == "list" and len(more.hits) < len(new):
             lines.append("There is more. List a shorter period to see it.")
         return Step(action, request, "\n".join(lines), more.hits)

@@ -17,7 +17,7 @@ from omnimem.errors import ConfigError, ModelError
 from omnimem.protocols import Call, Prompt, Reply
 from omnimem_models.endpoint.connection import Connection, Patience, Rejection
 from omnimem_models.endpoint.dialect import TOO_LONG, Dialect
-from omnimem_models.plain_calls import with_calls
+from omnimem_models.plain_calls import json_arguments, with_calls
 from omnimem_models.reasoning import strip_reasoning
 
 TokenLimitName = Literal["auto", "max_tokens", "max_completion_tokens"]
@@ -73,7 +73,7 @@ class _Completion:
     @property
     def calls(self) -> tuple[Call, ...]:
         return tuple(
-            Call(one["name"], _arguments(one["arguments"]), one["id"]) for one in self.pieces_of_calls.values()
+            Call(one["name"], json_arguments(one["arguments"]), one["id"]) for one in self.pieces_of_calls.values()
         )
 
     def is_cut_off(self, prompt: Prompt) -> bool:
@@ -235,16 +235,6 @@ class EndpointChat:
                 reported_tokens,
                 least,
             )
-
-
-def _arguments(written: str) -> dict[str, Any]:
-    """What is no JSON object counts as no arguments, so that the tool can tell the model what is missing."""
-    try:
-        arguments = json.loads(written)
-    except ValueError as error:
-        log.debug("A call's arguments are not JSON: %s.", error)
-        return {}
-    return arguments if isinstance(arguments, dict) else {}
 
 
 def _remedy(complaint: str) -> str:
