@@ -124,8 +124,9 @@ def test_a_reply_that_says_more_than_the_reader_found_is_not_confirmed(online, e
     assert [memory.ask("What is Felix allergic to?", k=1).confidence is None for _ in range(2)] == [False, True]
 
 
-def test_reasons_that_end_in_an_abstention_are_one(online, endpoint):
-    endpoint.default = "The evidence is about a sink. Therefore, the answer is not mentioned."
+@pytest.mark.parametrize("ending", ["Therefore, the answer is not mentioned.", "Not mentioned."])
+def test_reasons_that_end_in_an_abstention_are_one(online, endpoint, ending):
+    endpoint.default = f"The evidence is about a sink. {ending}"
     answer = online().ask(LAMP)
     assert (answer.abstained, answer.notes) == (True, [f"The model said: {endpoint.default}"])
 
@@ -145,7 +146,7 @@ LOOK = Tool("look", "See it.", {"evidence": {"type": "integer"}, "question": {"t
         ('`look(3, "Colour?")`', [{"evidence": 3, "question": "Colour?"}]),
         ('look(question="Colour?", evidence=3) [1]', [{"evidence": 3, "question": "Colour?"}]),
         ("look(the boat)", [{"evidence": "the boat"}]),
-        ('{"name": "look", "arguments": {"evidence": 3}}\n<tool_call>', [{"evidence": 3}]),
+        ('{"name": "look", "arguments": {"evidence": 3}} I will look.', [{"evidence": 3}]),
         ('{"name": "Ana", "arguments": {}}', []),
         ("print(3)", []),
         ("I would look(3) first", []),

@@ -10,9 +10,9 @@ from omnimem.protocols import Call, Part, Prompt, Reply, Tool
 
 _OFFER = "Only if the answer is not written in the evidence, reply with one of these calls and nothing else:"
 _CALL = re.compile(r"[`\s]*(?P<name>\w+)\((?P<arguments>.{1,500})\)[`\s.\[\]\d]*")
-_AROUND_JSON = r"(?:[`\s]|json|</?tool_call>)*"
 _JSON_CALL = re.compile(
-    rf'{_AROUND_JSON}{{\s*"name": ?"(?P<name>\w+)",\s*"(?:arguments|parameters)":(?P<arguments>.*)}}{_AROUND_JSON}',
+    r'(?:[`\s]|json|<tool_call>)*{\s*"name": ?"(?P<name>\w+)",'
+    r'\s*"(?:arguments|parameters)":\s*(?P<arguments>{.*?})\s*}',
     re.DOTALL,
 )
 
@@ -25,8 +25,8 @@ def in_plain_text(prompt: Prompt) -> Prompt:
 
 
 def with_calls(reply: Reply, tools: Sequence[Tool]) -> Reply:
-    """A reply that is nothing but a call of one of the tools becomes that call. It may be a server's unparsed JSON."""
-    if (found := _JSON_CALL.fullmatch(reply.text)) and found["name"] in (one.name for one in tools):
+    """A reply that is only a call of a tool becomes that call, as does one that begins with its JSON."""
+    if (found := _JSON_CALL.match(reply.text)) and found["name"] in (one.name for one in tools):
         return replace(reply, text="", calls=(Call(found["name"], json_arguments(found["arguments"])),))
     found = _CALL.fullmatch(reply.text)
     tool = next((one for one in tools if found and one.name == found["name"]), None)

@@ -26,7 +26,7 @@ _LAST_STEP = "No more calls can be made. Answer now."
 _REPLY_TOKENS = 512
 _MOST_CALLS_A_STEP = 4
 _ABSTAINS = re.compile(rf"\W*{ABSTENTION.rstrip('.')}\b(?P<clause>[^.\n]*)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
-_CONCLUDES_SO = re.compile(rf"\banswer(?: is|:)\W+{ABSTENTION.rstrip('.')}\W*$", re.IGNORECASE)
+_CONCLUDES_SO = re.compile(rf"(?:\banswer(?: is|:)|\w\.)\W+{ABSTENTION.rstrip('.')}\W*$", re.IGNORECASE)
 _FURTHER_CLAUSE = re.compile(r"[,;:—] *\w|\bbut\b")
 _UNCITED_HITS = 3
 
