@@ -81,8 +81,8 @@ def periods(text: str, today: date, ahead: bool = False) -> Iterator[Period]:
             yield from _nearest_reading(found[0], figures, today, ahead)
         elif length := words.get("length"):
             ago = {"count": f"a {length}" if f"a {length}" in _COUNTS else length, "unit": words["units"]}
-            start = _period(found[0], *_offset(ago, today), today, relative=True)
-            yield replace(start, first=start.day, last=today)
+            stretch = _period(found[0], *_offset(ago, today), today, relative=True)
+            yield replace(stretch, first=stretch.day, last=today)
         else:
             step = {"step": "next"} if ahead and "on" in words else {}
             yield _period(found[0], *_offset(words | step, today), today, relative="on" not in words)
