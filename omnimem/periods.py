@@ -35,7 +35,7 @@ _FORMS = [
     rf"the (?:past|last) (?P<length>\d{{1,3}}|few|couple of|{'|'.join(NUMBERS)}) (?P<units>{'|'.join(_UNITS)})s",
     rf"(?<!the )(?P<step>{'|'.join(_STEPS)}) (?:(?P<period>{'|'.join(_UNITS)})|(?P<weekday>{_WEEKDAY}))",
     rf"on (?P<on>{_WEEKDAY})(?!,? (?:the )?\d|,? (?:{_MONTH}))",
-    r"(?:on|since|from|until) (?:the )?(?P<figures>[0-3]?\d/[0-3]?\d(?:/(?:20)?\d\d)?)(?!/)",
+    r"(?:on|since|from|until) (?P<figures>[0-3]?\d/[0-3]?\d(?:/(?:20)?\d\d)?)(?!/)",
     rf"(?P<iso>{_YEAR}-\d\d-\d\d)",
     rf"(?P<date>(?:{_DAY} (?:of )?(?:{_MONTH})|(?:{_MONTH})\.? {_DAY}\b)(?:,? ?{_YEAR})?|(?:{_MONTH}),? {_YEAR})",
     rf"(?:in|during|of|by|since|until|last|next|early|late|mid)[ -](?P<bare>{_MONTH}|{_YEAR})(?![ ,]*\d|-\d)",

@@ -37,7 +37,7 @@ _FORMS: dict[Form, str] = {
     ),
     "date": (
         rf"{_CLAUSE}when(?:'s| exactly| {_VERB})\b|\b(?:know|remember|me|exactly) when\b|\bwhen\W*$"
-        r"|\b(?:what|which) (?:exact |calendar )?(?:date|day|month|year)\b(?! of the week)"
+        r"|\b(?:what|which) (?:exact )?(?:date|day|month|year)\b(?! of the week)"
         r"|\b(?:me|need|is|was|'s) the (?:exact )?(?:date|day|month|year) (?:of|when|on which|that)\b|\byou date\b"
     ),
     "number": (
