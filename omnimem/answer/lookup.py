@@ -21,6 +21,7 @@ _SURELY_TOLD = 0.05
 _RELATED, _NEAR_THE_BEST = -6.0, 0.1
 _ALONE, _LATER, _OF_SEVERAL = 3, 2, 6
 _BETWEEN_EVENTS = re.compile(r"(?i)\b(?:ago|between|since|when|after|before|passed)\b")
+_WHAT_DATE = re.compile(r"(?i)^(?:on )?(?:what|which) (?:exact )?date\b")  # the reader would miss a "yesterday"
 _WEEKDAY = re.compile(r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b")
 _WEEKLY = re.compile(r"(?i)\b(?:what|which) days? (?:is|are|do|does)\b|\b(?:every|each|usually|weekly)\b|\wdays\b")
 _TIME_UNIT = re.compile(r"(?i)\b(?:second|minute|hour|day|night|week|fortnight|month|year|decade)|\bsince\b")
@@ -30,7 +31,8 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
     """A guess from a picture never overrides an answer that the words give."""
     period, undated = dating.time_asked(inquiry.question, inquiry.today)
     end, plain = end_of(undated)
-    asked = inquiry if inquiry.form in ("date", "span") else inquiry.reworded(plain if end == "last" else undated)
+    timed = {"date": _WHAT_DATE.sub("When", inquiry.question), "span": inquiry.question}
+    asked = inquiry.reworded(timed.get(inquiry.form, plain if end == "last" else undated))
     if not (found := passages(workspace, asked, asked.hits, _TOKENS)):
         return [], []
     reading = yield from _read_whole(workspace, asked, found)
