@@ -96,6 +96,7 @@ class Config(_Section):
     reranker: ModelSpec
     reader: ModelSpec
     entailment: ModelSpec = ModelSpec(backend="cross-encoder", model="cross-encoder/nli-deberta-v3-small")
+    entities: ModelSpec = ModelSpec(backend="transformers", model="dslim/distilbert-NER")
     chat: ModelSpec | None = None
     decode: DecodeSettings = DecodeSettings()
     ray: RaySettings = RaySettings()

@@ -12,10 +12,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
 from omnimem import previews
 from omnimem.answer import ask as asking
+from omnimem.answer.briefing import brief
 from omnimem.answer.question import Lead, recalled
 from omnimem.binding import Binding
 from omnimem.config import Config
-from omnimem.context.evidence import Limits, assemble
 from omnimem.disk import store_path
 from omnimem.errors import InputError
 from omnimem.ingest import forgetting, operations
@@ -36,6 +36,7 @@ from omnimem.ingest.recovery import steadily
 from omnimem.ingest.reembed import reembed
 from omnimem.knowledge import graph, habits, timeline
 from omnimem.knowledge.consolidation import consolidate
+from omnimem.knowledge.profile import profile
 from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.query import View, resolve
 from omnimem.recall.search import search, search_by_example
@@ -57,6 +58,7 @@ from omnimem.types import (
     MediaInput,
     Node,
     OnProgress,
+    Profile,
     Record,
     Relation,
     Report,
@@ -179,12 +181,13 @@ class Memory:
         media: Iterable[MediaInput] = (),
         **filters: Unpack[Filters],
     ) -> Context:
-        """That evidence, ready for a prompt, or nothing if none is relevant. The limits default to the config's."""
+        """That evidence and what matters of the profile, for a prompt, or nothing. Limits default to the config's."""
         settings = self._workspace.config.answer
         tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
-        [asked] = self._query(recalled, checked_queries([question]), _k(k), self._view(filters), _lead(history, media))
-        context = self._query(assemble, asked.topic, asked.hits, asked.today, Limits(tokens, pictures)).context()
+        view = self._view(filters)
+        [asked] = self._query(recalled, checked_queries([question]), _k(k), view, _lead(history, media))
+        context = self._query(brief, asked, view, tokens, pictures)
         habits.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
         return context
 
@@ -286,6 +289,10 @@ class Memory:
         chosen = as_of, overlapping, known_on, optional_text(speaker, "speaker"), checked_count(limit, "limit")
         return timeline.facts(self._workspace, checked_query(query), *chosen)
 
+    def profile(self, as_of: When | None = None, speaker: str | None = None) -> Profile:
+        """The standing facts and instructions that hold now, or held then: of everyone who speaks, or of one."""
+        return self._query(profile, moment_of(as_of, self._store.zone, "as_of"), optional_text(speaker, "speaker"))
+
     def fact_history(self, id: str) -> builtins.list[Fact]:
         """Every version of a fact, or of a record's facts, oldest first."""
         return timeline.history(self._workspace, id)
@@ -300,7 +307,7 @@ class Memory:
         habits.end_episode(self._workspace, id)
 
     def graph(self, kind: str | None = None) -> builtins.list[Node]:
-        """The people, places, projects, decisions and topics."""
+        """The people, places, organisations, projects, decisions and topics."""
         return graph.nodes(self._workspace, kind)
 
     def related(self, id: str, k: int = 10, *, now: When | None = None) -> builtins.list[Relation]:
@@ -397,7 +404,8 @@ class Memory:
         return answers
 
     def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:
-        return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
+        with self._workspace.models.precedence.taken():
+            return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
 
     def _now(self, now: When | None) -> datetime:
         return moment_of(now, self._store.zone, "now")

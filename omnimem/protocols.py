@@ -140,6 +140,13 @@ class Entailment(Protocol):
         """Return the probabilities that each premise entails its hypothesis, and that it contradicts it."""
 
 
+class EntityFinder(Protocol):
+    """The `entities` role."""
+
+    def find(self, texts: Sequence[str]) -> list[list[tuple[str, str]]]:
+        """Return each text's names, each with its kind: "person", "place", "organisation" or "other"."""
+
+
 @dataclass(frozen=True)
 class Picture:
     """A photo or a frame in a prompt, as JPEG."""

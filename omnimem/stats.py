@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any
 
 from omnimem.ingest.publish import notice_loss
-from omnimem.knowledge.constructor import due_turns
 from omnimem.wipes import last_wipe
 from omnimem.workspace import Workspace, recorded_spaces
 
@@ -26,7 +25,7 @@ def namespace_stats(workspace: Workspace) -> dict[str, Any]:
             "files_to_embed": len(visible - files.done("visual", visible)),
             "files_to_transcribe": len(audible - files.done("speech", audible)),
             "files_without_sound_vectors": len(audible - files.done("sound", audible)),
-            "turns_to_consolidate": len(due_turns(workspace)),
+            "turns_to_consolidate": len(workspace.knowledge.due()),
             "shots_to_caption": sum(len(files.pieces(id, "visual")) for id in undescribed),
         },
         "encoders": {role: space.model for role, space in recorded_spaces(workspace.store).items()},

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from omnimem.config import Config, ModelSpec
 from omnimem.errors import ConfigError, ModelUnavailableError
 from omnimem.plugins import build_backend, probe_hardware
+from omnimem.precedence import Precedence
 from omnimem.protocols import Hardware, Space
 from omnimem.storage import ENCODER_ROLES, EncoderRole
 
@@ -37,6 +38,7 @@ class Toolkit:
         self.sound_problem: str | None = None
         self.memo: dict[str, Any] = {}
         """What is worth computing only once for these models."""
+        self.precedence = Precedence()
         self._claim = claim
         self._builder: Builder = build_backend
         self._built: dict[str, Any] = {}

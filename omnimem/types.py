@@ -105,6 +105,17 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Profile:
+    """Standing facts and instructions. `text` has the `facts` in their order, under headings, ready for a prompt."""
+
+    text: str
+    facts: list[Fact]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
 class Episode:
     """A stretch of conversation at level 0; at levels 1 to 3, the summary of an aged day, week or month."""
 
@@ -120,7 +131,7 @@ class Episode:
 
 @dataclass(frozen=True)
 class Node:
-    """A person, place, project, decision or topic, with the records that it appears in, oldest first."""
+    """A person, place, organisation, project, decision or topic, with the records that it appears in, oldest first."""
 
     name: str
     kind: str
@@ -183,12 +194,16 @@ class Hit:
 
 @dataclass(frozen=True)
 class Context:
-    """`text` cites `hits[0]` as [1], and so on. `parts` is that text and its media, as OpenAI-style content."""
+    """`text` cites `hits[0]` as [1], and so on. `parts` is that text and its media, as OpenAI-style content.
+
+    `profile` has the standing facts that it begins with.
+    """
 
     hits: list[Hit]
     text: str
     parts: list[dict[str, Any]] = field(repr=False)
     notes: list[str]
+    profile: list[Fact] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self.text
@@ -206,7 +221,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Answer:
-    """A bare answer with the hits it rests on. Notes say what the reader could not look at.
+    """A bare answer with the hits it rests on. Notes say when it changed, and what could not be looked at.
 
     `confidence` is how often answers like it are right: 0 for an abstention, and None for a chat
     model's that could not be checked. `nearest` are the closest hits, also after an abstention.

@@ -25,7 +25,7 @@ from omnimem import Config, Memory
 from omnimem.answer.confidence import confidence
 from omnimem.answer.embedded import propose
 from omnimem.answer.inquiry import Proposal
-from omnimem.answer.question import Lead, recalled
+from omnimem.answer.question import Lead, recalled, up_to_date
 from omnimem.answer.steps import results
 from omnimem.answer.verdicts import ABSTENTION
 from omnimem_eval.benchmarks import BENCHMARKS, locomo, omnimembench, outside
@@ -91,7 +91,9 @@ def right(case: Case, question: Question, text: str) -> float:
 def samples(case: Case, memory: Memory) -> Iterator[Sample]:
     workspace, view = memory._workspace, memory._view({"now": case.now})
     for question in case.questions:
-        asked = [one for one in recalled(workspace, [question.text], 10, view, Lead()) if one.hits]
+        asked = [
+            up_to_date(workspace, one) for one in recalled(workspace, [question.text], 10, view, Lead()) if one.hits
+        ]
         made = results(workspace, [propose(workspace, one) for one in asked])
         proposals = [(one, right(case, question, one.text)) for found, _ in made for one in found]
         yield Sample(proposals, right(case, question, ABSTENTION))

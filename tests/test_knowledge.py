@@ -8,10 +8,8 @@ from datetime import datetime
 import pytest
 
 from omnimem import InputError, ModelError, NotFoundError, Turn
-from omnimem.caches import cache_path
 from omnimem.knowledge.extraction import sentences
 from omnimem.knowledge.known import Known
-from omnimem.knowledge.lens import space_of
 from omnimem.knowledge.storage import Claim, Statement, Verdict
 from support.ledger import picture
 from support.make import recording, toy
@@ -184,14 +182,6 @@ def test_facts_survive_another_text_encoder(moved):
     assert moved.consolidate().facts == 0 and sources(moved.facts("cello teacher")) == ["cello"]
 
 
-@pytest.mark.parametrize("kept", [0, 1000])
-def test_a_damaged_lens_is_fitted_again(moved, open_memory, caplog, kept):
-    path = cache_path(f"lens-{space_of(moved._workspace)}.npz")
-    path.write_bytes(path.read_bytes()[:kept])
-    assert sources(open_memory().facts("cello teacher")) == ["cello"]
-    assert "is damaged" in caplog.text
-
-
 def test_episodes_end_on_a_shift_of_topic_on_request_and_when_too_long(memory):
     pots = [f"The kiln fired glaze batch {n}." for n in range(4)]
     tax = [f"My accountant wants invoice {n}." for n in range(20)]
@@ -315,7 +305,7 @@ def test_what_replaces_an_old_version_replaces_its_successor_unless_they_agree(l
         Statement(str(n), n, None, Claim(words, words, None, datetime(2020 + n, 1, 1)), None, True)
         for n, words in enumerate(["I am in Bristol.", "I am in Leeds.", last])
     ]
-    known = Known(facts, [Verdict("0", "1", 0.9, 0.0), Verdict("0", "2", 0.9, 0.0)], [])
+    known = Known(facts, [Verdict("0", "1", True), Verdict("0", "2", True)])
     assert [known.closer(fact) for fact in range(3)] == closers
 
 

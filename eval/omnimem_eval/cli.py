@@ -116,6 +116,8 @@ def outside(
 
 class Part(StrEnum):
     CHANGES = "changes"
+    REVERSALS = "reversals"
+    PROFILES = "profiles"
     GAINS = "gains"
     AGEING = "ageing"
     FEEDBACK = "feedback"
@@ -142,7 +144,7 @@ def consolidation(
     from omnimem_eval.consolidation import suite
 
     cases = suite.cases(_absolute(tiers), tier, _absolute(locomo), history or [], kind or [], sample)
-    parts = [part.value for part in only or (Part if cases else [Part.CHANGES])]
+    parts = [part.value for part in only or (Part if cases else [Part.CHANGES, Part.REVERSALS, Part.PROFILES])]
     suite.run(parts, cases, changes, not no_answers, store.expanduser().absolute(), config, device, json)
 
 

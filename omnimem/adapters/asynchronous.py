@@ -86,6 +86,7 @@ class AsyncMemory:
     forget = _awaitable(Memory.forget)
     forget_all = _awaitable(Memory.forget_all)
     consolidate = _awaitable(Memory.consolidate)
+    profile = _awaitable(Memory.profile)
     facts = _awaitable(Memory.facts)
     fact_history = _awaitable(Memory.fact_history)
     episodes = _awaitable(Memory.episodes)

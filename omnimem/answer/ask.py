@@ -7,10 +7,11 @@ from datetime import date
 from omnimem.answer.chat import consult
 from omnimem.answer.confidence import confidence
 from omnimem.answer.embedded import propose
-from omnimem.answer.question import Lead, Question, recalled
+from omnimem.answer.question import Lead, Question, recalled, up_to_date
 from omnimem.answer.steps import Work, run
 from omnimem.answer.verdicts import abstain, cite
 from omnimem.errors import InputError
+from omnimem.knowledge.updates import change_in
 from omnimem.recall.query import View
 from omnimem.types import Answer, Hit, Step
 from omnimem.workspace import Workspace
@@ -55,15 +56,17 @@ def checked(questions: Sequence[str]) -> Sequence[str]:
 
 
 def _answer(workspace: Workspace, question: Question) -> Work[Answer]:
+    question = up_to_date(workspace, question)
     proposals, notes = yield from (consult if workspace.models.enabled("chat") else propose)(workspace, question)
     if not proposals:
         return abstain(notes)
     best = max(proposals, key=lambda one: confidence(one) or 0)
+    told = [*notes, *change_in(question.hits, [hit for hit, _ in best.sources])]
     if (chance := confidence(best)) is None:
-        return cite(best.text, best.sources, notes)
+        return cite(best.text, best.sources, told)
     is_given = chance >= workspace.config.answer.min_confidence
     yield Step("check", best.text, (best.fault or f"{chance:.0%} likely") + ", so it is not given" * (not is_given))
-    return cite(best.text, best.sources, notes, chance) if is_given else abstain(notes)
+    return cite(best.text, best.sources, told, chance) if is_given else abstain(notes)
 
 
 def _answers(workspace: Workspace, questions: Sequence[Question]) -> list[Answer]:

@@ -48,8 +48,9 @@ def inquiry_of(workspace: Workspace, question: Question) -> Inquiry:
     question = replace(question, text=_ending(question.text), about=_ending(question.about))
     form = form_of(question.text)
     text, hits = _at_the_time_asked(workspace, question, form)
-    outdated = [hit for hit in question.hits if any(fact.closed_by == hits[0].record.id for fact in hit.facts)]
-    bearing = relevance(workspace, question.topic, [*hits, *(hit for hit in outdated if hit not in hits)])
+    is_current = any(fact.valid_to is None for fact in hits[0].facts)
+    outdated = [hit for hit in question.hits if is_current and hit.facts and hit.record.id != hits[0].record.id]
+    bearing = relevance(workspace, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
     asked = Inquiry(question.text, question.topic, question.today, hits, form, bearing, outdated, question.search)
     return asked.reworded(text)
 
@@ -65,13 +66,12 @@ def _at_the_time_asked(workspace: Workspace, question: Question, form: Form) -> 
 
     Once an "as of" has been dealt with, it is taken out of the question: the reader would look for that date.
     """
-    text, (best, *others) = question.text, question.hits
+    text, best = question.text, question.hits[0]
     period = next(periods(text, question.today), None)
     undated = re.sub(rf"(?i),? ?\bas (?:of )?{re.escape(period.phrase)},?", "", text) if period else text
     until = period.last if period and undated != text else None
     if any(fact.valid_to is None for fact in best.facts):  # a small reader would take an outdated value from the others
-        others = [hit for hit in others if not until or hit.record.at.date() <= until]
-        return undated, [best, *(hit for hit in others if not hit.facts and form != "date")]
+        return undated, [best]
     if form not in ("fact", "list", "number") or " or " in text or counting.operation(text):
         return text, question.hits
     hits, (end, _) = dating.around_event(workspace, text, question.hits), end_of(text)

@@ -11,32 +11,16 @@ from omnimem.answer.inquiry import Inquiry
 from omnimem.context.evidence import Limits, select
 from omnimem.context.extracts import NOUNS, unmarked
 from omnimem.context.snippets import Snippet
+from omnimem.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
 from omnimem.media.captions import TAG_MARK
 from omnimem.recall.context import is_assistant
 from omnimem.sources.quotations import label_length
 from omnimem.types import Hit
 from omnimem.workspace import Workspace
 
-_FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re|'ve|'ll|'d| am| are| have)?\b|\b(?:[Mm]y|me(?!-)|myself|[Oo]ur)\b")
-_STAND_INS = ("Sam", "Robin", "Jesse", "Morgan")
-_INVERTED = re.compile(r"(?i:\b(do|have|am|are|were|did|will|would|should|can|could)) (?:I|we)\b")
-_AGREEING = {"do": "does", "have": "has", "am": "is", "are": "is", "were": "was"}
-_REQUEST = re.compile(
-    r"(?:^|(?<=[.!?] ))(?:Wh\w+|How|Is|Are|Do|Does|Can|Could|Should|Would|Any)\b(?: [^\s.!?]+){1,15}\?\s*"
-)
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
 _TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
-_VERBS = {
-    "m": " is",
-    "am": " is",
-    "re": " is",
-    "are": " is",
-    "ve": " has",
-    "have": " has",
-    "ll": " will",
-    "d": " would",
-}
 
 
 @dataclass(frozen=True)
@@ -58,11 +42,11 @@ class Passage:
 
     def reworded(self, question: str) -> str:
         question = _WHO_REPLIED.sub("the assistant", question)
-        return _in_third_person(question, self.asker) if self.asker else question
+        return in_third_person(question, self.asker) if self.asker else question
 
     def restored(self, reply: str) -> str:
         """Without a name that only stood in for the asker's."""
-        if not self.asker or self.asker == self.hit.record.speaker or self.asker not in _STAND_INS:
+        if not self.asker or self.asker == self.hit.record.speaker or self.asker not in STAND_INS:
             return reply
         return re.sub(rf"\b{self.asker}('s| is| has| was)?\b", lambda found: _AS_YOU[found[1]], reply)
 
@@ -87,7 +71,7 @@ def passages(workspace: Workspace, inquiry: Inquiry, hits: Sequence[Hit], tokens
     for index, hit in enumerate(evidence.hits):
         own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
         made = partial(_passage, inquiry.topic, asker, hit, workspace.turns.key_of(hit.record.id) or 0)
-        stated = (replace(one, text=_REQUEST.sub("", one.text).strip() or one.text) for one in own)
+        stated = (replace(one, text=REQUEST.sub("", one.text).strip() or one.text) for one in own)
         found.append(replace(made(own), parts=[] if hit.record.media else [made([one]) for one in stated]))
     return found
 
@@ -115,22 +99,17 @@ def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Seq
 def _asker(inquiry: Inquiry) -> str | None:
     """None if the question has no "I", or if that could be any of several speakers."""
     speakers = {hit.record.speaker or "user" for hit in inquiry.hits if not is_assistant(hit.record.speaker)}
-    if not _FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
+    if not FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
         return None
     if speakers - {"user", "User"}:
         return speakers.pop()
-    said = " ".join(
-        [
-            inquiry.topic,
-            *(text for hit in inquiry.hits for text in (hit.record.text, *(one.text for one in hit.matches))),
-        ]
-    )
-    return next((name for name in _STAND_INS if not re.search(rf"\b{name}\b", said)), None)
+    said = (text for hit in inquiry.hits for text in (hit.record.text, *(one.text for one in hit.matches)))
+    return stand_in([inquiry.topic, *said])
 
 
 def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Snippet]) -> Iterator[str]:
     """A reader gives one person's "I" to anyone, so it becomes their name, unless it may be the asker's."""
-    last, may_be_anyone = None, not asker and _FIRST_PERSON.search(question)
+    last, may_be_anyone = None, not asker and FIRST_PERSON.search(question)
     for (extract, role), group in groupby(snippets, lambda one: (one.extract, one.role)):
         text = " ".join(one.text for one in group)
         name = (extract.author.name or "Someone else") if extract.author else role or hit.record.speaker or "user"
@@ -147,16 +126,4 @@ def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Sn
         elif name == "I" or (may_be_anyone and not extract.author and name != "The assistant"):
             yield unmarked(text)
         else:
-            yield _in_third_person(unmarked(text[label_length(text) :]), name)
-
-
-def _in_third_person(text: str, name: str) -> str:
-    def named(found: re.Match[str]) -> str:
-        pronoun, *verb = re.split("[' ]", found[0].lower())
-        return name + ("'s" if pronoun in ("my", "our") else _VERBS[verb[0]] if verb else "")
-
-    def agreeing(found: re.Match[str]) -> str:
-        verb = _AGREEING.get(found[1].lower(), found[1])
-        return f"{verb.capitalize() if found[1].istitle() else verb} {name}"
-
-    return _FIRST_PERSON.sub(named, _INVERTED.sub(agreeing, text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")))
+            yield in_third_person(unmarked(text[label_length(text) :]), name)

@@ -13,12 +13,10 @@ from omnimem.answer.verdicts import where_said
 from omnimem.context.media import gather
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
+from omnimem.reader_prompt import REFUSAL, reading_prompt
 from omnimem.types import Step
 from omnimem.workspace import Workspace
 
-REFUSAL = "unanswerable"
-
-_READ = f'Read this and answer the question. If the question is {REFUSAL}, say "{REFUSAL}".\n\n{{}}\n\n{{}}'
 _LOOK = "{question}\nGive a very brief answer."
 NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
 _FOR_A_NAME = re.compile(rf"{NAMING.pattern}|^\W*(?:who|whom|whose)\b")
@@ -48,10 +46,10 @@ class Reading:
 
 
 def read(question: str, groups: Sequence[Sequence[Passage]]) -> Work[list[Reading]]:
-    """One reading of each group. The reader is kept from declining, and says how likely it was to."""
+    """One reading of each group."""
     texts = [joined(group) for group in groups]
     question = groups[0][0].reworded(question) if groups else question
-    prompts = [Prompt([_READ.format(text, question)], max_tokens=_READ_TOKENS, refusal=REFUSAL) for text in texts]
+    prompts = [reading_prompt(text, question, _READ_TOKENS) for text in texts]
     found = []
     for group, given, reply in zip(groups, texts, (yield "reader", prompts), strict=True):
         text = with_its_name(as_written(_NEXT_PASSAGE.split(reply.text)[0].strip(" ."), given), given)

@@ -8,6 +8,7 @@ from functools import partial
 
 from omnimem.context.extracts import shorten, unmarked
 from omnimem.context.media import shown_file
+from omnimem.knowledge.updates import read_for_changes
 from omnimem.protocols import Part
 from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.examples import borrowed, from_example
@@ -67,6 +68,10 @@ def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View,
         return [_following(one, search, k) for one in asked]
     found = recall_as_configured(workspace, questions, k, view)
     return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
+
+
+def up_to_date(workspace: Workspace, question: Question) -> Question:
+    return replace(question, hits=read_for_changes(workspace, question.text, question.hits, question.today))
 
 
 def _following(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:

@@ -20,6 +20,7 @@ _COMMANDS: list[Callable[..., None]] = [
     query.search,
     query.ask,
     knowledge.consolidate,
+    knowledge.profile,
     knowledge.facts,
     knowledge.history,
     knowledge.episodes,

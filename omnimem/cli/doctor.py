@@ -13,7 +13,7 @@ from omnimem.disk import has_store, store_path
 from omnimem.errors import ModelUnavailableError, StoreError
 from omnimem.types import Checkup
 
-_OPTIONAL_ROLES = {"sound", "entailment"}
+_OPTIONAL_ROLES = {"sound", "entailment", "entities"}
 
 
 def doctor(

@@ -72,6 +72,28 @@ def facts(
         _say_facts(found, json)
 
 
+def profile(
+    as_of: Annotated[str | None, Option(help="What held then. Default: now.")] = None,
+    speaker: Annotated[str | None, Option(help="Only this speaker's.")] = None,
+    store: Store = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    config: Config = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Show the standing facts and instructions, each with the turn to correct or forget if it is wrong."""
+    with open_existing(store, namespace, config, device) as memory:
+        found = memory.profile(as_of, speaker)
+    if json:
+        say_json(found)
+    elif not found.facts:
+        status("No standing fact is known. `omnimem consolidate` reads every turn, and --speaker takes the exact name.")
+    else:
+        facts = iter(found.facts)
+        for line in found.text.split("\n"):
+            say(one_line(line) + (f"  turn {one_line(next(facts).turns[0])}" if line.startswith("- ") else ""))
+
+
 def history(
     id: Id,
     store: Store = None,
@@ -113,14 +135,16 @@ def episodes(
 
 
 def graph(
-    kind: Annotated[str | None, Argument(help="person, place, project, decision or topic. Default: all.")] = None,
+    kind: Annotated[
+        str | None, Argument(help="person, place, organisation, project, decision or topic. Default: all.")
+    ] = None,
     store: Store = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     config: Config = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """List the people, places, projects, decisions and topics."""
+    """List the people, places, organisations, projects, decisions and topics."""
     with open_existing(store, namespace, config, device) as memory:
         found = memory.graph(kind)
     if _is_to_be_listed(found, json):

@@ -17,7 +17,7 @@ from omnimem.context.snippets import Snippet
 from omnimem.periods import periods
 from omnimem.protocols import Part
 from omnimem.times import distance
-from omnimem.types import Context, Hit
+from omnimem.types import Context, Hit, Profile
 from omnimem.workspace import Workspace
 
 _LEAST_VALUE = -4.5
@@ -54,8 +54,9 @@ class Evidence:
         """The text, then each exhibit under a label."""
         return [*filter(None, [self.text]), *(part for exhibit in self.exhibits for part in exhibit.parts())]
 
-    def context(self) -> Context:
-        return Context(self.hits, self.text, [content_part(part) for part in self.parts()], self.notes)
+    def context(self, profile: Profile) -> Context:
+        whole = replace(self, text="\n\n".join(filter(None, [profile.text, self.text])))
+        return Context(self.hits, whole.text, [*map(content_part, whole.parts())], self.notes, profile.facts)
 
 
 def assemble(

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from omnimem.knowledge import retention
-from omnimem.knowledge.known import Known
 from omnimem.knowledge.storage import Outline
 from omnimem.types import Tier
 from omnimem.workspace import Workspace
@@ -17,11 +16,11 @@ _MID_AFTER, _MID_AT_MOST = timedelta(days=7), 0.65
 _LONG_AFTER, _LONG_AT_MOST = timedelta(days=90), 0.45
 
 
-def tiers(workspace: Workspace, known: Known, outlines: Sequence[Outline], now: datetime) -> dict[int, Tier]:
+def tiers(workspace: Workspace, outlines: Sequence[Outline], now: datetime) -> dict[int, Tier]:
     if not workspace.config.knowledge.ageing:
         return {one.key: "short" for one in outlines}
     weights = retention.weights_in(workspace)
-    return {one.key: _tier(one, retention.score(known, one, now, weights), now) for one in outlines}
+    return {one.key: _tier(one, retention.score(one, now, weights), now) for one in outlines}
 
 
 def periods_to_summarise(

@@ -1,45 +1,62 @@
 """Bring all that is derived in line with the turns. Each stage finds its own work, so any can be cut short."""
 
+import logging
 import time
+from collections.abc import Iterable
 from datetime import datetime
 
+from omnimem.errors import StoreError
+from omnimem.ingest.operations import quietly
 from omnimem.knowledge import ageing
-from omnimem.knowledge.constructor import construct, due_turns, encode_again
-from omnimem.knowledge.episodes import cut, keep_digests
-from omnimem.knowledge.known import known_in
+from omnimem.knowledge.constructor import construct, drafts_of, encode_again, save, uses_chat
+from omnimem.knowledge.episodes import keep_digests, keep_episodes
+from omnimem.knowledge.known import facts_of
 from omnimem.knowledge.refresher import refresh
 from omnimem.types import Consolidation, OnProgress
 from omnimem.workspace import Workspace
+
+log = logging.getLogger("omnimem")
 
 
 def consolidate(workspace: Workspace, now: datetime, dry_run: bool, progress: OnProgress) -> Consolidation:
     """Models run outside the store's lock, which is held for one batch's writes at a time."""
     began, report = time.monotonic(), Consolidation()
     if dry_run:
-        report.turns = len(due_turns(workspace))
+        report.turns = len(workspace.knowledge.due())
     else:
-        closed = known_in(workspace).closed()
         construct(workspace, report, progress)
-        encode_again(workspace, known_in(workspace).statements)
-        refresh(workspace, known_in(workspace), progress)
-        report.closed = len(known_in(workspace).closed() - closed)
+        encode_again(workspace)
+        report.closed = refresh(workspace, progress)
         workspace.usage.count_uses()
     _digest_and_age(workspace, now, dry_run, report)
     report.seconds = time.monotonic() - began
     return report
 
 
+def catch_up(workspace: Workspace, turns: Iterable[int]) -> None:
+    """Derive and settle the facts of a few turns that a query needs. No chat model is asked, and it does not fail."""
+    outlines = workspace.knowledge.outlines(turns).values()
+    due = [
+        one.key for one in outlines if one.derived is None or (one.derived != one.version and not uses_chat(workspace))
+    ]
+    try:
+        if entries := workspace.turns.entries(due):
+            save(workspace, entries, drafts_of(workspace, entries), final=not uses_chat(workspace))
+            refresh(workspace, quietly, [one.id for one in facts_of(workspace, due) if not one.settled])
+    except StoreError as error:
+        log.warning("The profile may lack what is new, since its facts cannot be stored. %s", error)
+
+
 def _digest_and_age(workspace: Workspace, now: datetime, dry_run: bool, report: Consolidation) -> None:
     """The outlines are read first: a turn that changes after that has another version, and gets into no digest."""
     outlines = [one for one in workspace.knowledge.outlines().values() if dry_run or one.derived is not None]
-    known = known_in(workspace)
-    tiers = ageing.tiers(workspace, known, outlines, now)
+    tiers = ageing.tiers(workspace, outlines, now)
     summaries = ageing.periods_to_summarise(outlines, tiers, now)
     moved = [one for one in outlines if tiers[one.key] != one.tier]
     report.moves = {one.id: tiers[one.key] for one in moved}
     report.active = ageing.count_active(tiers, summaries)
     if not dry_run:
-        report.episodes = keep_digests(workspace, known, 0, [*cut(known, outlines)])
-        report.summaries = sum(keep_digests(workspace, known, level, groups) for level, groups in summaries.items())
+        report.episodes = keep_episodes(workspace, outlines)
+        report.summaries = sum(keep_digests(workspace, level, groups) for level, groups in summaries.items())
         for tier in {*report.moves.values()}:
             workspace.usage.mark((one.key for one in moved if tiers[one.key] == tier), tier=tier)

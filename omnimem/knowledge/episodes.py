@@ -6,10 +6,10 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from omnimem.knowledge.constructor import identify
-from omnimem.knowledge.known import Known
-from omnimem.knowledge.lens import space_of, unit
+from omnimem.knowledge.extraction import identify
+from omnimem.knowledge.known import Known, facts_of
 from omnimem.knowledge.storage import Digest, Outline
+from omnimem.knowledge.vectors import likeness, space_of, unit
 from omnimem.protocols import Vectors
 from omnimem.types import Episode
 from omnimem.workspace import Workspace
@@ -22,33 +22,33 @@ _TITLE_WORDS = 14
 _BATCH = 256
 
 
-def cut(known: Known, outlines: Sequence[Outline]) -> Iterator[list[Outline]]:
+def keep_episodes(workspace: Workspace, outlines: Sequence[Outline]) -> int:
+    """Cut each conversation again from just before its first turn that has no episode. Return how many are new."""
+    kept = workspace.knowledge.digested(0, space_of(workspace))
     conversations: defaultdict[str | date, list[Outline]] = defaultdict(list)
     for outline in outlines:
         conversations[outline.conversation].append(outline)
+    groups: list[Sequence[Outline]] = []
     for turns in conversations.values():
-        start = 0
-        for place in range(1, len(turns)):
-            if _has_ended(known, turns[start:place], turns[place : place + 2]):
-                yield turns[start:place]
-                start = place
-        yield turns[start:]
+        if (first := next((place for place, one in enumerate(turns) if one.key not in kept), None)) is not None:
+            start = max(0, first - 2)  # a cut looks two turns ahead
+            while start and kept[turns[start - 1].key] == kept[turns[start].key]:
+                start -= 1
+            groups += _cut(Known(facts_of(workspace, (one.key for one in turns[start:])), []), turns[start:])
+    return _save(workspace, 0, groups, {*kept.values()})
 
 
-def keep_digests(workspace: Workspace, known: Known, level: int, groups: Sequence[Sequence[Outline]]) -> int:
-    """Make these groups the digests of a level, and return how many are new."""
-    wanted = {f"episode-{identify(level, [one.id for one in group])}": group for group in groups}
-    kept = {one.id: one for one in known.digests if one.level == level}
-    if outdated := kept.keys() - wanted.keys():
+def keep_digests(workspace: Workspace, level: int, groups: Sequence[Sequence[Outline]]) -> int:
+    """Make these groups the summaries of a level, and return how many are new."""
+    kept = {*workspace.knowledge.digested(level, space_of(workspace)).values()}
+    if outdated := kept - {_id(level, group) for group in groups}:
         workspace.knowledge.drop_digests(outdated)
-    due = [id for id in wanted if id not in kept or kept[id].vector is None]
-    for start in range(0, len(due), _BATCH):
-        batch = due[start : start + _BATCH]
-        versions = {one.key: one.version for id in batch for one in wanted[id]}
-        workspace.knowledge.save_digests(
-            versions, [_digest(known, id, level, wanted[id]) for id in batch], space_of(workspace)
-        )
-    return len(wanted.keys() - kept.keys())
+    return _save(workspace, level, groups, kept)
+
+
+def reopen(workspace: Workspace, turns: Sequence[int]) -> None:
+    """Have the next consolidation cut these turns' episodes again."""
+    workspace.knowledge.drop_digests(one.id for one in workspace.knowledge.digests(0, space_of(workspace), turns))
 
 
 def to_episode(workspace: Workspace, digest: Digest, outlines: Mapping[int, Outline]) -> Episode:
@@ -59,6 +59,30 @@ def to_episode(workspace: Workspace, digest: Digest, outlines: Mapping[int, Outl
     return Episode(digest.id, digest.level, digest.title, digest.text, turns[0].at, turns[-1].at, ids, media)
 
 
+def _cut(known: Known, turns: Sequence[Outline]) -> Iterator[Sequence[Outline]]:
+    start = 0
+    for place in range(1, len(turns)):
+        if _has_ended(known, turns[start:place], turns[place : place + 2]):
+            yield turns[start:place]
+            start = place
+    yield turns[start:]
+
+
+def _id(level: int, group: Sequence[Outline]) -> str:
+    return f"episode-{identify(level, [one.id for one in group])}"
+
+
+def _save(workspace: Workspace, level: int, groups: Sequence[Sequence[Outline]], kept: set[str]) -> int:
+    due = [group for group in groups if _id(level, group) not in kept]
+    for start in range(0, len(due), _BATCH):
+        batch = due[start : start + _BATCH]
+        versions = {one.key: one.version for group in batch for one in group}
+        known = Known(facts_of(workspace, versions), [])
+        digests = [_digest(known, _id(level, group), level, group) for group in batch]
+        workspace.knowledge.save_digests(versions, digests, space_of(workspace))
+    return len(due)
+
+
 def _has_ended(known: Known, so_far: Sequence[Outline], coming: Sequence[Outline]) -> bool:
     """A shift of topic must last for two turns."""
     if so_far[-1].ends_episode or len(so_far) >= _MAX_TURNS or coming[0].at - so_far[-1].at > _PAUSE:
@@ -66,21 +90,26 @@ def _has_ended(known: Known, so_far: Sequence[Outline], coming: Sequence[Outline
     if len(so_far) < _MIN_TURNS or len(coming) < 2:
         return False
     before, after = _direction(known, so_far), [_direction(known, [turn]) for turn in coming]
-    return bool(before.any() and after[0].any() and max(before @ one for one in after) < _SHIFT)
+    return bool(before.any() and after[0].any() and max(likeness(before, one) for one in after) < _SHIFT)
 
 
 def _facts(known: Known, turns: Sequence[Outline]) -> list[int]:
-    return [fact for turn in turns for fact in known.of_turn.get(turn.key, ())]
+    found = (fact for turn in turns for fact in known.of_turn.get(turn.key, ()))
+    return [fact for fact in found if known.statements[fact].vector is not None]
 
 
 def _direction(known: Known, turns: Sequence[Outline]) -> Vectors:
-    return unit(known.gists[_facts(known, turns)].sum(axis=0))
+    return unit(_rows(known, _facts(known, turns)).sum(axis=0))
+
+
+def _rows(known: Known, facts: Sequence[int]) -> Vectors:
+    return np.array([known.statements[fact].vector for fact in facts] or np.zeros((0, 0)), dtype=np.float32)
 
 
 def _digest(known: Known, id: str, level: int, turns: Sequence[Outline]) -> Digest:
     """Its facts are picked one at a time: central, with names, and unlike those picked before."""
     facts = _facts(known, turns)
-    rows, claims = known.gists[facts], [known.statements[fact].claim for fact in facts]
+    rows, claims = _rows(known, facts), [known.statements[fact].claim for fact in facts]
     merit = rows @ _direction(known, turns) + np.array([0.15 * bool(one.names) for one in claims])
     picked: list[int] = []
     while len(picked) < min(len(facts), _FACTS_TOLD[level]):

@@ -1,5 +1,6 @@
 """Cut a turn's words, captions and transcripts into claims, and give them absolute dates. This needs no model."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +12,19 @@ from omnimem.media.captions import TAG_MARK
 from omnimem.periods import Period, periods
 from omnimem.sources.quotations import Voice, stretches, voice_of_media
 from omnimem.storage import Entry, Files, Piece
-from omnimem.types import FactKind
+from omnimem.types import FactKind, Record
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
 _BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? (?=and I )")
 _LEANS_BACK = re.compile(r"(?:it|its|they|he|she|his|her|that|this is|now|so|but)\b", re.IGNORECASE)
 _LOOKS_BACK = re.compile(r"\b(?:\w{2,}ed|was|were|been|had)\b", re.IGNORECASE)
+_BEGINS = re.compile(r"(?i)\b(?:from|as of|start|begin|mov|switch)")
+_SUPPOSED = re.compile(
+    r"(?i)^(?:\w+, )?(?:what if\b|(?:imagine|suppose|pretend|maybe|perhaps|hypothetically)\b)"
+    r"|\bI (?:\w+ )?wish (?:I|we)\b|\bif (?:I|we) (?:were|had|won|ever)\b"
+)
+_QUOTED_SPEECH = re.compile(r'["\u201c][^"\u201c\u201d]*\b(?i:i|im|my)\b[^"\u201c\u201d]*["\u201d]')
 _FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
 _MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
 
@@ -40,8 +47,26 @@ def claims(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> It
     for voice, file, piece in sources:
         if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
             claim = Claim("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
-            for words in sentences(piece.text):
+            for words in sentences(piece.text if voice.passed_on else _without_quotations(piece.text)):
                 yield replace(claim, words=words, text=words, passed_on=voice.passed_on)
+
+
+def is_asserted(words: str) -> bool:
+    """Not if it is only a question, or only supposed."""
+    return not (is_supposed(words) or (words.endswith("?") and not re.search(r"[.!] ", words)))
+
+
+def is_supposed(words: str) -> bool:
+    return bool(_SUPPOSED.search(words))
+
+
+def identify(*parts: object) -> str:
+    """The same content gets the same id, in any store."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def identify_fact(record: Record, claim: Claim) -> str:
+    return f"fact-{identify(record.id, claim.words, claim.file, claim.start, *[claim.speaker] * claim.passed_on)}"
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -73,6 +98,12 @@ def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
     return replace(claim, text=text, since=since, kind=kind)
 
 
+def _without_quotations(text: str) -> str:
+    """The "I" of a quotation is someone else. Its whole sentence goes, which is only there to bring it in."""
+    marked = _QUOTED_SPEECH.sub("\0.", text)
+    return text if marked == text else " ".join(one for one in re.split(r"(?<=[.?!])\s+", marked) if "\0" not in one)
+
+
 def _without_address(text: str, present: Iterable[str | None]) -> str:
     """In "Thanks, Ana!" or "Hey Ana," the name is no part of what is claimed, and would make all such claims alike."""
     called = sorted({re.escape(one) for name in present if name for one in (name, *name.split()[:1])}, reverse=True)
@@ -86,7 +117,7 @@ def _without_address(text: str, present: Iterable[str | None]) -> str:
 def _is_beginning(period: Period, words: str, kind: FactKind, said: datetime) -> bool:
     """In "the launch is on 3 June" the date is the value. In "I moved in June" it is the beginning."""
     if period.day > said.date():
-        return period.relative and kind != "decision"
+        return period.relative and kind != "decision" and bool(_BEGINS.search(words))
     opening = period.phrase.split()[0].casefold()
     return period.relative or opening in ("since", "last") or (opening == "in" and bool(_LOOKS_BACK.search(words)))
 

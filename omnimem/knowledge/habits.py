@@ -11,7 +11,7 @@ from datetime import datetime
 from omnimem.errors import InputError, NotFoundError, StoreError
 from omnimem.ingest.operations import key_of
 from omnimem.knowledge import retention
-from omnimem.knowledge.known import known_in
+from omnimem.knowledge.episodes import reopen
 from omnimem.knowledge.storage import Outline
 from omnimem.types import Hit, Retention
 from omnimem.workspace import Workspace
@@ -72,7 +72,7 @@ def feedback(workspace: Workspace, id: str, useful: bool, now: datetime) -> None
     if not isinstance(useful, bool):
         raise InputError(f"useful must be True or False, not {useful!r:.40}.")
     outline = _outline(workspace, id)
-    found = retention.traits(known_in(workspace), outline, now)
+    found = retention.traits(outline, now)
     with workspace.store.transaction():
         workspace.usage.note_feedback(outline.key, useful, found)
         if useful:
@@ -88,12 +88,15 @@ def restore(workspace: Workspace, id: str, now: datetime) -> None:
 
 
 def end_episode(workspace: Workspace, id: str | None) -> None:
-    workspace.usage.mark(workspace.turns.keys(1) if id is None else [key_of(workspace, id)], ends_episode=True)
+    keys = workspace.turns.keys(1) if id is None else [key_of(workspace, id)]
+    with workspace.store.transaction():
+        workspace.usage.mark(keys, ends_episode=True)
+        reopen(workspace, keys)
 
 
 def retention_of(workspace: Workspace, id: str, now: datetime) -> Retention:
     outline = _outline(workspace, id)
-    score = retention.score(known_in(workspace), outline, now, retention.weights_in(workspace))
+    score = retention.score(outline, now, retention.weights_in(workspace))
     return Retention(outline.tier, score, outline.pinned)
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from omnimem.context.evidence import Limits, assemble, quote
 from omnimem.knowledge.constructor import uses_chat
-from omnimem.knowledge.known import Known
+from omnimem.knowledge.known import known_of
 from omnimem.protocols import Prompt
 from omnimem.recall.pool import Pool
 from omnimem.recall.search import to_hits
@@ -18,7 +18,7 @@ _JUDGED, _TOKENS = 3, 600
 _RELEVANT, _PERCEIVED = 0.5, 1.0
 
 
-def is_satisfied(workspace: Workspace, known: Known, pools: Sequence[Pool]) -> list[bool]:
+def is_satisfied(workspace: Workspace, pools: Sequence[Pool]) -> list[bool]:
     best = [[*islice(pool.shares(), _JUDGED)] for pool in pools]
     if uses_chat(workspace):
         replies = workspace.models.get("chat").complete(
@@ -28,7 +28,8 @@ def is_satisfied(workspace: Workspace, known: Known, pools: Sequence[Pool]) -> l
     else:
         relevant = [any(_is_relevant(pool, turn) for turn in turns) for pool, turns in zip(pools, best, strict=True)]
     return [
-        is_so and _is_consistent(known, pool, turns) for is_so, pool, turns in zip(relevant, pools, best, strict=True)
+        is_so and _is_consistent(workspace, pool, turns)
+        for is_so, pool, turns in zip(relevant, pools, best, strict=True)
     ]
 
 
@@ -36,8 +37,9 @@ def _is_relevant(pool: Pool, turn: int) -> bool:
     return pool.signals["read"].get(turn, 0) >= _RELEVANT or pool.signals["perception"].get(turn, 0) >= _PERCEIVED
 
 
-def _is_consistent(known: Known, pool: Pool, turns: Sequence[int]) -> bool:
+def _is_consistent(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> bool:
     """Whatever has replaced the best turn's facts is at hand too."""
+    known = known_of(workspace, turns[:1])
     closers = (known.closer(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
     return all(
         one is None or known.since(one) > pool.view.moment or known.statements[one].turn in turns for one in closers

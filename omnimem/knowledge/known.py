@@ -1,27 +1,16 @@
-"""A namespace's facts, held in memory, and when each was true."""
+"""Some facts with all their versions, and when each was true."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cached_property
-from itertools import groupby
 from typing import TypeAlias
 
-import numpy as np
-
-from omnimem.knowledge.lens import gists, space_of
-from omnimem.knowledge.storage import Digest, Statement, Verdict
-from omnimem.knowledge.wording import names, values
-from omnimem.protocols import Vectors
+from omnimem.knowledge.storage import Statement, Verdict
+from omnimem.knowledge.vectors import space_of
+from omnimem.knowledge.wording import values
 from omnimem.workspace import Workspace
 
-SURE, SAME = 0.5, 0.8
-"""The chances at which one fact is taken to replace another, and to repeat it."""
-
 Visible: TypeAlias = Callable[[int], bool]
-
-_RIVAL = 0.8
 
 
 def anything(fact: int) -> bool:
@@ -31,64 +20,36 @@ def anything(fact: int) -> bool:
 class Known:
     """Facts go by their place in `statements`, which is in order of event time."""
 
-    def __init__(self, statements: Iterable[Statement], verdicts: Iterable[Verdict], digests: Sequence[Digest]) -> None:
-        self.statements = sorted(statements, key=lambda one: (one.claim.since, one.turn))
-        self.digests = digests
+    def __init__(self, statements: Iterable[Statement], verdicts: Iterable[Verdict]) -> None:
+        self.statements = sorted(statements, key=in_time)
         self.places = {one.id: place for place, one in enumerate(self.statements)}
         self.of_turn: dict[int, list[int]] = {}
         for place, one in enumerate(self.statements):
             self.of_turn.setdefault(one.turn, []).append(place)
-        self.verdicts = {
-            (self.places[one.earlier], self.places[one.later]): one
-            for one in verdicts
-            if one.earlier in self.places and one.later in self.places  # or it was settled between the two reads
-        }
+        self.verdicts = list(verdicts)
         self._replacers: defaultdict[int, list[int]] = defaultdict(list)
         self._twins: defaultdict[int, list[int]] = defaultdict(list)
         self._linked: defaultdict[int, list[int]] = defaultdict(list)
-        self._suspects: defaultdict[int, list[int]] = defaultdict(list)
-        for later, pairs in groupby(sorted(self.verdicts, key=lambda pair: pair[::-1]), key=lambda pair: pair[1]):
-            self._link(later, {earlier: self.verdicts[earlier, later] for earlier, _ in pairs})
+        for later, earlier, replaces in sorted(
+            (self.places[one.later], self.places[one.earlier], one.replaces) for one in self.verdicts
+        ):
+            self._link(earlier, later, replaces)
 
-    def _link(self, later: int, verdicts: Mapping[int, Verdict]) -> None:
+    def _link(self, earlier: int, later: int, replaces: bool) -> None:
         """A change is of one thing. If that had changed already, it is of the version that stood by then too."""
-        least = max(SURE, _RIVAL * max(one.replaces for one in verdicts.values()))
-        replaced = {earlier for earlier, one in verdicts.items() if one.replaces >= least}
-        successors = {one for earlier in replaced for one in self._replacers.get(earlier, ())}
-        replaced |= {one for one in successors if self._differ(one, later)}
-        for earlier in sorted({*verdicts, *replaced}):
-            if earlier in replaced:
-                self._replacers[earlier].append(later)
-            elif verdicts[earlier].repeats >= SAME:
-                self._twins[earlier].append(later)
-                self._twins[later].append(earlier)
-            else:
-                self._suspects[earlier].append(later)
-                continue
-            self._linked[earlier].append(later)
-            self._linked[later].append(earlier)
+        successors = [one for one in self._replacers.get(earlier, ()) if replaces and self._differ(one, later)]
+        for one in (earlier, *successors):
+            (self._replacers if replaces else self._twins)[one].append(later)
+            self._linked[one].append(later)
+            self._linked[later].append(one)
+        if not replaces:
+            self._twins[later].append(earlier)
 
     def _differ(self, fact: int, other: int) -> bool:
         """Whether they are of two turns, and give values of which none is shared."""
         first, second = self.statements[fact], self.statements[other]
         old, new = values(first.claim.words), values(second.claim.words)
         return first.turn != second.turn and bool(old and new) and old.isdisjoint(new)
-
-    @cached_property
-    def gists(self) -> Vectors:
-        """A row for each fact; zeros for one that awaits encoding."""
-        return stacked([one.vector for one in self.statements])
-
-    @cached_property
-    def _authors(self) -> set[str]:
-        return {one.claim.speaker for one in self.statements if one.claim.passed_on and one.claim.speaker}
-
-    def authors_in(self, question: str) -> set[str]:
-        """Of those whose words were passed on, the ones that it names. "The Guardian" is not named by "the"."""
-        named = {word for name in names(question) for word in name.split()}
-        whole = {one for one in self._authors if one in question}
-        whole = {one for one in whole if re.search(rf"(?<!\w){re.escape(one)}(?!\w)", question)}
-        return whole | {one for one in self._authors if one.split()[0] in named}
 
     def since(self, fact: int) -> datetime:
         return self.statements[fact].claim.since
@@ -99,12 +60,10 @@ class Known:
         found = (one for twin in same for one in self._replacers.get(twin, ()) if one > fact and one not in same)
         return min(filter(visible, found), default=None)
 
-    def replaces(self, later: int, earlier: int) -> bool:
-        return later in self._replacers.get(earlier, ())
-
-    def suspects(self, fact: int) -> list[int]:
-        """The later facts that were not quite taken to replace it, the likeliest first."""
-        return sorted(self._suspects.get(fact, ()), key=lambda later: -self.verdicts[fact, later].replaces)
+    def latest(self, fact: int, visible: Visible = anything) -> int:
+        while (closer := self.closer(fact, visible)) is not None:
+            fact = closer
+        return fact
 
     def twins(self, fact: int) -> list[int]:
         return self._twins.get(fact, [])
@@ -117,23 +76,25 @@ class Known:
             found |= new
         return sorted(found)
 
+    def holds(self, fact: int, moment: datetime, visible: Visible = anything) -> bool:
+        closer = self.closer(fact, visible)
+        return self.since(fact) <= moment and (closer is None or moment < self.since(closer))
+
     def closed(self) -> set[str]:
         return {self.statements[fact].id for fact in self._linked if self.closer(fact) is not None}
 
 
-def known_in(workspace: Workspace) -> Known:
-    """Read again whenever the catalogue's have changed."""
-    if (stamp := workspace.knowledge.stamp()) is None:
-        workspace.memo.pop("known", None)
-        return Known([], [], [])
-    kept: tuple[object, Known] | None = workspace.memo.get("known")
-    if kept is None or kept[0] != stamp:
-        store, space = workspace.knowledge, space_of(workspace)
-        workspace.memo["known"] = kept = stamp, Known(store.statements(space), store.verdicts(), store.digests(space))
-    return kept[1]
+def in_time(statement: Statement) -> tuple[datetime, int]:
+    return statement.claim.since, statement.turn
 
 
-def stacked(views: Sequence[Vectors | None]) -> Vectors:
-    rows = [None if view is None or not view.size else gists(view) for view in views]
-    blank = np.zeros(max((len(row) for row in rows if row is not None), default=0), dtype=np.float32)
-    return np.array([blank if row is None else row for row in rows], dtype=np.float32).reshape(len(rows), len(blank))
+def versions_of(workspace: Workspace, ids: Iterable[str]) -> Known:
+    return Known(*workspace.knowledge.versions(ids, space_of(workspace)))
+
+
+def facts_of(workspace: Workspace, turns: Iterable[int]) -> list[Statement]:
+    return workspace.knowledge.statements(turns, space_of(workspace))
+
+
+def known_of(workspace: Workspace, turns: Iterable[int]) -> Known:
+    return versions_of(workspace, [one.id for one in facts_of(workspace, turns)])

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from omnimem.knowledge.known import Known
 from omnimem.knowledge.storage import Outline
 from omnimem.workspace import Workspace
 
@@ -24,15 +23,15 @@ def age_of(outline: Outline, now: datetime) -> timedelta:
     return now - max(outline.at, outline.restored or outline.at)
 
 
-def traits(known: Known, outline: Outline, now: datetime) -> list[float]:
-    importance = _importance(known, outline.key) if outline.importance is None else outline.importance
+def traits(outline: Outline, now: datetime) -> list[float]:
+    importance = outline.substance if outline.importance is None else outline.importance
     found = 1 - age_of(outline, now) / FADING, math.log10(1 + outline.uses), importance
     return [min(1.0, max(0.0, value)) for value in found]
 
 
-def score(known: Known, outline: Outline, now: datetime, weights: NDArray[np.float64]) -> float:
+def score(outline: Outline, now: datetime, weights: NDArray[np.float64]) -> float:
     fixed = _MEDIA * (0.7 if outline.has_media else 0.25) + _PINNED * outline.pinned
-    return round(min(1.0, float(weights @ traits(known, outline, now)) + fixed), 4)
+    return round(min(1.0, float(weights @ traits(outline, now)) + fixed), 4)
 
 
 def weights_in(workspace: Workspace) -> NDArray[np.float64]:
@@ -54,10 +53,3 @@ def leanings(workspace: Workspace) -> NDArray[np.float64]:
             curvature = (rows.T * chances * (1 - chances)) @ rows + ridge
             fitted += np.linalg.solve(curvature, rows.T @ (useful - chances) - ridge @ fitted)
     return fitted[:-1]
-
-
-def _importance(known: Known, turn: int) -> float:
-    """Whether it has a fact, one that names something, and one that is a decision or a state that still holds."""
-    facts = [(fact, known.statements[fact].claim) for fact in known.of_turn.get(turn, ())]
-    lasts = any(claim.kind != "event" and known.closer(fact) is None for fact, claim in facts)
-    return 0.3 * bool(facts) + 0.3 * any(claim.names for _, claim in facts) + 0.4 * lasts

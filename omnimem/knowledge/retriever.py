@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, cast
 
-import numpy as np
-
 from omnimem.context.evidence import quote
 from omnimem.knowledge.constructor import uses_chat
-from omnimem.knowledge.known import Known
-from omnimem.knowledge.lens import gists, views_of
+from omnimem.knowledge.known import facts_of
+from omnimem.knowledge.vectors import encoded, likeness, space_of
 from omnimem.protocols import Prompt, Vectors
 from omnimem.question_forms import form_of
 from omnimem.recall.context import admit_turns, named_speakers
@@ -43,29 +41,25 @@ def plan(workspace: Workspace, pools: Sequence[Pool]) -> list[Plan]:
     asked = [named_speakers(pool.speakers, pool.question)[1] for pool in pools]
     routes: list[Route] = ["episodes" if form_of(pool.question) == "summary" else "facts" for pool in pools]
     queries = list(asked)
-    if uses_chat(workspace) and workspace.config.knowledge.routing:
+    if uses_chat(workspace):
         prompts = [Prompt([f"Question: {quote(pool.question)}"], _INSTRUCTIONS, 64) for pool in pools]
         for at, reply in enumerate(workspace.models.get("chat").complete(prompts)):
             if found := _REPLY.match(reply.text):
                 routes[at], queries[at] = cast(Route, found[1].lower()), found[2]
     texts = [*dict.fromkeys([*asked, *queries])]
-    views = dict(zip(texts, views_of(workspace, texts), strict=True))
+    views = dict(zip(texts, encoded(workspace, texts), strict=True))
     return [Plan(routes[at], views[asked[at]], views[queries[at]]) for at in range(len(pools))]
 
 
-def look(known: Known, pool: Pool, route: Route, view: Vectors) -> None:
-    """What is found speaks for the turns that it cites, by how far it is ahead of the rest."""
+def look(workspace: Workspace, pool: Pool, route: Route, view: Vectors) -> None:
+    """Among those of the pool's turns. What is found speaks for the turns that it cites, by its lead over the rest."""
+    found: list[tuple[Vectors | None, Sequence[int]]] = []
     if route == "facts":
-        rows, cited, count, weight = known.gists, [[one.turn] for one in known.statements], _FACTS, _FACT_WEIGHT
-    elif digests := [
-        one for one in known.digests if route == "episodes" and one.vector is not None and one.vector.any()
-    ]:
-        rows, cited = np.array([one.vector for one in digests]), [[*one.turns] for one in digests]
-        count, weight = _EPISODES, _EPISODE_WEIGHT
-    else:
-        return
-    likeness = rows @ gists(view)
-    *best, last = np.argsort(-likeness, kind="stable")[: count + 1].tolist()
-    lead = {turn: float(likeness[at] - likeness[last]) for at in reversed(best) for turn in cited[at][:100]}
+        found = [(one.vector, [one.turn]) for one in facts_of(workspace, pool.turns)]
+    elif route == "episodes":
+        found = [(one.vector, one.turns) for one in workspace.knowledge.digests(0, space_of(workspace), pool.turns)]
+    count, weight = (_FACTS, _FACT_WEIGHT) if route == "facts" else (_EPISODES, _EPISODE_WEIGHT)
+    best = sorted(((likeness(view, vector), turns) for vector, turns in found), key=lambda one: -one[0])[: count + 1]
+    lead = {turn: value - best[-1][0] for value, turns in reversed(best[:-1]) for turn in turns}
     admit_turns(pool, lead)
     pool.adjust(route, {turn: weight * value for turn, value in lead.items()})

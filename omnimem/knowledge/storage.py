@@ -1,6 +1,6 @@
 """What consolidation needs of a store, for one namespace. All of it goes with the turns that it came from."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Protocol
@@ -13,7 +13,8 @@ from omnimem.types import FactKind, Tier
 class Claim:
     """What a fact says. `words` are as they were said or written, and `text` has absolute dates too.
 
-    `subject` is a chat model's name for what it is about. `names` has the kind of each thing that it names.
+    `question` is one that it answers. `topic` is set for a standing fact about its speaker, which is in the profile.
+    `names` has the kind of each thing that it names.
     If the turn's speaker only `passed_on` the words, `speaker` is their author.
     """
 
@@ -22,12 +23,18 @@ class Claim:
     speaker: str | None
     since: datetime
     kind: FactKind = "event"
-    subject: str = ""
+    question: str = ""
+    topic: str = ""
     file: str | None = None
     start: float | None = None
     end: float | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     passed_on: bool = False
+
+    @property
+    def gist(self) -> str:
+        """What its rivals are searched with. Its question brings it near other answers to that, however those are worded."""
+        return f"{self.question} {self.words}".removeprefix("?").strip()
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,11 @@ class Statement:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The chances that the later of two facts replaces the earlier, and that it repeats it."""
+    """The later of two facts `replaces` the earlier, or else repeats it."""
 
     earlier: str
     later: str
-    replaces: float
-    repeats: float
+    replaces: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,8 @@ class Digest:
 class Outline:
     """A turn without its content. `learned` is when its present text was stored; `uses` are those counted so far.
 
-    `derived` is the version that its facts were drawn from.
+    `derived` is the version that its facts were drawn from. `substance` is from 0 to 1: whether it has a fact, one that
+    names something, and a state or decision that still holds.
     """
 
     key: int
@@ -85,6 +92,7 @@ class Outline:
     restored: datetime | None
     ends_episode: bool
     uses: int
+    substance: float
 
     @property
     def conversation(self) -> str | date:
@@ -94,13 +102,41 @@ class Outline:
 class Knowledge(Protocol):
     """Models run outside the lock, so each write leaves out what has changed or gone since it was read."""
 
-    def stamp(self) -> Hashable:
-        """Changes whenever a fact, verdict or digest does. None if there are no facts or digests."""
-
     def outlines(self, keys: Iterable[int] | None = None) -> dict[int, Outline]:
         """Of these turns or of all, in order of time."""
 
-    def statements(self, space: str) -> list[Statement]: ...
+    def due(self) -> list[int]:
+        """The turns whose facts are missing or outdated, in order of time."""
+
+    def corrected(self, limit: int) -> list[int]:
+        """The turns that were updated last."""
+
+    def statements(self, turns: Iterable[int], space: str) -> list[Statement]:
+        """Those of these turns."""
+
+    def versions(self, ids: Iterable[str], space: str) -> tuple[list[Statement], list[Verdict]]:
+        """These facts with all that verdicts link them to, and those verdicts."""
+
+    def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
+        """The ids of facts, by when they began."""
+
+    def containing(self, text: str) -> list[str]:
+        """The ids of the facts that have this text, in any case."""
+
+    def standing(self) -> list[str]:
+        """The ids of the facts that have a topic."""
+
+    def decisions(self) -> list[str]: ...
+
+    def unsettled(self, space: str) -> list[str]: ...
+
+    def unencoded(self, space: str, limit: int) -> list[Statement]: ...
+
+    def names(self) -> dict[str, dict[str, int]]:
+        """How often each name was taken for each kind, or was the "speaker" of a fact."""
+
+    def naming(self, names: Iterable[str], speakers: bool) -> list[tuple[str, int]]:
+        """The ids and turns of the facts that have one of these names, or with `speakers` are by one."""
 
     def save_statements(
         self, versions: Mapping[int, int], statements: Sequence[Statement], space: str, final: bool
@@ -110,11 +146,13 @@ class Knowledge(Protocol):
     def save_vectors(self, vectors: Mapping[str, Vectors], space: str) -> None:
         """Of facts, by id."""
 
-    def verdicts(self) -> list[Verdict]: ...
-
     def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None: ...
 
-    def digests(self, space: str) -> list[Digest]: ...
+    def digests(self, level: int, space: str, turns: Iterable[int] | None = None) -> list[Digest]:
+        """Those that have one of these turns, or all."""
+
+    def digested(self, level: int, space: str) -> dict[int, str]:
+        """For each turn that has one in this space, the id of its digest."""
 
     def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest], space: str) -> None:
         """Each takes the place of any digest of its level that shares a turn with it."""

@@ -1,23 +1,24 @@
 """Facts as of a time, as known on a day, and through their history; and episodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
-from itertools import islice
-
-import numpy as np
+from itertools import count, islice
 
 from omnimem.errors import InputError, NotFoundError
 from omnimem.ingest.checks import checked_text
+from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
-from omnimem.knowledge.known import Known, Visible, anything, known_in
-from omnimem.knowledge.lens import gists, views_of
-from omnimem.knowledge.refresher import ALIKE
+from omnimem.knowledge.known import Known, Visible, anything, facts_of, in_time, known_of, versions_of
 from omnimem.knowledge.storage import Outline
+from omnimem.knowledge.vectors import encoded, likeness, space_of, turns_near
 from omnimem.knowledge.wording import share_in, stems
-from omnimem.recall.context import named_speakers
+from omnimem.storage import Scope
 from omnimem.times import moment_of, parse_time
 from omnimem.types import Episode, Fact, When
 from omnimem.workspace import Workspace
+
+_PAGE, _SEARCHED_TURNS, _ALIKE = 256, 200, 0.3
 
 
 def facts(
@@ -33,42 +34,48 @@ def facts(
     first, last = _interval(workspace, as_of if as_of is not None else known_on, overlapping)
     if as_of is not None and overlapping is not None:
         raise InputError("A moment (as_of) and a span of time exclude each other. Give one of them.")
-    known = known_in(workspace)
-    visible: Visible = anything
-    if known_on is not None:
-        until = moment_of(known_on, workspace.store.zone, "known_on")
-        learned = {key for key, one in workspace.knowledge.outlines().items() if one.learned <= until}
-        visible = {fact for fact, one in enumerate(known.statements) if one.turn in learned}.__contains__
+    until = None if known_on is None else moment_of(known_on, workspace.store.zone, "known_on")
 
-    def is_wanted(fact: int) -> bool:
-        if not visible(fact) or speaker not in (None, known.statements[fact].claim.speaker):
-            return False
-        closer = known.closer(fact, visible)
-        has_begun = last is None or known.since(fact) <= last
-        return has_begun and (first is None or closer is None or first < known.since(closer))
+    def wanted(ids: Sequence[str]) -> Iterable[Fact]:
+        known = versions_of(workspace, ids)
+        outlines = workspace.knowledge.outlines(known.of_turn) if until else {}
+        learned = {key for key, one in outlines.items() if until and one.learned <= until}
 
-    order = _most_like(workspace, known, query) if query.strip() else reversed(range(len(known.statements)))
-    return [*to_facts(workspace, known, islice(filter(is_wanted, order), limit), visible).values()]
+        def visible(fact: int) -> bool:
+            return until is None or known.statements[fact].turn in learned
+
+        def is_wanted(fact: int) -> bool:
+            if not visible(fact) or speaker not in (None, known.statements[fact].claim.speaker):
+                return False
+            closer = known.closer(fact, visible)
+            has_begun = last is None or known.since(fact) <= last
+            return has_begun and (first is None or closer is None or first < known.since(closer))
+
+        places = (known.places[id] for id in ids if id in known.places)
+        return to_facts(workspace, known, islice(filter(is_wanted, places), limit), visible).values()
+
+    pages = [_most_like(workspace, query)] if query.strip() else _newest(workspace, last, speaker)
+    return [*islice((fact for page in pages for fact in wanted(page)), limit)]
 
 
 def history(workspace: Workspace, id: str) -> list[Fact]:
     """Of a fact, or of every fact of a record."""
-    known, key = known_in(workspace), workspace.turns.key_of(checked_text(id, "id"))
-    if key is None and id not in known.places:
+    key = workspace.turns.key_of(checked_text(id, "id"))
+    known = versions_of(workspace, [id]) if key is None else known_of(workspace, [key])
+    if key is None and not known.statements:
         raise NotFoundError(
             f"The namespace {workspace.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
         )
-    own = [known.places[id]] if key is None else known.of_turn.get(key, [])
-    return [*to_facts(workspace, known, sorted({one for fact in own for one in known.chain(fact)})).values()]
+    return [*to_facts(workspace, known, range(len(known.statements))).values()]
 
 
 def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[Episode]:
     """Newest first."""
     if level > 3:
         raise InputError(f"There is no level {level}. Episodes are level 0, and summaries 1 to 3.")
-    digests, outlines = known_in(workspace).digests, workspace.knowledge.outlines()
+    digests, outlines = workspace.knowledge.digests(level, space_of(workspace)), workspace.knowledge.outlines()
     places = {key: place for place, key in enumerate(outlines)}
-    chosen = [one for one in digests if one.level == level and places.keys() >= {*one.turns}]
+    chosen = [one for one in digests if places.keys() >= {*one.turns}]
     chosen.sort(key=lambda one: -max(map(places.__getitem__, one.turns)))
     return [to_episode(workspace, one, outlines) for one in chosen[offset : offset + limit]]
 
@@ -119,18 +126,32 @@ def _interval(workspace: Workspace, as_of: When | None, overlapping: object) -> 
     return first, last
 
 
-def _most_like(workspace: Workspace, known: Known, query: str) -> Sequence[int]:
-    if not known.statements:
+def _newest(workspace: Workspace, until: datetime | None, speaker: str | None) -> Iterator[list[str]]:
+    for offset in count(step=_PAGE):
+        if not (page := workspace.knowledge.newest(until, speaker, _PAGE, offset)):
+            return
+        yield page
+
+
+def _most_like(workspace: Workspace, query: str) -> list[str]:
+    """A query that names someone keeps to what is by or about them, and is all of that if it asks nothing else."""
+    if not workspace.knowledge.newest(None, None, 1, 0):
         return []
-    if not known.gists.size:
-        raise InputError("The facts were encoded by another text encoder. Run `omnimem consolidate` to search them.")
-    claims = [one.claim for one in known.statements]
-    speakers = {one.speaker for one in claims if one.speaker and not one.passed_on}
-    people, subject = named_speakers(speakers | known.authors_in(query), query)
-    is_about = np.array([not people or one.speaker in people or bool(one.names.keys() & people) for one in claims])
-    if people and subject == query:  # it is nothing but names
-        return np.flatnonzero(is_about).tolist()[::-1]
-    likeness = known.gists @ gists(views_of(workspace, [subject])[0])
-    likeness += np.array([share_in(stems(subject), stems(one.words)) / 2 for one in claims])
-    likeness = likeness * is_about + np.array([query.strip().casefold() in one.words.casefold() for one in claims])
-    return [fact for fact in np.argsort(-likeness, kind="stable").tolist() if likeness[fact] >= ALIKE]
+    named, subject = named_in(entities(workspace), query)
+    about = {id for one in named for id, _ in workspace.knowledge.naming(one.spellings, speakers=True)}
+    if named and not subject:
+        theirs = [one for one in versions_of(workspace, about).statements if one.id in about]
+        return [one.id for one in sorted(theirs, key=in_time, reverse=True)]
+    literal = {*workspace.knowledge.containing(query.strip())}
+    [turns], [wanted] = turns_near(workspace, [query], _SEARCHED_TURNS, Scope()), encoded(workspace, [subject])
+    near = {one.id for one in facts_of(workspace, turns) if not named or one.id in about}
+    found = [one for one in versions_of(workspace, near | literal).statements if one.id in near | literal]
+    if stale := [one for one in found if one.vector is None]:  # of another encoder, until the next consolidation
+        fresh = zip(stale, encoded(workspace, [one.claim.words for one in stale]), strict=True)
+        found = [*(one for one in found if one.vector is not None), *(replace(one, vector=it) for one, it in fresh)]
+    words = stems(subject)
+    scores = {
+        one.id: likeness(wanted, one.vector) + share_in(words, stems(one.claim.words)) / 2 + (one.id in literal)
+        for one in found
+    }
+    return [id for id in sorted(scores, key=lambda id: -scores[id]) if scores[id] >= _ALIKE]

@@ -6,15 +6,17 @@ import re
 _WORD = re.compile(r"[^\W_]+")
 _SENTENCE_START = re.compile(r"(?:^|[.?!:]\s+)\W*")
 _CALENDAR = {*calendar.day_name, *calendar.month_name}
-_OWNED = re.compile(r"(?:my|our) (?:(?:new|old|best|favou?rite|main) )?([^\W_]+)", re.IGNORECASE)
 _CHANGE = re.compile(
-    r"\b(?:new|now(?:adays)?|these days|instead|again|no longer|any ?more|quit|left|gave up|took (?:up|over)|bec[ao]me"
-    r"|(?:mov|switch|chang|start|stopp|join|replac|dropp|cancell?|transferr|relocat|swapp)(?:ed|ing))\b",
-    re.IGNORECASE,
+    r"(?i)\b(?:now(?:adays)?|these days|instead|no longer|any ?more|quit|sold|over to|bec[ao]me|after all|(?-i:new|New(?! [A-Z]))"
+    r"|(?:I|we|I've|have|has) left|(?:gave|given|broke|broken) up|(?:took|taken) (?:up|over)|stop"
+    r"|(?:mov|switch|chang|start|stopp|join|replac|dropp|cancell?|transferr|relocat|swapp|postpon|rais|increas|reduc"
+    r"|retir|resign|end)(?:ed|ing))\b"
 )
+_OWNED = re.compile(r"(?:my|our) (?:(?:new|old|best|favou?rite|main) )?([^\W_]+)", re.IGNORECASE)
+_NOT_AN_ACTOR = re.compile(r"(?i)\b(?:(?:is|are|was|were)(?! \w+ing\b)|I|me|we|us|new)\b")
+_NEGATION = re.compile(r"(?i)\b(?:not|never|no|cannot)\b|n't\b")
 _DECIDED = re.compile(r"(?<!not )(?<!n't )\b(?:decided|settled on|opted)\b", re.IGNORECASE)
-_NOT_AN_ACTOR = re.compile(r"\b(?:is|are|was|were|I|me|we|us|new)\b", re.IGNORECASE)
-_ADDITION = re.compile(r"\b(?:also|too|as well|another|still)\b", re.IGNORECASE)
+_ADDITION = re.compile(r"(?i)\b(?:also|as well|another|a second)\b|\btoo\W*$")
 _STEM_LETTERS, _CONTENT_LETTERS = 5, 4
 
 
@@ -52,15 +54,16 @@ def values(text: str) -> set[str]:
     return words_in(" ".join(capitalised(text))) | figures(text)
 
 
-def frames(text: str) -> set[str]:
-    """The two words before each value, such as "live in"."""
-    words, found = _WORD.findall(text.casefold()), values(text)
-    triples = zip(words, words[1:], words[2:], strict=False)
-    return {f"{first} {second}" for first, second, word in triples if word in found and second not in found}
-
-
 def tells_of_change(text: str) -> bool:
-    return bool(_CHANGE.search(text)) and not _ADDITION.search(text)
+    return bool(_CHANGE.search(text))
+
+
+def tells_of_addition(text: str) -> bool:
+    return bool(_ADDITION.search(text))
+
+
+def is_negated(text: str) -> bool:
+    return bool(_NEGATION.search(text))
 
 
 def tells_of_decision(text: str) -> bool:
@@ -68,19 +71,11 @@ def tells_of_decision(text: str) -> bool:
 
 
 def is_of_another(text: str, other: str) -> bool:
-    """Whether it opens with someone or something, as in "my sister", that the other text does not mention."""
+    """As in "my sister lives in Glasgow", if the other text has no sister; but not "my manager is Tom"."""
     found = _OWNED.match(text)
-    return bool(found and not any(word.startswith(found[1].casefold()[:_STEM_LETTERS]) for word in words_in(other)))
-
-
-def has_other_actor(text: str, other: str) -> bool:
-    """As in "my sister lives in Glasgow", where the speaker has no part; but not "my manager is Tom"."""
-    return is_of_another(text, other) and not _NOT_AN_ACTOR.search(text)
-
-
-def same_but_for_values(text: str, other: str) -> float:
-    first, second = words_in(text) - values(text), words_in(other) - values(other)
-    return len(first & second) / max(1, len(first | second))
+    if not found or _NOT_AN_ACTOR.search(text):
+        return False
+    return not any(word.startswith(found[1].casefold()[:_STEM_LETTERS]) for word in words_in(other))
 
 
 def words_in(text: str) -> set[str]:

@@ -1,11 +1,9 @@
-"""Stock texts: tags for pictures and sounds, queries to calibrate with, and examples for small classifiers."""
+"""Stock texts: tags for pictures and sounds, and queries to calibrate with."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
 
 import numpy as np
 
@@ -17,17 +15,8 @@ from omnimem.toolkit import space_key
 @cache
 def texts(name: str) -> tuple[str, ...]:
     """The entries of a list in this package, which are separated by semicolons or lines."""
-    return tuple(entry.strip() for entry in read(f"{name}.txt").replace("\n", ";").split(";") if entry.strip())
-
-
-def read(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
-
-
-def terms(text: str) -> set[str]:
-    """Words and pairs of words. The start of a clause counts as a word."""
-    runs = [re.findall(r"\w+", clause) for clause in re.split(r"[,;:.?!]\s+", text.lower())]
-    return {term for run in runs for term in (*run, *map(" ".join, pairwise(["^", *run])))}
+    text = files(__name__).joinpath(f"{name}.txt").read_text(encoding="utf-8")
+    return tuple(entry.strip() for entry in text.replace("\n", ";").split(";") if entry.strip())
 
 
 def vectors(encoder: Encoder, phrases: Sequence[str]) -> Vectors:

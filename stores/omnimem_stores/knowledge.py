@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from omnimem.knowledge.storage import Claim, Digest, Outline, Statement, Verdict
 from omnimem.protocols import Vectors
-from omnimem_stores.database import Database, pack, unpack
+from omnimem_stores.database import Database, microseconds, pack, unpack
 from omnimem_stores.turns import THESE_TURNS, CatalogueTurns
 
 _OUTLINES = """
@@ -18,9 +18,18 @@ _OUTLINES = """
         iif(json_type(metadata, '$.importance') IN ('integer', 'real'), json_extract(metadata, '$.importance'), NULL)
             AS importance,
         (SELECT count(*) FROM uses WHERE turn = turns.key AND counted) AS uses,
+        (SELECT 0.3 + 0.3 * max(json_extract(claim, '$.names') != '{}') + 0.4 * max(
+            json_extract(claim, '$.kind') != 'event'
+            AND NOT EXISTS (SELECT 1 FROM verdicts WHERE earlier = facts.key AND replaces)
+        ) FROM facts WHERE facts.turn = turns.key) AS substance,
         tier, pinned, restored, ends_episode
     FROM turns LEFT JOIN derived ON derived.turn = key LEFT JOIN standings ON standings.turn = key"""
 _THESE = "IN (SELECT value FROM json_each(?))"
+_LINKED = f"""
+    WITH RECURSIVE linked(key) AS (
+        SELECT key FROM facts WHERE namespace = ? AND id {_THESE}
+        UNION SELECT iif(earlier = key, later, earlier) FROM linked JOIN verdicts ON earlier = key OR later = key
+    )"""
 
 
 class CatalogueKnowledge:
@@ -29,25 +38,66 @@ class CatalogueKnowledge:
         self._turns = turns
         self._namespace = namespace
 
-    def stamp(self) -> Hashable:
-        groups = (("facts", "settled, space"), ("digests", "space"))
-        sql = "SELECT {1}, count(*), max(key) FROM {0} WHERE namespace = ? GROUP BY {1}"
-        found = [tuple(row) for group in groups for row in self._db.run(sql.format(*group), self._namespace)]
-        return tuple(found) or None
-
     def outlines(self, keys: Iterable[int] | None = None) -> dict[int, Outline]:
         where, chosen = ("namespace = ?", []) if keys is None else (THESE_TURNS, [json.dumps(list(keys))])
         rows = self._db.run(f"{_OUTLINES} WHERE {where} ORDER BY instant, key", self._namespace, *chosen)
         return {row["key"]: _outline(row) for row in rows}
 
-    def statements(self, space: str) -> list[Statement]:
-        rows = self._db.run("SELECT * FROM facts WHERE namespace = ? ORDER BY key", self._namespace)
-        return [
-            Statement(
-                row["id"], row["turn"], row["context"], _claim(row["claim"]), _vector(row, space), bool(row["settled"])
-            )
-            for row in rows
-        ]
+    def due(self) -> list[int]:
+        sql = """SELECT key FROM turns LEFT JOIN derived ON turn = key
+                 WHERE namespace = ? AND derived.version IS NOT turns.version ORDER BY instant, key"""
+        return [key for (key,) in self._db.run(sql, self._namespace)]
+
+    def corrected(self, limit: int) -> list[int]:
+        sql = """SELECT turn FROM revisions JOIN turns ON key = turn WHERE namespace = ?
+                 GROUP BY turn ORDER BY max(revisions.rowid) DESC LIMIT ?"""
+        return [key for (key,) in self._db.run(sql, self._namespace, limit)]
+
+    def statements(self, turns: Iterable[int], space: str) -> list[Statement]:
+        sql = f"SELECT * FROM facts WHERE +namespace = ? AND turn {_THESE} ORDER BY key"
+        return [_statement(row, space) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
+
+    def versions(self, ids: Iterable[str], space: str) -> tuple[list[Statement], list[Verdict]]:
+        sql = f"""{_LINKED} SELECT *, (
+                      SELECT json_group_object(new.id, replaces) FROM verdicts JOIN facts new ON new.key = later
+                      WHERE earlier = facts.key
+                  ) AS verdicts FROM facts WHERE key IN linked ORDER BY key"""
+        rows = self._db.run(sql, self._namespace, json.dumps([*ids]))
+        verdicts = ((row["id"], *one) for row in rows for one in json.loads(row["verdicts"]).items())
+        return [_statement(row, space) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
+
+    def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
+        where = """since <= ? AND (? IS NULL OR json_extract(claim, '$.speaker') = ?)
+                   ORDER BY since DESC, turn DESC, key DESC LIMIT ? OFFSET ?"""
+        return self._ids(where, microseconds(until) if until else 2**62, speaker, speaker, limit, offset)
+
+    def containing(self, text: str) -> list[str]:
+        return self._ids("instr(lower(json_extract(claim, '$.words')), lower(?))", text)
+
+    def standing(self) -> list[str]:
+        return self._ids("json_extract(claim, '$.topic') != ''")
+
+    def decisions(self) -> list[str]:
+        return self._ids("json_extract(claim, '$.kind') = 'decision'")
+
+    def unsettled(self, space: str) -> list[str]:
+        return self._ids("settled = 0 AND space = ? ORDER BY key", space)
+
+    def unencoded(self, space: str, limit: int) -> list[Statement]:
+        sql = "SELECT * FROM facts WHERE key IN (SELECT key FROM facts WHERE namespace = ? AND space != ? LIMIT ?)"
+        return [_statement(row, space) for row in self._db.run(sql, self._namespace, space, limit)]
+
+    def names(self) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {}
+        sql = "SELECT name, kind, count(*) FROM mentions WHERE namespace = ? GROUP BY name, kind"
+        for name, kind, count in self._db.run(sql, self._namespace):
+            found.setdefault(name, {})[kind] = count
+        return found
+
+    def naming(self, names: Iterable[str], speakers: bool) -> list[tuple[str, int]]:
+        sql = f"""SELECT DISTINCT id, turn FROM mentions JOIN facts ON key = fact
+                  WHERE mentions.namespace = ? AND name {_THESE} AND (? OR kind != 'speaker')"""
+        return [(id, turn) for id, turn in self._db.run(sql, self._namespace, json.dumps([*names]), speakers)]
 
     def save_statements(
         self, versions: Mapping[int, int], statements: Sequence[Statement], space: str, final: bool
@@ -57,7 +107,9 @@ class CatalogueKnowledge:
             spoilt = {one.turn for one in statements if one.context and one.context not in standing}
             turns = standing - spoilt
             kept = [one for one in statements if one.turn in turns]
-            chosen, ids = json.dumps(list(turns)), json.dumps([one.id for one in kept])
+            before = {one.id: one.claim for one in self.statements(turns, space)}
+            chosen = json.dumps(list(turns))
+            ids = json.dumps([one.id for one in kept if before.get(one.id) == one.claim])
             self._db.run(f"DELETE FROM facts WHERE turn {_THESE} AND id NOT {_THESE}", chosen, ids)
             self._db.run(f"DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn {_THESE})", chosen)
             for turn in turns:
@@ -71,27 +123,30 @@ class CatalogueKnowledge:
                 sql = "UPDATE facts SET space = ?, vector = ? WHERE namespace = ? AND id = ?"
                 self._db.run(sql, space, pack(vector), self._namespace, id)
 
-    def verdicts(self) -> list[Verdict]:
-        sql = """SELECT old.id, new.id, replaces, repeats FROM verdicts JOIN facts old ON old.key = earlier
-                 JOIN facts new ON new.key = later WHERE old.namespace = ?"""
-        return [Verdict(*row) for row in self._db.run(sql, self._namespace)]
-
     def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None:
-        sql = """INSERT OR IGNORE INTO verdicts SELECT old.key, new.key, ?, ? FROM facts old, facts new
+        sql = """INSERT OR IGNORE INTO verdicts SELECT old.key, new.key, ? FROM facts old, facts new
                  WHERE (old.namespace, old.id, new.namespace, new.id) = (?, ?, ?, ?)"""
         with self._db.transaction():
             for one in verdicts:
-                self._db.run(sql, one.replaces, one.repeats, self._namespace, one.earlier, self._namespace, one.later)
+                self._db.run(sql, one.replaces, self._namespace, one.earlier, self._namespace, one.later)
             for id in ids:
                 self._db.run("UPDATE facts SET settled = 1 WHERE namespace = ? AND id = ?", self._namespace, id)
 
-    def digests(self, space: str) -> list[Digest]:
-        sql = """SELECT *, (SELECT json_group_array(turn) FROM members WHERE digest = key) AS turns
-                 FROM digests WHERE namespace = ?"""
+    def digests(self, level: int, space: str, turns: Iterable[int] | None = None) -> list[Digest]:
+        sql = "SELECT *, (SELECT json_group_array(turn) FROM members WHERE digest = key) AS turns FROM digests WHERE "
+        if turns is None:
+            rows = self._db.run(f"{sql} namespace = ? AND level = ?", self._namespace, level)
+        else:
+            sql += f"+namespace = ? AND level = ? AND key IN (SELECT digest FROM members WHERE turn {_THESE})"
+            rows = self._db.run(sql, self._namespace, level, json.dumps([*turns]))
         return [
-            Digest(row["id"], row["level"], row["title"], row["text"], json.loads(row["turns"]), _vector(row, space))
-            for row in self._db.run(sql, self._namespace)
+            Digest(row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, space))
+            for row in rows
         ]
+
+    def digested(self, level: int, space: str) -> dict[int, str]:
+        sql = "SELECT turn, id FROM digests JOIN members ON digest = key WHERE (namespace, level, space) = (?, ?, ?)"
+        return {row["turn"]: row["id"] for row in self._db.run(sql, self._namespace, level, space)}
 
     def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest], space: str) -> None:
         with self._db.transaction():
@@ -117,8 +172,22 @@ class CatalogueKnowledge:
     def _insert(self, one: Statement, space: str) -> bool:
         assert one.vector is not None
         claim = json.dumps({**vars(one.claim), "since": one.claim.since.isoformat()}, ensure_ascii=False)
-        sql = "INSERT OR IGNORE INTO facts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0) RETURNING key"
-        return bool(self._db.run(sql, self._namespace, one.id, one.turn, one.context, claim, space, pack(one.vector)))
+        values = one.id, one.turn, one.context, claim, space, pack(one.vector), microseconds(one.claim.since)
+        sql = "INSERT OR IGNORE INTO facts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING key"
+        if (key := self._db.value(sql, self._namespace, *values)) is None:
+            return False
+        for name, kind in [*one.claim.names.items(), *[(one.claim.speaker, "speaker")] * bool(one.claim.speaker)]:
+            self._db.run("INSERT INTO mentions VALUES (?, ?, ?, ?)", key, self._namespace, name, kind)
+        return True
+
+    def _ids(self, where: str, *values: object) -> list[str]:
+        sql = f"SELECT id FROM facts WHERE namespace = ? AND {where}"
+        return [id for (id,) in self._db.run(sql, self._namespace, *values)]
+
+
+def _statement(row: sqlite3.Row, space: str) -> Statement:
+    claim = _claim(row["claim"])
+    return Statement(row["id"], row["turn"], row["context"], claim, _vector(row, space), bool(row["settled"]))
 
 
 def _vector(row: sqlite3.Row, space: str) -> Vectors | None:
@@ -134,4 +203,4 @@ def _outline(row: sqlite3.Row) -> Outline:
     fields = {name: row[name] for name in ("key", "id", "version", "session", "importance", "derived", "uses")}
     fields |= {name: bool(row[name]) for name in ("has_media", "pinned", "ends_episode")}
     fields |= {name: row[name] and datetime.fromisoformat(row[name]) for name in ("at", "learned", "restored")}
-    return Outline(**fields, tier=row["tier"] or "short")
+    return Outline(**fields, tier=row["tier"] or "short", substance=row["substance"] or 0.0)

@@ -215,6 +215,31 @@ DELETE FROM steps                           -- and heard nothing where channels 
 WHERE name IN ('speech', 'sound') AND key NOT IN (SELECT step FROM pieces);
 """
 
-STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING)
+_READING = """
+ALTER TABLE facts ADD COLUMN since INTEGER NOT NULL DEFAULT 0;  -- the claim's, in microseconds
+UPDATE facts SET since = 1000000 * strftime('%s', json_extract(claim, '$.since')), settled = 1,
+    claim = json_remove(claim, '$.subject');
+CREATE INDEX facts_by_time ON facts (namespace, since, turn, key);
+CREATE INDEX standing_facts ON facts (namespace) WHERE json_extract(claim, '$.topic') != '';
+
+CREATE TABLE mentions (
+    fact INTEGER NOT NULL REFERENCES facts ON DELETE CASCADE,
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL                      -- 'speaker' for whose fact it is
+);
+CREATE INDEX mentions_by_fact ON mentions (fact);
+CREATE INDEX mentions_by_name ON mentions (namespace, name, kind);
+INSERT INTO mentions SELECT facts.key, namespace, named.key, named.value FROM facts, json_each(claim, '$.names') named
+UNION ALL SELECT key, namespace, json_extract(claim, '$.speaker'), 'speaker' FROM facts
+WHERE json_extract(claim, '$.speaker') IS NOT NULL;
+
+DELETE FROM verdicts WHERE replaces < 0.5 AND repeats < 0.8;
+UPDATE verdicts SET replaces = replaces >= 0.5;
+ALTER TABLE verdicts DROP COLUMN repeats;
+UPDATE derived SET version = 0;             -- facts and verdicts stay until the reader has made them again
+"""
+
+STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING)
 """A catalogue of format N has had the first N."""
 FORMAT_VERSION = len(STEPS)

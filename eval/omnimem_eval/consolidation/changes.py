@@ -9,16 +9,21 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from omnimem.errors import InputError
 from omnimem.memory import Memory
-from omnimem.sources.text import read_lines
 from omnimem.types import Filters, Turn
-from omnimem_eval.consolidation.trial import Figure, Trial, answered, compared, recalled
+from omnimem_eval.consolidation.trial import Figure, K, Trial, compared, rows
 from omnimem_eval.runs.digests import digest
 
 SHIPPED = Path(__file__).with_name("changes.jsonl")
+REVERSALS = SHIPPED.with_name("reversals.jsonl")
+
+
+class Reversal(BaseModel):
+    earlier: str
+    later: str
+    changed: bool
 
 
 class Topic(BaseModel):
@@ -47,42 +52,57 @@ class Asked:
 
 def measure(trial: Trial, path: Path, answers: bool) -> list[Figure]:
     scores: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for topics, memory in histories(trial, path):
+    for topics, memory, plain in histories(trial, path):
         for topic in topics:
             for name, is_so in _closures(memory, topic):
                 scores[name]["consolidated"].append(float(is_so))
         due = [asked for topic in topics if len(topic.versions) > 1 for asked in questions(topic)] if answers else []
         for number, asked in enumerate(due, start=1):
-            for arm in ("plain", "consolidated"):
-                found = recalled(memory, [asked.topic.question], asked.filters, arm == "consolidated")
-                [reply] = answered(memory, [asked.topic.question], found, asked.filters)
+            for arm, its in {"plain": plain, "consolidated": memory}.items():
+                reply = its.ask(asked.topic.question, K, **asked.filters)
                 for name in ("then and now", "then" if asked.filters else "now"):
-                    scores[f"Right answers, {name}"][arm].append(asked.score(reply))
+                    scores[f"Right answers, {name}"][arm].append(asked.score(reply.text))
+                scores["Wrong answers, then and now"][arm].append(
+                    float(not (reply.abstained or asked.score(reply.text)))
+                )
             trial.progress(f"Asking {topics[0].person}", number, len(due))
     return [figure for name, arms in scores.items() for figure in compared(name, arms)]
 
 
-def histories(trial: Trial, path: Path) -> Iterator[tuple[list[Topic], Memory]]:
-    """For a third of the changed topics, the last version arrives and is consolidated before the earlier ones."""
+def histories(trial: Trial, path: Path) -> Iterator[tuple[list[Topic], Memory, Memory]]:
+    """Each person's topics, with a consolidated memory of them and a plain one.
+
+    For a third of the changed topics, the last version arrives and is consolidated before the earlier ones.
+    """
     people = defaultdict(list)
-    for number, line in enumerate(read_lines(path), start=1):
-        try:
-            for topic in [Topic.model_validate_json(line)] if line.strip() else ():
-                people[topic.person].append(topic)
-        except ValidationError as error:
-            raise InputError(f"{path}, line {number}: {error.errors()[0]['msg']}. See docs/knowledge.md.") from error
+    for topic in rows(path, Topic):
+        people[topic.person].append(topic)
     for person, topics in people.items():
         changed = [topic for topic in topics if len(topic.versions) > 1]
         shuffled = random.Random(person).sample(changed, round(len(changed) / 3))
         late = {text for topic in shuffled for _, _, text in topic.versions[:-1]}
         turns = sorted((day, text) for topic in topics for day, _, _, text in topic.turns)
-        with trial.memory(f"changes-{digest(turns)[:12]}") as memory:
+        name = f"changes-{digest(turns)[:12]}"
+        with trial.memory(name) as memory, trial.memory(f"{name}-plain") as plain:
+            plain.add_many(Turn(text, at=day, id=turn_id(day, text)) for day, text in turns)
             for is_late in (False, True):
                 memory.add_many(
                     Turn(text, at=day, id=turn_id(day, text)) for day, text in turns if (text in late) == is_late
                 )
                 memory.consolidate(progress=trial.progress)
-            yield topics, memory
+            yield topics, memory, plain
+
+
+def reversals(trial: Trial) -> list[Figure]:
+    """Each pair has a namespace of its own."""
+    scores: defaultdict[str, list[float]] = defaultdict(list)
+    for pair in rows(REVERSALS, Reversal):
+        with trial.memory(f"reversal-{digest(pair.earlier, pair.later)[:12]}") as memory:
+            memory.add_many([Turn(pair.earlier, at="2023-01-01", id="1"), Turn(pair.later, at="2024-01-01", id="2")])
+            memory.consolidate()
+            is_closed = any(fact.valid_to for fact in memory.fact_history("1"))
+        scores["Reversed facts closed" if pair.changed else "Look-alikes wrongly closed"].append(float(is_closed))
+    return [figure for name, found in scores.items() for figure in compared(name, {"consolidated": found})]
 
 
 def questions(topic: Topic) -> Iterator[Asked]:

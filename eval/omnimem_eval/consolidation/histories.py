@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
+from omnimem.config import Config
 from omnimem.ingest.publish import withdraw
 from omnimem.memory import Memory
 from omnimem.types import Hit
@@ -18,13 +21,13 @@ from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.consolidation.trial import Figure, K, Trial, answered, compared, recalled
 from omnimem_eval.runs.digests import digest
 from omnimem_eval.runs.indexing import index_case
-from omnimem_eval.summary import Estimate
 from omnimem_eval.types import Case, Outcome, Question
 
 Scores: TypeAlias = defaultdict[str, defaultdict[str, list[float]]]
 
 _RECALL = ("clue_recall", "evidence_recall")
 _ANSWER = {"omnimembench": "string_match", "locomo": "f1"}
+_ADDED = 10
 _JUDGED, _BETWEEN_CONSOLIDATIONS = 5, 10
 
 
@@ -92,29 +95,37 @@ def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
 
 
 def scaling(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
-    """The words of the histories, uncached, after a warm-up. Their first tenth is the small one."""
+    """The words of the histories, uncached. The same turns are added one by one to their first tenth and to all.
+
+    The stores are filled without the reader, which would take hours. That keeps more facts, and closes none.
+    """
     turns = [
         replace(turn, media=(), id=None, session=f"{case.id} {turn.session}") for case in cases for turn in case.turns
     ]
-    tenth = len(turns) // 10
-    seconds = {}
-    with (
-        TemporaryDirectory(dir=trial.store) as folder,
-        Memory(Path(folder), config=trial.config, device=trial.device) as memory,
-    ):
-        for name, chosen in {"warm-up": turns[-tenth:], "a tenth": turns[:tenth], "all": turns[: 10 * tenth]}.items():
-            memory.forget_all()
-            memory.add_many(chosen)
-            began = time.perf_counter()
-            memory.consolidate(progress=trial.progress)
-            seconds[name] = time.perf_counter() - began
-    ratio = seconds["all"] / seconds["a tenth"]
-    values = {
-        f"seconds for {tenth} turns": seconds["a tenth"],
-        f"seconds for {10 * tenth}": seconds["all"],
-        "ratio": ratio,
-    }
-    return [Figure("Time to consolidate", arm, Estimate(value, value, value, 1)) for arm, value in values.items()]
+    added, stored = turns[-_ADDED:], turns[:-_ADDED]
+    sizes = {"a tenth": len(stored) // 10, "all": len(stored)}
+    seconds: Scores = defaultdict(lambda: defaultdict(list))
+    with TemporaryDirectory(dir=trial.store) as folder:
+        with Memory(Path(folder), config=_without_readers(trial.config), device=trial.device) as memory:
+            for name, size in sizes.items():
+                memory.for_namespace(name).add_many(stored[:size])
+                memory.for_namespace(name).consolidate(progress=trial.progress)
+        with Memory(Path(folder), config=trial.config, device=trial.device) as memory:
+            memory.add_many(added)
+            memory.consolidate()  # loads the models
+            for turn, (name, size) in product(added, sizes.items()):
+                one = memory.for_namespace(name)
+                [id] = one.add_many([turn]).ids
+                for measure, run in {"one more turn": one.consolidate, "related": partial(one.related, id)}.items():
+                    began = time.perf_counter()
+                    run()
+                    seconds[f"Seconds for {measure}"][f"{size} turns"].append(time.perf_counter() - began)
+    return [figure for name, arms in seconds.items() for figure in compared(name, arms)]
+
+
+def _without_readers(config: Config) -> Config:
+    off = {role: getattr(config, role).model_copy(update={"enabled": False}) for role in ("reader", "entailment")}
+    return config.model_copy(update=off)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from omnimem.cli.output import progress_bars, say, say_json
 from omnimem.errors import InputError
 from omnimem.memory import Memory
 from omnimem.sources.tiers import tier_name
-from omnimem_eval.consolidation import changes, histories
+from omnimem_eval.consolidation import changes, histories, profiles
 from omnimem_eval.consolidation.trial import Figure, Trial
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.calls import Calls
@@ -58,7 +58,7 @@ def run(
     device: str,
     as_json: bool,
 ) -> None:
-    if not cases and (needy := {*parts} - {"changes"}):
+    if not cases and (needy := {*parts} - {"changes", "reversals", "profiles"}):
         raise InputError(f"The part {min(needy)!r} needs a benchmark. Give --tiers or --locomo.")
     with Memory(store, config=config, device=device) as memory:
         settings = memory.config
@@ -67,6 +67,8 @@ def run(
         trial = Trial(store, settings, device, Calls(cache), progress)
         measures: dict[str, Callable[[], list[Figure]]] = {
             "changes": lambda: changes.measure(trial, topics or changes.SHIPPED, answers),
+            "reversals": lambda: changes.reversals(trial),
+            "profiles": lambda: profiles.measure(trial, profiles.SHIPPED),
             "gains": lambda: histories.gains(trial, cases, answers),
             "ageing": lambda: histories.ageing(trial, cases),
             "feedback": lambda: histories.feedback(trial, cases),

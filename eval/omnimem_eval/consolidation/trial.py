@@ -4,17 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from omnimem.answer.ask import answer
 from omnimem.config import Config
+from omnimem.errors import InputError
 from omnimem.memory import Memory
 from omnimem.recall.recall import recall
+from omnimem.sources.text import read_lines
 from omnimem.types import Filters, Hit, OnProgress
 from omnimem_eval.runs.calls import Calls
 from omnimem_eval.summary import Estimate, estimate
 
 K = 10
+
+Row = TypeVar("Row", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,16 @@ class Trial:
         with Memory(self.store, namespace, config, device=self.device) as memory:
             memory._workspace.models.build_with(self.calls.build)
             yield memory
+
+
+def rows(path: Path, shape: type[Row]) -> list[Row]:
+    found = []
+    for number, line in enumerate(read_lines(path), start=1):
+        try:
+            found += [shape.model_validate_json(line)] if line.strip() else []
+        except ValidationError as error:
+            raise InputError(f"{path}, line {number}: {error.errors()[0]['msg']}. See docs/knowledge.md.") from error
+    return found
 
 
 def recalled(memory: Memory, questions: Sequence[str], filters: Filters, consolidated: bool) -> list[list[Hit]]:

@@ -37,6 +37,7 @@ _METHODS = {
         lambda reply: json.dumps(asdict(reply)).encode(), lambda kept: _REPLY.validate_python(json.loads(kept))
     ),
     "score": _Method(lambda score: json.dumps(np.asarray(score).tolist()).encode(), json.loads),
+    "find": _Method(lambda names: json.dumps(names).encode(), lambda kept: [*map(tuple, json.loads(kept))]),
     "encode_queries": _Method(
         lambda vector: np.asarray(vector, "<f4").tobytes(), partial(np.frombuffer, dtype="<f4"), np.stack
     ),

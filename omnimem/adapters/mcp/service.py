@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from mcp.types import ContentBlock, ListRootsResult
+from mcp.types import ContentBlock, ListRootsResult, TextContent
 
 from omnimem.adapters.mcp.blocks import fact_entry, listing, quoted, render, text
 from omnimem.adapters.mcp.roots import working_folders
@@ -71,6 +71,11 @@ class Service:
             return [text("No facts were found on that. Try `search`, which also finds what was written just now.")]
         records = self._memory.list(limit, offset, after=after, before=before)
         return self._render([Hit(record, 0.0, []) for record in records], max_media)
+
+    def profile(self, as_of: str | None, speaker: str | None) -> TextContent:
+        if facts := self._memory.profile(as_of, speaker).facts:
+            return listing([fact_entry(one) for one in facts])[0]
+        return text("No standing fact is known. Try `search`.")
 
     def related(self, id: str, k: int, max_media: int) -> list[ContentBlock]:
         found = self._memory.related(id, k)

@@ -131,6 +131,16 @@ class Tools:
         with self._service() as service:
             return service.timeline(about, after, before, limit, offset, max_media)
 
+    def profile(self, as_of: AsOf = None, speaker: Speaker = None) -> list[ContentBlock]:
+        """Get the user's health and access needs, instructions, people, home, work and likes. Use it to advise."""
+        with self._service() as service:
+            return [service.profile(as_of, speaker)]
+
+    def profile_text(self) -> str:
+        """The standing facts and instructions that hold now."""
+        with self._service() as service:
+            return service.profile(None, None).text
+
     def related(self, id: Id, k: Count = 5, max_media: MaxMedia = 2) -> list[ContentBlock]:
         """Find the records that are connected with one, and why."""
         with self._service() as service:
@@ -211,13 +221,15 @@ def server_of(
     tools: Tools, lifespan: Callable[[Any], AbstractAsyncContextManager[None]] | None = None
 ) -> MCPServer[None]:
     server = _Server("omnimem", instructions=_INSTRUCTIONS, version=__version__, log_level=None, lifespan=lifespan)
-    for tool in (tools.remember, tools.search, tools.ask, tools.timeline, tools.related, tools.correct, tools.forget):
+    reading = (tools.search, tools.ask, tools.profile, tools.timeline, tools.related)
+    for tool in (tools.remember, *reading, tools.correct, tools.forget):
         hints = ToolAnnotations(
-            read_only_hint=tool in (tools.search, tools.ask, tools.timeline, tools.related),
+            read_only_hint=tool in reading,
             destructive_hint=tool in (tools.correct, tools.forget),
             open_world_hint=tool in (tools.remember, tools.search) and bool(tools.settings.hosts),
         )
         server.add_tool(tool, annotations=hints, structured_output=False)
+    server.resource("omnimem://profile", name="profile", mime_type="text/plain")(tools.profile_text)
     return server
 
 

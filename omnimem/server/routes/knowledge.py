@@ -2,7 +2,7 @@
 
 from omnimem.server.bodies import Count, K, Time
 from omnimem.server.routes.wiring import Scoped, Served, new_router
-from omnimem.types import Episode, Fact, Node, Relation, Retention
+from omnimem.types import Episode, Fact, Node, Profile, Relation, Retention
 
 router = new_router("knowledge")
 
@@ -22,6 +22,12 @@ def facts(
     """Those that are true now, `as_of` a time, at any time between `after` and `before`, or `ever`."""
     overlapping = (after, before) if after or before or ever else None
     return memory.facts(query, as_of=as_of, overlapping=overlapping, known_on=known_on, speaker=speaker, limit=limit)
+
+
+@router.get("/profile")
+def profile(memory: Scoped, as_of: Time = None, speaker: str | None = None) -> Profile:
+    """The standing facts and instructions that hold now, or `as_of` a time."""
+    return memory.profile(as_of, speaker)
 
 
 @router.get("/facts/history")

@@ -168,10 +168,58 @@ class Notes(Toy):
                 yield Phrase(start, end, word)
 
 
+CUES = {
+    "temporary": "today|tonight|yesterday|this week",
+    "greeting": "thanks|hello",
+    "instruction": "^.(always|never)",
+    "health": "allergic",
+    "family": "sister|dog|cat",
+    "home": "lives",
+    "likes": "loves|hates",
+    "advice": "suggest|should",
+    "project": "project",
+    "No": "hates|not",
+}
+OTHERWISE = {"permanent", "fact", "work", "nothing", "something", "It"}
+
+
+def _on_a_statement(prompt):
+    """Chooses by cue words. A statement's value is its last name, or else its last word."""
+    if not all(isinstance(part, str) for part in prompt.parts):
+        return None
+    paragraphs = prompt.parts[-1].split("\n\n")
+    if usual := OTHERWISE.intersection(prompt.choices):
+        cued = (one for one in prompt.choices if re.search(CUES.get(one, "(?!)"), paragraphs[0], re.IGNORECASE))
+        return Reply(next(cued, *usual), confidence=0.99)
+    if stated := re.search(r"(?m)^(?:Context|Statement): (.*)", prompt.parts[-1]):
+        return Reply(f"Where {stated[1].partition(_value(stated[1]))[0].strip()}?")
+    if prompt.refusal and prompt.max_tokens == 8:
+        text, question = paragraphs[1:3]
+        asked = set(re.findall(r"\b[a-z]{4}", question)) - {"does"}
+        is_told = "refer to" in question or asked <= set(re.findall(r"\b[a-z]{4}", text))
+        return Reply(_value(text), doubt=float(not is_told))
+    return None
+
+
+def _value(text):
+    return (re.findall(r"(?<=\w )(?!Sam)[A-Z]\w+", text) or re.findall(r"\w+", text) or [text])[-1]
+
+
+class Capitals(Toy):
+    """A capitalised word within a sentence is a place after "in", and else a person."""
+
+    def find(self, texts):
+        found = (re.findall(r"(\w+),? ((?:[A-Z]\w+ )*[A-Z]\w+)", text) for text in texts)
+        return [[(name, "place" if before == "in" else "person") for before, name in its] for its in found]
+
+
 class Onlooker(Toy):
     """Names the colour of the picture it is shown. Without one, it finds no answer."""
 
     def complete(self, prompts):
+        if all(replies := [*map(_on_a_statement, prompts)]):
+            _note("readings", len(prompts))
+            return replies
         _note("prompts", len(prompts))
         return [self._reply(prompt) for prompt in prompts]
 

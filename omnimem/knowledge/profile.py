@@ -1,0 +1,146 @@
+"""The standing facts and instructions about a speaker, and those of them that could matter to a request."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby, islice
+
+from omnimem.context.evidence import quote
+from omnimem.context.extracts import count_tokens
+from omnimem.knowledge import reading
+from omnimem.knowledge.consolidation import catch_up
+from omnimem.knowledge.known import Known, versions_of
+from omnimem.knowledge.timeline import to_facts
+from omnimem.knowledge.vectors import encoded, likeness, turns_near
+from omnimem.recall.query import View
+from omnimem.storage import Scope
+from omnimem.types import Fact, Profile
+from omnimem.workspace import Workspace
+
+_HEADINGS = {
+    "health": "Health and access",
+    "instruction": "How to answer",
+    "family": "People",
+    "home": "Home",
+    "work": "Work",
+    "likes": "Likes",
+}
+_SEARCHES = (
+    "What am I allergic to, and what can I not eat?",
+    "What illness, medication or disability do I have?",
+    "How should you always answer me?",
+    "Who is in my family?",
+    "Where do I live?",
+    "What is my job?",
+    "What do I love or hate?",
+)
+_ALWAYS = ("health", "instruction")
+_READ_FOR_A_PROFILE, _READ_FOR_A_REQUEST, _READ_NEAR_A_FACT = 6, 2, 3
+_MOST_OF_A_TOPIC, _MOST_BY_LIKENESS = 12, 6
+_MESSAGE_CHARACTERS = 500
+
+
+def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Profile:
+    """Of each topic, the newest. Nothing about health and no instruction is left out."""
+    known, held = _standing(workspace, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
+    by_topic = [[fact for fact in held if known.statements[fact].claim.topic == topic] for topic in reading.TOPICS]
+    chosen = [
+        fact
+        for topic, facts in zip(reading.TOPICS, by_topic, strict=True)
+        for fact in (facts if topic in _ALWAYS else facts[-_MOST_OF_A_TOPIC:])
+    ]
+    return _written(workspace, known, chosen)
+
+
+def bearing_on(workspace: Workspace, message: str, view: View, tokens: int) -> Profile:
+    """Nothing for small talk or a question of fact. The rest go by their likeness to the request.
+
+    Health and instructions always come, since a request may touch on them in a way that no small model would see.
+    """
+    message = message[-_MESSAGE_CHARACTERS:]
+    if not (message.strip() and workspace.has_segments and reading.asks_for_help(workspace, message)):
+        return Profile("", [])
+    known, held = _standing(workspace, view.moment, view.scope, _READ_FOR_A_REQUEST, [message])
+    if not (held := _in_scope(workspace, known, held, message, view.scope)):
+        return Profile("", [])
+    [wanted] = encoded(workspace, [message])
+    ranked = sorted(held, key=lambda fact: -likeness(wanted, known.statements[fact].vector))
+    always = [fact for fact in ranked if known.statements[fact].claim.topic in _ALWAYS]
+    others = [*islice((fact for fact in ranked if fact not in always), _MOST_BY_LIKENESS)]
+    facts = to_facts(workspace, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
+    chosen: dict[int, Fact] = {}
+    for place, fact in facts.items():
+        if count_tokens(_text(known, larger := chosen | {place: fact})) <= tokens:
+            chosen = larger
+    return _written(workspace, known, chosen)
+
+
+def _standing(
+    workspace: Workspace, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
+) -> tuple[Known, list[int]]:
+    """Those that hold, oldest first, and each only once.
+
+    Of turns that are not consolidated yet, it reads the likeliest to tell such a fact, and then to have changed one.
+    """
+    if due := workspace.knowledge.due():
+        among, last = replace(scope, modalities=()), sorted(due)[-depth:]
+        corrected = workspace.knowledge.corrected(depth)
+        catch_up(workspace, [*last, *corrected, *_all(turns_near(workspace, [*_SEARCHES, *searches], depth, among))])
+        told = versions_of(workspace, workspace.knowledge.standing()).statements[-_MOST_OF_A_TOPIC * depth :]
+        catch_up(workspace, _all(turns_near(workspace, [one.claim.gist for one in told], _READ_NEAR_A_FACT, among)))
+    known = versions_of(workspace, workspace.knowledge.standing())
+    outlines = workspace.knowledge.outlines(known.of_turn)
+
+    def was_said(fact: int) -> bool:
+        return (turn := known.statements[fact].turn) in outlines and outlines[turn].at <= moment
+
+    held = [
+        fact
+        for fact, one in enumerate(known.statements)
+        if _topic(known, fact) and was_said(fact) and known.holds(fact, moment, was_said)
+        if scope.speaker in (None, one.claim.speaker)
+    ]
+    for fact in held:
+        one = known.statements[fact]
+        known.statements[fact] = replace(one, claim=replace(one.claim, topic=_topic(known, fact)))
+    return known, [fact for fact in held if not any(twin > fact and twin in held for twin in known.twins(fact))]
+
+
+def _topic(known: Known, fact: int) -> str:
+    """What replaces a standing fact takes its place, though it be worded as an event: "I moved to Leeds"."""
+    claim = known.statements[fact].claim
+    replaced = (known.statements[one].claim.topic for one in known.chain(fact) if one < fact)
+    return "" if claim.passed_on else claim.topic or next(filter(None, replaced), "")
+
+
+def _in_scope(workspace: Workspace, known: Known, facts: Sequence[int], message: str, scope: Scope) -> list[int]:
+    """A filter that hides a turn hides its facts too."""
+    turns = sorted({known.statements[fact].turn for fact in facts})
+    allowed = _all(turns_near(workspace, [message], len(turns), replace(scope, turns=turns))) if turns else set()
+    return [fact for fact in facts if known.statements[fact].turn in allowed]
+
+
+def _all(found: Iterable[Iterable[int]]) -> set[int]:
+    return {turn for turns in found for turn in turns}
+
+
+def _written(workspace: Workspace, known: Known, chosen: Iterable[int]) -> Profile:
+    facts = to_facts(workspace, known, sorted(chosen, key=lambda fact: _place(known, fact)))
+    return Profile(_text(known, facts), [*facts.values()])
+
+
+def _text(known: Known, facts: dict[int, Fact]) -> str:
+    """Users' words are quoted as JSON strings, so that none can pose as a heading."""
+    lines = []
+    in_order = sorted(facts, key=lambda fact: _place(known, fact))
+    for topic, places in groupby(in_order, lambda fact: known.statements[fact].claim.topic):
+        lines.append(f"{_HEADINGS[topic]}:")
+        for fact in map(facts.__getitem__, places):
+            speaker = fact.speaker or ""
+            whose = "" if speaker in fact.text or speaker.casefold() == "user" else f"{quote(speaker)}: "
+            lines.append(f"- {whose}{quote(fact.text)} ({fact.valid_from.date()})")
+    return "\n".join(lines)
+
+
+def _place(known: Known, fact: int) -> tuple[int, int]:
+    return reading.TOPICS.index(known.statements[fact].claim.topic), fact

@@ -1,0 +1,118 @@
+"""What the knowledge layer asks the reader. Its replies are the only judgments made of a sentence's meaning."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from omnimem.knowledge.wording import capitalised
+from omnimem.protocols import Prompt, Reply
+from omnimem.reader_prompt import REFUSAL, reading_prompt
+from omnimem.workspace import Workspace
+
+TOPICS = ("health", "instruction", "family", "home", "work", "likes")
+
+_LASTING = "{}\n\nIs this permanent or temporary?"
+_SORT = (
+    '"{}"\n\nWhat kind of sentence is this?\nOPTIONS:\n- habit\n- fact about the speaker\n- preference\n- instruction\n'
+    "- event\n- plan\n- wish\n- greeting\n- compliment"
+)
+_SORTS = ("habit", "fact", "preference", "instruction", "event", "plan", "wish", "greeting", "compliment")
+_TOPIC = (
+    "{}\n\nWhat is this about?\nOPTIONS:\n- health, disability or diet\n- family, friends or pets\n- home\n"
+    "- work or school\n- likes and hobbies"
+)
+_NAME = '{}\n\nWhat is "{}" here?\nOPTIONS:\n- organization\n- project\n- something else'
+_ASKING_FOR = (
+    "Determine the question that you might have asked to get back the following answer for the given context\n"
+    "Context: {}\nAnswer: {}\nQuestion:"
+)
+_ASKING = (
+    "Turn this statement into a question that starts with What, Where, Who, When, Which or How.\n\n"
+    "Statement: {}\nQuestion:"
+)
+_FOLLOWS = (
+    '{}\n\nBased on the paragraph above can we conclude that "{}"?\n\nOPTIONS:\n- Yes\n- It\'s impossible to say\n- No'
+)
+_PURPOSE = (
+    '"{}"\n\nWhat does this message ask for?\nOPTIONS:\n- advice or a suggestion\n- writing or explaining something\n'
+    "- planning\n- trivia or arithmetic\n- nothing, it is chat"
+)
+_PURPOSES = ("advice", "writing", "planning", "trivia", "nothing")
+_FIGURE = re.compile(r"[$£€]?\d(?:[\d:.,]*\d)?")
+_BATCH, _QUESTION_TOKENS, _ANSWER_TOKENS = 16, 16, 8
+_UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.9, 0.02
+
+
+def lasting(workspace: Workspace, sentences: Sequence[str]) -> list[float]:
+    """The chance that what each says will last."""
+    found = _chosen(workspace, map(_LASTING.format, sentences), ("permanent", "temporary"))
+    return [{"permanent": chance, "temporary": 1 - chance}.get(choice, 0.0) for choice, chance in found]
+
+
+def sorts(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
+    return [choice for choice, _ in _chosen(workspace, map(_SORT.format, sentences), _SORTS)]
+
+
+def topics(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
+    choices = tuple(one for one in TOPICS if one != "instruction")
+    return [choice for choice, _ in _chosen(workspace, map(_TOPIC.format, sentences), choices)]
+
+
+def name_kinds(workspace: Workspace, mentions: Sequence[tuple[str, str]]) -> list[str]:
+    """For each sentence and a name in it: "organisation", "project" or "other"."""
+    found = _chosen(workspace, (_NAME.format(*one) for one in mentions), ("organization", "project", "something"))
+    return [{"organization": "organisation", "project": "project"}.get(choice, "other") for choice, _ in found]
+
+
+def questions(workspace: Workspace, sentences: Sequence[tuple[str, str]]) -> list[str]:
+    """For each sentence and its speaker's name, a question that it answers: about its last figure or other name."""
+
+    def prompt(sentence: str, speaker: str) -> Prompt:
+        told = [*(one for one in capitalised(sentence) if one != speaker), *_FIGURE.findall(sentence)]
+        text = _ASKING_FOR.format(sentence, told[-1]) if told else _ASKING.format(sentence)
+        return Prompt([text], max_tokens=_QUESTION_TOKENS)
+
+    replies = _complete(workspace, (prompt(*one) for one in sentences))
+    return [reply.text if reply.text.endswith("?") else "" for reply in replies]
+
+
+def answers(workspace: Workspace, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+    """For each text and a question, the answer, and the chance that the text holds none."""
+    replies = _complete(workspace, (reading_prompt(*one, _ANSWER_TOKENS) for one in asked))
+    doubts = (1.0 if REFUSAL in one.text.casefold() else one.doubt for one in replies)
+    return [
+        (one.text.strip(" ."), _UNSTATED_DOUBT if doubt is None else doubt)
+        for one, doubt in zip(replies, doubts, strict=True)
+    ]
+
+
+def denials(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[float]:
+    """The chance that the first of each pair says that the second is not so."""
+    found = _chosen(workspace, (_FOLLOWS.format(*pair) for pair in pairs), ("Yes", "It", "No"))
+    return [chance * (choice == "No") for choice, chance in found]
+
+
+def asks_for_help(workspace: Workspace, message: str) -> bool:
+    """Whether it wants advice, a plan or a text, and not a fact or nothing."""
+    [(choice, _)] = _chosen(workspace, [_PURPOSE.format(message)], _PURPOSES)
+    return choice in _PURPOSES[:3]
+
+
+def _chosen(workspace: Workspace, texts: Iterable[str], choices: tuple[str, ...]) -> list[tuple[str, float]]:
+    """A reply that is none of the choices gives an empty one."""
+    found = []
+    for reply in _complete(workspace, (Prompt([text], choices=choices) for text in texts)):
+        choice = next((one for one in choices if reply.text.casefold().startswith(one.casefold())), "")
+        found.append((choice, _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence))
+    return found
+
+
+def _complete(workspace: Workspace, prompts: Iterable[Prompt]) -> list[Reply]:
+    """Without a reader, every reply is a refusal."""
+    waiting = list(prompts)
+    if not workspace.models.enabled("reader"):
+        return [Reply(REFUSAL)] * len(waiting)
+    replies: list[Reply] = []
+    for start in range(0, len(waiting), _BATCH):
+        workspace.models.precedence.give_way()
+        replies += workspace.models.get("reader").complete(waiting[start : start + _BATCH])
+    return replies

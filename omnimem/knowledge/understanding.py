@@ -1,0 +1,150 @@
+"""Read a turn's claims: drop those that are no facts, and make the rest stand alone, with their kind and names."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from omnimem.grammar import FIRST_PERSON, STAND_INS, stand_in, told_of
+from omnimem.knowledge import reading
+from omnimem.knowledge.extraction import dated, is_asserted
+from omnimem.knowledge.rewriting import Draft
+from omnimem.knowledge.storage import Claim
+from omnimem.knowledge.wording import names, tells_of_change, tells_of_decision, values
+from omnimem.recall.context import is_assistant
+from omnimem.types import FactKind, Record
+from omnimem.workspace import Workspace
+
+_THIRD_PERSON = re.compile(r"(?i)^(?:[^A-Z]|I\b|\A\w)*?\b(?-i:(?P<word>[Ss]he|[Hh]e|[Hh]is|Her))\b")
+_OWN = re.compile(rf"{FIRST_PERSON.pattern}|\b(?i:i|im|ive|mine|us)\b")
+_ADDRESSED = re.compile(r"(?i)\byour?\b")
+_FOR_GOOD = re.compile(r"(?i)\b(?:always|never|every|permanently|forever|from now on)\b")
+_LASTS, _LASTS_IF_A_HABIT, _MAY_LAST = 0.5, 0.25, 0.2
+_EMPTY = ("wish", "greeting", "compliment")
+_SURE = 0.3
+_BEFORE_CHARACTERS = 400
+
+
+def understood(workspace: Workspace, records: Mapping[int, Record], drafts: Sequence[Draft]) -> list[Draft]:
+    asserted = [one for one in drafts if is_asserted(one.claim.words)]
+    sorts = reading.sorts(workspace, [one.claim.words for one in asserted])
+    kept = [(one, sort) for one, sort in zip(asserted, sorts, strict=True) if not _is_small_talk(one.claim, sort)]
+    lasting = reading.lasting(workspace, [_told(one.claim)[0] for one, _ in kept])
+    found = [
+        replace(one, claim=_classed(one.claim, records[one.turn], sort, chance))
+        for (one, sort), chance in zip(kept, lasting, strict=True)
+    ]
+    found = _with_names(workspace, [*_with_referents(workspace, records, found)])
+    return [_with_speaker(one) for one in _with_questions(workspace, _with_topics(workspace, found))]
+
+
+def _is_small_talk(claim: Claim, sort: str) -> bool:
+    """What names nothing, and is a courtesy or a wish, or speaks only of whom it is said to."""
+    if claim.file or values(claim.words):
+        return False
+    is_of_the_other = _ADDRESSED.search(claim.words) and not _OWN.search(claim.words) and sort != "instruction"
+    return (sort in _EMPTY and not _FOR_GOOD.search(claim.words)) or bool(is_of_the_other)
+
+
+def _classed(claim: Claim, record: Record, sort: str, lasting: float) -> Claim:
+    """A standing fact gets a first topic, which `_with_topics` narrows."""
+    lasts = lasting >= (
+        _LASTS_IF_A_HABIT if sort in ("habit", "preference") or _FOR_GOOD.search(claim.words) else _LASTS
+    )
+    is_seen = bool(claim.file) and claim.start is None
+    kind: FactKind = "state" if lasts and not is_seen else "event"
+    if tells_of_decision(claim.words) or (sort == "plan" and not is_seen and (lasts or values(claim.words))):
+        kind = "decision" if lasts or tells_of_decision(claim.words) else "event"
+    is_order = sort == "instruction" or (sort in ("habit", "preference") and _is_imperative(claim.words))
+    is_own = not claim.passed_on and not is_seen
+    topic = "instruction" if is_order and not claim.file else "other" if _OWN.search(claim.words) else ""
+    may_change = not is_seen and (lasting >= _MAY_LAST or sort == "plan" or tells_of_change(claim.words))
+    told = replace(claim, topic=topic if lasts and is_own else "", question="?" * may_change)
+    return dated(told, record.at, kind)
+
+
+def _is_imperative(words: str) -> bool:
+    return bool(
+        re.search(r"(?i)\bplease\b|(?:^|, |\bforward |\bon )(?:always|never|don't|do not|stop) (?!been)", words)
+    )
+
+
+def _with_referents(workspace: Workspace, records: Mapping[int, Record], drafts: Sequence[Draft]) -> Iterator[Draft]:
+    """A "she" or "he" before any name is looked for in the turn's earlier words, or else in the turn before."""
+    for one in drafts:
+        found = None if one.claim.file else _THIRD_PERSON.match(one.claim.text)
+        before, context = _said_before(workspace, records[one.turn], one) if found else ("", None)
+        if found and names(f"x {before}"):
+            question = f'In "{one.claim.words}", who does "{found["word"].lower()}" refer to?'
+            [(name, doubt)] = reading.answers(workspace, [(f"{before} {one.claim.words}", question)])
+            if doubt < _SURE and name in names(f"x {before}".replace(". ", " ")) and not FIRST_PERSON.match(name):
+                name += "'s" * (found["word"].lower() in ("his", "her"))
+                text = one.claim.text[: found.start("word")] + name + one.claim.text[found.end("word") :]
+                one = replace(one, claim=replace(one.claim, text=text), context=one.context or context)
+        yield one
+
+
+def _said_before(workspace: Workspace, record: Record, draft: Draft) -> tuple[str, int | None]:
+    """With the key of the turn before, if they are its words. A fact rests on one other turn at most."""
+    own = record.text.partition(draft.claim.words[:20])[0].strip()
+    if names(f"x {own}") or draft.claim.passed_on:
+        return own[-_BEFORE_CHARACTERS:], None
+    key = workspace.turns.neighbours(draft.turn, 1).get(-1)
+    for entry in workspace.turns.entries([key] if key else []):
+        if not is_assistant(entry.record.speaker):
+            return entry.record.text[-_BEFORE_CHARACTERS:], key
+    return "", None
+
+
+def _with_names(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
+    """The entity model tells people and places. What else it finds, the reader sorts."""
+    if not (drafts and workspace.models.enabled("entities")):
+        return [
+            replace(one, claim=replace(one.claim, names=dict.fromkeys(names(one.claim.text), "other")))
+            for one in drafts
+        ]
+    found = workspace.models.get("entities").find([one.claim.text for one in drafts])
+    unclear = [
+        (one.claim.text, name)
+        for one, its in zip(drafts, found, strict=True)
+        for name, kind in its
+        if kind not in ("person", "place")
+    ]
+    kinds = dict(zip(unclear, reading.name_kinds(workspace, unclear), strict=True))
+
+    def kind_of(text: str, name: str, kind: str) -> str:
+        return "project" if kinds.get((text, name)) == "project" else kind
+
+    return [
+        replace(one, claim=replace(one.claim, names={name: kind_of(one.claim.text, name, kind) for name, kind in its}))
+        for one, its in zip(drafts, found, strict=True)
+    ]
+
+
+def _with_topics(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
+    topics = iter(reading.topics(workspace, [_told(one.claim)[0] for one in drafts if one.claim.topic == "other"]))
+    return [
+        replace(one, claim=replace(one.claim, topic=next(topics))) if one.claim.topic == "other" else one
+        for one in drafts
+    ]
+
+
+def _with_questions(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
+    """Only what could cease to hold gets one."""
+    asked = iter(reading.questions(workspace, [_told(one.claim) for one in drafts if one.claim.question]))
+    return [
+        replace(one, claim=replace(one.claim, question=next(asked) or "?")) if one.claim.question else one
+        for one in drafts
+    ]
+
+
+def _with_speaker(draft: Draft) -> Draft:
+    """The first person stays where the speaker has no name, and in a recording, which may be of anyone."""
+    claim = draft.claim
+    if not claim.speaker or claim.speaker.casefold() in ("user", "me") or claim.file:
+        return draft
+    return replace(draft, claim=replace(claim, text=told_of(claim.text, claim.speaker)))
+
+
+def _told(claim: Claim) -> tuple[str, str]:
+    name = stand_in([claim.words]) or STAND_INS[0]
+    return told_of(claim.words, name), name

@@ -1,0 +1,146 @@
+"""Find a changed value among a question's hits by putting that question to each. This needs no consolidation."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import groupby, pairwise
+
+from omnimem.grammar import STAND_INS, stand_in, told_of
+from omnimem.knowledge import reading
+from omnimem.knowledge.changes import differ, may_conflict, reversals
+from omnimem.knowledge.constructor import drafts_of
+from omnimem.knowledge.currency import is_of_the_present
+from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
+from omnimem.knowledge.known import Known, in_time
+from omnimem.knowledge.storage import Statement, Verdict
+from omnimem.knowledge.timeline import to_facts
+from omnimem.knowledge.wording import share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.question_forms import form_of
+from omnimem.types import Hit
+from omnimem.workspace import Workspace
+
+_ASKING = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o)|how)\b(?! (?:should|could|can|would)\b)")
+_HAS_SEVERAL_ANSWERS = re.compile(
+    r"(?i)^\W*(?:wh(?:at|ich)(?: (?:kinds?|types?|sorts?) of \w+| (?:foods?|music))?|who) (?:do|does|am|is|are) "
+    r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
+)
+_QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
+_ANCHORS, _EARLIER, _LATER, _FOR_REVERSALS = 2, 2, 6, 3
+_ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
+_LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A turn's answer, and the sentence that gives it."""
+
+    statement: Statement
+    text: str
+    answer: str
+    doubt: float
+
+
+def read_for_changes(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> Sequence[Hit]:
+    """The turn with the latest answer goes first, and those that it has outdated are marked."""
+    question = question[-_QUESTION_CHARACTERS:]
+    if len({hit.record.at for hit in hits}) < 2 or not is_of_the_present(question, today):
+        return hits
+    keys = [workspace.turns.key_of(hit.record.id) or 0 for hit in hits]
+    turns = _sentences(workspace, question, keys, today)
+    verdicts = _replacements(workspace, question, turns)
+    if not verdicts and turns:
+        first, *others = (
+            max(own, key=lambda one: share_in(stems(question), stems(one.claim.words)))
+            for own in turns[:_FOR_REVERSALS]
+        )
+        pairs = (sorted((first, one), key=in_time) for one in others)
+        verdicts = reversals(
+            workspace, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.claim.words)]
+        )
+    if not verdicts:
+        return hits
+    known = Known((one for own in turns for one in own), verdicts)
+    winner = known.latest(known.places[verdicts[0].earlier])
+    facts = to_facts(workspace, known, [*(known.places[id] for id in sorted(known.closed())), winner])
+    marked, leader = (
+        {known.statements[place].turn: fact for place, fact in facts.items()},
+        known.statements[winner].turn,
+    )
+    if any(fact.valid_to for fact in hits[keys.index(leader)].facts):
+        return hits  # a stored verdict knows of a later change
+    return [
+        replace(hit, score=hits[0].score if key == leader else hit.score, facts=[marked[key]]) if key in marked else hit
+        for hit, key in sorted(zip(hits, keys, strict=True), key=lambda pair: pair[1] != leader)
+    ]
+
+
+def change_in(hits: Sequence[Hit], cited: Sequence[Hit]) -> list[str]:
+    """A note for an answer that rests on a turn which replaced another."""
+    ids = {hit.record.id for hit in cited}
+    ended = [fact for hit in hits for fact in hit.facts if fact.closed_by in ids and fact.valid_to]
+    return [f'This changed on {fact.valid_to:%Y-%m-%d}. Until then: "{fact.text}"' for fact in ended[:1]]
+
+
+def _sentences(workspace: Workspace, question: str, turns: Sequence[int], today: date) -> list[list[Statement]]:
+    """Of each turn, as many as are quickly read: those with most of the question's words."""
+    entries = workspace.turns.entries(turns)
+    records, found, wanted = {entry.key: entry.record for entry in entries}, [], stems(question)
+    for turn, drafts in groupby(drafts_of(workspace, entries), lambda one: one.turn):
+        claims = [dated(one.claim, records[turn].at, "state") for one in drafts]
+        chosen: dict[int, Statement] = {}
+        for place, claim in sorted(enumerate(claims), key=lambda pair: -share_in(wanted, stems(pair[1].words))):
+            if claim.since.date() <= today and sum(len(one.claim.words) for one in chosen.values()) < _TURN_CHARACTERS:
+                chosen[place] = Statement(identify_fact(records[turn], claim), turn, None, claim, None)
+        found += [[chosen[place] for place in sorted(chosen)]] if chosen else []
+    return found
+
+
+def _replacements(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> list[Verdict]:
+    """One of the first turns must answer the question. Then those that could be other versions of it are asked."""
+    if not _ASKING.search(question) or form_of(question) == "yes or no":
+        return []
+    for anchor in turns[:_ANCHORS]:
+        earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor[0])]
+        later = [own for own in turns if _may_follow(anchor[0], own[0])][:_LATER]
+        if not (earlier or later):
+            return []
+        [first] = _read(workspace, question, [anchor])
+        if first.doubt < _ANCHORED:
+            told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one)]
+            return _in_succession(workspace, question, sorted([first, *told], key=lambda one: in_time(one.statement)))
+    return []
+
+
+def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Version]) -> list[Verdict]:
+    """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
+    adds_up, kept = bool(_HAS_SEVERAL_ANSWERS.search(question)), [versions[0]]
+    for one, lasting in zip(versions[1:], reading.lasting(workspace, [one.text for one in versions[1:]]), strict=True):
+        is_announced = tells_of_change(one.text) or words_in(kept[-1].answer) <= words_in(one.text)
+        lasts = lasting >= (_LASTS_IF_A_CHANGE if is_announced else _LASTS)
+        is_another = differ(kept[-1].answer, one.answer, question) and _may_follow(kept[-1].statement, one.statement)
+        if lasts and is_another and (is_announced or not adds_up) and not tells_of_addition(one.statement.claim.words):
+            kept.append(one)
+    return [Verdict(old.statement.id, new.statement.id, True) for old, new in pairwise(kept)]
+
+
+def _read(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> list[_Version]:
+    asked = []
+    for own in turns:
+        words, speaker = " ".join(one.claim.words for one in own), own[0].claim.speaker
+        name = speaker if speaker and speaker.split()[0] in question else stand_in([words, question]) or STAND_INS[0]
+        asked.append((told_of(words, name), told_of(question, name)))
+    found = []
+    for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(workspace, asked), strict=True):
+        held = max(own, key=lambda one: len(words_in(answer) & words_in(one.claim.words)))
+        is_quoted = not words_in(answer).isdisjoint(words_in(held.claim.words)) and not is_supposed(held.claim.words)
+        found.append(_Version(held, text, answer, doubt if is_quoted else 1.0))
+    return found
+
+
+def _is_told(version: _Version) -> bool:
+    return version.doubt < (_TOLD_OF_A_CHANGE if tells_of_change(version.text) else _TOLD)
+
+
+def _may_follow(earlier: Statement, later: Statement) -> bool:
+    return earlier.claim.since < later.claim.since and may_conflict(earlier, later)

@@ -1,0 +1,42 @@
+"""The vectors of facts, and the turns that the store's index finds near a text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from omnimem.protocols import Vectors
+from omnimem.recall.calibration import stock_queries
+from omnimem.storage import Scope
+from omnimem.workspace import Workspace
+
+
+def space_of(workspace: Workspace) -> str:
+    """Empty until the text encoder has been used, so that asking loads no model."""
+    return workspace.models.producer("text") if "text" in workspace.models.spaces else ""
+
+
+def encoded(workspace: Workspace, texts: Sequence[str]) -> Vectors:
+    """Less what all of an encoder's vectors share, so that unrelated texts are unlike for any encoder."""
+    vectors: Vectors = workspace.models.get("text").encode_queries(texts)
+    return unit(vectors - stock_queries(workspace, "text").mean(axis=0))
+
+
+def turns_near(workspace: Workspace, texts: Sequence[str], count: int, scope: Scope) -> list[list[int]]:
+    """For each text, the nearest turns, nearest first."""
+    if not (texts and workspace.has_segments and workspace.segments.size("text")):
+        return [[] for _ in texts]
+    found = (
+        workspace.segments.nearest("text", vector, scope, count)
+        for vector in workspace.models.get("text").encode_queries(texts)
+    )
+    return [[*dict.fromkeys(segment.turn for segment, _ in rows)][:count] for rows in found]
+
+
+def likeness(one: Vectors | None, other: Vectors | None) -> float:
+    """0 if either awaits encoding."""
+    return 0.0 if one is None or other is None or one.shape != other.shape else round(float(one @ other), 4)
+
+
+def unit(rows: Vectors) -> Vectors:
+    scaled: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
+    return scaled
