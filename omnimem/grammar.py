@@ -21,7 +21,7 @@ _VERBS = {
     "ll": " will",
     "d": " would",
 }
-_ADVERB = r"(?:\w+ly|always|never|still|also|just|now|only|often|sometimes|even) "
+_ADVERB = r"(?:\w+ly|always|never|still|also|just|now|only|often|sometimes|even|last|first|all|both) "
 _SUBJECT_AND_VERB = re.compile(rf"(?P<before>\w+ )?\b(?P<subject>I|[Ww]e) (?P<adverb>{_ADVERB})?(?P<verb>[a-z']+)\b")
 _MODALS = {"can", "could", "will", "would", "shall", "should", "may", "might", "must"}
 _IRREGULAR = {"don't": "doesn't", "haven't": "hasn't", "aren't": "isn't", "were": "was"}
@@ -44,6 +44,11 @@ def told_of(text: str, name: str) -> str:
     return in_third_person(_SUBJECT_AND_VERB.sub(_with_ending, _with_capital_i(_plain(text))), name)
 
 
+def attributed(told: str, name: str) -> str:
+    """A sentence that lacks its speaker is the likelier to be taken for theirs if it says so."""
+    return told if name in told else f"{name} said: {told}"
+
+
 def stand_in(texts: Iterable[str]) -> str | None:
     """A name for a speaker that none of the texts has."""
     said = " ".join(texts)
@@ -55,13 +60,13 @@ def _with_capital_i(text: str) -> str:
 
 
 def _with_ending(found: re.Match[str]) -> str:
-    from lemminflect import getAllInflections
+    from lemminflect import getAllInflections, getAllLemmas
 
     verb, forms = found["verb"], getAllInflections(found["verb"], "VERB")
     is_question = (found["before"] or "").strip().lower() in {*_MODALS, *_AGREEING, "did", "and"}
     if is_question or verb in _MODALS or (verb == "have" and not found["adverb"]):
         return found[0]
-    is_present = verb in forms.get("VB", ()) and verb not in forms.get("VBD", ())
+    is_present = getAllLemmas(verb, "VERB").get("VERB") == (verb,) and verb not in forms.get("VBD", ())
     return found[0].removesuffix(verb) + _IRREGULAR.get(verb, forms.get("VBZ", [verb])[0] if is_present else verb)
 
 

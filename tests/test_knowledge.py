@@ -210,13 +210,56 @@ def test_what_was_decided_is_a_decision(memory):
     assert "I opted for the blue tiles in Oslo." in [node.name for node in memory.graph("decision")]
 
 
-def test_a_common_word_that_was_once_capitalised_is_no_name(memory):
-    told = ["I painted the words Just and Marek on my van.", "I just sold my cello.", "My sister just had twins."]
-    for month, text in enumerate([*told, "Just got my diving licence.", "Marek lent me his tent."], start=1):
-        memory.add(text, at=f"2024-0{month}-01", id=str(month))
+def test_the_spellings_of_a_name_are_joined_unless_another_could_be_meant(memory):
+    told = ["I met Maya Chen at work.", "I lent Maya my tent.", "I rang Dr Chen twice.", "I like Tom Hill a lot."]
+    told += ["I owe Tom Ford a coat.", "I saw Tom in Ghent."]
+    memory.add_many(Turn(text, at=f"2024-0{n}-01", id=str(n)) for n, text in enumerate(told, start=1))
     memory.consolidate()
-    reasons = {reason for one in memory.related("1") for reason in one.reasons}
-    assert "also names Marek" in reasons and "also names Just" not in reasons
+    people = {node.name: node.turns for node in memory.graph("person")}
+    assert people == {"Maya Chen": ["1", "2", "3"], "Tom Hill": ["4"], "Tom Ford": ["5"], "Tom": ["6"]}
+    assert [node.name for node in memory.graph("place")] == ["Ghent"]
+    assert sources(memory.facts("everything about Maya")) == ["3", "2", "1"]
+    assert {one.record.id for one in memory.related("2") if "also names Maya Chen" in one.reasons} == {"1", "3"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Is it bad to be allergic to walnuts?",
+        "If I were rich I would live in Monaco.",
+        'A man on the radio shouted "I have nine goats, and I love them all."',
+        "Thanks so much, that helps.",
+    ],
+)
+def test_what_is_not_asserted_is_no_fact(memory, text):
+    memory.add_many([Turn(text), Turn("You could move to Oslo.", speaker="assistant")])
+    assert (memory.consolidate().turns, memory.facts()) == (2, [])
+
+
+def test_a_pronoun_is_resolved_from_the_turn_before_and_goes_with_it(memory):
+    said = ["I am so proud of Maya.", "She passed the driving exam."]
+    memory.add_many(Turn(text, at=f"2024-03-02T1{n}:00", id=str(n)) for n, text in enumerate(said))
+    memory.consolidate()
+    assert (memory.facts()[0].text, memory.facts()[0].turns) == ("Maya passed the driving exam.", ["1", "0"])
+    memory.forget("0")
+    assert "Maya" not in repr(everything(memory))
+
+
+def test_context_marks_a_change_without_consolidating(memory):
+    memory.add_many(HISTORY)
+    context = memory.context("Where do I live?")
+    assert context.hits[0].record.id == "york" and memory.facts() == []
+    assert 'no longer true since 2023-08-01: "I live in Bristol."' in context.text
+    assert memory.context("Where do I live?", as_of="2024-01-01").hits[0].record.id == "leeds"
+
+
+def test_one_more_turn_is_read_by_itself(moved, models):
+    moved.add_many(Turn(f"Shelf {n} holds crate {n + 500}.", at="2024-06-01") for n in range(40))
+    moved.consolidate()
+    moved.add("My dentist is Oksana.", at="2024-07-01")
+    models.batches.clear()
+    moved.consolidate()
+    assert sum(models.batches["readings"]) < 10 and sum(models.batches["text queries"]) < 5
 
 
 def test_related_gives_a_reason_for_each_neighbour(moved):
@@ -317,9 +360,9 @@ def test_calling_someone_by_name_is_no_part_of_a_fact(memory):
     memory.add_many(Turn(text, speaker=speaker, at="2024-03-02") for speaker, text in said)
     memory.consolidate()
     assert {fact.text for fact in memory.facts()} == {
-        "Hey, I live in Leeds now.",
-        "My teacher is Marek.",
-        "I met Cy, Bo and Di in York.",
+        "Hey, Bo Li lives in Leeds now.",
+        "Ana's teacher is Marek.",
+        "Ana met Cy, Bo and Di in York.",
     }
 
 

@@ -13,6 +13,7 @@ import omnimem
 from omnimem import Config, Memory, Turn, cli, protocols
 from omnimem_eval import systems
 from omnimem_stores.schema import FORMAT_VERSION
+from support.make import toy
 
 DATA = Path(__file__).with_name("data")
 INTERFACE = DATA / "interface.txt"
@@ -35,6 +36,7 @@ def test_a_store_of_every_format_opens_whole(format, tmp_path, models):
         assert not models.batches["passages"] and memory.check().problems == []
         assert memory.add_many([Turn("Gone", id="gone")]).forgotten == 1
         assert memory.retention("kiln").pinned == bool(memory.facts()) == (format > 1)
+    with Memory(namespace="ana", config=toy()) as memory:
         memory.consolidate()
         assert [fact.closed_by for fact in memory.fact_history("bristol")] == ["leeds", None]
 

@@ -11,6 +11,7 @@ from support.make import recording
 from support.mock_endpoint import MockEndpoint
 
 NUTS, OWN = "I am allergic to walnuts.", "I will bake without them."
+CYRILS, ANAS = ("Cyril", "Cyril is allergic to walnuts."), ("Ana", "Ana will bake without them.")
 MAIL = "From: Cyril <c@example.org>\nDate: Mon, 4 Mar 2024 at 09:15\nSubject: Cake\nTo: Ana <a@example.org>\n"
 
 
@@ -117,12 +118,12 @@ def test_telegram_messages_that_were_forwarded_saved_or_quoted(memory, tmp_path)
     (tmp_path / "result.json").write_text(json.dumps({"type": "personal_chat", "id": 7, "messages": numbered}))
     assert memory.index(tmp_path / "result.json").added == len(messages)
     assert facts(memory) == {
-        ("Ana", "I live in Bristol."),
-        ("Cyril", "I live in Leeds now."),
-        ("another Ana", "I live in Hull now."),
-        ("Ana", "My cello teacher is Marek."),
-        ("Di", NUTS),
-        ("Ana", "I bake for Elin."),
+        ("Ana", "Ana lives in Bristol."),
+        ("Cyril", "Cyril lives in Leeds now."),
+        ("another Ana", "another Ana lives in Hull now."),
+        ("Ana", "Ana's cello teacher is Marek."),
+        ("Di", "Di is allergic to walnuts."),
+        ("Ana", "Ana bakes for Elin."),
         ("Bo", "banana cherry"),
     }
     assert 'passed on from "Di": ' in memory.context("walnuts").text
@@ -144,7 +145,7 @@ def test_a_forward_that_was_stored_as_the_senders_is_put_right_by_indexing_again
     assert {name for name, _ in before} == {"Ana"}
     assert [index(forwarded_from="Cyril").updated for _ in range(2)] == [correction is None, 0]
     assert len(memory) == 1
-    assert facts(memory) == (before if correction else {("Cyril", NUTS)})
+    assert facts(memory) == (before if correction else {CYRILS})
 
 
 def test_whatsapp_messages_that_were_forwarded_or_pasted(memory, tmp_path):
@@ -158,7 +159,7 @@ def test_whatsapp_messages_that_were_forwarded_or_pasted(memory, tmp_path):
     (tmp_path / "_chat.txt").write_text("\n".join(lines), "utf-8")
     report = memory.index(tmp_path / "_chat.txt")
     assert (report.added, [one.missing for one in report.failed]) == (4, [True])
-    assert facts(memory) == {("Ana", "I live in Bristol."), ("Ana", OWN), ("Cyril", NUTS)}
+    assert facts(memory) == {("Ana", "Ana lives in Bristol."), ANAS, CYRILS}
 
 
 def test_a_passage_from_deep_in_an_attached_document_is_not_shown_as_the_users(memory):
@@ -182,15 +183,15 @@ def test_passed_on_words_close_no_first_hand_fact_but_their_author_closes_them(m
 
 
 @pytest.mark.parametrize(
-    ("question", "speaker"),
-    [("Where does Cyril live?", "Cyril"), ("Where does Ana live?", "Ana"), ("Where do we live?", "Ana")],
+    ("question", "town"),
+    [("Where does Cyril live?", "Leeds"), ("Where does Ana live?", "York"), ("Where do we live?", "York")],
 )
-def test_the_current_fact_is_that_of_the_person_asked_about(memory, question, speaker):
+def test_the_current_fact_is_that_of_the_person_asked_about(memory, question, town):
     said = ["I live in Bristol.", "[Forwarded from Cyril]\nI live in Leeds now.", "I live in York now."]
     memory.add_many(Turn(text, speaker="Ana", at=f"2024-03-0{day}") for day, text in enumerate(said, start=1))
     memory.add("[Forwarded from Di]\nI live in Hull now.", speaker="Ana", at="2024-03-04")
     memory.consolidate()
-    assert {fact.speaker for fact in memory.context(question).hits[0].facts} == {speaker}
+    assert town in memory.context(question).hits[0].record.text
 
 
 def test_a_common_word_does_not_name_an_author(memory):
@@ -206,5 +207,5 @@ def test_a_chat_model_cannot_give_passed_on_words_to_the_speaker(open_memory):
     with MockEndpoint(f"1 | allergy | {NUTS}\n1 | baking | {OWN}") as server:
         memory = open_memory(chat={"backend": "openai", "model": "m", "base_url": server.url}, knowledge={"chat": True})
         memory.add(f"Cyril wrote:\n> {NUTS}\n{OWN}", speaker="Ana")
-        assert facts(memory) == {("Cyril", NUTS), ("Ana", OWN)}
+        assert facts(memory) == {CYRILS, ANAS}
     assert "walnuts" not in server.requests[0].text

@@ -71,7 +71,8 @@ def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View,
 
 
 def up_to_date(workspace: Workspace, question: Question) -> Question:
-    return replace(question, hits=read_for_changes(workspace, question.text, question.hits, question.today))
+    hits = read_for_changes(workspace, question.text, question.hits, question.today, question.search)
+    return replace(question, hits=hits)
 
 
 def _following(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from omnimem.grammar import STAND_INS, stand_in, told_of
+from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
 from omnimem.knowledge.storage import Claim, Statement, Verdict
 from omnimem.knowledge.vectors import likeness
@@ -20,8 +20,10 @@ _HAS_ONE_ANSWER = re.compile(
     r"(?i)^(?:where|when|how|who (?:is|does)|what (?:time|day|date)|(?:what|which)(?: is|'s) (?:the|my|our|\w+'s))"
     r"|\bfavou?rite\b|^(?:what|which) (?!(?:do|does|is|am|are) ).* (?:at|for|in|on|to|with)\?$"
 )
-_VAGUE = {one[:4] for one in ["what", "does", "did", "happen", "instead", "should", "will", "want", "next", "narrator", "talk", "about", "doing"]}
-_VAGUE |= {"who", "can", *(one[:4].lower() for one in STAND_INS)}
+_VAGUE = re.compile(
+    r"(?i)\b(?:narrator|happen\w*|should)\b"
+    r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
+)
 _ADD_UP = ("health", "likes")
 _MAY_CLASH, _CLASHES, _SAME = 0.4, 0.9, 0.8
 _TOLD, _MAYBE_TOLD, _DENIED = 0.15, 0.45, 0.85
@@ -116,17 +118,18 @@ def _screened(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]
 
 def _as_read(earlier: Statement, later: Statement) -> _Pair:
     name = stand_in([earlier.claim.words, later.claim.words]) or STAND_INS[0]
-    return _Pair(earlier, later, name, *(told_of(one.claim.words, name) for one in (earlier, later)))
+    return _Pair(earlier, later, name, told_of(earlier.claim.words, name), told_of(later.claim.words, name))
 
 
 def _differing(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
     """The statement that the question was not written for is read first: most do not answer it."""
     tries = [(one, _own(one.earlier.claim, one), one.new, one.old) for one in pairs]
     tries += [(one, _own(one.later.claim, one), one.old, one.new) for one in pairs if one.is_plainly_announced]
-    tries = [its for its in tries if _stems(its[1]) - _VAGUE and (its[0].is_announced or _has_one_answer(*its[:2]))]
-    firsts = reading.answers(workspace, [(first, question) for _, question, first, _ in tries])
+    clear = (its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1]))
+    tries = [its for its in clear if its[0].is_announced or _has_one_answer(*its[:2])]
+    firsts = reading.answers(workspace, [(attributed(first, one.name), question) for one, question, first, _ in tries])
     told = [(its, found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2], *found)]
-    seconds = reading.answers(workspace, [(second, question) for (_, question, _, second), _ in told])
+    seconds = reading.answers(workspace, [(attributed(its[3], its[0].name), its[1]) for its, _ in told])
     changed = (
         one
         for ((one, question, _, second), (answer, _)), (other, doubt) in zip(told, seconds, strict=True)

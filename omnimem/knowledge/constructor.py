@@ -52,7 +52,7 @@ def save(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[Draft]
     """Make facts of the drafts that hold any, and return how many are new. Unless `final`, the turns stay due."""
     records = {entry.key: entry.record for entry in entries}
     found = understood(workspace, records, drafts)
-    vectors = encoded(workspace, [one.claim.words for one in found]) if found else []
+    vectors = [*encoded(workspace, [one.claim.words for one in found])] if found else []
     statements = [
         Statement(identify_fact(records[one.turn], one.claim), one.turn, one.context, one.claim, vector)
         for one, vector in zip(found, vectors, strict=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from omnimem.workspace import Workspace
 
-_TITLE = re.compile(r"^(?:the|dr|mr|mrs|ms|prof)\.? ")
+_TITLE = re.compile(r"(?i)^(?:the|dr|mr|mrs|ms|prof)\.? ")
 _ABOUT = re.compile(r"(?i)\b(?:tell me |what do (?:you|I|we) know )?(?:everything|all|anything|facts)? ?about\b")
 _LEAST_LETTERS = 3
 
@@ -48,7 +48,7 @@ def named_in(known: Sequence[Entity], query: str) -> tuple[list[Entity], str]:
     """Those that a query names, a person also by their first name, and what else it asks."""
     named, rest, folded = [], query, query.casefold()
     for entity in known:
-        firsts = entity.name.split()[:1] if entity.kind == "person" else []
+        firsts = _TITLE.sub("", entity.name).split()[:1] if entity.kind == "person" else []
         spellings = sorted({*entity.spellings, *firsts}, key=len, reverse=True)
         if entity.kind != "other" and any(one.casefold() in folded for one in spellings if one.strip()):
             name = re.compile(rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, spellings))})(?:['\u2019]s)?(?!\w)")

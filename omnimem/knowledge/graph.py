@@ -29,7 +29,7 @@ Edge: TypeAlias = tuple[int, float, str]
 Group: TypeAlias = tuple[str, str, Collection[int]]
 """A node's name, its kind and its turns."""
 
-_SAME_TOPIC, _SAME_MEDIA = 0.5, 0.8
+_SAME_TOPIC, _SAME_TOPIC_OF_EPISODES, _SAME_MEDIA = 0.5, 0.8, 0.8
 _LOOK_ALIKES = 10
 _SENSES: dict[EncoderRole, str] = {"visual": "looks alike", "sound": "sounds alike"}
 
@@ -151,7 +151,7 @@ def _topics(workspace: Workspace, places: Mapping[int, int]) -> list[Group]:
     clusters: list[list[Digest]] = []
     for episode, vector in zip(episodes, vectors, strict=True):
         alike = leaders[: len(clusters)] @ vector
-        if alike.max(initial=0) >= _SAME_TOPIC:
+        if alike.max(initial=0) >= _SAME_TOPIC_OF_EPISODES:
             clusters[int(alike.argmax())].append(episode)
         else:
             leaders[len(clusters)] = vector

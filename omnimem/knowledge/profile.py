@@ -1,5 +1,6 @@
 """The standing facts and instructions about a speaker, and those of them that could matter to a request."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -36,19 +37,19 @@ _SEARCHES = (
 )
 _ALWAYS = ("health", "instruction")
 _READ_FOR_A_PROFILE, _READ_FOR_A_REQUEST, _READ_NEAR_A_FACT = 6, 2, 3
-_MOST_OF_A_TOPIC, _MOST_BY_LIKENESS = 12, 6
+_MOST_OF_A_TOPIC, _MOST_BY_LIKENESS = 8, 6
 _MESSAGE_CHARACTERS = 500
 
 
 def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Profile:
-    """Of each topic, the newest. Nothing about health and no instruction is left out."""
+    """Of each speaker's facts on a topic, the likeliest to last. Nothing on health and no instruction is left out."""
     known, held = _standing(workspace, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
-    by_topic = [[fact for fact in held if known.statements[fact].claim.topic == topic] for topic in reading.TOPICS]
-    chosen = [
-        fact
-        for topic, facts in zip(reading.TOPICS, by_topic, strict=True)
-        for fact in (facts if topic in _ALWAYS else facts[-_MOST_OF_A_TOPIC:])
-    ]
+    chosen, counts = [], Counter[tuple[str | None, str]]()
+    for fact in sorted(held, key=lambda fact: (-known.statements[fact].claim.lasting, -fact)):
+        claim = known.statements[fact].claim
+        counts[claim.speaker, claim.topic] += 1
+        if claim.topic in _ALWAYS or counts[claim.speaker, claim.topic] <= _MOST_OF_A_TOPIC:
+            chosen.append(fact)
     return _written(workspace, known, chosen)
 
 

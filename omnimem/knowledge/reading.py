@@ -17,9 +17,10 @@ _SORT = (
 )
 _SORTS = ("habit", "fact", "preference", "instruction", "event", "plan", "wish", "greeting", "compliment")
 _TOPIC = (
-    "{}\n\nWhat is this about?\nOPTIONS:\n- health, disability or diet\n- family, friends or pets\n- home\n"
-    "- work or school\n- likes and hobbies"
+    "{}\n\nWhat does this tell us about {}?\nOPTIONS:\n- medical needs or diet\n- relatives or pets\n"
+    "- location or home\n- job or studies\n- likes or dislikes\n- opinions or feelings"
 )
+_TOPICS = {"medical": "health", "relatives": "family", "location": "home", "job": "work", "likes": "likes"}
 _NAME = '{}\n\nWhat is "{}" here?\nOPTIONS:\n- organization\n- project\n- something else'
 _ASKING_FOR = (
     "Determine the question that you might have asked to get back the following answer for the given context\n"
@@ -52,9 +53,10 @@ def sorts(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
     return [choice for choice, _ in _chosen(workspace, map(_SORT.format, sentences), _SORTS)]
 
 
-def topics(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
-    choices = tuple(one for one in TOPICS if one != "instruction")
-    return [choice for choice, _ in _chosen(workspace, map(_TOPIC.format, sentences), choices)]
+def topics(workspace: Workspace, sentences: Sequence[tuple[str, str]]) -> list[str]:
+    """For each sentence and its speaker's name. It is empty for an opinion or a feeling."""
+    found = _chosen(workspace, (_TOPIC.format(*one) for one in sentences), (*_TOPICS, "opinions"))
+    return [_TOPICS.get(choice, "") for choice, _ in found]
 
 
 def name_kinds(workspace: Workspace, mentions: Sequence[tuple[str, str]]) -> list[str]:

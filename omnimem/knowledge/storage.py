@@ -13,8 +13,9 @@ from omnimem.types import FactKind, Tier
 class Claim:
     """What a fact says. `words` are as they were said or written, and `text` has absolute dates too.
 
-    `question` is one that it answers. `topic` is set for a standing fact about its speaker, which is in the profile.
-    `names` has the kind of each thing that it names.
+    `question` is one that it answers, just "?" if none was found, and empty if it cannot cease to hold.
+    `topic` is set for a standing fact about its speaker, which is in the profile.
+    `lasting` is the chance that it lasts. `names` has the kind of each thing that it names.
     If the turn's speaker only `passed_on` the words, `speaker` is their author.
     """
 
@@ -25,6 +26,7 @@ class Claim:
     kind: FactKind = "event"
     question: str = ""
     topic: str = ""
+    lasting: float = 0.0
     file: str | None = None
     start: float | None = None
     end: float | None = None
@@ -33,7 +35,7 @@ class Claim:
 
     @property
     def gist(self) -> str:
-        """What its rivals are searched with. Its question brings it near other answers to that, however those are worded."""
+        """What its rivals are searched with. Its question brings it near other answers, however worded."""
         return f"{self.question} {self.words}".removeprefix("?").strip()
 
 

@@ -9,16 +9,18 @@ from omnimem.knowledge import reading
 from omnimem.knowledge.extraction import dated, is_asserted
 from omnimem.knowledge.rewriting import Draft
 from omnimem.knowledge.storage import Claim
-from omnimem.knowledge.wording import names, tells_of_change, tells_of_decision, values
+from omnimem.knowledge.wording import is_of_another, names, tells_of_change, tells_of_decision, values
 from omnimem.recall.context import is_assistant
 from omnimem.types import FactKind, Record
 from omnimem.workspace import Workspace
 
-_THIRD_PERSON = re.compile(r"(?i)^(?:[^A-Z]|I\b|\A\w)*?\b(?-i:(?P<word>[Ss]he|[Hh]e|[Hh]is|Her))\b")
+_THIRD_PERSON = re.compile(r"(?:[^A-Z]|\bI\b|\A[A-Z])*?\b(?P<word>[Ss]he|[Hh]e|[Hh]is|Her)\b")
 _OWN = re.compile(rf"{FIRST_PERSON.pattern}|\b(?i:i|im|ive|mine|us)\b")
+_SEVERAL = re.compile(r"\b(?:[Ww]e|[Oo]ur|us)\b|\w and I\b|\bmyself\b")
 _ADDRESSED = re.compile(r"(?i)\byour?\b")
 _FOR_GOOD = re.compile(r"(?i)\b(?:always|never|every|permanently|forever|from now on)\b")
-_LASTS, _LASTS_IF_A_HABIT, _MAY_LAST = 0.5, 0.25, 0.2
+_LASTS, _LASTS_IF_USUAL, _LASTS_IF_AN_ORDER, _MAY_LAST = 0.5, 0.25, 0.72, 0.2
+_MOST_RENAMED = 2
 _EMPTY = ("wish", "greeting", "compliment")
 _SURE = 0.3
 _BEFORE_CHARACTERS = 400
@@ -46,20 +48,20 @@ def _is_small_talk(claim: Claim, sort: str) -> bool:
 
 
 def _classed(claim: Claim, record: Record, sort: str, lasting: float) -> Claim:
-    """A standing fact gets a first topic, which `_with_topics` narrows."""
-    lasts = lasting >= (
-        _LASTS_IF_A_HABIT if sort in ("habit", "preference") or _FOR_GOOD.search(claim.words) else _LASTS
-    )
-    is_seen = bool(claim.file) and claim.start is None
-    kind: FactKind = "state" if lasts and not is_seen else "event"
-    if tells_of_decision(claim.words) or (sort == "plan" and not is_seen and (lasts or values(claim.words))):
-        kind = "decision" if lasts or tells_of_decision(claim.words) else "event"
-    is_order = sort == "instruction" or (sort in ("habit", "preference") and _is_imperative(claim.words))
-    is_own = not claim.passed_on and not is_seen
-    topic = "instruction" if is_order and not claim.file else "other" if _OWN.search(claim.words) else ""
-    may_change = not is_seen and (lasting >= _MAY_LAST or sort == "plan" or tells_of_change(claim.words))
-    told = replace(claim, topic=topic if lasts and is_own else "", question="?" * may_change)
-    return dated(told, record.at, kind)
+    """A standing fact gets a first topic, which `_with_topics` narrows. What is seen is of its moment alone."""
+    words = claim.words
+    if (claim.file and claim.start is None) or (words.startswith("[") and words.endswith("]")):
+        return dated(claim, record.at, "event")
+    is_usual = sort in ("habit", "preference") or bool(_FOR_GOOD.search(words))
+    lasts = lasting >= (_LASTS_IF_USUAL if is_usual else _LASTS)
+    is_state = lasts and (is_usual or sort in ("fact", "instruction") or tells_of_change(words))
+    kind: FactKind = "decision" if tells_of_decision(words) else "state" if is_state else "event"
+    topic = "other" if _OWN.search(words) else ""
+    if (sort == "instruction" or (is_usual and _is_imperative(words))) and not claim.file:
+        topic = "instruction" if lasting >= _LASTS_IF_AN_ORDER or _FOR_GOOD.search(words) else ""
+    may_change = lasting >= _MAY_LAST or sort == "plan" or kind == "decision" or tells_of_change(words)
+    topic = topic if is_state and not claim.passed_on else ""
+    return dated(replace(claim, topic=topic, lasting=round(lasting, 2), question="?" * may_change), record.at, kind)
 
 
 def _is_imperative(words: str) -> bool:
@@ -79,7 +81,9 @@ def _with_referents(workspace: Workspace, records: Mapping[int, Record], drafts:
             if doubt < _SURE and name in names(f"x {before}".replace(". ", " ")) and not FIRST_PERSON.match(name):
                 name += "'s" * (found["word"].lower() in ("his", "her"))
                 text = one.claim.text[: found.start("word")] + name + one.claim.text[found.end("word") :]
-                one = replace(one, claim=replace(one.claim, text=text), context=one.context or context)
+                is_standing = one.claim.kind == "state" and not one.claim.passed_on and _OWN.search(before)
+                topic = one.claim.topic or "other" * bool(is_standing)
+                one = replace(one, claim=replace(one.claim, text=text, topic=topic), context=one.context or context)
         yield one
 
 
@@ -121,10 +125,14 @@ def _with_names(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
 
 
 def _with_topics(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
-    topics = iter(reading.topics(workspace, [_told(one.claim)[0] for one in drafts if one.claim.topic == "other"]))
+    """Where a relative lives or works says nothing of the speaker's own home or work."""
+
+    def narrowed(claim: Claim, topic: str) -> Claim:
+        return replace(claim, topic="family" if topic in ("home", "work") and is_of_another(claim.words, "") else topic)
+
+    topics = iter(reading.topics(workspace, [_told(one.claim) for one in drafts if one.claim.topic == "other"]))
     return [
-        replace(one, claim=replace(one.claim, topic=next(topics))) if one.claim.topic == "other" else one
-        for one in drafts
+        replace(one, claim=narrowed(one.claim, next(topics))) if one.claim.topic == "other" else one for one in drafts
     ]
 
 
@@ -138,9 +146,10 @@ def _with_questions(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft
 
 
 def _with_speaker(draft: Draft) -> Draft:
-    """The first person stays where the speaker has no name, and in a recording, which may be of anyone."""
+    """The first person stays where a name would be wrong or clumsy, and in a recording, which may be of anyone."""
     claim = draft.claim
-    if not claim.speaker or claim.speaker.casefold() in ("user", "me") or claim.file:
+    is_plain = not _SEVERAL.search(claim.text) and len(FIRST_PERSON.findall(claim.text)) <= _MOST_RENAMED
+    if not claim.speaker or claim.speaker.casefold() in ("user", "me") or claim.file or not is_plain:
         return draft
     return replace(draft, claim=replace(claim, text=told_of(claim.text, claim.speaker)))
 

@@ -1,12 +1,13 @@
 """Find a changed value among a question's hits by putting that question to each. This needs no consolidation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby, pairwise
+from typing import TypeAlias
 
-from omnimem.grammar import STAND_INS, stand_in, told_of
+from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
 from omnimem.knowledge.changes import differ, may_conflict, reversals
 from omnimem.knowledge.constructor import drafts_of
@@ -17,8 +18,11 @@ from omnimem.knowledge.storage import Statement, Verdict
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.wording import share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.question_forms import form_of
+from omnimem.recall.context import named_speakers
 from omnimem.types import Hit
 from omnimem.workspace import Workspace
+
+Search: TypeAlias = Callable[[str], Sequence[Hit]]
 
 _ASKING = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o)|how)\b(?! (?:should|could|can|would)\b)")
 _HAS_SEVERAL_ANSWERS = re.compile(
@@ -26,7 +30,7 @@ _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
-_ANCHORS, _EARLIER, _LATER, _FOR_REVERSALS = 2, 2, 6, 3
+_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 2, 3, 2, 6, 3
 _ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
 _LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
 
@@ -41,14 +45,29 @@ class _Version:
     doubt: float
 
 
-def read_for_changes(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> Sequence[Hit]:
-    """The turn with the latest answer goes first, and those that it has outdated are marked."""
+def read_for_changes(
+    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, search: Search | None
+) -> Sequence[Hit]:
+    """The turn with the latest answer goes first, and those that it has outdated are marked.
+
+    A change often names the old value and nothing of the question, so the first answer's words are searched for too.
+    """
     question = question[-_QUESTION_CHARACTERS:]
-    if len({hit.record.at for hit in hits}) < 2 or not is_of_the_present(question, today):
+    if not hits or not is_of_the_present(question, today):
         return hits
-    keys = [workspace.turns.key_of(hit.record.id) or 0 for hit in hits]
-    turns = _sentences(workspace, question, keys, today)
-    verdicts = _replacements(workspace, question, turns)
+    turns, verdicts = _sentences(workspace, question, hits, today), []
+    if anchor := _anchor(workspace, question, turns):
+        ids, since = {hit.record.id for hit in hits}, anchor.statement.claim.since
+        found = search(anchor.statement.claim.words)[:_SEARCHED] if search else []
+        more = [
+            replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
+        ]
+        extra = _sentences(workspace, question, more, today)
+        verdicts = _replacements(workspace, question, anchor, turns, extra)
+        later = {one.later for one in verdicts}
+        taken = {own[0].turn for own in extra if any(one.id in later for one in own)}
+        hits, turns = [*hits, *(one for one in more if _key(workspace, one) in taken)], [*turns, *extra]
+    keys = [_key(workspace, hit) for hit in hits]
     if not verdicts and turns:
         first, *others = (
             max(own, key=lambda one: share_in(stems(question), stems(one.claim.words)))
@@ -82,12 +101,13 @@ def change_in(hits: Sequence[Hit], cited: Sequence[Hit]) -> list[str]:
     return [f'This changed on {fact.valid_to:%Y-%m-%d}. Until then: "{fact.text}"' for fact in ended[:1]]
 
 
-def _sentences(workspace: Workspace, question: str, turns: Sequence[int], today: date) -> list[list[Statement]]:
+def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> list[list[Statement]]:
     """Of each turn, as many as are quickly read: those with most of the question's words."""
-    entries = workspace.turns.entries(turns)
+    entries = workspace.turns.entries(_key(workspace, hit) for hit in hits)
     records, found, wanted = {entry.key: entry.record for entry in entries}, [], stems(question)
     for turn, drafts in groupby(drafts_of(workspace, entries), lambda one: one.turn):
-        claims = [dated(one.claim, records[turn].at, "state") for one in drafts]
+        own = (one.claim for one in drafts if not one.claim.passed_on or _names(question, one.claim.speaker))
+        claims = [dated(claim, records[turn].at, "state") for claim in own]
         chosen: dict[int, Statement] = {}
         for place, claim in sorted(enumerate(claims), key=lambda pair: -share_in(wanted, stems(pair[1].words))):
             if claim.since.date() <= today and sum(len(one.claim.words) for one in chosen.values()) < _TURN_CHARACTERS:
@@ -96,20 +116,29 @@ def _sentences(workspace: Workspace, question: str, turns: Sequence[int], today:
     return found
 
 
-def _replacements(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> list[Verdict]:
-    """One of the first turns must answer the question. Then those that could be other versions of it are asked."""
+def _anchor(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> _Version | None:
+    """The first turn that answers the question, if one of the best does."""
     if not _ASKING.search(question) or form_of(question) == "yes or no":
-        return []
-    for anchor in turns[:_ANCHORS]:
-        earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor[0])]
-        later = [own for own in turns if _may_follow(anchor[0], own[0])][:_LATER]
-        if not (earlier or later):
-            return []
-        [first] = _read(workspace, question, [anchor])
-        if first.doubt < _ANCHORED:
-            told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one)]
-            return _in_succession(workspace, question, sorted([first, *told], key=lambda one: in_time(one.statement)))
-    return []
+        return None
+    versions = (version for own in turns[:_ANCHORS] for version in _read(workspace, question, [own]))
+    return next((one for one in versions if one.doubt < _ANCHORED), None)
+
+
+def _replacements(
+    workspace: Workspace,
+    question: str,
+    anchor: _Version,
+    turns: Sequence[Sequence[Statement]],
+    searched: Sequence[Sequence[Statement]],
+) -> list[Verdict]:
+    earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.statement)]
+    later = [own for own in [*searched, *turns] if _may_follow(anchor.statement, own[0])][:_LATER]
+    told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one)]
+    return _in_succession(workspace, question, sorted([anchor, *told], key=lambda one: in_time(one.statement)))
+
+
+def _key(workspace: Workspace, hit: Hit) -> int:
+    return workspace.turns.key_of(hit.record.id) or 0
 
 
 def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Version]) -> list[Verdict]:
@@ -128,14 +157,18 @@ def _read(workspace: Workspace, question: str, turns: Sequence[Sequence[Statemen
     asked = []
     for own in turns:
         words, speaker = " ".join(one.claim.words for one in own), own[0].claim.speaker
-        name = speaker if speaker and speaker.split()[0] in question else stand_in([words, question]) or STAND_INS[0]
-        asked.append((told_of(words, name), told_of(question, name)))
+        name = speaker if speaker and _names(question, speaker) else stand_in([words, question]) or STAND_INS[0]
+        asked.append((attributed(told_of(words, name), name), told_of(question, name)))
     found = []
     for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(workspace, asked), strict=True):
         held = max(own, key=lambda one: len(words_in(answer) & words_in(one.claim.words)))
         is_quoted = not words_in(answer).isdisjoint(words_in(held.claim.words)) and not is_supposed(held.claim.words)
         found.append(_Version(held, text, answer, doubt if is_quoted else 1.0))
     return found
+
+
+def _names(question: str, speaker: str | None) -> bool:
+    return bool(named_speakers(filter(None, [speaker]), question)[0])
 
 
 def _is_told(version: _Version) -> bool:

@@ -7,7 +7,8 @@ _WORD = re.compile(r"[^\W_]+")
 _SENTENCE_START = re.compile(r"(?:^|[.?!:]\s+)\W*")
 _CALENDAR = {*calendar.day_name, *calendar.month_name}
 _CHANGE = re.compile(
-    r"(?i)\b(?:now(?:adays)?|these days|instead|no longer|any ?more|quit|sold|over to|bec[ao]me|after all|(?-i:new|New(?! [A-Z]))"
+    r"(?i)\b(?:now(?:adays)?|these days|instead|no longer|any ?more|quit|sold|over to|bec[ao]me|after all"
+    r"|(?-i:new|New(?! [A-Z]))"
     r"|(?:I|we|I've|have|has) left|(?:gave|given|broke|broken) up|(?:took|taken) (?:up|over)|stop"
     r"|(?:mov|switch|chang|start|stopp|join|replac|dropp|cancell?|transferr|relocat|swapp|postpon|rais|increas|reduc"
     r"|retir|resign|end)(?:ed|ing))\b"

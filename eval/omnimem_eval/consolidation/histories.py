@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -116,7 +116,11 @@ def scaling(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
             for turn, (name, size) in product(added, sizes.items()):
                 one = memory.for_namespace(name)
                 [id] = one.add_many([turn]).ids
-                for measure, run in {"one more turn": one.consolidate, "related": partial(one.related, id)}.items():
+                runs: dict[str, Callable[[], object]] = {
+                    "one more turn": one.consolidate,
+                    "related": partial(one.related, id),
+                }
+                for measure, run in runs.items():
                     began = time.perf_counter()
                     run()
                     seconds[f"Seconds for {measure}"][f"{size} turns"].append(time.perf_counter() - began)

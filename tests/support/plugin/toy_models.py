@@ -172,15 +172,15 @@ CUES = {
     "temporary": "today|tonight|yesterday|this week",
     "greeting": "thanks|hello",
     "instruction": "^.(always|never)",
-    "health": "allergic",
-    "family": "sister|dog|cat",
-    "home": "lives",
+    "medical": "allergic",
+    "relatives": "sister|dog|cat",
+    "location": "lives",
     "likes": "loves|hates",
     "advice": "suggest|should",
     "project": "project",
     "No": "hates|not",
 }
-OTHERWISE = {"permanent", "fact", "work", "nothing", "something", "It"}
+OTHERWISE = {"permanent", "fact", "job", "nothing", "something", "It"}
 
 
 def _on_a_statement(prompt):
@@ -194,9 +194,9 @@ def _on_a_statement(prompt):
     if stated := re.search(r"(?m)^(?:Context|Statement): (.*)", prompt.parts[-1]):
         return Reply(f"Where {stated[1].partition(_value(stated[1]))[0].strip()}?")
     if prompt.refusal and prompt.max_tokens == 8:
-        text, question = paragraphs[1:3]
+        text, question = paragraphs[1].removeprefix("Sam said: "), paragraphs[2]
         asked = set(re.findall(r"\b[a-z]{4}", question)) - {"does"}
-        is_told = "refer to" in question or asked <= set(re.findall(r"\b[a-z]{4}", text))
+        is_told = "refer to" in question or set() < asked <= set(re.findall(r"\b[a-z]{4}", text))
         return Reply(_value(text), doubt=float(not is_told))
     return None
 

@@ -1,0 +1,90 @@
+"""The profile, and what `context` carries of it, on the toy models."""
+
+import json
+import threading
+
+import pytest
+
+from omnimem import Turn
+from omnimem.context.extracts import count_tokens
+from omnimem.precedence import Precedence
+
+TOLD = {
+    "nuts": ("2022-01-01", "I am allergic to walnuts."),
+    "short": ("2022-02-01", "Always keep replies short."),
+    "bristol": ("2022-03-01", "I live in Bristol."),
+    "rain": ("2022-04-01", "I got soaked today."),
+    "leeds": ("2023-08-01", "I live in Leeds now."),
+}
+DINNER = "Suggest a dinner."
+
+
+@pytest.fixture(params=["consolidated", "plain"])
+def told(memory, request):
+    memory.add_many(Turn(text, at=at, id=id) for id, (at, text) in TOLD.items())
+    if request.param == "consolidated":
+        memory.consolidate()
+    return memory
+
+
+def sources(facts):
+    return [fact.turns[0] for fact in facts]
+
+
+def test_it_has_what_holds_by_topic(told):
+    assert told.profile().text.splitlines() == [
+        "Health and access:",
+        '- "I am allergic to walnuts." (2022-01-01)',
+        "How to answer:",
+        '- "Always keep replies short." (2022-02-01)',
+        "Home:",
+        '- "I live in Leeds now." (2023-08-01)',
+    ]
+    assert sources(told.profile(as_of="2023-01-01").facts) == ["nuts", "short", "bristol"]
+    assert told.profile(speaker="Bo").facts == []
+
+
+def test_forgetting_and_correcting_change_it_at_once(told):
+    told.profile()
+    told.forget("leeds")
+    told.update("nuts", text="I am allergic to sesame.")
+    profile = told.profile()
+    assert sources(profile.facts) == ["nuts", "short", "bristol"]
+    assert "sesame" in profile.text and "walnuts" not in profile.text
+
+
+def test_a_request_gets_it_within_the_budget_and_small_talk_does_not(told):
+    context = told.context(DINNER)
+    assert "walnuts" in context.text and "walnuts" in context.parts[0]["text"] and "nuts" in sources(context.profile)
+    assert all(count_tokens(told.context(DINNER, budget).text) <= budget for budget in (1, 20, 45, 60))
+    assert told.context("ok, thanks").profile == []
+
+
+def test_a_filter_hides_it_too(told):
+    assert told.context(DINNER, session="another").profile == []
+    assert sources(told.context(DINNER, after="2023-01-01").profile) == ["leeds"]
+
+
+def test_words_that_were_passed_on_are_not_in_it(memory):
+    memory.add("[Forwarded from Cyril]\nI am allergic to walnuts.", speaker="Ana")
+    assert memory.profile().facts == []
+
+
+def test_the_command_and_the_server_give_it(told, omnimem, serve):
+    client = serve()
+    assert client.get("/v1/profile", params={"as_of": "2023-01-01"}).json()["text"] == told.profile("2023-01-01").text
+    assert "walnuts" in client.post("/v1/context", json={"question": DINNER}).json()["text"]
+    assert '"I am allergic to walnuts." (2022-01-01)  turn nuts' in omnimem("profile").out
+    assert json.loads(omnimem("profile", "--json").out)["text"] == told.profile().text
+
+
+def test_work_in_the_background_waits_for_a_query_but_not_for_its_own():
+    precedence = Precedence()
+    worker = threading.Thread(target=precedence.give_way)
+    with precedence.taken():
+        precedence.give_way()
+        worker.start()
+        worker.join(0.2)
+        assert worker.is_alive()
+    worker.join(10)
+    assert not worker.is_alive()
