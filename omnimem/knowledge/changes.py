@@ -12,7 +12,7 @@ from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
 from omnimem.knowledge.storage import Claim, Statement, Verdict
 from omnimem.knowledge.vectors import likeness
-from omnimem.knowledge.wording import is_negated, is_of_another, tells_of_addition, tells_of_change, words_in
+from omnimem.knowledge.wording import is_negated, is_of_another, tells_of_addition, tells_of_change, values, words_in
 from omnimem.workspace import Workspace
 
 _ONESELF = re.compile(r"\b(?:I|[Mm]y|me)\b")
@@ -143,8 +143,8 @@ def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
     hopeful = [one for one in pairs if min(one.clash) >= _CLASHES or (one.is_announced and max(one.clash) >= _CLASHES)]
     shared = [(one, words) for one in hopeful if (words := _in_common(one))]
     plain = [(one, words) for one, words in shared if not (one.is_announced or is_negated(one.new))]
-    values = reading.answers(workspace, [(one.old, _own(one.earlier.claim, one)) for one, _ in plain])
-    unlike = [one for (one, words), (value, _) in zip(plain, values, strict=True) if not _stems(value) <= words]
+    answers = reading.answers(workspace, [(one.old, _own(one.earlier.claim, one)) for one, _ in plain])
+    unlike = [one for (one, words), (value, _) in zip(plain, answers, strict=True) if not _stems(value) <= words]
     alike = [one for one, _ in shared if one not in unlike]
     chances = reading.denials(workspace, [(one.new, one.old) for one in alike])
     return [one for one, chance in zip(alike, chances, strict=True) if chance >= _DENIED]
@@ -152,7 +152,8 @@ def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
 
 def _has_one_answer(pair: _Pair, question: str) -> bool:
     """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
-    if max(pair.clash) < _CLASHES or pair.later.claim.kind == "event":
+    gives_values = all(values(one.claim.words) for one in (pair.earlier, pair.later))
+    if (max if gives_values else min)(pair.clash) < _CLASHES or pair.later.claim.kind == "event":
         return False
     adds_up = pair.earlier.claim.topic in _ADD_UP and not re.search(r"(?i)^(?:wh(?:ere|en|o)|how)|favou?rite", question)
     return bool(_HAS_ONE_ANSWER.search(question)) and not adds_up
