@@ -25,21 +25,28 @@ def measure(tmp_path, monkeypatch, capsys, models):
     )
 
 
-def test_every_part_gives_paired_figures(measure, tmp_path):
+def test_every_part_gives_paired_figures(measure, tmp_path, monkeypatch):
+    reversal = {"earlier": "I love green olives.", "later": "I do not love green olives.", "changed": True}
+    standing = {"person": "A", "kind": "standing", "text": "I am allergic to nuts.", "requests": ["Suggest a dinner."]}
+    for name, row in {"changes.REVERSALS": reversal, "profiles.SHIPPED": standing}.items():
+        (tmp_path / name).write_text(json.dumps(row))
+        monkeypatch.setattr(f"omnimem_eval.consolidation.{name}", tmp_path / name)
     topics = [{"person": "A", "question": "Where do I live?", "turns": turns} for turns in (MOVES, STAYS)]
     (changes := tmp_path / "changes.jsonl").write_text("\n".join(map(json.dumps, topics)))
     parts = json.loads(
         measure("--changes", changes, "--tiers", benchmark_files.omnimembench(tmp_path / "tiers"), "--json").out
     )
     figures = {(one["measure"], one["arm"]): one for part in parts.values() for one in part}
-    assert list(parts) == ["changes", "gains", "ageing", "feedback", "scaling"]
+    assert list(parts) == ["changes", "reversals", "profiles", "gains", "ageing", "feedback", "scaling"]
     assert figures["Changed facts closed", "consolidated"]["value"]["mean"] == 1
     assert figures["Unchanged facts wrongly closed", "consolidated"]["value"]["mean"] == 0
     plain, consolidated = (figures["omnimembench clue_recall, all", arm] for arm in ("plain", "consolidated"))
     assert consolidated["gain"]["mean"] == pytest.approx(
         consolidated["value"]["mean"] - plain["value"]["mean"], abs=1e-3
     )
-    assert figures["Time to consolidate", "ratio"]["value"]["mean"] > 0
+    assert figures["Reversed facts closed", "consolidated"]["value"]["mean"] == 1
+    assert figures["Standing facts that reach a request", "consolidated"]["value"]["mean"] == 1
+    assert {one["measure"] for one in parts["scaling"]} == {"Seconds for one more turn", "Seconds for related"}
 
 
 def test_missing_and_malformed_data_are_explained(measure, tmp_path):

@@ -105,6 +105,18 @@ def test_a_sentence_is_cut_between_two_clauses_but_not_between_two_people():
     assert [*sentences(said)] == ["Elin and I have a boat.", "I sold the old car", "I bought a fast bike."]
 
 
+def test_two_facts_with_one_subject_are_cut_apart():
+    assert [*sentences("I live in Leeds and work as a nurse.")] == ["I live in Leeds", "I work as a nurse."]
+
+
+@pytest.mark.parametrize(
+    ("later", "closed"), [("Our dog Biscuit died yesterday.", 1), ("My dog Rex died.", 0), ("I sold a dog bed.", 0)]
+)
+def test_what_one_had_is_closed_by_its_end(memory, later, closed):
+    memory.add_many([Turn("I have a dog named Biscuit.", at="2023-01-01"), Turn(later, at="2024-01-01")])
+    assert memory.consolidate().closed == closed
+
+
 def test_one_speakers_news_does_not_close_anothers_fact(memory):
     memory.add_many([replace(BRISTOL, speaker="Ana"), replace(LEEDS, speaker="Bo")])
     memory.consolidate()

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -239,6 +240,15 @@ def holds(store, word):
     return any(word.encode() in path.read_bytes() for path in store.rglob("*") if path.is_file())
 
 
+def test_the_profile_is_a_tool_and_a_resource(memory):
+    memory.add("I am allergic to walnuts.", id="nuts")
+    with closing(Tools(Settings(store=memory.path))) as tools:
+        server = server_of(tools)
+        [resource] = asyncio.run(server.read_resource("omnimem://profile"))
+        assert '"I am allergic to walnuts." (id "nuts")' in resource.content
+        assert tools.profile()[0].text == resource.content
+
+
 def test_hosts_are_told_which_tools_destroy_and_which_reach_out():
     def marked(hint, **settings):
         listed = asyncio.run(server_of(Tools(Settings(**settings))).list_tools())
@@ -246,7 +256,7 @@ def test_hosts_are_told_which_tools_destroy_and_which_reach_out():
         return {tool.name for tool in listed if getattr(tool.annotations, hint)}
 
     assert marked("destructive_hint") == {"correct", "forget"}
-    assert marked("read_only_hint") == {"search", "ask", "timeline", "related"}
+    assert marked("read_only_hint") == {"search", "ask", "profile", "timeline", "related"}
     assert marked("open_world_hint") == set()
     assert marked("open_world_hint", hosts=["example.invalid"]) == {"remember", "search"}
 
@@ -293,7 +303,7 @@ def test_standard_output_is_only_protocol_the_handshake_loads_no_model_and_the_s
             server.wait(60)
         assert (server.communicate(timeout=60)[0], server.returncode) == ("", 0)
     assert not holds(tmp_path / "store", "Zanzibar")
-    assert names == ["remember", "search", "ask", "timeline", "related", "correct", "forget"]
+    assert names == ["remember", "search", "ask", "profile", "timeline", "related", "correct", "forget"]
     assert "mcp.server" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "lancedb", "av", "omnimem.memory"}
     assert log.read_text().count("banner") == 8

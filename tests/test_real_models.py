@@ -168,6 +168,15 @@ def test_an_indirect_change_closes_a_fact_and_answers_follow_the_time_asked():
         assert [fact.closed_by for fact in memory.fact_history("2023-02-01")] == ["2024-06-01", None]
         assert "Bristol" in memory.ask("Where do I live?", as_of="2024-01-01").text
         assert "Leeds" in memory.ask("Where do I live?").text
+        assert {"Bristol", "Glasgow", "Leeds"} <= {node.name for node in memory.graph("place")}
+
+        other = memory.for_namespace("unconsolidated")
+        said = ["I love olives.", "I'm allergic to peanuts.", "I hate olives.", "I'm allergic to shellfish."]
+        other.add_many(Turn(text, at=f"202{year}-01-01") for year, text in enumerate(said))
+        answer = other.ask("Do I like olives?")
+        assert answer.text == "No" and "2022-01-01" in answer.notes[0]
+        assert {fact.text for fact in other.context("What should I cook tonight?").profile} == {*said[1:]}
+        assert other.context("ok, thanks").text == ""
 
 
 def test_later_remarks_on_a_subject_do_not_displace_its_answer():

@@ -11,7 +11,7 @@ from omnimem.answer.question import Lead, Question, recalled, up_to_date
 from omnimem.answer.steps import Work, run
 from omnimem.answer.verdicts import abstain, cite
 from omnimem.errors import InputError
-from omnimem.knowledge.updates import change_in
+from omnimem.knowledge.updates import change_in, is_gone
 from omnimem.recall.query import View
 from omnimem.types import Answer, Hit, Step
 from omnimem.workspace import Workspace
@@ -61,7 +61,10 @@ def _answer(workspace: Workspace, question: Question) -> Work[Answer]:
     if not proposals:
         return abstain(notes)
     best = max(proposals, key=lambda one: confidence(one) or 0)
-    told = [*notes, *change_in(question.hits, [hit for hit, _ in best.sources])]
+    cited = [hit for hit, _ in best.sources]
+    told = [*notes, *change_in(question.hits, cited)]
+    if best.signs is not None and is_gone(best.text, cited):
+        return abstain(told)
     if (chance := confidence(best)) is None:
         return cite(best.text, best.sources, told)
     is_given = chance >= workspace.config.answer.min_confidence

@@ -12,7 +12,15 @@ from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
 from omnimem.knowledge.storage import Claim, Statement, Verdict
 from omnimem.knowledge.vectors import likeness
-from omnimem.knowledge.wording import is_negated, is_of_another, tells_of_addition, tells_of_change, values, words_in
+from omnimem.knowledge.wording import (
+    ended,
+    is_negated,
+    is_of_another,
+    tells_of_addition,
+    tells_of_change,
+    values,
+    words_in,
+)
 from omnimem.workspace import Workspace
 
 _ONESELF = re.compile(r"\b(?:I|[Mm]y|me)\b")
@@ -24,6 +32,7 @@ _VAGUE = re.compile(
     r"(?i)\b(?:narrator|happen\w*|should)\b"
     r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
 )
+_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
 _ADD_UP = ("health", "likes")
 _MAY_CLASH, _CLASHES, _SAME = 0.4, 0.9, 0.8
 _TOLD, _MAYBE_TOLD, _DENIED = 0.15, 0.45, 0.85
@@ -71,22 +80,37 @@ def may_conflict(earlier: Statement, later: Statement) -> bool:
 
 def judge(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement replaces or repeats the earlier."""
+    endings, pairs = _endings(pairs)
     repeated, suspects = _screened(workspace, pairs)
     differing = _differing(workspace, suspects)
     changed = [*differing, *_denied(workspace, [one for one in suspects if one not in differing])]
-    return [*_lasting(workspace, changed), *(Verdict(one.earlier.id, one.later.id, False) for one in repeated)]
+    same = (Verdict(one.earlier.id, one.later.id, False) for one in repeated)
+    return [*endings, *_lasting(workspace, changed), *same]
 
 
 def reversals(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement says that the earlier is no longer so."""
+    endings, pairs = _endings(pairs)
     alike = [pair for pair in pairs if _in_common(_as_read(*pair))]
-    return _lasting(workspace, _denied(workspace, _screened(workspace, alike)[1]))
+    return [*endings, *_lasting(workspace, _denied(workspace, _screened(workspace, alike)[1]))]
 
 
 def differ(answer: str, other: str, question: str) -> bool:
     """Whether each has something that the other lacks, and that is not taken from the question."""
     mine, theirs = (_stems(text) - _stems(" ".join([question, *STAND_INS])) for text in (answer, other))
     return bool(mine - theirs and theirs - mine)
+
+
+def _endings(pairs: Sequence[tuple[Statement, Statement]]) -> tuple[list[Verdict], list[tuple[Statement, Statement]]]:
+    """Verdicts where something that one has is said to be gone, and the other pairs. No model here infers that."""
+    verdicts, others = [], []
+    for earlier, later in pairs:
+        words = earlier.claim.words
+        if _HAVING.search(words) and not ended(later.claim.words).isdisjoint(words_in(words)) and not ended(words):
+            verdicts.append(Verdict(earlier.id, later.id, True))
+        else:
+            others.append((earlier, later))
+    return verdicts, others
 
 
 def _lasting(workspace: Workspace, pairs: Sequence[_Pair]) -> list[Verdict]:

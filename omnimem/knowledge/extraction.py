@@ -19,6 +19,10 @@ _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr",
 _BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? (?=and I )")
 _LEANS_BACK = re.compile(r"(?:it|its|they|he|she|his|her|that|this is|now|so|but)\b", re.IGNORECASE)
 _LOOKS_BACK = re.compile(r"\b(?:\w{2,}ed|was|were|been|had)\b", re.IGNORECASE)
+_SECOND_VERB = re.compile(
+    r"(\bI(?:'m| am| live| work| have| study) [^.?!,\n]{1,80}?)"
+    r",? and (?=(?:live|work|study) (?:in|at|as|for) |(?:am|have) )"
+)
 _BEGINS = re.compile(r"(?i)\b(?:from|as of|start|begin|mov|switch)")
 _SUPPOSED = re.compile(
     r"(?i)^(?:\w+, )?(?:what if\b|(?:imagine|suppose|pretend|maybe|perhaps|hypothetically)\b)"
@@ -72,7 +76,7 @@ def identify_fact(record: Record, claim: Claim) -> str:
 def sentences(text: str) -> Iterator[str]:
     """A fragment, or a sentence that leans on the one before it, stays with that one."""
     found: list[str] = []
-    for sentence in filter(None, (" ".join(part.split()) for part in _BREAK.split(text))):
+    for sentence in filter(None, (" ".join(part.split()) for part in _BREAK.split(_with_subjects(text)))):
         lengths = [len(one.split()) for one in (*found[-1:], sentence)]
         belongs = _LEANS_BACK.match(sentence) or (min(lengths) < _FRAGMENT_WORDS and sentence.isascii())
         if found and belongs and sum(lengths) <= _JOINED_WORDS:
@@ -96,6 +100,11 @@ def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
     day = next((one.day for one in told if _is_beginning(one, claim.words, kind, said)), said.date())
     since = said if day == said.date() else datetime.combine(day, time(), said.tzinfo)
     return replace(claim, text=text, since=since, kind=kind)
+
+
+def _with_subjects(text: str) -> str:
+    """In "I live in Leeds and work as a nurse", either fact may change without the other."""
+    return _SECOND_VERB.sub(r"\1 and I ", text)
 
 
 def _without_quotations(text: str) -> str:

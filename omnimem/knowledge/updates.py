@@ -16,7 +16,7 @@ from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_s
 from omnimem.knowledge.known import Known, in_time
 from omnimem.knowledge.storage import Statement, Verdict
 from omnimem.knowledge.timeline import to_facts
-from omnimem.knowledge.wording import share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.question_forms import form_of
 from omnimem.recall.context import named_speakers
 from omnimem.types import Hit
@@ -99,6 +99,12 @@ def change_in(hits: Sequence[Hit], cited: Sequence[Hit]) -> list[str]:
     ids = {hit.record.id for hit in cited}
     ended = [fact for hit in hits for fact in hit.facts if fact.closed_by in ids and fact.valid_to]
     return [f'This changed on {fact.valid_to:%Y-%m-%d}. Until then: "{fact.text}"' for fact in ended[:1]]
+
+
+def is_gone(reply: str, cited: Sequence[Hit]) -> bool:
+    """Whether a reply names the very thing whose end made its source the current one."""
+    current = (fact for hit in cited for fact in hit.facts if fact.valid_to is None)
+    return any(not ended(fact.text).isdisjoint(words_in(reply)) for fact in current)
 
 
 def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> list[list[Statement]]:

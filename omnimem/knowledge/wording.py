@@ -13,6 +13,11 @@ _CHANGE = re.compile(
     r"|(?:mov|switch|chang|start|stopp|join|replac|dropp|cancell?|transferr|relocat|swapp|postpon|rais|increas|reduc"
     r"|retir|resign|end)(?:ed|ing))\b"
 )
+_ENDING = re.compile(
+    r"(?i)(?:^|\b(?:I|we)(?:'ve| have)? (?:just |finally )?)(?:sold|quit|cancell?ed|(?:gave|given) (?:up|away)) "
+    r"(?:(?:the|my|our) )?(?:old )?(\w+)|\b(\w+),? (?:has )?(?:died|passed away)\b"
+)
+_NO_THING = {"a", "an", "the", "my", "one", "some", "it", "that", "this", "i", "who", "and", "has", "have", "just"}
 _OWNED = re.compile(r"(?:my|our) (?:(?:new|old|best|favou?rite|main) )?([^\W_]+)", re.IGNORECASE)
 _NOT_AN_ACTOR = re.compile(r"(?i)\b(?:(?:is|are|was|were)(?! \w+ing\b)|I|me|we|us|new)\b")
 _NEGATION = re.compile(r"(?i)\b(?:not|never|no|cannot)\b|n't\b")
@@ -57,6 +62,11 @@ def values(text: str) -> set[str]:
 
 def tells_of_change(text: str) -> bool:
     return bool(_CHANGE.search(text))
+
+
+def ended(text: str) -> set[str]:
+    """The words for what it says was sold, given up or lost for good."""
+    return {(found[1] or found[2]).casefold() for found in _ENDING.finditer(text)} - _NO_THING
 
 
 def tells_of_addition(text: str) -> bool:

@@ -11,7 +11,7 @@ const DEFAULTS = {
   owners: [],
   autoRecall: true,
   autoCapture: true,
-  recallSeconds: 5,
+  recallSeconds: 8,
   recallTokens: 1000,
 };
 
