@@ -1,32 +1,16 @@
 """Judge pairs of texts with a cross-encoder: a passage against a question, or a hypothesis against a premise."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
-import torch
-
 from omnimem.errors import ConfigError
-from omnimem_models.runtime.batching import Runner, Tensors
-from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.classifier import Classifier
+from omnimem_models.runtime.batching import Tensors
 
 _MAX_TOKENS = 384
 
 
-class _PairModel(FromCheckpoint):
-    def __init__(
-        self,
-        model: str,
-        revision: str | None = None,
-        device: str = "auto",
-        precision: Precision = "auto",
-        batch_size: int | None = None,
-    ) -> None:
-        self._checkpoint = Checkpoint(model, revision)
-        placement = place(device, precision, cpu_bf16=False)
-        self._runner = Runner(self._load, placement, batch_size or (8 if placement.on_cpu else 128))
-
+class _PairModel(Classifier):
     def _map(self, pairs: Sequence[tuple[str, str]], forward: Callable[[Any, Tensors], Any]) -> list[Any]:
         return self._runner.map(pairs, self._tokenise, forward, length=lambda pair: len(pair[0] + pair[1]))
 
@@ -34,17 +18,6 @@ class _PairModel(FromCheckpoint):
         questions, passages = map(list, zip(*pairs, strict=True))
         options = {"padding": True, "truncation": True, "max_length": _MAX_TOKENS, "return_tensors": "pt"}
         return dict(self._tokenizer(questions, passages, **options))
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return self._checkpoint.load(AutoTokenizer)
-
-    def _load(self, dtype: torch.dtype) -> Any:
-        from transformers import AutoModelForSequenceClassification
-
-        return self._checkpoint.load_model(AutoModelForSequenceClassification, dtype=dtype)
 
 
 class CrossEncoder(_PairModel):
