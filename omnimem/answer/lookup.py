@@ -24,6 +24,7 @@ _BETWEEN_EVENTS = re.compile(r"(?i)\b(?:ago|between|since|when|after|before|pass
 _WHAT_DATE = re.compile(r"(?i)^(?:on )?(?:what|which) (?:exact )?date\b")  # the reader would miss a "yesterday"
 _WEEKDAY = re.compile(r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b")
 _WEEKLY = re.compile(r"(?i)\b(?:what|which) days? (?:is|are|do|does)\b|\b(?:every|each|usually|weekly)\b|\wdays\b")
+_OF_ANY_NUMBER = re.compile(r"(?i)^\W*(?:what|which)(?: \w+)? (?:am|is|are) (?:my )?\w+ \w+ (?:to|of)\W*$")
 _TIME_UNIT = re.compile(r"(?i)\b(?:second|minute|hour|day|night|week|fortnight|month|year|decade)|\bsince\b")
 
 
@@ -55,7 +56,7 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
     if inquiry.form in ("span", "number"):
         signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
         proposals = [one.with_signs(signs) for one in proposals]
-    if inquiry.form == "list" and not end:
+    if _wants_all(inquiry) and not end:
         proposals = [*_listed(inquiry, findings)] or proposals
     told = [reading] * is_told + [one.reading for one in findings if one.is_told and one.reading.doubt < _SURELY_TOLD]
     if any(one.source and inquiry.share(one.source.hit) >= _NEAR_THE_BEST for one in told):
@@ -74,6 +75,11 @@ def _read_whole(workspace: Workspace, inquiry: Inquiry, found: Sequence[Passage]
         for before in (yield from read(inquiry.topic, [old] if old else [])):
             return replace(reading, doubt=min(reading.doubt, before.doubt)) if before.is_quoted else reading
     return reading
+
+
+def _wants_all(inquiry: Inquiry) -> bool:
+    """To name one of several allergies is to deny the others."""
+    return inquiry.form == "list" or bool(_OF_ANY_NUMBER.search(inquiry.question))
 
 
 def _wants_a_date(inquiry: Inquiry, reading: Reading, is_told: bool, is_date: bool) -> bool:
@@ -161,7 +167,7 @@ def _read_alone(
     held = [one for one in best if reading.text and reading.text.casefold() in one.words.casefold()][:1]
     is_number = inquiry.form == "number" or sort_of(reading.text) == "number"
     chosen, source = [*held, *_with_numbers(best, is_number)][: _ALONE + len(held)], reading.source
-    if is_of_a_time or inquiry.form == "list":
+    if is_of_a_time or _wants_all(inquiry):
         chosen = [*chosen, *_with_numbers(related(workspace, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL]]
     if source and reading.doubt < TOLD and not OF_ANOTHER_TIME.search(inquiry.question):
         later = related(workspace, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day])

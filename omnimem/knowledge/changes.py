@@ -6,7 +6,7 @@ could clash, and the reader must then find another answer in the later one, or f
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
@@ -15,6 +15,7 @@ from omnimem.knowledge.vectors import likeness
 from omnimem.knowledge.wording import (
     ended,
     is_negated,
+    is_of_a_stranger,
     is_of_another,
     tells_of_addition,
     tells_of_change,
@@ -28,17 +29,19 @@ _HAS_ONE_ANSWER = re.compile(
     r"(?i)^(?:where|when|how|who (?:is|does)|what (?:time|day|date)|(?:what|which)(?: is|'s) (?:the|my|our|\w+'s))"
     r"|\bfavou?rite\b|^(?:what|which) (?!(?:do|does|is|am|are) ).* (?:at|for|in|on|to|with)\?$"
 )
+_OF_ONE_THING = re.compile(r"(?i)^(?:wh(?:ere|en|o)|how)|favou?rite")
 _VAGUE = re.compile(
     r"(?i)\b(?:narrator|happen\w*|should)\b"
     r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
 )
 _HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
 _ADD_UP = ("health", "likes")
-_MAY_CLASH, _CLASHES, _SAME = 0.4, 0.9, 0.8
-_TOLD, _MAYBE_TOLD, _DENIED = 0.15, 0.45, 0.85
-_MUCH_ALIKE = 0.5
-_LASTS, _LASTS_IF_A_CHANGE = 0.3, 0.03
+_MAY_CLASH, _LIKELY_CLASHES, _CLASHES, _SAME = 0.4, 0.75, 0.9, 0.8
+_SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD, _DENIED = 0.01, 0.06, 0.25, 0.5, 0.85
+_SOMEWHAT_ALIKE, _ALIKE, _MUCH_ALIKE, _BOTH_OF_PLACES = 0.33, 0.4, 0.47, 0.12
+_LASTS, _LASTS_IF_A_CHANGE, _GOES_ON = 0.3, 0.03, 0.6
 _STEM = 4
+_COMMONEST = words_in("the and has for with that this was are his her she now from does every everything")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +60,26 @@ class _Pair:
         return tells_of_change(self.later.claim.words)
 
     @property
-    def is_plainly_announced(self) -> bool:
-        return self.is_announced and likeness(self.earlier.vector, self.later.vector) >= _MUCH_ALIKE
+    def likeness(self) -> float:
+        if self.is_announced:
+            return similarity(self.earlier, self.later)
+        return likeness(self.earlier.vector, self.later.vector)
+
+
+@dataclass(frozen=True)
+class _Difference:
+    """Two answers to one question."""
+
+    pair: _Pair
+    question: str
+    old: str
+    new: str
+
+
+def similarity(fact: Statement, other: Statement) -> float:
+    """How alike they are. Two towns make their sentences unlike, though one may well have replaced the other."""
+    are_of_places = all("place" in one.claim.names.values() for one in (fact, other))
+    return likeness(fact.vector, other.vector) + _BOTH_OF_PLACES * are_of_places
 
 
 def may_conflict(earlier: Statement, later: Statement) -> bool:
@@ -71,7 +92,7 @@ def may_conflict(earlier: Statement, later: Statement) -> bool:
     pair = earlier.claim, later.claim
     if earlier.turn == later.turn or any(claim.file and claim.start is None for claim in pair):
         return False
-    if is_of_another(pair[1].words, pair[0].words):
+    if is_of_another(pair[1].words, pair[0].words) or any(is_of_a_stranger(claim.words) for claim in pair):
         return False
     if any(claim.passed_on for claim in pair):
         return pair[0].speaker == pair[1].speaker and pair[0].passed_on
@@ -80,19 +101,34 @@ def may_conflict(earlier: Statement, later: Statement) -> bool:
 
 def judge(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement replaces or repeats the earlier."""
-    endings, pairs = _endings(pairs)
-    repeated, suspects = _screened(workspace, pairs)
-    differing = _differing(workspace, suspects)
-    changed = [*differing, *_denied(workspace, [one for one in suspects if one not in differing])]
-    same = (Verdict(one.earlier.id, one.later.id, False) for one in repeated)
-    return [*endings, *_lasting(workspace, changed), *same]
+    endings, others = _endings(pairs)
+    repeated, suspects = _screened(workspace, others)
+    replaced = _replaced(workspace, suspects)
+    denied = _denied(workspace, [one for one in suspects if one not in replaced])
+    return _verdicts([*endings, *replaced, *denied], True) + _verdicts(repeated, False)
 
 
 def reversals(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement says that the earlier is no longer so."""
-    endings, pairs = _endings(pairs)
-    alike = [pair for pair in pairs if _in_common(_as_read(*pair))]
-    return [*endings, *_lasting(workspace, _denied(workspace, _screened(workspace, alike)[1]))]
+    endings, others = _endings(pairs)
+    _, suspects = _screened(workspace, [one for one in others if _in_common(one)])
+    return _verdicts([*endings, *_denied(workspace, suspects)], True)
+
+
+def could_clash(workspace: Workspace, old: str, new: str) -> bool:
+    [(_, clash)] = _inferred(workspace, [(old, new)])
+    return max(clash) >= _MAY_CLASH
+
+
+def will_last(workspace: Workspace, news: str, is_announced: bool) -> bool:
+    """A visit or an exception changes nothing. What is told as a change needs only not to be plainly temporary."""
+    if is_announced:
+        return reading.lasting(workspace, [news])[0] >= _LASTS_IF_A_CHANGE
+    return reading.ongoing(workspace, [news])[0] >= _GOES_ON
+
+
+def shared_stems(text: str, other: str) -> set[str]:
+    return (_stems(text) & _stems(other)) - _stems(" ".join(STAND_INS))
 
 
 def differ(answer: str, other: str, question: str) -> bool:
@@ -101,43 +137,36 @@ def differ(answer: str, other: str, question: str) -> bool:
     return bool(mine - theirs and theirs - mine)
 
 
-def _endings(pairs: Sequence[tuple[Statement, Statement]]) -> tuple[list[Verdict], list[tuple[Statement, Statement]]]:
-    """Verdicts where something that one has is said to be gone, and the other pairs. No model here infers that."""
-    verdicts, others = [], []
-    for earlier, later in pairs:
-        words = earlier.claim.words
-        if _HAVING.search(words) and not ended(later.claim.words).isdisjoint(words_in(words)) and not ended(words):
-            verdicts.append(Verdict(earlier.id, later.id, True))
-        else:
-            others.append((earlier, later))
-    return verdicts, others
+def _verdicts(pairs: Sequence[_Pair], replaces: bool) -> list[Verdict]:
+    return [Verdict(one.earlier.id, one.later.id, replaces) for one in pairs]
 
 
-def _lasting(workspace: Workspace, pairs: Sequence[_Pair]) -> list[Verdict]:
-    """A visit or an exception changes nothing."""
-    return [
-        Verdict(one.earlier.id, one.later.id, True)
-        for one, chance in zip(pairs, reading.lasting(workspace, [one.new for one in pairs]), strict=True)
-        if chance >= (_LASTS_IF_A_CHANGE if one.is_announced else _LASTS)
-    ]
-
-
-def _screened(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> tuple[list[_Pair], list[_Pair]]:
-    """The pairs that say the same, and those that could clash. Without an entailment model, any could."""
+def _endings(pairs: Sequence[tuple[Statement, Statement]]) -> tuple[list[_Pair], list[_Pair]]:
+    """The pairs where something that one has is said to be gone, and the others. No model here infers that."""
     read = [_as_read(*pair) for pair in pairs]
-    rows = [[0.0, _CLASHES]] * 2 * len(read)
-    if read and workspace.models.enabled("entailment"):
-        workspace.models.precedence.give_way()
-        texts = [both for one in read for both in ((one.new, one.old), (one.old, one.new))]
-        rows = workspace.models.get("entailment").score(texts)
+    having = (one for one in read if _HAVING.search(one.earlier.claim.words) and not ended(one.earlier.claim.words))
+    gone = [one for one in having if ended(one.later.claim.words) & words_in(one.earlier.claim.words)]
+    return gone, [one for one in read if one not in gone]
+
+
+def _screened(workspace: Workspace, pairs: Sequence[_Pair]) -> tuple[list[_Pair], list[_Pair]]:
+    """The pairs that say the same, and those that could clash."""
     repeated, suspects = [], []
-    for one, *both in zip(read, rows[::2], rows[1::2], strict=True):
-        entailed, clash = zip(*both, strict=True)
+    for one, (entailed, clash) in zip(pairs, _inferred(workspace, [(one.old, one.new) for one in pairs]), strict=True):
         if min(entailed) >= _SAME:
             repeated.append(one)
         elif max(clash) >= _MAY_CLASH and not tells_of_addition(one.later.claim.words):
-            suspects.append(_Pair(one.earlier, one.later, one.name, one.old, one.new, clash))
+            suspects.append(replace(one, clash=clash))
     return repeated, suspects
+
+
+def _inferred(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[tuple[tuple[float, ...], ...]]:
+    """The chances that each of a pair entails the other, and contradicts it. Without the model, any pair may clash."""
+    rows = [[0.0, _CLASHES]] * 2 * len(pairs)
+    if pairs and workspace.models.enabled("entailment"):
+        workspace.models.precedence.give_way()
+        rows = workspace.models.get("entailment").score([both for pair in pairs for both in (pair[::-1], pair)])
+    return [tuple(zip(*both, strict=True)) for both in zip(rows[::2], rows[1::2], strict=True)]
 
 
 def _as_read(earlier: Statement, later: Statement) -> _Pair:
@@ -145,21 +174,47 @@ def _as_read(earlier: Statement, later: Statement) -> _Pair:
     return _Pair(earlier, later, name, told_of(earlier.claim.words, name), told_of(later.claim.words, name))
 
 
-def _differing(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
+def _is_worth_reading(pair: _Pair) -> bool:
+    """Asked of an unrelated sentence, the reader still picks some name from it."""
+    if pair.is_announced:
+        return pair.likeness >= _SOMEWHAT_ALIKE
+    return pair.likeness >= _MUCH_ALIKE or bool(_in_common(pair))
+
+
+def _differences(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Difference]:
     """The statement that the question was not written for is read first: most do not answer it."""
-    tries = [(one, _own(one.earlier.claim, one), one.new, one.old) for one in pairs]
-    tries += [(one, _own(one.later.claim, one), one.old, one.new) for one in pairs if one.is_plainly_announced]
-    clear = (its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1]))
-    tries = [its for its in clear if its[0].is_announced or _has_one_answer(*its[:2])]
-    firsts = reading.answers(workspace, [(attributed(first, one.name), question) for one, question, first, _ in tries])
-    told = [(its, found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2], *found)]
-    seconds = reading.answers(workspace, [(attributed(its[3], its[0].name), its[1]) for its, _ in told])
-    changed = (
+    tries = [(one, _own(one.earlier.claim, one), (one.new, one.old)) for one in pairs]
+    plain = (one for one in pairs if one.is_announced and one.likeness >= _MUCH_ALIKE)
+    tries += [(one, _own(one.later.claim, one), (one.old, one.new)) for one in plain]
+    tries = [its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1])]
+    firsts = reading.answers(workspace, [(attributed(texts[0], one.name), asked) for one, asked, texts in tries])
+    told = [(*its, *found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2][0], *found)]
+    seconds = reading.answers(workspace, [(attributed(texts[1], one.name), asked) for one, asked, texts, *_ in told])
+    return [
+        _Difference(one, asked, *((other, answer) if texts[0] == one.new else (answer, other)))
+        for (one, asked, texts, answer, _), (other, its_doubt) in zip(told, seconds, strict=True)
+        if its_doubt < _MAYBE_TOLD and _is_quoted(other, texts[1]) and differ(answer, other, asked)
+    ]
+
+
+def _replaced(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
+    """Another answer replaces the first if it is told as a change, or else if it is plainly how things now are."""
+    plain = [*filter(_is_plain, pairs)]
+    found = _differences(workspace, [one for one in pairs if one not in plain and _is_worth_reading(one)])
+    changed = (one.pair for one in found if one.pair.is_announced or (_is_definite(one) and _has_one_answer(one)))
+    return [
         one
-        for ((one, question, _, second), (answer, _)), (other, doubt) in zip(told, seconds, strict=True)
-        if doubt < _MAYBE_TOLD and not words_in(other).isdisjoint(words_in(second)) and differ(answer, other, question)
-    )
-    return [*dict.fromkeys(changed)]
+        for one in dict.fromkeys([*plain, *changed])
+        if will_last(workspace, one.new, one.is_announced)
+        or (one.likeness >= _MUCH_ALIKE and one.later.claim.kind == "state")
+    ]
+
+
+def _is_plain(pair: _Pair) -> bool:
+    """It tells of a change, in much the same words, to a new name or figure that contradicts the old."""
+    old, new = (values(one.claim.words) for one in (pair.earlier, pair.later))
+    is_of_one = pair.is_announced and pair.earlier.claim.topic not in (*_ADD_UP, "family")
+    return is_of_one and bool(old and new - old) and pair.likeness >= _MUCH_ALIKE and max(pair.clash) >= _CLASHES
 
 
 def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
@@ -171,21 +226,38 @@ def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
     unlike = [one for (one, words), (value, _) in zip(plain, answers, strict=True) if not _stems(value) <= words]
     alike = [one for one, _ in shared if one not in unlike]
     chances = reading.denials(workspace, [(one.new, one.old) for one in alike])
-    return [one for one, chance in zip(alike, chances, strict=True) if chance >= _DENIED]
+    denied = [one for one, chance in zip(alike, chances, strict=True) if chance >= _DENIED]
+    lasting = zip(denied, reading.lasting(workspace, [one.new for one in denied]), strict=True)
+    return [one for one, chance in lasting if chance >= (_LASTS_IF_A_CHANGE if one.is_announced else _LASTS)]
 
 
-def _has_one_answer(pair: _Pair, question: str) -> bool:
+def _is_definite(found: _Difference) -> bool:
+    """Talk of feelings gives other answers too, but they are no names or figures, and do not exclude each other."""
+    are_values = all(values(f"is {answer}") for answer in (found.old, found.new))
+    return are_values or min(found.pair.clash) >= _LIKELY_CLASHES
+
+
+def _has_one_answer(found: _Difference) -> bool:
     """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
-    gives_values = all(values(one.claim.words) for one in (pair.earlier, pair.later))
-    if (max if gives_values else min)(pair.clash) < _CLASHES or pair.later.claim.kind == "event":
-        return False
-    adds_up = pair.earlier.claim.topic in _ADD_UP and not re.search(r"(?i)^(?:wh(?:ere|en|o)|how)|favou?rite", question)
-    return bool(_HAS_ONE_ANSWER.search(question)) and not adds_up
+    if words_in(found.old) <= words_in(found.pair.new):
+        return True
+    adds_up = found.pair.earlier.claim.topic in _ADD_UP and not _OF_ONE_THING.search(found.question)
+    return bool(_HAS_ONE_ANSWER.search(found.question)) and not adds_up
 
 
 def _is_told(pair: _Pair, text: str, answer: str, doubt: float) -> bool:
-    is_quoted = bool(answer) and not words_in(answer).isdisjoint(words_in(text))
-    return is_quoted and doubt < (_MAYBE_TOLD if pair.is_plainly_announced else _TOLD)
+    """The more else says that one thing has changed, the more the reader may doubt its answer."""
+    if text == pair.old or (pair.likeness >= _MUCH_ALIKE and not pair.is_announced):
+        most = _LIKELY_TOLD
+    elif pair.is_announced:
+        most = _MAYBE_TOLD if pair.likeness >= _ALIKE else _SURELY_TOLD
+    else:
+        most = _TOLD
+    return doubt < most and _is_quoted(answer, text)
+
+
+def _is_quoted(answer: str, text: str) -> bool:
+    return not words_in(answer).isdisjoint(words_in(text))
 
 
 def _own(claim: Claim, pair: _Pair) -> str:
@@ -193,10 +265,10 @@ def _own(claim: Claim, pair: _Pair) -> str:
 
 
 def _in_common(pair: _Pair) -> set[str]:
-    return (_stems(pair.old) & _stems(pair.new)) - _stems(pair.name)
+    return shared_stems(pair.old, pair.new)
 
 
 def _stems(text: str) -> set[str]:
     """Of its figures, and its words of three letters or more but the commonest."""
-    words = words_in(text) - {"the", "and", "has", "for", "with", "that", "was", "are", "his", "her", "now"}
+    words = words_in(text) - _COMMONEST
     return {word if word[0].isdigit() else word[:_STEM] for word in words if len(word) > 2 or word[0].isdigit()}

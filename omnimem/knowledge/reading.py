@@ -11,6 +11,9 @@ from omnimem.workspace import Workspace
 TOPICS = ("health", "instruction", "family", "home", "work", "likes")
 
 _LASTING = "{}\n\nIs this permanent or temporary?"
+_ONGOING = (
+    "{}\n\nIs this a one-time occasion or an ongoing situation?\nOPTIONS:\n- ongoing situation\n- one-time occasion"
+)
 _SORT = (
     '"{}"\n\nWhat kind of sentence is this?\nOPTIONS:\n- habit\n- fact about the speaker\n- preference\n- instruction\n'
     "- event\n- plan\n- wish\n- greeting\n- compliment"
@@ -45,8 +48,12 @@ _UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.9, 0.02
 
 def lasting(workspace: Workspace, sentences: Sequence[str]) -> list[float]:
     """The chance that what each says will last."""
-    found = _chosen(workspace, map(_LASTING.format, sentences), ("permanent", "temporary"))
-    return [{"permanent": chance, "temporary": 1 - chance}.get(choice, 0.0) for choice, chance in found]
+    return _chances(workspace, map(_LASTING.format, sentences), "permanent", "temporary")
+
+
+def ongoing(workspace: Workspace, sentences: Sequence[str]) -> list[float]:
+    """The chance that each tells how things are, and not of one occasion."""
+    return _chances(workspace, map(_ONGOING.format, sentences), "ongoing", "one-time")
 
 
 def sorts(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
@@ -97,6 +104,11 @@ def asks_for_help(workspace: Workspace, message: str) -> bool:
     """Whether it wants advice, a plan or a text, and not a fact or nothing."""
     [(choice, _)] = _chosen(workspace, [_PURPOSE.format(message)], _PURPOSES)
     return choice in _PURPOSES[:3]
+
+
+def _chances(workspace: Workspace, texts: Iterable[str], choice: str, other: str) -> list[float]:
+    found = _chosen(workspace, texts, (choice, other))
+    return [{choice: chance, other: 1 - chance}.get(chosen, 0.0) for chosen, chance in found]
 
 
 def _chosen(workspace: Workspace, texts: Iterable[str], choices: tuple[str, ...]) -> list[tuple[str, float]]:

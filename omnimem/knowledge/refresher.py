@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from omnimem.knowledge.changes import judge, may_conflict
+from omnimem.knowledge.changes import judge, may_conflict, similarity
 from omnimem.knowledge.known import facts_of, in_time, versions_of
 from omnimem.knowledge.storage import Statement
-from omnimem.knowledge.vectors import likeness, space_of, turns_near
+from omnimem.knowledge.vectors import space_of, turns_near
 from omnimem.storage import Scope
 from omnimem.types import OnProgress
 from omnimem.workspace import Workspace
 
-_TURNS, _NEAREST, _ALIKE, _SAME_KIND = 30, 4, 0.27, 0.12
+_TURNS, _NEAREST, _ALIKE = 30, 4, 0.27
 _BATCH_FACTS = 8
 _STAGE = "Settling conflicts"
 
@@ -38,13 +38,7 @@ def _candidates(workspace: Workspace, facts: Sequence[Statement]) -> Iterator[tu
     """Each pair has the earlier fact first, whichever arrived first. What merely happened never ceases to have."""
     near = turns_near(workspace, [one.claim.gist for one in facts], _TURNS, Scope())
     for fact, turns in zip(facts, near, strict=True):
-        alike = [(_likeness(fact, one), one) for one in facts_of(workspace, turns)]
+        alike = [(similarity(fact, one), one) for one in facts_of(workspace, turns)]
         ranked = (one for value, one in sorted(alike, key=lambda pair: (-pair[0], pair[1].id)) if value >= _ALIKE)
         pairs = (sorted((fact, other), key=in_time) for other in ranked)
         yield from [(old, new) for old, new in pairs if old.claim.question and may_conflict(old, new)][:_NEAREST]
-
-
-def _likeness(fact: Statement, other: Statement) -> float:
-    """Two towns or two firms make their sentences unlike, though one may well have replaced the other."""
-    kinds = {*fact.claim.names.values()} & {*other.claim.names.values()} & {"place", "organisation"}
-    return likeness(fact.vector, other.vector) + _SAME_KIND * bool(kinds)

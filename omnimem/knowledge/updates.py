@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.knowledge import reading
-from omnimem.knowledge.changes import differ, may_conflict, reversals
+from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems, will_last
 from omnimem.knowledge.constructor import drafts_of
 from omnimem.knowledge.currency import is_of_the_present
 from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
@@ -30,9 +30,8 @@ _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
-_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 2, 3, 2, 6, 3
+_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 7, 3, 2, 6, 3
 _ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
-_LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ def _replacements(
 ) -> list[Verdict]:
     earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.statement)]
     later = [own for own in [*searched, *turns] if _may_follow(anchor.statement, own[0])][:_LATER]
-    told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one)]
+    told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one, anchor, question)]
     return _in_succession(workspace, question, sorted([anchor, *told], key=lambda one: in_time(one.statement)))
 
 
@@ -150,11 +149,16 @@ def _key(workspace: Workspace, hit: Hit) -> int:
 def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Version]) -> list[Verdict]:
     """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
     adds_up, kept = bool(_HAS_SEVERAL_ANSWERS.search(question)), [versions[0]]
-    for one, lasting in zip(versions[1:], reading.lasting(workspace, [one.text for one in versions[1:]]), strict=True):
+    for one in versions[1:]:
         is_announced = tells_of_change(one.text) or words_in(kept[-1].answer) <= words_in(one.text)
-        lasts = lasting >= (_LASTS_IF_A_CHANGE if is_announced else _LASTS)
-        is_another = differ(kept[-1].answer, one.answer, question) and _may_follow(kept[-1].statement, one.statement)
-        if lasts and is_another and (is_announced or not adds_up) and not tells_of_addition(one.statement.claim.words):
+        if (
+            differ(kept[-1].answer, one.answer, question)
+            and _may_follow(kept[-1].statement, one.statement)
+            and (is_announced or not adds_up)
+            and not tells_of_addition(one.statement.claim.words)
+            and could_clash(workspace, kept[-1].text, one.text)
+            and will_last(workspace, one.text, is_announced)
+        ):
             kept.append(one)
     return [Verdict(old.statement.id, new.statement.id, True) for old, new in pairwise(kept)]
 
@@ -177,8 +181,12 @@ def _names(question: str, speaker: str | None) -> bool:
     return bool(named_speakers(filter(None, [speaker]), question)[0])
 
 
-def _is_told(version: _Version) -> bool:
-    return version.doubt < (_TOLD_OF_A_CHANGE if tells_of_change(version.text) else _TOLD)
+def _is_told(version: _Version, anchor: _Version, question: str) -> bool:
+    """News of a change is believed sooner, and at once where it names the first answer or what is asked about."""
+    if not tells_of_change(version.text):
+        return version.doubt < _TOLD
+    names_it = words_in(anchor.answer) <= words_in(version.text) or len(shared_stems(question, version.text)) > 1
+    return version.doubt < (1.0 if names_it else _TOLD_OF_A_CHANGE)
 
 
 def _may_follow(earlier: Statement, later: Statement) -> bool:

@@ -20,6 +20,8 @@ _ENDING = re.compile(
 _NO_THING = {"a", "an", "the", "my", "one", "some", "it", "that", "this", "i", "who", "and", "has", "have", "just"}
 _OWNED = re.compile(r"(?:my|our) (?:(?:new|old|best|favou?rite|main) )?([^\W_]+)", re.IGNORECASE)
 _NOT_AN_ACTOR = re.compile(r"(?i)\b(?:(?:is|are|was|were)(?! \w+ing\b)|I|me|we|us|new)\b")
+_INDEFINITE = re.compile(r"An? (?!few|couple|day|week|month|year)")
+_OF_THEIRS = re.compile(r"\b(?:his|her|their)\b")
 _NEGATION = re.compile(r"(?i)\b(?:not|never|no|cannot)\b|n't\b")
 _DECIDED = re.compile(r"(?<!not )(?<!n't )\b(?:decided|settled on|opted)\b", re.IGNORECASE)
 _ADDITION = re.compile(r"(?i)\b(?:also|as well|another|a second)\b|\btoo\W*$")
@@ -81,10 +83,15 @@ def tells_of_decision(text: str) -> bool:
     return bool(_DECIDED.search(text))
 
 
+def is_of_a_stranger(text: str) -> bool:
+    """As in "A colleague pays less"; but not "A month ago I moved"."""
+    return bool(_INDEFINITE.match(text)) and not tells_of_change(text)
+
+
 def is_of_another(text: str, other: str) -> bool:
     """As in "my sister lives in Glasgow", if the other text has no sister; but not "my manager is Tom"."""
     found = _OWNED.match(text)
-    if not found or _NOT_AN_ACTOR.search(text):
+    if not found or _NOT_AN_ACTOR.search(_OF_THEIRS.split(text)[0]):
         return False
     return not any(word.startswith(found[1].casefold()[:_STEM_LETTERS]) for word in words_in(other))
 

@@ -28,7 +28,7 @@ Scores: TypeAlias = defaultdict[str, defaultdict[str, list[float]]]
 _RECALL = ("clue_recall", "evidence_recall")
 _ANSWER = {"omnimembench": "string_match", "locomo": "f1"}
 _ADDED = 10
-_JUDGED, _BETWEEN_CONSOLIDATIONS = 5, 10
+_JUDGED, _SHOWN, _BETWEEN_CONSOLIDATIONS = 5, 3, 10
 
 
 def gains(trial: Trial, cases: Sequence[Case], answers: bool) -> list[Figure]:
@@ -70,11 +70,11 @@ def ageing(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
 
 
 def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
-    """A user asks half the questions and says which of the first five hits were clues. The other half is scored."""
+    """A user asks half the questions and says which of the first five hits were clues. Then all are scored."""
     scores: Scores = defaultdict(lambda: defaultdict(list))
     for case in cases:
         asked = sorted((one for one in case.questions if one.clues), key=lambda one: digest(one.text))
-        replayed, scored = asked[: len(asked) // 2], asked[len(asked) // 2 :]
+        replayed = asked[: len(asked) // 2]
         with _consolidated(trial, replace(case, namespace=f"{case.namespace}-replay"), learning=True) as memory:
             _replay(memory, replayed)
         for arm, settings in {
@@ -83,12 +83,11 @@ def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
             "learnt, with links": {"learning": True, "links": True},
         }.items():
             with trial.memory(f"{case.namespace}-replay", **settings) as memory:
-                for question, hits in zip(
-                    scored, memory.recall_many([one.text for one in scored], K, now=_end(memory)), strict=True
-                ):
-                    for depth in (3, K):
-                        ids = [hit.record.id for hit in hits[:depth]]
-                        scores[f"Clue recall@{depth}"][arm].append(metrics.recall(ids, question.clues))
+                found = memory.recall_many([one.text for one in asked], K, now=_end(memory))
+            for question, hits in zip(asked, found, strict=True):
+                ids = [hit.record.id for hit in hits[:_SHOWN]]
+                name = f"Clue recall@{_SHOWN}, {_familiarity(question, replayed)}"
+                scores[name][arm].append(metrics.recall(ids, question.clues))
         with trial.memory(f"{case.namespace}-replay") as memory:
             withdraw(memory._workspace, memory._workspace.turns.keys())  # forgetting would erase the cache of calls
     return [figure for name, arms in scores.items() for figure in compared(name, arms)]
@@ -154,6 +153,12 @@ def _recalls(memory: Memory, questions: Sequence[Question]) -> list[float]:
     asked = [one for one in questions if one.clues]
     found = memory.recall_many([one.text for one in asked], K, now=_end(memory))
     return [metrics.recall([hit.record.id for hit in hits], one.clues) for one, hits in zip(asked, found, strict=True)]
+
+
+def _familiarity(question: Question, replayed: Sequence[Question]) -> str:
+    if question in replayed:
+        return "asked before"
+    return "known clue" if any({*question.clues} & {*one.clues} for one in replayed) else "new clues"
 
 
 def _replay(memory: Memory, questions: Sequence[Question]) -> None:

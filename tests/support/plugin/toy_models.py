@@ -170,6 +170,7 @@ class Notes(Toy):
 
 CUES = {
     "temporary": "today|tonight|yesterday|this week",
+    "one-time": "today|tonight|yesterday|this week",
     "greeting": "thanks|hello",
     "instruction": "^.(always|never)",
     "medical": "allergic",
@@ -180,7 +181,7 @@ CUES = {
     "project": "project",
     "No": "hates|not",
 }
-OTHERWISE = {"permanent", "fact", "job", "nothing", "something", "It"}
+OTHERWISE = {"permanent", "ongoing", "fact", "job", "nothing", "something", "It"}
 
 
 def _on_a_statement(prompt):
