@@ -177,6 +177,21 @@ def test_an_indirect_change_closes_a_fact_and_answers_follow_the_time_asked():
         assert answer.text == "No" and "2022-01-01" in answer.notes[0]
         assert {fact.text for fact in other.context("What should I cook tonight?").profile} == {*said[1:]}
         assert other.context("ok, thanks").text == ""
+        assert {"peanuts", "shellfish"} == {*other.ask("What am I allergic to?").text.split(", ")}
+
+
+def test_only_statements_that_clash_outdate_each_other():
+    history = [
+        "My tattoo stands for patience and luck.",
+        "The door code is 1942.",
+        "I sewed a flag for the boat. It stands for courage at sea.",
+        "The door code is 6610.",
+    ]
+    with Memory(config={"sound": {"enabled": False}}, device="cpu") as memory:
+        memory.add_many(Turn(text, at=f"2024-0{month}-01") for month, text in enumerate(history, 1))
+        assert "no longer true" not in memory.context("What does my tattoo mean?").text
+        assert memory.ask("What is the door code?").text == "6610"
+        assert memory.consolidate().closed == 1
 
 
 def test_later_remarks_on_a_subject_do_not_displace_its_answer():
