@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from omnimem.errors import (
+from omnimem.base.errors import (
     ConfigError,
     ConflictError,
     InputError,
@@ -15,7 +15,7 @@ from omnimem.errors import (
     OmnimemError,
     StoreError,
 )
-from omnimem.types import (
+from omnimem.base.types import (
     Answer,
     Attachment,
     Checkup,
@@ -39,8 +39,8 @@ from omnimem.types import (
 
 if TYPE_CHECKING:
     from omnimem.adapters.asynchronous import AsyncMemory
-    from omnimem.config import Config
     from omnimem.memory import Memory
+    from omnimem.runtime.config import Config
 
 __version__ = "0.1.0"
 __all__ = [
@@ -82,7 +82,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("LANCEDB_LOG", "error")  # it warns by the screenful whenever a growing index splits
 
-_LAZY = {"AsyncMemory": "omnimem.adapters.asynchronous", "Config": "omnimem.config", "Memory": "omnimem.memory"}
+_LAZY = {"AsyncMemory": "omnimem.adapters.asynchronous", "Config": "omnimem.runtime.config", "Memory": "omnimem.memory"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
-"""`python -m omnimem.index`, the same as `omnimem index`."""
+"""`python -m omnimem.index`, the same as `python -m omnimem index`."""
 
-from omnimem.cli import index_main
+import runpy
+import sys
 
 if __name__ == "__main__":
-    index_main()
+    sys.argv.insert(1, "index")
+    runpy.run_module("omnimem", run_name="__main__")

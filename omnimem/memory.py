@@ -10,41 +10,16 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
-from omnimem import previews
+from omnimem.admin import audit, transfer
+from omnimem.admin.reembed import reembed
+from omnimem.admin.stats import namespace_stats
 from omnimem.answer import ask as asking
 from omnimem.answer.briefing import brief
 from omnimem.answer.question import Lead, recalled
-from omnimem.binding import Binding
-from omnimem.config import Config
-from omnimem.disk import store_path
-from omnimem.errors import InputError
-from omnimem.ingest import forgetting, operations
-from omnimem.ingest.checks import (
-    checked_count,
-    checked_path,
-    checked_queries,
-    checked_query,
-    checked_several,
-    checked_text,
-    optional_text,
-    to_attachments,
-)
-from omnimem.ingest.engines import engine_named
-from omnimem.ingest.folders import index_paths
-from omnimem.ingest.operations import quietly
-from omnimem.ingest.recovery import steadily
-from omnimem.ingest.reembed import reembed
-from omnimem.knowledge import graph, habits, timeline
-from omnimem.knowledge.consolidation import consolidate
-from omnimem.knowledge.profile import profile
-from omnimem.recall.choice import recall_as_configured
-from omnimem.recall.query import View, resolve
-from omnimem.recall.search import search, search_by_example
-from omnimem.safety import audit, transfer
-from omnimem.sources.messages import to_turn
-from omnimem.stats import namespace_stats
-from omnimem.times import moment_of
-from omnimem.types import (
+from omnimem.base.disk import store_path
+from omnimem.base.errors import InputError
+from omnimem.base.times import moment_of
+from omnimem.base.types import (
     Answer,
     Checkup,
     Consolidation,
@@ -67,7 +42,32 @@ from omnimem.types import (
     Turn,
     When,
 )
-from omnimem.workspace import Workspace
+from omnimem.context import previews
+from omnimem.ingest import forgetting, operations
+from omnimem.ingest.checks import (
+    checked_count,
+    checked_path,
+    checked_queries,
+    checked_query,
+    checked_several,
+    checked_text,
+    optional_text,
+    to_attachments,
+)
+from omnimem.ingest.folders import index_paths
+from omnimem.ingest.operations import quietly
+from omnimem.ingest.recovery import steadily
+from omnimem.knowledge import graph, timeline, usage
+from omnimem.knowledge.consolidation import consolidate
+from omnimem.knowledge.profile import profile
+from omnimem.programs.serving import recall_as_configured
+from omnimem.recall.query import View, resolve
+from omnimem.recall.search import search, search_by_example
+from omnimem.runtime.binding import Binding
+from omnimem.runtime.config import Config
+from omnimem.runtime.engines import engine_named
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.openai_messages import to_turn
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Messages: TypeAlias = Iterable[Mapping[str, Any]]
@@ -186,9 +186,11 @@ class Memory:
         tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
         view = self._view(filters)
-        [asked] = self._query(recalled, checked_queries([question]), _k(k), view, _lead(history, media))
+        [asked] = self._query(
+            recalled, checked_queries([question]), _k(k), view, _lead(history, media), recall_as_configured
+        )
         context = self._query(brief, asked, view, tokens, pictures)
-        habits.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
+        usage.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
         return context
 
     def ask(
@@ -217,10 +219,12 @@ class Memory:
     ) -> Iterator[Step | Answer]:
         """Like `ask`, but yield each step as it is taken, and then the answer. The first step has the evidence."""
         questions = asking.checked(checked_queries([question]))
-        [asked] = self._query(recalled, questions, _k(k), self._view(filters), _lead(history, media))
+        [asked] = self._query(
+            recalled, questions, _k(k), self._view(filters), _lead(history, media), recall_as_configured
+        )
         for _, event in asking.events(self._workspace, [asked]):
             if isinstance(event, Answer):
-                habits.note_use(self._workspace, event.evidence)
+                usage.note_use(self._workspace, event.evidence)
             yield event
 
     def get(self, id: str) -> Record | None:
@@ -304,7 +308,7 @@ class Memory:
 
     def end_episode(self, id: str | None = None) -> None:
         """Have the next consolidation end an episode after this record, or after the newest."""
-        habits.end_episode(self._workspace, id)
+        usage.end_episode(self._workspace, id)
 
     def graph(self, kind: str | None = None) -> builtins.list[Node]:
         """The people, places, organisations, projects, decisions and topics."""
@@ -316,18 +320,18 @@ class Memory:
 
     def feedback(self, id: str, useful: bool, *, now: When | None = None) -> None:
         """Say whether a recalled record was of use. Recall and ageing learn from it what to favour."""
-        habits.feedback(self._workspace, id, useful, self._now(now))
+        usage.feedback(self._workspace, id, useful, self._now(now))
 
     def pin(self, id: str, pinned: bool = True) -> None:
         """Keep a record from ageing."""
-        habits.pin(self._workspace, id, pinned)
+        usage.pin(self._workspace, id, pinned)
 
     def restore(self, id: str, *, now: When | None = None) -> None:
         """Bring a record back to the short tier, to age afresh."""
-        habits.restore(self._workspace, id, self._now(now))
+        usage.restore(self._workspace, id, self._now(now))
 
     def retention(self, id: str, *, now: When | None = None) -> Retention:
-        return habits.retention_of(self._workspace, id, self._now(now))
+        return usage.retention_of(self._workspace, id, self._now(now))
 
     def purge(self) -> None:
         """Erase now all that was forgotten, and every leftover, in every namespace. Writers wait meanwhile."""
@@ -399,8 +403,8 @@ class Memory:
 
     def _ask(self, questions: Iterable[str], k: int, lead: Lead, filters: Filters) -> builtins.list[Answer]:
         asked = asking.checked(checked_queries(questions))
-        answers = self._query(asking.ask, asked, _k(k), self._view(filters), lead)
-        habits.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
+        answers = self._query(asking.ask, asked, _k(k), self._view(filters), lead, recall_as_configured)
+        usage.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
         return answers
 
     def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:

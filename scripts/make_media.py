@@ -1,7 +1,7 @@
 """Make the media of the tests and of the demo.
 
 Needs piper-tts, av, pillow, scikit-image and huggingface-hub, best in an environment of their own,
-and downloads one Piper voice. Sources and terms are in omnimem/demo/media/CREDITS.md.
+and downloads one Piper voice. Sources and terms are in omnimem/runtime/demo/media/CREDITS.md.
 
     python -m venv ../media-venv
     ../media-venv/bin/pip install piper-tts av pillow scikit-image huggingface-hub
@@ -20,7 +20,7 @@ from skimage import data as photos
 
 ROOT = Path(__file__).resolve().parent.parent
 TEST_DATA = ROOT / "tests" / "data"
-DEMO_MEDIA = ROOT / "omnimem" / "demo" / "media"
+DEMO_MEDIA = ROOT / "omnimem" / "runtime" / "demo" / "media"
 
 VOICE_REPO = "rhasspy/piper-voices"
 VOICE_FILE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"

@@ -18,11 +18,12 @@ import av
 import numpy as np
 from PIL import Image
 
-from omnimem import Config, Memory, stock
+from omnimem import Config, Memory
 from omnimem.media.audio import stretches
 from omnimem.protocols import SPEECH_RATE
+from omnimem.runtime import stock
 
-MEDIA = Path(__file__).parents[1] / "omnimem" / "demo" / "media"
+MEDIA = Path(__file__).parents[1] / "omnimem" / "runtime" / "demo" / "media"
 
 
 def note(path: Path, characters: int) -> None:

@@ -73,7 +73,7 @@ def memory(open_memory):
 
 @pytest.fixture
 def pool():
-    from omnimem.media.pool import DecodePool
+    from omnimem.runtime.decode_pool import DecodePool
 
     pool = DecodePool(2)
     yield pool

@@ -14,7 +14,7 @@ import pytest
 
 from omnimem import AsyncMemory, InputError, Memory, ModelError, NotFoundError, OmnimemError, Turn
 from omnimem.adapters.omnimembench import OmniMem
-from omnimem.sources.messages import to_turn
+from omnimem.sources.openai_messages import to_turn
 from support.make import TOY, photo, recording, toy, video
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "adapters.md").read_text(), re.S)

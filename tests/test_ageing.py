@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omnimem import Turn
-from omnimem.knowledge.habits import strength
+from omnimem.knowledge.usage import strength
 from support.ledger import picture
 
 NOW = date(2025, 1, 1)

@@ -10,7 +10,7 @@ from toy_models import colour_of
 from omnimem import Attachment, InputError, ModelError, Turn
 from omnimem.answer.citations import Cited, without_citations
 from omnimem.answer.spelling import as_written, is_invented, with_its_name
-from omnimem.context.extracts import count_tokens
+from omnimem.base.prompts import count_tokens
 from support.make import photo, recording, video
 from support.mock_endpoint import failure
 

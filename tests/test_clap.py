@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from omnimem.errors import ConfigError, InputError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, InputError, ModelUnavailableError
 from omnimem_encoders.clap import ClapEncoder
 from support.tiny_checkpoints import tiny_clap
 

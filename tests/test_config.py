@@ -3,8 +3,8 @@ import inspect
 import pytest
 
 from omnimem import Config, ConfigError
-from omnimem.config import presets
-from omnimem.plugins import load_backend
+from omnimem.runtime.config import presets
+from omnimem.runtime.plugins import load_backend
 
 
 def test_every_preset_fits_its_back_ends():

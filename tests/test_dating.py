@@ -6,8 +6,8 @@ import pytest
 
 from omnimem import Turn
 from omnimem.answer import dating
-from omnimem.periods import periods
-from omnimem.question_forms import end_of, form_of
+from omnimem.base.periods import periods
+from omnimem.base.question_forms import end_of, form_of
 from support.make import photo
 
 

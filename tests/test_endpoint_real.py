@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Picture, Prompt, Result, Tool
 from omnimem_models.endpoint import EndpointChat
 from support import llama_server as llama

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem_eval.consolidation import suite
 from support import benchmark_files
 from support.evaluation import Evaluation

@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from omnimem import InputError
+from omnimem.base.files import Stamp
 from omnimem.ingest import folders, intake
-from omnimem.media.items import Stamp
 from omnimem_stores import files
 from support.make import photo, video
 

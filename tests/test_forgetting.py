@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from omnimem import Attachment, ConfigError, Memory, ModelError, StoreError, Turn
-from omnimem.ingest import erasing
+from omnimem.runtime import erasing
 from omnimem_stores import upkeep
 from omnimem_stores.database import digest
 from support import benchmark_files

@@ -5,7 +5,7 @@ import sys
 import huggingface_hub
 import pytest
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.sources.hub import download_tier
 from omnimem.sources.tiers import find_histories
 from support.mock_hub import mock_hub

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from omnimem import Config, ConfigError
-from omnimem.caches import cache_path
-from omnimem.demo import MEDIA
+from omnimem.base.caches import cache_path
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
+from omnimem.runtime.demo import MEDIA
 from omnimem_encoders.siglip import SiglipEncoder
 from omnimem_encoders.siglip_int8 import Int8Block, TowerRecipe
 from omnimem_models.runtime import int8

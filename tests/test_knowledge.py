@@ -8,9 +8,9 @@ from datetime import datetime
 import pytest
 
 from omnimem import InputError, ModelError, NotFoundError, Turn
+from omnimem.base.knowledge_storage import Claim, Statement, Verdict
 from omnimem.knowledge.extraction import sentences
 from omnimem.knowledge.known import Known
-from omnimem.knowledge.storage import Claim, Statement, Verdict
 from support.ledger import picture
 from support.make import recording, toy
 from support.mock_endpoint import MockEndpoint, failure

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from omnimem import InputError, Turn, limits
+from omnimem import InputError, Turn
+from omnimem.base import limits
 from omnimem_eval.benchmarks import locomo
 from support.make import RATE, TOY, photo, recording, tones, video
 

@@ -22,8 +22,8 @@ from omnimem.media import probe
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Stretch
 from omnimem.media.jobs import Probe, PromptClip, Shots, Sound, Stills
-from omnimem.media.pool import DecodePool
 from omnimem.protocols import Geometry
+from omnimem.runtime.decode_pool import DecodePool
 from support.jobs import PeakMemory
 from support.make import RATE, photo, recording, tones, video
 

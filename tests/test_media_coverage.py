@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageDraw
 from toy_models import COLOURS, colour_of, pitch_of
 
+from omnimem.base.storage import Piece
 from omnimem.media.jobs import PromptClip, PromptPictures, Sheets
 from omnimem.media.transcripts import merged
-from omnimem.storage import Piece
 from support.make import RATE, tones, tracks
 
 APPLE, CHERRY, HUM, NOTHING = (tones([(name, 2)]) for name in ("apple", "cherry", "hum", None))

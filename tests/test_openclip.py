@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from omnimem.errors import ConfigError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem.protocols import Geometry
 from omnimem_encoders.openclip import OpenClipEncoder
 from support.tiny_checkpoints import TINY_OPENCLIP, tiny_openclip

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from omnimem import Turn
-from omnimem.context.extracts import count_tokens
-from omnimem.precedence import Precedence
+from omnimem.base.prompts import count_tokens
+from omnimem.runtime.models import Precedence
 
 TOLD = {
     "nuts": ("2022-01-01", "I am allergic to walnuts."),

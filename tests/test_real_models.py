@@ -18,7 +18,7 @@ from omnimem.media.jobs import Sound
 pytestmark = pytest.mark.weights
 
 ROOT = Path(__file__).parent.parent
-DEMO_MEDIA = ROOT / "omnimem" / "demo" / "media"
+DEMO_MEDIA = ROOT / "omnimem" / "runtime" / "demo" / "media"
 
 
 @pytest.fixture(scope="module")

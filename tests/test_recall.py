@@ -7,7 +7,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from omnimem import Turn
-from omnimem.periods import periods
+from omnimem.base.periods import periods
 from omnimem.recall.parts import parts
 from support.make import photo
 

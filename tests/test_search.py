@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from omnimem import InputError, Turn
-from omnimem.periods import periods
+from omnimem.base.periods import periods
 from support.make import photo, recording, video
 from support.tiny_checkpoints import tiny_clap
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from omnimem.errors import ConfigError, InputError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, InputError, ModelUnavailableError
 from omnimem.protocols import SPEECH_RATE, Phrase
 from omnimem_models.openai_whisper import OpenAIWhisperTranscriber
 from omnimem_models.runtime import int8

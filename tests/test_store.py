@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from omnimem import Memory, OmnimemError, StoreError, Turn
-from omnimem.storage import Scope
+from omnimem.base.storage import Scope
 from omnimem_stores import upkeep
 from support.make import TOY, photo
 

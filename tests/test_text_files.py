@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from omnimem.errors import InputError
-from omnimem.sources.text import read_lines, read_text
+from omnimem.base.errors import InputError
+from omnimem.base.text_files import read_lines, read_text
 
 UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 
@@ -120,7 +120,7 @@ def test_utf8_that_resembles_another_encoding_is_left_alone(read, text):
 
 @pytest.mark.parametrize("start", ["a" * 70, "a" + "ř" * 70], ids=["plain", "cut within a character"])
 def test_accents_far_into_a_long_file_are_read(read, tmp_path, monkeypatch, start):
-    monkeypatch.setattr("omnimem.sources.text._HEAD_BYTES", 64)
+    monkeypatch.setattr("omnimem.base.text_files._HEAD_BYTES", 64)
     lines = [start, "a" * 300_000, "Zoë"]
     assert read("\n".join(lines).encode()).split("\n") == lines == list(read_lines(tmp_path / "note.txt"))
 

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Attachment, Turn
 from omnimem.sources.tiers import History, find_histories, rebuild_command, tier_name
-from omnimem.types import Attachment, Turn
 
 
 def sample():

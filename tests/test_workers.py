@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from omnimem import MediaError
-from omnimem.media.pool import DecodePool
+from omnimem.runtime.decode_pool import DecodePool
 from support.jobs import Misbehave
 from support.make import TOY, photo
 
@@ -51,7 +51,7 @@ def test_decoding_waits_for_a_slow_model_without_missing_its_deadline(tmp_path):
 def test_a_stuck_worker_exits_when_its_parent_is_killed(tmp_path):
     pid = tmp_path / "pid"
     code = (
-        "import sys, pathlib; from omnimem.media.pool import DecodePool; from support.jobs import Misbehave;"
+        "import sys, pathlib; from omnimem.runtime.decode_pool import DecodePool; from support.jobs import Misbehave;"
         "DecodePool(1).collect([Misbehave('hang', pathlib.Path(sys.argv[1]))])"
     )
     with subprocess.Popen([sys.executable, "-c", code, pid], cwd=TESTS) as parent:
@@ -63,7 +63,7 @@ def test_a_stuck_worker_exits_when_its_parent_is_killed(tmp_path):
 
 
 def test_a_worker_whose_replies_nobody_reads_exits_quietly():
-    command = [sys.executable, "-c", "from omnimem.media.worker import serve; serve()"]
+    command = [sys.executable, "-c", "from omnimem.runtime.decode_worker import serve; serve()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as worker:
         worker.stdout.close()
         assert (worker.stderr.read(), worker.wait()) == (b"", 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from omnimem.errors import ConfigError, InputError
+from omnimem.base.errors import ConfigError, InputError
 from omnimem.protocols import Samples, Space, Vectors
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import torch
 
-from omnimem.errors import ConfigError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.openclip_source import Source, find_source, package
 from omnimem_encoders.pixels import collate_frames, normalise

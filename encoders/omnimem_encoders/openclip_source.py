@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import ConfigError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem_models.runtime.checkpoint import Checkpoint
 
 _HUB = "hf-hub:"

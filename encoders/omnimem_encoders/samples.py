@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from omnimem import demo
 from omnimem.protocols import Geometry, Pixels
+from omnimem.runtime import demo
 
 _ZOOMS = (1.0, 1.6)
 

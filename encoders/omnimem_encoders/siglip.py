@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.pixels import collate_frames, normalise
 from omnimem_encoders.samples import sample_frames, sample_texts

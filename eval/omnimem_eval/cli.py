@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from omnimem.base.errors import InputError
 from omnimem.cli.options import Config, Device, Json
-from omnimem.errors import InputError
 
 app = Typer(help="Compare memory systems on a benchmark.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from omnimem.errors import ModelError
-from omnimem.plugins import load_backend
+from omnimem.base.errors import ModelError
 from omnimem.protocols import ChatModel, Prompt
+from omnimem.runtime.plugins import load_backend
 from omnimem_eval import rubrics
 
 Verdict = TypeVar("Verdict")

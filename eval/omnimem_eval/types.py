@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from omnimem.types import Turn, When
+from omnimem.base.types import Turn, When
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from omnimem.config import Config
-from omnimem.errors import ConfigError, ModelError, OmnimemError
-from omnimem.ingest.engines import File, Perceived, Rig, Stage
-from omnimem.media.pool import DecodePool
+from omnimem.base.errors import ConfigError, ModelError, OmnimemError
 from omnimem.protocols import Space
-from omnimem.toolkit import Toolkit
+from omnimem.runtime.config import Config
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.engines import File, Perceived, Perceiver, Stage
+from omnimem.runtime.models import Models
 
 _CPUS_PER_ACTOR = 4  # beyond that, more copies of a model gain more than more threads
 _FILES_PER_TASK = {0: 32, 1: 1024}  # by an actor's GPUs
@@ -35,9 +35,9 @@ class Crew:
     gpus: int
 
 
-def on_ray(stage: Stage, rig: Rig, files: Sequence[File]) -> Perceived:
+def on_ray(stage: Stage, perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """Ray runs a dead actor's task again, and passes on the result of one attempt only."""
-    ray, models = _connected(), rig.models
+    ray, models = _connected(), perceiver.models
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     crew = plan(nodes, models.device, models.config.ray.actors)
     size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
@@ -123,12 +123,12 @@ class _Tally:
 
 
 class _Actor:
-    """A `Rig`. Our errors travel back as results, so that they keep their type and message."""
+    """A `Perceiver`. Our errors travel back as results, so that they keep their type and message."""
 
     def __init__(
         self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int, tally: Any
     ) -> None:
-        self.models = Toolkit(config, device, spaces, claim=self._check)
+        self.models = Models(config, device, spaces, claim=self._check)
         self.pool = DecodePool(config.decode.workers or cpus, config.decode.deadline)
         self._stage, self._tally = stage, tally
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from omnimem.errors import ConfigError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem.protocols import Pixels
 
 _MODEL = "PP-OCRv6"

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from omnimem.errors import ModelUnavailableError
+from omnimem.base.errors import ModelUnavailableError
 from omnimem.protocols import Samples
 from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.hardware import Precision, place

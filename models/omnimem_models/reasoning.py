@@ -2,7 +2,7 @@
 
 import re
 
-from omnimem.markdown import code_hidden
+from omnimem.base.prompts import code_hidden
 
 _TAG = re.compile(r"</?(?:think|thinking|thought|reasoning|seed:think)>|\[/?THINK\]", re.IGNORECASE)
 _QUOTED = re.compile(r"([`\"'])\1")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem_models.classifier import Classifier
 from omnimem_models.runtime.batching import Tensors
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from omnimem.errors import ConfigError, ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem.protocols import SPEECH_RATE, Samples
 
 _PACKAGED = "silero-vad"

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.protocols import SPEECH_RATE, Samples
 from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint

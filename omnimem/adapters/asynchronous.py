@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from omnimem.base.types import Answer, Filters, MediaInput, Step
 from omnimem.memory import ConfigSource, Memory, Messages, StrPath
-from omnimem.types import Answer, Filters, MediaInput, Step
 
 P = ParamSpec("P")
 T = TypeVar("T")

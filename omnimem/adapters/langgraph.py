@@ -11,9 +11,9 @@ from itertools import count, takewhile
 from typing import Any
 
 from omnimem.adapters.conditions import satisfies
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Attachment, Media, Record, Turn
 from omnimem.memory import Memory
-from omnimem.types import Attachment, Media, Record, Turn
 
 try:
     from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp

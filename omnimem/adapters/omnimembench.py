@@ -14,12 +14,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from omnimem.context.extracts import extracts, shorten
-from omnimem.errors import InputError, MediaError, OmnimemError
+from omnimem.base.errors import InputError, MediaError, OmnimemError
+from omnimem.base.prompts import shorten
+from omnimem.base.types import Attachment, Hit, Turn
+from omnimem.context.extracts import extracts
 from omnimem.memory import Memory, StrPath
 from omnimem.sources.documents import is_url, read_date
 from omnimem.sources.tiers import locate, unread_media
-from omnimem.types import Attachment, Hit, Turn
 
 _SOURCE_KEYS = {"image": "path", "audio": "url", "video": "url"}
 _MISPLACED = re.compile(r"(?P<root>(?:.*/)?)data/image/(?P<url>multimodal/.+)")

@@ -10,7 +10,7 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from omnimem.times import span
+from omnimem.base.times import span
 
 _MAX_CHARACTERS = 400
 _OPERAND = re.compile(

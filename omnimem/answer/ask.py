@@ -7,22 +7,22 @@ from datetime import date
 from omnimem.answer.chat import consult
 from omnimem.answer.confidence import confidence
 from omnimem.answer.embedded import propose
-from omnimem.answer.question import Lead, Question, recalled, up_to_date
+from omnimem.answer.question import Lead, Question, Recall, recalled, up_to_date
 from omnimem.answer.steps import Work, run
 from omnimem.answer.verdicts import abstain, cite
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Answer, Hit, Step
 from omnimem.knowledge.updates import change_in, is_gone
 from omnimem.recall.query import View
-from omnimem.types import Answer, Hit, Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _BATCH_QUESTIONS = 64
 _NEAREST_HITS = 3
 
 
-def ask(workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead) -> list[Answer]:
+def ask(workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead, find: Recall) -> list[Answer]:
     batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
-    return [one for batch in batches for one in _answers(workspace, recalled(workspace, batch, k, view, lead))]
+    return [one for batch in batches for one in _answers(workspace, recalled(workspace, batch, k, view, lead, find))]
 
 
 def answer(workspace: Workspace, questions: Sequence[str], found: Sequence[Sequence[Hit]], today: date) -> list[Answer]:

@@ -4,13 +4,13 @@ import logging
 from dataclasses import replace
 
 from omnimem.answer.question import Question, up_to_date
+from omnimem.base.errors import ModelUnavailableError
+from omnimem.base.prompts import count_tokens
+from omnimem.base.types import Context, Profile
 from omnimem.context.evidence import Limits, assemble
-from omnimem.context.extracts import count_tokens
-from omnimem.errors import ModelUnavailableError
-from omnimem.knowledge.profile import bearing_on
+from omnimem.knowledge.profile import profile_for
 from omnimem.recall.query import View
-from omnimem.types import Context, Profile
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _PROFILE_SHARE = 0.5
 
@@ -22,7 +22,7 @@ def brief(workspace: Workspace, question: Question, view: View, tokens: int, pic
     profile, notes = Profile("", []), []
     try:
         question = up_to_date(workspace, question)
-        profile = bearing_on(workspace, question.text, view, int(_PROFILE_SHARE * tokens))
+        profile = profile_for(workspace, question.text, view.moment, view.scope, int(_PROFILE_SHARE * tokens))
     except ModelUnavailableError as error:
         notes.append(f"The profile is left out, and changes may not be marked. {error}")
         log.warning(notes[0])

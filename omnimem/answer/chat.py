@@ -9,11 +9,12 @@ from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
 from omnimem.answer.tools import Tools
 from omnimem.answer.verdicts import ABSTENTION, where_said
-from omnimem.context.evidence import Limits, assemble, quote
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
+from omnimem.base.prompts import quote
+from omnimem.base.types import Match
+from omnimem.context.evidence import Limits, assemble
 from omnimem.protocols import Prompt, Reply, Result
-from omnimem.types import Match
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _INSTRUCTIONS = f"""\
 You answer questions from a person's memory. The evidence is dated and numbered, oldest first. Quoted strings are what \

@@ -16,9 +16,9 @@ from omnimem.answer.question import Question
 from omnimem.answer.rivals import weighed
 from omnimem.answer.spelling import is_invented, overlap
 from omnimem.answer.steps import Work
-from omnimem.question_forms import form_of
-from omnimem.types import Step
-from omnimem.workspace import Workspace
+from omnimem.base.question_forms import form_of
+from omnimem.base.types import Step
+from omnimem.runtime.workspace import Workspace
 
 _ENGLISH = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o|om|ose)|how)\b")
 _TOKENS, _MOST_READ, _MOST_WORDS = 480, 2, 12

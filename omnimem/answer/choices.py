@@ -9,11 +9,11 @@ import numpy as np
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import joined, passages
 from omnimem.answer.steps import Work
+from omnimem.base.types import Hit, Match
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt
 from omnimem.recall.affinity import affinity
-from omnimem.types import Hit, Match
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-Ha-h])(?:\)|\.(?=\s))\s*")
 _PICK = "{passage}\n\nQuestion: {stem}\nOptions:\n{options}\nAnswer with the letter of the right option."

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from omnimem.markdown import code_hidden
+from omnimem.base.prompts import code_hidden
 
 Role: TypeAlias = Literal["citation", "reference", "content"]
 """A reference names evidence, but its sentence needs it: "According to [1], …"."""

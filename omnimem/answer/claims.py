@@ -9,13 +9,13 @@ from omnimem.answer.dating import time_of
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import Passage, joined, passages
 from omnimem.answer.steps import Work, chance_of
+from omnimem.base.periods import periods
+from omnimem.base.question_forms import form_of
+from omnimem.base.types import Match, Step
 from omnimem.context.media import Exhibit, gather
-from omnimem.periods import periods
 from omnimem.protocols import Prompt, Vectors
-from omnimem.question_forms import form_of
 from omnimem.recall.affinity import affinity
-from omnimem.types import Match, Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _BREAK = re.compile(r"[,;:.?!]\s+(?:and\s+)?(?:that\s+)?")
 _OPEN_ENDED = re.compile(r"\b(?:by|since|until|before|after)\b", re.IGNORECASE)

@@ -11,10 +11,10 @@ from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import Passage, spoken
 from omnimem.answer.spelling import NUMBER, numbers_in
 from omnimem.answer.steps import Work
+from omnimem.base.periods import periods
+from omnimem.base.types import Step
 from omnimem.context.snippets import stems
-from omnimem.periods import periods
-from omnimem.types import Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _DIFFERENCE = re.compile(
     r"(?i)\bhow (?:much|many)(?: \w+)? (?:more|less|fewer|\w+er)\b.*\b(?:than|compared)|\bby how (?:much|many)\b"

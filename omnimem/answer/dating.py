@@ -8,11 +8,11 @@ from datetime import date, timedelta
 import numpy as np
 
 from omnimem.answer.passages import spoken
-from omnimem.periods import Period, periods
+from omnimem.base.periods import Period, periods
+from omnimem.base.types import Hit
 from omnimem.recall.affinity import affinity
 from omnimem.recall.search import words_of
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
 _CLAUSE_END = re.compile(r"[,;]? (?:and|but|then|until) ")

@@ -11,12 +11,12 @@ from omnimem.answer.lookup import look_up
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
 from omnimem.answer.storyline import summarise
+from omnimem.base.periods import periods
+from omnimem.base.question_forms import Form, end_of, form_of
+from omnimem.base.types import Hit
 from omnimem.context.evidence import asks_for_file
 from omnimem.context.relevance import relevance
-from omnimem.periods import periods
-from omnimem.question_forms import Form, end_of, form_of
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _RIVALRY = 0.1
 _QUESTION_CHARACTERS, _OPTIONS_CHARACTERS = 500, 2000
@@ -50,8 +50,8 @@ def inquiry_of(workspace: Workspace, question: Question) -> Inquiry:
     text, hits = _at_the_time_asked(workspace, question, form)
     is_current = any(fact.valid_to is None for fact in hits[0].facts)
     outdated = [hit for hit in question.hits if is_current and hit.facts and hit.record.id != hits[0].record.id]
-    bearing = relevance(workspace, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
-    asked = Inquiry(question.text, question.topic, question.today, hits, form, bearing, outdated, question.search)
+    relevant = relevance(workspace, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
+    asked = Inquiry(question.text, question.topic, question.today, hits, form, relevant, outdated, question.search)
     return asked.reworded(text)
 
 

@@ -13,14 +13,14 @@ from omnimem.answer.findings import distinct, hits_of, own_words, read_each, rel
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import joined, passages, spoken
 from omnimem.answer.steps import Work, chance_of
+from omnimem.base.periods import NUMBERS, Period, periods
+from omnimem.base.question_forms import end_of
+from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
-from omnimem.periods import NUMBERS, Period, periods
 from omnimem.protocols import Prompt, Reply
-from omnimem.question_forms import end_of
 from omnimem.recall.affinity import affinity
 from omnimem.recall.parts import parts
-from omnimem.types import Hit, Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _DAYS_IN = {"day": 1, "week": 7, "month": 30.44, "year": 365.25}
 _UNIT = re.compile(rf"\b({'|'.join(_DAYS_IN)})s\b", re.IGNORECASE | re.ASCII)

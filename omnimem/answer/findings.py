@@ -9,11 +9,11 @@ from omnimem.answer.inquiry import Inquiry
 from omnimem.answer.passages import Passage, passages, statements
 from omnimem.answer.proposals import Reading, read
 from omnimem.answer.steps import Work
+from omnimem.base.periods import Period
+from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
-from omnimem.periods import Period
-from omnimem.recall.context import is_addressed, is_assistant
-from omnimem.types import Hit, Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import is_addressed, is_assistant
 
 TOLD = 0.3
 """The doubt below which a reply is taken to be in the evidence."""

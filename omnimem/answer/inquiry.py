@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
+from omnimem.base.question_forms import Form
+from omnimem.base.types import Hit, Match
 from omnimem.context.relevance import Relevance
-from omnimem.question_forms import Form
-from omnimem.types import Hit, Match
 
 
 @dataclass(frozen=True)

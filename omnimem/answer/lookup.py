@@ -11,10 +11,10 @@ from omnimem.answer.passages import Passage, passages, spoken, statements
 from omnimem.answer.proposals import Reading, look, read
 from omnimem.answer.rivals import OF_ANOTHER_TIME, sort_of, weighed
 from omnimem.answer.steps import Work
-from omnimem.periods import Period, periods
-from omnimem.question_forms import end_of
-from omnimem.types import Step
-from omnimem.workspace import Workspace
+from omnimem.base.periods import Period, periods
+from omnimem.base.question_forms import end_of
+from omnimem.base.types import Step
+from omnimem.runtime.workspace import Workspace
 
 _TOKENS, _OUTDATED_TOKENS = 480, 280
 _SURELY_TOLD = 0.05

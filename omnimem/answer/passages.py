@@ -8,15 +8,15 @@ from functools import partial
 from itertools import groupby
 
 from omnimem.answer.inquiry import Inquiry
+from omnimem.base.captions import TAG_MARK
+from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
+from omnimem.base.types import Hit
 from omnimem.context.evidence import Limits, select
-from omnimem.context.extracts import NOUNS, unmarked
+from omnimem.context.extracts import NOUNS
 from omnimem.context.snippets import Snippet
-from omnimem.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
-from omnimem.media.captions import TAG_MARK
-from omnimem.recall.context import is_assistant
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.quotations import label_length
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.sources.speakers import is_assistant, unmarked
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")

@@ -10,12 +10,12 @@ from omnimem.answer.passages import Passage, joined
 from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from omnimem.answer.steps import Work
 from omnimem.answer.verdicts import where_said
+from omnimem.base.prompts import REFUSAL, reading_prompt
+from omnimem.base.types import Step
 from omnimem.context.media import gather
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
-from omnimem.reader_prompt import REFUSAL, reading_prompt
-from omnimem.types import Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _LOOK = "{question}\nGive a very brief answer."
 NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")

@@ -5,18 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
+from typing import TypeAlias
 
-from omnimem.context.extracts import shorten, unmarked
+from omnimem.base.prompts import shorten
+from omnimem.base.types import Attachment, Hit, Turn
 from omnimem.context.media import shown_file
 from omnimem.knowledge.updates import read_for_changes
 from omnimem.protocols import Part
-from omnimem.recall.choice import recall_as_configured
 from omnimem.recall.examples import borrowed, from_example
 from omnimem.recall.listing import listed
 from omnimem.recall.query import View
+from omnimem.recall.recall import recall
 from omnimem.recall.search import rank, words_of
-from omnimem.types import Attachment, Hit, Turn
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import unmarked
+
+Recall: TypeAlias = Callable[[Workspace, Sequence[str], int, View], list[list[Hit]]]
 
 _EARLIER_TURNS, _TOPICAL_TURNS, _EARLIER_TOKENS = 4, 2, 80
 _REFERS_BACK = re.compile(
@@ -53,9 +57,11 @@ class Question:
         return f"{self.about} {self.text}".strip()
 
 
-def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead) -> list[Question]:
+def recalled(
+    workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead, find: Recall = recall
+) -> list[Question]:
     def search(words: str) -> list[Hit]:
-        return recall_as_configured(workspace, [words], k, view)[0]
+        return find(workspace, [words], k, view)[0]
 
     earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in lead.history[-_EARLIER_TURNS:]]
     asked = [
@@ -66,7 +72,7 @@ def recalled(workspace: Workspace, questions: Sequence[str], k: int, view: View,
         return [_about_files(workspace, one, lead.media, k, view) for one in asked]
     if earlier:
         return [_following(one, search, k) for one in asked]
-    found = recall_as_configured(workspace, questions, k, view)
+    found = find(workspace, questions, k, view)
     return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
 
 
@@ -96,7 +102,7 @@ def _about_files(workspace: Workspace, question: Question, media: Sequence[Attac
     alike = [hit for hit in alike if hit.score >= _AS_ALIKE]
     words = [*heard, *(shorten(unmarked(words_of(hit)), _EARLIER_TOKENS) for hit in alike[:1])]
     question = replace(question, about=" ".join(filter(None, words)), shown=shown)
-    said_of = recall_as_configured(workspace, [question.topic], k, view)[0] if question.about else []
+    said_of = question.search(question.topic) if question.about and question.search else []
     return replace(question, hits=_merged(alike or said_of, said_of)[:k])
 
 

@@ -8,8 +8,8 @@ from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import Passage
 from omnimem.answer.proposals import Reading, as_read
 from omnimem.answer.spelling import numbers_in, overlap
-from omnimem.question_forms import End
-from omnimem.workspace import Workspace
+from omnimem.base.question_forms import End
+from omnimem.runtime.workspace import Workspace
 
 OF_ANOTHER_TIME = re.compile(r"(?i)\b(?:before|after|until|previous\w*|used to)\b")
 

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from omnimem.periods import NUMBERS
+from omnimem.base.periods import NUMBERS
 
 NUMBER = re.compile(rf"(?ai)(?<![\w.:/-])(?:\d+(?:,\d{{3}})*(?:\.\d+)?|{'|'.join(NUMBERS)})(?![\w:/]|-\d)")
 

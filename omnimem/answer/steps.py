@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
+from omnimem.base.types import Step
 from omnimem.protocols import Prompt, Reply
-from omnimem.types import Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 T = TypeVar("T")
 Role: TypeAlias = Literal["chat", "reader", "captioner"]

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from omnimem.answer.inquiry import Inquiry, Proposal
 from omnimem.answer.passages import spoken
 from omnimem.answer.steps import Work
-from omnimem.context.extracts import NOUNS, unmarked
+from omnimem.base.captions import TAG_MARK
+from omnimem.base.periods import periods
+from omnimem.base.types import Hit, Media
+from omnimem.context.extracts import NOUNS
 from omnimem.context.media import gather
 from omnimem.ingest.describe import caption_prompt
-from omnimem.media.captions import TAG_MARK
-from omnimem.periods import periods
 from omnimem.protocols import Picture
 from omnimem.recall.search import words_of
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.quotations import label_length
-from omnimem.types import Hit, Media
-from omnimem.workspace import Workspace
+from omnimem.sources.speakers import unmarked
 
 _MAX_WORDS = 230
 _MIN_SHARE = 0.01  # of the second hit's score: the best may be the only one that the question describes

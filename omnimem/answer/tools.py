@@ -10,14 +10,15 @@ from pydantic import BaseModel, Field, ValidationError
 from omnimem.answer.arithmetic import calculate
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
-from omnimem.context.evidence import Evidence, Limits, quote, select
+from omnimem.base.errors import MediaError
+from omnimem.base.prompts import quote
+from omnimem.base.times import clock
+from omnimem.base.types import Hit, Match, Step
+from omnimem.context.evidence import Evidence, Limits, select
 from omnimem.context.media import Exhibit, exhibit_of, gather, text_in
 from omnimem.context.relevance import relevance
-from omnimem.errors import MediaError
 from omnimem.protocols import Call, Part, Prompt, Result, Tool
-from omnimem.times import clock
-from omnimem.types import Hit, Match, Step
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _Number = Annotated[int, Field(ge=1, description="The number of the evidence")]
 _Second = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -149,9 +150,9 @@ class Tools:
         """What is already in the evidence is named by its number."""
         numbers = {hit.record.id: number for number, hit in enumerate(self.hits, start=1)}
         new = [hit for hit in hits if hit.record.id not in numbers]
-        bearing, limits = relevance(self._workspace, words, new), Limits(self._settings.max_tokens // 2)
-        new = [] if action == "search" and bearing.is_none else new
-        more = select(self._workspace, words, new, self._question.today, limits, bearing, len(self.hits) + 1)
+        relevant, limits = relevance(self._workspace, words, new), Limits(self._settings.max_tokens // 2)
+        new = [] if action == "search" and relevant.is_none else new
+        more = select(self._workspace, words, new, self._question.today, limits, relevant, len(self.hits) + 1)
         self.hits += more.hits
         lines = [more.text or "Nothing new was found."]
         if known := [numbers[hit.record.id] for hit in hits if hit.record.id in numbers]:

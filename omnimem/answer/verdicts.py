@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from omnimem.storage import StepName
-from omnimem.types import Answer, Hit, Match
-from omnimem.workspace import Workspace
+from omnimem.base.storage import StepName
+from omnimem.base.types import Answer, Hit, Match
+from omnimem.runtime.workspace import Workspace
 
 ABSTENTION = "Not mentioned."
 

@@ -9,9 +9,9 @@ from importlib.metadata import EntryPoint, entry_points
 import typer
 
 from omnimem import __version__
-from omnimem.cli import demo, doctor, habits, index, keeping, knowledge, mcp, query, serve, write
+from omnimem.base.errors import ConfigError, OmnimemError
+from omnimem.cli import admin, demo, doctor, index, knowledge, mcp, query, serve, usage, write
 from omnimem.cli.output import StatusHandler, say, status
-from omnimem.errors import ConfigError, OmnimemError
 
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
@@ -26,15 +26,15 @@ _COMMANDS: list[Callable[..., None]] = [
     knowledge.episodes,
     knowledge.graph,
     knowledge.related,
-    habits.pin,
-    habits.restore,
-    habits.feedback,
+    usage.pin,
+    usage.restore,
+    usage.feedback,
     write.correct,
     write.forget,
-    keeping.purge,
-    keeping.backup,
-    keeping.export,
-    keeping.import_,
+    admin.purge,
+    admin.backup,
+    admin.export,
+    admin.import_,
     write.reembed,
     query.stats,
     doctor.doctor,
@@ -47,11 +47,7 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         say(f"omnimem {__version__}")
     else:
-        _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])), "omnimem")
-
-
-def index_main() -> None:
-    _run(_app([index.index], []), "python -m omnimem.index")
+        _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])))
 
 
 def _name(command: Callable[..., None]) -> str:
@@ -99,14 +95,14 @@ def _app(commands: list[Callable[..., None]], plug_ins: list[EntryPoint]) -> typ
     return app
 
 
-def _run(app: typer.Typer, name: str) -> None:
+def _run(app: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("omnimem")
     log.handlers = [StatusHandler()]
     log.setLevel(logging.INFO)
     try:
-        app(prog_name=name)
+        app(prog_name="omnimem")
     except OmnimemError as error:
         status(f"Error: {error}")
         sys.exit(1)

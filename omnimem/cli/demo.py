@@ -5,7 +5,7 @@ from dataclasses import asdict
 from omnimem.cli.options import Config, Device, Json, Namespace, Store
 from omnimem.cli.output import progress_bars, say, say_answer, say_json, size, status
 from omnimem.cli.summary import say_summary
-from omnimem.demo import QUESTIONS, turns
+from omnimem.runtime.demo import QUESTIONS, turns
 
 
 def demo(
@@ -16,7 +16,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Index a few photos, a voicemail and a video, and answer questions from them."""
-    from omnimem.checkup import model_states
+    from omnimem.admin.machine import model_states
     from omnimem.memory import Memory
 
     with Memory(store, namespace, config, device=device) as memory:

@@ -7,11 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from omnimem import __version__
+from omnimem.base.disk import has_store, store_path
+from omnimem.base.errors import ModelUnavailableError, StoreError
+from omnimem.base.types import Checkup
 from omnimem.cli.options import Config, Device, Json, Store, WholeStore, open_existing
 from omnimem.cli.output import counted, progress_bars, say, say_json, size
-from omnimem.disk import has_store, store_path
-from omnimem.errors import ModelUnavailableError, StoreError
-from omnimem.types import Checkup
 
 _OPTIONAL_ROLES = {"sound", "entailment", "entities"}
 
@@ -25,9 +25,9 @@ def doctor(
     repair: Annotated[bool, Option("--repair", help="Check the store, and rebuild faulty search tables.")] = False,
 ) -> None:
     """Report the device, models and what is missing. With --store, also check that store's parts."""
-    from omnimem import checkup
-    from omnimem.config import Config as Settings
-    from omnimem.plugins import probe_hardware
+    from omnimem.admin import machine
+    from omnimem.runtime.config import Config as Settings
+    from omnimem.runtime.plugins import probe_hardware
 
     path, health = store_path(store), None
     if repair or has_store(path) or (path / "media").is_dir():
@@ -36,9 +36,9 @@ def doctor(
             health = memory.check(repair=repair, progress=progress) if store or repair else None
     else:
         settings = Settings.load(config or "default")
-    packages, extras = checkup.package_versions(), checkup.extras()
+    packages, extras = machine.package_versions(), machine.extras()
     hardware = probe_hardware(device)
-    models = checkup.model_states(settings, device)
+    models = machine.model_states(settings, device)
     if json:
         found = {"store": path, "store_exists": has_store(path), "check": health, **asdict(hardware)}
         say_json({**found, "packages": packages, "extras": extras, "models": models})

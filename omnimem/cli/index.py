@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.types import Attachment, Describe, Report
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store, open_existing
 from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
 from omnimem.cli.summary import fail_for_files, say_summary, say_what_is_left
-from omnimem.errors import InputError, MediaError
 from omnimem.sources.folder import existing
-from omnimem.types import Attachment, Describe, Report
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -142,9 +142,9 @@ def _index_tier(job: _Job, histories: Sequence["History"], media: Path | None, m
 
 def _forecast(job: _Job, histories: Sequence["History"], media: Path | None, mode: Mode) -> None:
     """Also reads every tier file, so that a bad one is met before hours of work."""
-    from omnimem.estimate import Workload
+    from omnimem.admin.estimate import Workload
     from omnimem.ingest.indexer import describe_mode
-    from omnimem.plugins import probe_hardware
+    from omnimem.runtime.plugins import probe_hardware
 
     work = Workload()
     for history in histories:

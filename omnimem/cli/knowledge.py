@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from omnimem.base.types import Fact
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Namespace, Store, open_existing
 from omnimem.cli.output import counted, duration, one_line, progress_bars, say, say_json, status
-from omnimem.types import Fact
 
 Limit = Annotated[int, Option(help="How many to show at most.")]
 Id = Annotated[str, Argument(help="A record's id, or a fact's.")]

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from omnimem.adapters.mcp.settings import Settings
+from omnimem.base.errors import InputError
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Namespace, Store
 from omnimem.cli.output import status
-from omnimem.errors import InputError
 
 _HOST, _PORT = "127.0.0.1", 8766
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -24,9 +24,9 @@ def open_existing(
     store: Path | None, namespace: str | None, config: str | None, device: str, *, may_be_empty: bool = False
 ) -> "Memory":
     """For commands that would do nothing in a mistyped store or namespace. None is any namespace."""
-    from omnimem.disk import has_store, store_path
+    from omnimem.base.disk import has_store, store_path
     from omnimem.memory import Memory
-    from omnimem.plugins import suggest
+    from omnimem.runtime.plugins import suggest
 
     path = store_path(store)
     if not has_store(path):

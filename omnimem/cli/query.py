@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from omnimem.base.errors import InputError
+from omnimem.base.types import Filters
 from omnimem.cli.options import (
     DEFAULT_NAMESPACE,
     Config,
@@ -16,9 +18,7 @@ from omnimem.cli.options import (
 )
 from omnimem.cli.output import counted, say, say_answer, say_hits, say_json, status
 from omnimem.cli.remote import reach
-from omnimem.errors import InputError
 from omnimem.sources.documents import parse_json
-from omnimem.types import Filters
 
 K = Annotated[int, Option("-k", "--k", help="How many records to retrieve.")]
 After = Annotated[str | None, Option(help="Only from this day or time on.")]

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from omnimem import errors
+from omnimem.base import errors
+from omnimem.base.disk import ANNOUNCEMENT, store_path
+from omnimem.base.limits import MAX_SERVED
+from omnimem.base.types import Answer, Filters, Hit, Record
 from omnimem.cli.options import open_existing
-from omnimem.disk import ANNOUNCEMENT, store_path
-from omnimem.limits import MAX_SERVED
-from omnimem.types import Answer, Filters, Hit, Record
 
 if TYPE_CHECKING:
     import httpx

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from typer import Option
 
+from omnimem.base.json_output import to_json
 from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store
 from omnimem.cli.output import say, status
-from omnimem.serial import to_json
 
 
 def serve(

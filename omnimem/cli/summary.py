@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from omnimem.base.errors import MediaError
+from omnimem.base.types import Failure, Report
 from omnimem.cli.output import counted, duration, say
-from omnimem.errors import MediaError
-from omnimem.types import Failure, Report
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -21,8 +21,8 @@ def say_summary(memory: "Memory", report: Report) -> None:
 
 
 def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
-    from omnimem.estimate import caption_seconds
-    from omnimem.plugins import probe_hardware
+    from omnimem.admin.estimate import caption_seconds
+    from omnimem.runtime.plugins import probe_hardware
 
     pending = memory.stats()["pending"]
     if pending["turns_to_consolidate"]:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from omnimem.base.errors import InputError, NotFoundError
+from omnimem.base.limits import MAX_TEXT_CHARACTERS
 from omnimem.cli.options import (
     DEFAULT_NAMESPACE,
     Config,
@@ -19,8 +21,6 @@ from omnimem.cli.options import (
 from omnimem.cli.output import counted, progress_bars, say, say_json
 from omnimem.cli.remote import reach
 from omnimem.cli.summary import say_problems
-from omnimem.errors import InputError, NotFoundError
-from omnimem.limits import MAX_TEXT_CHARACTERS
 
 
 def add(

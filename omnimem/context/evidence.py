@@ -1,6 +1,5 @@
 """Evidence for a prompt: what bears on the question, oldest first, with its dates and distances worked out."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -8,17 +7,17 @@ from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
 
-from omnimem.content import content_part
+from omnimem.base.periods import periods
+from omnimem.base.prompts import content_part, count_tokens, quote, shorten
+from omnimem.base.times import distance
+from omnimem.base.types import Context, Hit, Profile
 from omnimem.context import snippets
-from omnimem.context.extracts import NOUNS, count_tokens, shorten
+from omnimem.context.extracts import NOUNS
 from omnimem.context.media import Exhibit, gather
 from omnimem.context.relevance import Relevance, relevance
 from omnimem.context.snippets import Snippet
-from omnimem.periods import periods
 from omnimem.protocols import Part
-from omnimem.times import distance
-from omnimem.types import Context, Hit, Profile
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _LEAST_VALUE = -4.5
 _LEAST_TOKENS = 4
@@ -63,8 +62,8 @@ def assemble(
     workspace: Workspace, question: str, hits: Sequence[Hit], today: date, limits: Limits, first: int = 1
 ) -> Evidence:
     """Empty if no hit bears on the question. The best hit gets the number `first`."""
-    bearing = relevance(workspace, question, hits)
-    return select(workspace, question, [] if bearing.is_none else hits, today, limits, bearing, first)
+    relevant = relevance(workspace, question, hits)
+    return select(workspace, question, [] if relevant.is_none else hits, today, limits, relevant, first)
 
 
 def select(
@@ -73,12 +72,12 @@ def select(
     hits: Sequence[Hit],
     today: date,
     limits: Limits,
-    bearing: Relevance,
+    relevant: Relevance,
     first: int = 1,
 ) -> Evidence:
     """As much of the hits as fits, the sentences that bear most on the question first."""
     keys = [workspace.turns.key_of(hit.record.id) or 0 for hit in hits]
-    layout = _Layout(hits, keys, bearing, today, first, asks_for_file(question))
+    layout = _Layout(hits, keys, relevant, today, first, asks_for_file(question))
     chosen = everything = snippets.cut(hits)
     if limits.is_sparing or snippets.size(everything) > limits.tokens or not layout.fits(everything, limits.tokens):
         ranked = snippets.ranked(workspace, question, hits, everything)
@@ -92,10 +91,6 @@ def select(
 
 def asks_for_file(question: str) -> bool:
     return bool(_FOR_A_FILE.search(question))
-
-
-def quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,15 @@
 """The texts of a hit that a model gets to read, cut to a budget around what matched."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from omnimem.base.prompts import count_tokens, shorten
+from omnimem.base.times import clock
+from omnimem.base.types import Hit, Match, Media
 from omnimem.sources.quotations import Stretch, Voice, stretches, voice_of_media
-from omnimem.times import clock
-from omnimem.types import Hit, Match, Media
 
 NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
-ROLE = re.compile(r"^(user|assistant): ?", re.IGNORECASE | re.MULTILINE)
-"""How a turn that holds a whole round of a chat marks its two sides."""
-
-_PLACEHOLDER = re.compile(r"< ?(?:image|audio|video) ?>", re.IGNORECASE)
-_BYTES_PER_TOKEN = 3  # cautious for English, and about right for digits and other scripts
 
 
 @dataclass(frozen=True)
@@ -25,21 +20,6 @@ class Extract:
     text: str
     media: Media | None = None
     author: Voice | None = None
-
-
-def count_tokens(text: str) -> int:
-    return -(-len(text.encode()) // _BYTES_PER_TOKEN)
-
-
-def shorten(text: str, tokens: int) -> str:
-    if count_tokens(text) <= tokens:
-        return text
-    return text.encode()[: max(0, tokens - 1) * _BYTES_PER_TOKEN].decode(errors="ignore") + "…"
-
-
-def unmarked(text: str) -> str:
-    """Without the role labels and media placeholders of a chat log."""
-    return _PLACEHOLDER.sub("", ROLE.sub("", text))
 
 
 def extracts(hit: Hit, tokens: int) -> list[Extract]:

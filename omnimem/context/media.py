@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from omnimem.base.errors import MediaError
+from omnimem.base.storage import Files
+from omnimem.base.times import clock
+from omnimem.base.types import Hit, Match, Media
 from omnimem.context.extracts import NOUNS
-from omnimem.errors import MediaError
+from omnimem.context.previews import cut
 from omnimem.ingest.describe import OCR_SIDE, middle
-from omnimem.ingest.engines import File
-from omnimem.media.jobs import Job, PromptClip, PromptPictures, Region, Sheets
-from omnimem.previews import cut
+from omnimem.media.jobs import PromptClip, PromptPictures, Region, Sheets
 from omnimem.protocols import Clip, Part, Picture
-from omnimem.storage import Files
-from omnimem.times import clock
-from omnimem.types import Hit, Match, Media
-from omnimem.workspace import Workspace
+from omnimem.runtime.decode_worker import Job
+from omnimem.runtime.engines import File
+from omnimem.runtime.workspace import Workspace
 
 _PICTURE_SIDE = 1024
 _CLIP_SECONDS = 30.0

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omnimem.base.types import Hit
 from omnimem.recall.affinity import affinity
 from omnimem.recall.calibration import NO_RELATION, beyond_chance
 from omnimem.recall.search import passage
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _JUDGED_HITS = 3
 _SLIGHT_RELATION = -8.5

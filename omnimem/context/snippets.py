@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.context.extracts import ROLE, Extract, count_tokens, extracts
+from omnimem.base.prompts import count_tokens
+from omnimem.base.types import Hit
+from omnimem.context.extracts import Extract, extracts
 from omnimem.recall.calibration import NO_RELATION
-from omnimem.recall.context import is_assistant, is_personal
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import ROLE, is_assistant, is_personal
 
 _EXTRACT_TOKENS = 800
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 110, 420

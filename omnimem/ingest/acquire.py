@@ -12,15 +12,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
-from omnimem.disk import is_full, writing_in
-from omnimem.errors import MediaError, MissingMediaError
-from omnimem.limits import MAX_DOWNLOAD_BYTES
-from omnimem.media.items import FileInfo
+from omnimem.base.disk import is_full, writing_in
+from omnimem.base.errors import MediaError, MissingMediaError
+from omnimem.base.files import FileInfo
+from omnimem.base.limits import MAX_DOWNLOAD_BYTES
+from omnimem.base.redaction import guard_http_log
+from omnimem.base.types import Attachment, Report, warn
 from omnimem.media.jobs import Glance, Probe
-from omnimem.redaction import guard_http_log
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.documents import is_url
-from omnimem.types import Attachment, Report, warn
-from omnimem.workspace import Workspace
 
 request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
 """Each sees every request of a download, redirects too, before it is sent."""

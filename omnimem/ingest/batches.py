@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from omnimem.errors import MediaError
-from omnimem.media.worker import End
+from omnimem.base.errors import MediaError
+from omnimem.runtime.decode_worker import End
 
 Result = TypeVar("Result")
 

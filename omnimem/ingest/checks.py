@@ -9,11 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
-from omnimem.errors import InputError
-from omnimem.limits import MAX_NAME_CHARACTERS, MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS
-from omnimem.sources.documents import checked_nesting
-from omnimem.times import parse_time
-from omnimem.types import Attachment, MediaInput, Record, Turn
+from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_NAME_CHARACTERS, MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS, checked_nesting
+from omnimem.base.times import parse_time
+from omnimem.base.types import Attachment, MediaInput, Record, Turn
 
 Item = TypeVar("Item")
 

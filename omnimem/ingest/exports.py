@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Describe, Failure, OnProgress, Report
 from omnimem.ingest.acquire import printable
+from omnimem.ingest.chats import Importer
 from omnimem.ingest.identity import Identified, lines, whatsapp
 from omnimem.ingest.indexer import Indexer
-from omnimem.ingest.messages import Importer
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.chats import formats
 from omnimem.sources.chats.bundles import Archive, Folder, is_zip, opened
 from omnimem.sources.chats.messages import Export, Message
 from omnimem.sources.chats.stamps import ORDERS
 from omnimem.sources.folder import Found
-from omnimem.types import Describe, Failure, OnProgress, Report
-from omnimem.workspace import Workspace
 
 _STAGE = "Storing messages"
 _BATCH_MESSAGES = 256

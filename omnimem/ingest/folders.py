@@ -9,7 +9,13 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import InputError, MediaError
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.files import FileInfo, Stamp
+from omnimem.base.limits import MAX_TEXT_CHARACTERS
+from omnimem.base.storage import Link, Origin
+from omnimem.base.text_files import read_text
+from omnimem.base.times import parse_time
+from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, warn
 from omnimem.ingest import operations
 from omnimem.ingest.acquire import Recognised, acquire, printable
 from omnimem.ingest.checks import checked_text
@@ -19,15 +25,9 @@ from omnimem.ingest.identity.sketches import sketch
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
-from omnimem.limits import MAX_TEXT_CHARACTERS
-from omnimem.media.items import FileInfo, Stamp
 from omnimem.media.jobs import Probe
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.folder import Found, walk
-from omnimem.sources.text import read_text
-from omnimem.storage import Link, Origin
-from omnimem.times import parse_time
-from omnimem.types import Attachment, Describe, Failure, OnProgress, Record, Report, warn
-from omnimem.workspace import Workspace
 
 _BATCH_FILES = 128
 _POSITION = ("latitude", "longitude")

@@ -1,13 +1,14 @@
 """Remove turns, and leave the tombstones that keep their sources out."""
 
+import hashlib
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from omnimem.ingest.checks import checked_text
 from omnimem.ingest.identity import files, slots
 from omnimem.ingest.operations import key_of
 from omnimem.ingest.publish import remove_rows
-from omnimem.wipes import note_wipe
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 
 def forget(workspace: Workspace, id: str) -> None:
@@ -35,3 +36,19 @@ def _remove(workspace: Workspace, keys: Sequence[int], keep_out: bool) -> None:
             workspace.turns.delete(keys)
             workspace.store.note_forgetting(workspace.namespace)
         remove_rows(workspace, keys)
+
+
+def note_wipe(workspace: Workspace) -> None:
+    with workspace.store.transaction():
+        workspace.store.set_setting(_setting(workspace), datetime.now(UTC).isoformat(timespec="milliseconds"))
+
+
+def last_wipe(workspace: Workspace) -> str | None:
+    """Return the time in ISO 8601, or None if there has been none."""
+    noted: str | None = workspace.store.setting(_setting(workspace))
+    return noted
+
+
+def _setting(workspace: Workspace) -> str:
+    """The namespace's name may itself be private."""
+    return f"wiped {hashlib.sha256(workspace.namespace.encode()).hexdigest()}"

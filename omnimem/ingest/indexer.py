@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from omnimem.config import Config
-from omnimem.errors import InputError, MediaError, ModelError
+from omnimem.base.errors import InputError, MediaError, ModelError
+from omnimem.base.files import FileInfo
+from omnimem.base.storage import Piece, StepName
+from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, perceive
 from omnimem.ingest.acquire import printable
-from omnimem.ingest.engines import File, Stage
 from omnimem.ingest.publish import each_entry, publish
-from omnimem.media.items import FileInfo
 from omnimem.protocols import Hardware
-from omnimem.storage import Piece, StepName
-from omnimem.types import Describe, Failure, OnProgress, Report, warn
-from omnimem.workspace import Workspace
+from omnimem.runtime.config import Config
+from omnimem.runtime.engines import File, Stage
+from omnimem.runtime.workspace import Workspace
 
 _SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
 _PUBLISH_EVERY_SECONDS = 60

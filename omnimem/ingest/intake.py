@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omnimem.errors import ConflictError, InputError, MediaError, MissingMediaError
+from omnimem.base.errors import ConflictError, InputError, MediaError, MissingMediaError
+from omnimem.base.storage import Entry, Link, Origin
+from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import Acquired, acquire, name_of, report_damage, shown, source_of, unreadable
 from omnimem.ingest.checks import to_attachments, to_record
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.documents import is_url
-from omnimem.sources.messages import to_turn
-from omnimem.storage import Entry, Link, Origin
-from omnimem.types import Attachment, Failure, OnProgress, Record, Report, Turn
-from omnimem.workspace import Workspace
+from omnimem.sources.openai_messages import to_turn
 
 STORING = "Storing turns"
 

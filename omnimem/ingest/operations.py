@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from omnimem.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
+from omnimem.base.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
+from omnimem.base.types import Describe, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.checks import checked_text, to_record
 from omnimem.ingest.indexer import Indexer, check_describe
 from omnimem.ingest.intake import Intake
 from omnimem.ingest.publish import each_entry, publish, withdraw
 from omnimem.ingest.recovery import mend
-from omnimem.types import Describe, OnProgress, Record, Report, Turn
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _UPDATABLE = ("text", "at", "speaker", "session", "metadata")
 

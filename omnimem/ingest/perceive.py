@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
+from omnimem.base.storage import Piece
 from omnimem.ingest.batches import in_batches
-from omnimem.ingest.engines import File, Perceived, Rig
 from omnimem.ingest.tags import picture_tagger, sound_tagger
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch
 from omnimem.media.jobs import Shots, Sound
 from omnimem.media.transcripts import Heard, merged
-from omnimem.media.worker import End
 from omnimem.protocols import (
     SPEECH_CLIP_SECONDS,
     SPEECH_RATE,
@@ -25,7 +24,8 @@ from omnimem.protocols import (
     VisualEncoder,
     VoiceDetector,
 )
-from omnimem.storage import Piece
+from omnimem.runtime.decode_worker import End
+from omnimem.runtime.engines import File, Perceived, Perceiver
 
 _MIN_LAST_WINDOW_SECONDS = 1.0
 _SILENCE = 1e-4
@@ -34,9 +34,9 @@ _QUIET_PEAK = 0.1
 _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 
-def see(rig: Rig, files: Sequence[File]) -> Perceived:
+def see(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """A vector and tags for each photo or shot."""
-    encoder: VisualEncoder = rig.models.get("visual")
+    encoder: VisualEncoder = perceiver.models.get("visual")
     tag = picture_tagger(encoder)
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
@@ -45,14 +45,14 @@ def see(rig: Rig, files: Sequence[File]) -> Perceived:
         means = [mean_direction(frames) for frames in per_shot]
         return [Piece(shot.start, shot.end, tag(mean), mean) for shot, mean in zip(shots, means, strict=True)]
 
-    backend = rig.models.config.decode.video_backend
-    stream = rig.pool.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
+    backend = perceiver.models.config.decode.video_backend
+    stream = perceiver.pool.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
     return in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
 
 
-def transcribe(rig: Rig, files: Sequence[File]) -> Perceived:
+def transcribe(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """Timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
-    transcriber: Transcriber = rig.models.get("speech")
+    transcriber: Transcriber = perceiver.models.get("speech")
 
     def phrases(clips: Sequence[Stretch]) -> list[list[Heard]]:
         heard = transcriber.transcribe([_audible(clip.samples) for clip in clips])
@@ -61,15 +61,17 @@ def transcribe(rig: Rig, files: Sequence[File]) -> Perceived:
             for clip, found in zip(clips, heard, strict=True)
         ]
 
-    stream = rig.pool.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files])
-    clips = _speech_only(stream, rig.models.get("voice"))
+    stream = perceiver.pool.stream(
+        [Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files]
+    )
+    clips = _speech_only(stream, perceiver.models.get("voice"))
     for index, found in in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
 
-def hear(rig: Rig, files: Sequence[File]) -> Perceived:
+def hear(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
-    encoder: SoundEncoder = rig.models.get("sound")
+    encoder: SoundEncoder = perceiver.models.get("sound")
     tag = sound_tagger(encoder)
 
     def embed(windows: Sequence[Stretch]) -> list[Piece]:
@@ -80,7 +82,7 @@ def hear(rig: Rig, files: Sequence[File]) -> Perceived:
         ]
 
     jobs = [Sound(file.path, encoder.sample_rate, encoder.window_seconds, _SOUND_DEPTH) for file in files]
-    stream = rig.pool.stream(jobs)
+    stream = perceiver.pool.stream(jobs)
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
     return in_batches(audible, embed, encoder.batch_size)
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row
+from omnimem.base.types import OnProgress
 from omnimem.ingest.rows import Draft, days_spoken_of, media_drafts, text_drafts
 from omnimem.protocols import TextEncoder
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Entry, Row
-from omnimem.types import OnProgress
-from omnimem.workspace import Workspace, check_edition, recorded_spaces
+from omnimem.runtime.workspace import Workspace, check_edition, recorded_spaces
 
 _BATCH_TURNS = 256
 _BATCH_CHARACTERS = 1_000_000

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from omnimem.errors import OmnimemError, StoreError
+from omnimem.base.errors import OmnimemError, StoreError
+from omnimem.base.storage import ENCODER_ROLES
 from omnimem.ingest.publish import notice_loss, publish, remove_rows
-from omnimem.storage import ENCODER_ROLES
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 MAX_TURNS_CAUGHT_UP = 2000  # a query should not turn into a long job
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from omnimem.base.captions import captioned
+from omnimem.base.periods import periods
+from omnimem.base.storage import EncoderRole, Entry, Files, Link, Piece, Segment
+from omnimem.base.types import Record
 from omnimem.ingest.perceive import mean_direction
-from omnimem.media.captions import captioned
-from omnimem.periods import periods
 from omnimem.protocols import Vectors
-from omnimem.storage import EncoderRole, Entry, Files, Link, Piece, Segment
-from omnimem.types import Record
 
 _PASSAGE_SECONDS = 15.0
 _PASSAGE_PAUSE_SECONDS = 3.0

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from omnimem import stock
-from omnimem.media.captions import TAG_MARK
+from omnimem.base.captions import TAG_MARK
 from omnimem.protocols import Encoder, Vectors
+from omnimem.runtime import stock
 
 
 class Tagger:

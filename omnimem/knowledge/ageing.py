@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
+from omnimem.base.knowledge_storage import Outline
+from omnimem.base.types import Tier
 from omnimem.knowledge import retention
-from omnimem.knowledge.storage import Outline
-from omnimem.types import Tier
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 LOWERED: dict[Tier, float] = {"short": 0.0, "mid": 0.05, "long": 0.15}
 """What a tier takes off a turn's log-odds in recall. A search takes a third of that share off its score."""

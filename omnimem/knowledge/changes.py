@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
+from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
+from omnimem.base.knowledge_storage import Claim, Statement, Verdict
 from omnimem.knowledge import reading
-from omnimem.knowledge.storage import Claim, Statement, Verdict
 from omnimem.knowledge.vectors import likeness
 from omnimem.knowledge.wording import (
     ended,
@@ -22,7 +22,7 @@ from omnimem.knowledge.wording import (
     values,
     words_in,
 )
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _ONESELF = re.compile(r"\b(?:I|[Mm]y|me)\b")
 _HAS_ONE_ANSWER = re.compile(

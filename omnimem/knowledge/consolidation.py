@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterable
 from datetime import datetime
 
-from omnimem.errors import StoreError
+from omnimem.base.errors import StoreError
+from omnimem.base.types import Consolidation, OnProgress
 from omnimem.ingest.operations import quietly
 from omnimem.knowledge import ageing
 from omnimem.knowledge.constructor import construct, drafts_of, encode_again, save, uses_chat
 from omnimem.knowledge.episodes import keep_digests, keep_episodes
 from omnimem.knowledge.known import facts_of
 from omnimem.knowledge.refresher import refresh
-from omnimem.types import Consolidation, OnProgress
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 log = logging.getLogger("omnimem")
 

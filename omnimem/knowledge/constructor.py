@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
+from omnimem.base.knowledge_storage import Outline, Statement
+from omnimem.base.storage import Entry, speakers_around
+from omnimem.base.types import Consolidation, OnProgress, warn
 from omnimem.knowledge.extraction import claims, identify_fact
 from omnimem.knowledge.rewriting import Draft, rewrite
-from omnimem.knowledge.storage import Outline, Statement
 from omnimem.knowledge.understanding import understood
 from omnimem.knowledge.vectors import encoded, space_of
-from omnimem.storage import Entry, speakers_around
-from omnimem.types import Consolidation, OnProgress, warn
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _BATCH_TURNS, _BATCH_FACTS = 16, 1024
 _REACH = 3

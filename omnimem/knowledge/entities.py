@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _TITLE = re.compile(r"(?i)^(?:the|dr|mr|mrs|ms|prof)\.? ")
 _ABOUT = re.compile(r"(?i)\b(?:tell me |what do (?:you|I|we) know )?(?:everything|all|anything|facts)? ?about\b")

@@ -6,13 +6,13 @@ from datetime import date, timedelta
 
 import numpy as np
 
+from omnimem.base.knowledge_storage import Digest, Outline
+from omnimem.base.types import Episode
 from omnimem.knowledge.extraction import identify
 from omnimem.knowledge.known import Known, facts_of
-from omnimem.knowledge.storage import Digest, Outline
 from omnimem.knowledge.vectors import likeness, space_of, unit
 from omnimem.protocols import Vectors
-from omnimem.types import Episode
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _MIN_TURNS, _MAX_TURNS = 3, 15
 _PAUSE = timedelta(minutes=30)

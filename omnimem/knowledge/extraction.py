@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 
-from omnimem.context.extracts import unmarked
-from omnimem.knowledge.storage import Claim
-from omnimem.media.captions import TAG_MARK
-from omnimem.periods import Period, periods
+from omnimem.base.captions import TAG_MARK
+from omnimem.base.knowledge_storage import Claim
+from omnimem.base.periods import Period, periods
+from omnimem.base.storage import Entry, Files, Piece
+from omnimem.base.types import FactKind, Record
 from omnimem.sources.quotations import Voice, stretches, voice_of_media
-from omnimem.storage import Entry, Files, Piece
-from omnimem.types import FactKind, Record
+from omnimem.sources.speakers import unmarked
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))

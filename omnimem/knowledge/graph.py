@@ -8,19 +8,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.knowledge_storage import Digest
+from omnimem.base.storage import EncoderRole, Scope
+from omnimem.base.types import Node, Relation
 from omnimem.ingest.checks import checked_text
 from omnimem.ingest.operations import key_of
 from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.entities import entities
-from omnimem.knowledge.habits import links
 from omnimem.knowledge.known import Known, facts_of, known_of, versions_of
-from omnimem.knowledge.storage import Digest
+from omnimem.knowledge.usage import links
 from omnimem.knowledge.vectors import likeness, space_of, turns_near
-from omnimem.plugins import suggest
-from omnimem.storage import EncoderRole, Scope
-from omnimem.types import Node, Relation
-from omnimem.workspace import Workspace
+from omnimem.runtime.plugins import suggest
+from omnimem.runtime.workspace import Workspace
 
 KINDS = ("person", "place", "organisation", "project", "decision", "topic")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeAlias
 
-from omnimem.knowledge.storage import Statement, Verdict
+from omnimem.base.knowledge_storage import Statement, Verdict
 from omnimem.knowledge.vectors import space_of
 from omnimem.knowledge.wording import values
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 Visible: TypeAlias = Callable[[int], bool]
 

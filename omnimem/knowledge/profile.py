@@ -6,17 +6,15 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, islice
 
-from omnimem.context.evidence import quote
-from omnimem.context.extracts import count_tokens
+from omnimem.base.prompts import count_tokens, quote
+from omnimem.base.storage import Scope
+from omnimem.base.types import Fact, Profile
 from omnimem.knowledge import reading
 from omnimem.knowledge.consolidation import catch_up
 from omnimem.knowledge.known import Known, versions_of
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded, likeness, turns_near
-from omnimem.recall.query import View
-from omnimem.storage import Scope
-from omnimem.types import Fact, Profile
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _HEADINGS = {
     "health": "Health and access",
@@ -53,7 +51,7 @@ def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Prof
     return _written(workspace, known, chosen)
 
 
-def bearing_on(workspace: Workspace, message: str, view: View, tokens: int) -> Profile:
+def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
     """Nothing for small talk or a question of fact. The rest go by their likeness to the request.
 
     Health and instructions always come, since a request may touch on them in a way that no small model would see.
@@ -61,8 +59,8 @@ def bearing_on(workspace: Workspace, message: str, view: View, tokens: int) -> P
     message = message[-_MESSAGE_CHARACTERS:]
     if not (message.strip() and workspace.has_segments and reading.asks_for_help(workspace, message)):
         return Profile("", [])
-    known, held = _standing(workspace, view.moment, view.scope, _READ_FOR_A_REQUEST, [message])
-    if not (held := _in_scope(workspace, known, held, message, view.scope)):
+    known, held = _standing(workspace, moment, scope, _READ_FOR_A_REQUEST, [message])
+    if not (held := _in_scope(workspace, known, held, message, scope)):
         return Profile("", [])
     [wanted] = encoded(workspace, [message])
     ranked = sorted(held, key=lambda fact: -likeness(wanted, known.statements[fact].vector))

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from omnimem.base.prompts import REFUSAL, reading_prompt
 from omnimem.knowledge.wording import capitalised
 from omnimem.protocols import Prompt, Reply
-from omnimem.reader_prompt import REFUSAL, reading_prompt
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 TOPICS = ("health", "instruction", "family", "home", "work", "likes")
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from omnimem.base.knowledge_storage import Statement
+from omnimem.base.storage import Scope
+from omnimem.base.types import OnProgress
 from omnimem.knowledge.changes import judge, may_conflict, similarity
 from omnimem.knowledge.known import facts_of, in_time, versions_of
-from omnimem.knowledge.storage import Statement
 from omnimem.knowledge.vectors import space_of, turns_near
-from omnimem.storage import Scope
-from omnimem.types import OnProgress
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _TURNS, _NEAREST, _ALIKE = 30, 4, 0.27
 _BATCH_FACTS = 8

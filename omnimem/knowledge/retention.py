@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from omnimem.knowledge.storage import Outline
-from omnimem.workspace import Workspace
+from omnimem.base.knowledge_storage import Outline
+from omnimem.runtime.workspace import Workspace
 
 TRAITS = ("recency", "access", "importance")
 FADING = timedelta(days=180)

@@ -5,18 +5,18 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import count, islice
 
-from omnimem.errors import InputError, NotFoundError
+from omnimem.base.errors import InputError, NotFoundError
+from omnimem.base.knowledge_storage import Outline
+from omnimem.base.storage import Scope
+from omnimem.base.times import moment_of, parse_time
+from omnimem.base.types import Episode, Fact, When
 from omnimem.ingest.checks import checked_text
 from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
 from omnimem.knowledge.known import Known, Visible, anything, facts_of, in_time, known_of, versions_of
-from omnimem.knowledge.storage import Outline
 from omnimem.knowledge.vectors import encoded, likeness, space_of, turns_near
 from omnimem.knowledge.wording import share_in, stems
-from omnimem.storage import Scope
-from omnimem.times import moment_of, parse_time
-from omnimem.types import Episode, Fact, When
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _PAGE, _SEARCHED_TURNS, _ALIKE = 256, 200, 0.3
 

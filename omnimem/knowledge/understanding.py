@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from omnimem.grammar import FIRST_PERSON, STAND_INS, stand_in, told_of
+from omnimem.base.grammar import FIRST_PERSON, STAND_INS, stand_in, told_of
+from omnimem.base.knowledge_storage import Claim
+from omnimem.base.types import FactKind, Record
 from omnimem.knowledge import reading
 from omnimem.knowledge.extraction import dated, is_asserted
 from omnimem.knowledge.rewriting import Draft
-from omnimem.knowledge.storage import Claim
 from omnimem.knowledge.wording import is_of_another, names, tells_of_change, tells_of_decision, values
-from omnimem.recall.context import is_assistant
-from omnimem.types import FactKind, Record
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import is_assistant
 
 _THIRD_PERSON = re.compile(r"(?:[^A-Z]|\bI\b|\A[A-Z])*?\b(?P<word>[Ss]he|[Hh]e|[Hh]is|Her)\b")
 _OWN = re.compile(rf"{FIRST_PERSON.pattern}|\b(?i:i|im|ive|mine|us)\b")

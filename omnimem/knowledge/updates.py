@@ -7,20 +7,19 @@ from datetime import date
 from itertools import groupby, pairwise
 from typing import TypeAlias
 
-from omnimem.grammar import STAND_INS, attributed, stand_in, told_of
+from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
+from omnimem.base.knowledge_storage import Statement, Verdict
+from omnimem.base.question_forms import form_of, is_of_the_present
+from omnimem.base.types import Hit
 from omnimem.knowledge import reading
 from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems, will_last
 from omnimem.knowledge.constructor import drafts_of
-from omnimem.knowledge.currency import is_of_the_present
 from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
 from omnimem.knowledge.known import Known, in_time
-from omnimem.knowledge.storage import Statement, Verdict
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
-from omnimem.question_forms import form_of
-from omnimem.recall.context import named_speakers
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import named_speakers
 
 Search: TypeAlias = Callable[[str], Sequence[Hit]]
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from omnimem.base.storage import Scope
 from omnimem.protocols import Vectors
-from omnimem.recall.calibration import stock_queries
-from omnimem.storage import Scope
-from omnimem.workspace import Workspace
+from omnimem.runtime.stock import stock_queries
+from omnimem.runtime.workspace import Workspace
 
 
 def space_of(workspace: Workspace) -> str:

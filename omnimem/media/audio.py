@@ -10,7 +10,7 @@ from typing import Any
 import av
 import numpy as np
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
 from omnimem.media import channels, containers
 from omnimem.media.items import Stretch
 from omnimem.protocols import SPEECH_RATE, Samples

@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
 from omnimem.media import endings, formats
 
 _OPTIONS = {"protocol_whitelist": "none"}  # FFmpeg would follow a playlist to other files and hosts

@@ -15,8 +15,8 @@ from typing import Any, Literal
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, UnidentifiedImageError
 
-from omnimem.errors import MediaError
-from omnimem.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
+from omnimem.base.errors import MediaError
+from omnimem.base.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
 from omnimem.media import heif
 from omnimem.protocols import Geometry, Pixels
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from omnimem.media.items import FileInfo, Shot, Stretch
+from omnimem.base.files import FileInfo
+from omnimem.base.types import Modality
+from omnimem.media.items import Shot, Stretch
 from omnimem.protocols import Clip, Geometry, Picture, Pixels
-from omnimem.types import Modality
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -23,15 +24,6 @@ Region: TypeAlias = tuple[float, float, float, float]
 _REGION_SOURCE_SIDE = 4096
 _LEAST_SHEET_SIDE = 64  # RapidOCR would enlarge a sliver to gigabytes
 _LEAST_PROMPT_SIDE = 32  # Qwen-VL and others refuse less than a patch, or sides of over 200 to 1
-
-
-class Job(Protocol):
-    """Decodes one file. It may yield None as a sign of life, which is not passed on."""
-
-    @property
-    def path(self) -> Path: ...
-
-    def run(self) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True)

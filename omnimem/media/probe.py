@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 from PIL import ExifTags, Image
 
-from omnimem.errors import MediaError
-from omnimem.limits import MAX_FILE_BYTES, MAX_SECONDS
+from omnimem.base.errors import MediaError
+from omnimem.base.files import FileInfo, Stamp
+from omnimem.base.limits import MAX_FILE_BYTES, MAX_SECONDS
 from omnimem.media import boxes, containers, dates, heif, images, jpeg, packets, places
 from omnimem.media.essence import Essence, pixels
-from omnimem.media.items import FileInfo, Stamp
 
 _HASHED_BYTES = 8 << 20
 

@@ -9,7 +9,7 @@ from typing import Any
 import av
 from PIL import Image
 
-from omnimem.errors import ConfigError, MediaError
+from omnimem.base.errors import ConfigError, MediaError
 from omnimem.media import containers
 from omnimem.media.shots import TimedFrame
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from omnimem.context.evidence import quote
+from omnimem.base.prompts import quote
 from omnimem.knowledge.extraction import sentences
 from omnimem.programs.tools import Services
 from omnimem.protocols import Prompt

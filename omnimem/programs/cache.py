@@ -6,8 +6,8 @@ import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 
-from omnimem.disk import PRIVATE_FOLDER, writing_in
-from omnimem.storage import Store
+from omnimem.base.disk import PRIVATE_FOLDER, writing_in
+from omnimem.base.storage import Store
 
 _LINE = re.compile(rb"^([0-9a-f]{32}) ([A-Za-z0-9+/=]*) \.$", re.MULTILINE)
 _BATCH = 256

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from omnimem.types import Record
+from omnimem.base.types import Record
 
 _CITATION = re.compile(r"\[(t\d{1,9})(?:\.m\d+)?\]")
 _WORD = re.compile(r"\w+")

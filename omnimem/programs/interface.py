@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from omnimem.errors import OmnimemError
+from omnimem.base.errors import OmnimemError
 
 CLASSES = ("KnowledgeItem", "Query", "KnowledgeBase")
 INSTRUCTIONS = ("INSTRUCTION_KNOWLEDGE_ITEM", "INSTRUCTION_QUERY", "INSTRUCTION_RESPONSE", "ALWAYS_ON_KNOWLEDGE")

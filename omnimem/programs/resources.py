@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from omnimem.base.storage import Scope, Segment
+from omnimem.base.types import Hit, Match
 from omnimem.ingest.publish import each_entry
 from omnimem.programs.cache import Cache
 from omnimem.programs.handles import Handles, defused
@@ -17,9 +19,7 @@ from omnimem.recall.fusion import Candidate
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
 from omnimem.recall.search import to_hits
-from omnimem.storage import Scope, Segment
-from omnimem.types import Hit, Match
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _DEPTH = 20
 _MODALITIES = {"visual": ("image", "video"), "sound": ("audio", "video")}

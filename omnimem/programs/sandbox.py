@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.programs.interface import Limits, ProgramError, ToolError
 
 Tool = Callable[[str, list[Any], dict[str, Any]], Any]

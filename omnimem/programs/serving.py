@@ -4,14 +4,18 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from omnimem.errors import ConfigError, InputError
+from omnimem.base.errors import ConfigError, InputError
+from omnimem.base.storage import Scope
+from omnimem.base.text_files import read_text
+from omnimem.base.types import Hit
 from omnimem.programs.interface import Limits, ProgramError
 from omnimem.programs.program import Program
 from omnimem.programs.resources import Resources
 from omnimem.recall.query import View
-from omnimem.sources.text import read_text
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.recall.recall import recall
+from omnimem.runtime.workspace import Workspace
+
+_UNFILTERED = Scope(after=[], before=[], modalities=[])
 
 
 def recall_by_program(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
@@ -59,3 +63,11 @@ def _source(workspace: Workspace) -> str:
         return read_text(Path(workspace.config.program or ""))
     except InputError as error:
         raise ProgramError(str(error)) from error
+
+
+def recall_as_configured(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+    """A program knows no filters, and filtering its results would lose evidence. So a filtered query is ours."""
+    if not workspace.config.program or view.scope != _UNFILTERED:
+        return recall(workspace, questions, k, view)
+
+    return recall_by_program(workspace, questions, k, view)

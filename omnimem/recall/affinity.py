@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from omnimem.base.storage import Scope
+from omnimem.base.types import Hit
 from omnimem.protocols import Vectors
 from omnimem.recall.channels import word_channels
-from omnimem.storage import Scope
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 
 def affinity(workspace: Workspace, spans: Sequence[str], hits: Sequence[Hit]) -> tuple[Vectors, Vectors]:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omnimem import stock
-from omnimem.protocols import Vectors
-from omnimem.storage import EncoderRole, Scope
-from omnimem.workspace import Workspace
+from omnimem.base.storage import EncoderRole, Scope
+from omnimem.runtime.stock import stock_queries
+from omnimem.runtime.workspace import Workspace
 
 NO_RELATION = -10.0
 """The reranker's log-odds below which a passage has nothing to do with a query."""
@@ -58,14 +57,6 @@ def calibration(workspace: Workspace, role: EncoderRole, rows: int) -> Calibrati
 def beyond_chance(rows: int) -> float:
     """The evidence that the best of so many unrelated pictures or sounds seldom reaches."""
     return min(0.8, max(0.1, 0.2 * math.log(max(1, rows) / 30)))
-
-
-def stock_queries(workspace: Workspace, role: EncoderRole) -> Vectors:
-    key = f"{role} stock queries"
-    if key not in workspace.models.memo:
-        workspace.models.memo[key] = stock.vectors(workspace.models.get(role), stock.texts("queries"))
-    vectors: Vectors = workspace.models.memo[key]
-    return vectors
 
 
 def _from_stock_queries(workspace: Workspace, role: EncoderRole) -> Calibration:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored
 from omnimem.protocols import Vectors
-from omnimem.recall.calibration import Calibration, calibration, stock_queries
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Scope, Scored
-from omnimem.workspace import Workspace
+from omnimem.recall.calibration import Calibration, calibration
+from omnimem.runtime.stock import stock_queries
+from omnimem.runtime.workspace import Workspace
 
 _KEYWORD_WEIGHT = 1.5
 _BY_EXAMPLE = Calibration(floor=0.5, scale=0.15)  # like with like: no gap between modalities

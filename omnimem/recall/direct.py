@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from omnimem.periods import periods
+from omnimem.base.periods import periods
+from omnimem.base.storage import Scored
 from omnimem.recall.channels import Channel
 from omnimem.recall.pool import Pool
-from omnimem.storage import Scored
 
 DEPTH = 60
 

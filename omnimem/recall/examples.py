@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
+from omnimem.base.storage import EncoderRole, Piece, Scope
+from omnimem.base.types import Attachment
 from omnimem.ingest import perceive
 from omnimem.ingest.acquire import acquire, shown, unreadable
-from omnimem.ingest.engines import File, Perceived
 from omnimem.ingest.perceive import mean_direction
 from omnimem.recall.channels import Channel, example_channel, usable_roles
-from omnimem.storage import EncoderRole, Piece, Scope
-from omnimem.types import Attachment
-from omnimem.workspace import Workspace
+from omnimem.runtime.engines import File, Perceived
+from omnimem.runtime.workspace import Workspace
 
 
 @contextmanager

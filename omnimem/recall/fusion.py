@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from omnimem.storage import EncoderRole, Scored, Segment
-from omnimem.types import Fact
+from omnimem.base.storage import EncoderRole, Scored, Segment
+from omnimem.base.types import Fact
 
 _MAX_MATCHES = 8
 _MATCH_SHARE = 0.4  # of the best match's evidence

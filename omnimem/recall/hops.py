@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
 
+from omnimem.base.storage import Scored
 from omnimem.recall.direct import above_chance
 from omnimem.recall.pool import Pool
-from omnimem.storage import Scored
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _SEEDS = 8

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from datetime import date
 
+from omnimem.base.types import Hit
 from omnimem.recall.channels import word_channels
 from omnimem.recall.fusion import fuse
 from omnimem.recall.query import View
 from omnimem.recall.search import to_hits
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 _MOST_LISTED = 40
 _TRACE = 0.01

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from omnimem.base.storage import EncoderRole, Scored
+from omnimem.base.types import Fact
 from omnimem.recall.channels import Channel
 from omnimem.recall.fusion import Candidate, fuse
 from omnimem.recall.query import View
 from omnimem.recall.weights import WEIGHTS
-from omnimem.storage import EncoderRole, Scored
-from omnimem.types import Fact
 
 
 @dataclass

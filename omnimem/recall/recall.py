@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
-from omnimem.knowledge.consulting import consult
+from omnimem.base.types import Hit
 from omnimem.recall.channels import keyword_channel, word_channels
-from omnimem.recall.context import match_context, named_speakers
+from omnimem.recall.consolidated import consult
 from omnimem.recall.direct import DEPTH, match_parts, match_time
 from omnimem.recall.hops import follow
+from omnimem.recall.neighbours import match_context
 from omnimem.recall.parts import parts
 from omnimem.recall.pool import Pool
 from omnimem.recall.query import View
 from omnimem.recall.search import passage, to_hits
 from omnimem.recall.weights import OWN
-from omnimem.types import Hit
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources.speakers import named_speakers
 
 _READ_FIRST, _READ_LATER = 24, 12
 _UNRELATED = -11.5  # in log-odds. Conversation scores far lower than the web text that rerankers learn on.

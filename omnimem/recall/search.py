@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from omnimem.base.captions import TAG_MARK
+from omnimem.base.periods import periods
+from omnimem.base.storage import Scope, Scored, Segment
+from omnimem.base.types import Attachment, Hit, Match, Record
 from omnimem.ingest.rows import signature
 from omnimem.knowledge.ageing import LOWERED
-from omnimem.media.captions import TAG_MARK
-from omnimem.periods import periods
 from omnimem.recall.calibration import NO_RELATION, beyond_chance
 from omnimem.recall.channels import Channel, word_channels
 from omnimem.recall.examples import borrowed, from_example
 from omnimem.recall.fusion import Candidate, fuse
 from omnimem.recall.query import View
-from omnimem.storage import Scope, Scored, Segment
-from omnimem.types import Attachment, Hit, Match, Record
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5

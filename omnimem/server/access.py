@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.server.keys import Grant, Keys, RefusedError
 from omnimem.server.sessions import Sessions
 

@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from omnimem import __version__, errors
+from omnimem import __version__
+from omnimem.base import errors
 from omnimem.server.access import Guard, failure
 from omnimem.server.keys import Keys, RefusedError, proof
 from omnimem.server.routes import jobs, knowledge, media, queries, records, session, status

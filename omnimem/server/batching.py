@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from omnimem.config import ModelSpec
-from omnimem.plugins import build_backend
+from omnimem.runtime.config import ModelSpec
+from omnimem.runtime.plugins import build_backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ class Batcher(Generic[Item, Result]):
 
 
 class SharedModels:
-    """A `Toolkit`'s builder, whose models are built once and batch the calls of all threads."""
+    """A `Models`'s builder, whose models are built once and batch the calls of all threads."""
 
     def __init__(self) -> None:
         self._built: dict[str, tuple[ModelSpec, Any]] = {}

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from omnimem.errors import InputError
-from omnimem.limits import MAX_SERVED
+from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_SERVED
+from omnimem.base.types import Attachment, Filters, Turn
 from omnimem.server.sources import Allowed
-from omnimem.types import Attachment, Filters, Turn
 
 Time = Annotated[str | None, Field(description="ISO 8601. A date covers its whole day.", examples=["2024-03-02"])]
 Count = Annotated[int, Field(ge=0, le=MAX_SERVED)]

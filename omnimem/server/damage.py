@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from omnimem.base.types import Record
 from omnimem.memory import Memory
-from omnimem.types import Record
 
 
 @dataclass(frozen=True)

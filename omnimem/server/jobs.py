@@ -8,11 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from omnimem.errors import NotFoundError, OmnimemError, StoreError
+from omnimem.base.errors import NotFoundError, OmnimemError, StoreError
+from omnimem.base.types import OnProgress
 from omnimem.memory import Memory
 from omnimem.server.keys import Grant, RefusedError
 from omnimem.server.results import reader_of
-from omnimem.types import OnProgress
 
 MAX_WAITING_JOBS = 32
 

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.errors import ConfigError, OmnimemError
-from omnimem.sources.text import read_lines
+from omnimem.base.errors import ConfigError, OmnimemError
+from omnimem.base.text_files import read_lines
 
 EVERY = "*"
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.server.access import check_address
 from omnimem.server.keys import Keys
 

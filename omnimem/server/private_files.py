@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from omnimem.disk import writing_in
+from omnimem.base.disk import writing_in
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from omnimem.base.types import Checkup, Consolidation, Report
 from omnimem.memory import Memory
-from omnimem.types import Checkup, Consolidation, Report
 
 _WITHHELD = "This is no longer shown, since it may name a record that has been forgotten. Run the job again."
 

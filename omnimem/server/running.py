@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
-from omnimem.disk import ANNOUNCEMENT
+from omnimem.base.disk import ANNOUNCEMENT
 from omnimem.memory import Memory
 from omnimem.server.app import build
 from omnimem.server.keys import Keys

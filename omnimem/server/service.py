@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from omnimem.errors import OmnimemError
+from omnimem.base.errors import OmnimemError
+from omnimem.base.types import Record, Turn
 from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
 from omnimem.server.damage import DamagedRecord, damage_in
@@ -16,7 +17,6 @@ from omnimem.server.keys import new_secret
 from omnimem.server.sessions import Sessions
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep
-from omnimem.types import Record, Turn
 
 _DECODERS = 4
 

@@ -8,12 +8,12 @@ from pathlib import Path, PurePath
 
 import httpx
 
-from omnimem.disk import has_store
-from omnimem.errors import InputError, MediaError
+from omnimem.base.disk import has_store
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.types import Attachment
 from omnimem.ingest.acquire import download, name_of, path_checks, request_checks, shown, unreadable
 from omnimem.server.keys import RefusedError
 from omnimem.sources.documents import is_url
-from omnimem.types import Attachment
 
 
 @dataclass(frozen=True)

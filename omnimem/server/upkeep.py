@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from omnimem.errors import OmnimemError
+from omnimem.base.errors import OmnimemError
 from omnimem.memory import Memory
 
 _PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300.0, 86_400.0

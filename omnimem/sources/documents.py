@@ -12,14 +12,13 @@ from typing import Any, TypeVar
 
 from dateutil import parser as date_parser
 
-from omnimem.errors import InputError
-from omnimem.limits import MAX_NESTING
+from omnimem.base.errors import InputError
+from omnimem.base.limits import checked_nesting, too_deep
 
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
 _WEEKDAY = re.compile(r"\([A-Za-z]+\)")
 _IDEOGRAPHS = str.maketrans({"年": "-", "月": "-", "日": " "})
 _LONGEST_DATE = 100
-_CONTAINERS = (dict, list, tuple, Mapping)
 
 T = TypeVar("T")
 
@@ -42,15 +41,6 @@ def parse_json(text: str | bytes, place: object, fold_keys: bool = True) -> Any:
 
 def folded(fields: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in fields.items()}
-
-
-def checked_nesting(value: T, name: str) -> T:
-    level: list[Any] = [value] if isinstance(value, _CONTAINERS) else []
-    for _ in range(MAX_NESTING):
-        inner = (item for outer in level for item in (outer.values() if isinstance(outer, Mapping) else outer))
-        if not (level := list({id(item): item for item in inner if isinstance(item, _CONTAINERS)}.values())):
-            return value
-    raise too_deep(name)
 
 
 def objects_in(parent: Mapping[str, Any], key: str, place: str) -> list[dict[str, Any]]:
@@ -118,7 +108,3 @@ def _date_readings(text: str) -> list[datetime]:
         ]
     readings[0].utcoffset()  # raises if it is a day or more
     return readings
-
-
-def too_deep(name: str) -> InputError:
-    return InputError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it.")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.disk import has_store
-from omnimem.errors import InputError
-from omnimem.limits import MAX_NESTING
+from omnimem.base.disk import has_store
+from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_NESTING
 
 _NOTES = {".txt", ".md", ".markdown"}
 _MEDIA_BEYOND_MIMETYPES = {".heic", ".heif", ".avif", ".webp", ".m4a", ".opus", ".flac", ".ogg", ".mkv"}

@@ -4,7 +4,7 @@ import os
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.sources.tiers import character_name, tier_name
 
 DEFAULT_REPO = "jshmsjh/OmniMemBench"

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import InputError
-from omnimem.plugins import suggest
+from omnimem.base.errors import InputError
+from omnimem.base.storage import Origin, Tombstone
+from omnimem.base.text_files import read_lines
+from omnimem.base.types import Attachment, Record, Turn
+from omnimem.runtime.plugins import suggest
 from omnimem.sources.documents import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
-from omnimem.sources.text import read_lines
-from omnimem.storage import Origin, Tombstone
-from omnimem.types import Attachment, Record, Turn
 
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
 DERIVED_ID = "line-"

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
+from omnimem.base.types import Record
 from omnimem.sources.chats.spacing import MARKS
-from omnimem.types import Record
 
 _FORWARDED = (
     "forwarded|weitergeleitete?|reenviad[oa]|transféré|encaminhad[oa]|inoltrato|doorgestuurd|переслано|пересланное"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from omnimem.disk import PRIVATE_FOLDER, new_folder, remove
+from omnimem.base.disk import PRIVATE_FOLDER, new_folder, remove
 from omnimem_stores.database import CATALOGUE, Database
 from omnimem_stores.media_folder import MEDIA
 from omnimem_stores.staging import UNFINISHED

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from omnimem.disk import PRIVATE_FILE
-from omnimem.errors import StoreError
+from omnimem.base.disk import PRIVATE_FILE
+from omnimem.base.errors import StoreError
 from omnimem.protocols import Vectors
 
 CATALOGUE = "catalogue.sqlite"

@@ -9,10 +9,10 @@ from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from omnimem.disk import sha256
-from omnimem.errors import StoreError
-from omnimem.media.items import FileInfo, Stamp
-from omnimem.storage import ENCODER_ROLES, Piece, StepName
+from omnimem.base.disk import sha256
+from omnimem.base.errors import StoreError
+from omnimem.base.files import FileInfo, Stamp
+from omnimem.base.storage import ENCODER_ROLES, Piece, StepName
 from omnimem_stores.database import Database, pack, unpack
 from omnimem_stores.media_folder import MediaFolder
 from omnimem_stores.staging import Staging

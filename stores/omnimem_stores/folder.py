@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from filelock import FileLock, Timeout
 
-from omnimem.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, remove, writing_in
-from omnimem.errors import ConfigError, StoreError
-from omnimem.storage import Segments
+from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, remove, writing_in
+from omnimem.base.errors import ConfigError, StoreError
+from omnimem.base.storage import Segments
 from omnimem_stores.backup import back_up
 from omnimem_stores.database import CATALOGUE, Database, digest
 from omnimem_stores.files import CatalogueFiles

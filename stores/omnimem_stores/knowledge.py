@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from omnimem.knowledge.storage import Claim, Digest, Outline, Statement, Verdict
+from omnimem.base.knowledge_storage import Claim, Digest, Outline, Statement, Verdict
 from omnimem.protocols import Vectors
 from omnimem_stores.database import Database, microseconds, pack, unpack
 from omnimem_stores.turns import THESE_TURNS, CatalogueTurns

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
-from omnimem.storage import Mark, Tombstone
+from omnimem.base.storage import Mark, Tombstone
 from omnimem_stores.database import Database, digest
 
 _NONCE_BYTES = 8

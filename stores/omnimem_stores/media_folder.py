@@ -4,7 +4,7 @@ import filecmp
 from collections.abc import Collection
 from pathlib import Path
 
-from omnimem.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, sync, writing_in
+from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, sync, writing_in
 
 MEDIA = "media"
 

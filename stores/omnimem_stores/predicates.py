@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from omnimem.storage import Scope
+from omnimem.base.storage import Scope
 from omnimem_stores.database import digest, microseconds
 
 

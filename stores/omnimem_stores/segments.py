@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from lancedb.query import MatchQuery
 
-from omnimem.disk import PRIVATE_FOLDER, remove
-from omnimem.errors import StoreError
+from omnimem.base.disk import PRIVATE_FOLDER, remove
+from omnimem.base.errors import StoreError
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
 from omnimem.protocols import Vectors
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
 from omnimem_stores import predicates, upkeep
 from omnimem_stores.database import microseconds
 from omnimem_stores.tables import TOKENIZING, Tables

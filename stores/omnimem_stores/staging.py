@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from omnimem.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, writing_in
-from omnimem.errors import ConflictError, InputError, MediaError, NotFoundError
+from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, writing_in
+from omnimem.base.errors import ConflictError, InputError, MediaError, NotFoundError
 from omnimem_stores.database import digest
 
 STAGING, UNFINISHED = "staging", "unfinished"

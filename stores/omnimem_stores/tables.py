@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import lancedb
 from lancedb.index import FTS
 
-from omnimem.disk import remove
-from omnimem.storage import EncoderRole
+from omnimem.base.disk import remove
+from omnimem.base.storage import EncoderRole
 from omnimem_stores import upkeep
 from omnimem_stores.words import TOKENIZER
 

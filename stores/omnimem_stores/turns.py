@@ -9,10 +9,10 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from omnimem.media.captions import summarise
+from omnimem.base.captions import summarise
+from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
+from omnimem.base.types import Media, Record
 from omnimem.protocols import Vectors
-from omnimem.storage import Entry, Link, Origin, Original, Place, Row
-from omnimem.types import Media, Record
 from omnimem_stores.database import Database, digest, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from omnimem.types import Tier
+from omnimem.base.types import Tier
 from omnimem_stores.database import Database
 from omnimem_stores.turns import THESE_TURNS
 

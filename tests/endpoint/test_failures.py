@@ -7,7 +7,7 @@ from email.utils import format_datetime
 import pytest
 
 from endpoint.asking import ALBUM, ask
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from support.mock_endpoint import DEFAULT_TEXT, HANG_UP, Response, failure
 
 

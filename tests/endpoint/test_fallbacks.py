@@ -3,7 +3,7 @@
 import pytest
 
 from endpoint.asking import ALBUM, QUESTION, SCENE, ask
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Clip, Prompt, Reply
 from support.mock_endpoint import DEFAULT_TEXT, Response, failure
 

@@ -3,7 +3,7 @@
 import pytest
 
 from endpoint.asking import QUESTION, ask
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Prompt, Reply
 from support.mock_endpoint import DEFAULT_TEXT, Response, completion, failure
 

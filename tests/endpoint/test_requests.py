@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from endpoint.asking import ALBUM, KEY, QUESTION, SCENE, ask
-from omnimem.errors import ConfigError, ModelError
+from omnimem.base.errors import ConfigError, ModelError
 from omnimem.protocols import Prompt, Reply
 from omnimem_models.endpoint import EndpointChat, connection
 from support.mock_endpoint import DEFAULT_TEXT, MockEndpoint, completion, failure

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from endpoint.asking import ALBUM, ask
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Prompt
 from support.mock_endpoint import DEFAULT_TEXT, Response, chunk, completion, failure
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from endpoint.asking import ALBUM, QUESTION, SEARCH, ask
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Call, Picture, Reply, Result
 from support.mock_endpoint import calls, failure
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from omnimem.errors import OmnimemError
+from omnimem.base.errors import OmnimemError
+from omnimem.base.types import Attachment
 from omnimem.sources.tiers import History
-from omnimem.types import Attachment
 from omnimem_eval.bench.material import Item
 from omnimem_eval.bench.peers import Peers
 from omnimem_eval.bench.results import Bar, Comparison, seconds_of

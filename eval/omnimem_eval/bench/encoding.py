@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from omnimem.base.files import FileInfo
 from omnimem.ingest.batches import in_batches
-from omnimem.media.items import FileInfo
 from omnimem.media.jobs import Shots
-from omnimem.media.pool import DecodePool
 from omnimem.media.shots import Pace
 from omnimem.protocols import SPEECH_CLIP_SECONDS
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem_encoders.siglip import SiglipEncoder
 from omnimem_eval.bench.photos import SIZE, write_photos
 from omnimem_eval.bench.plain import PlainVision, photo

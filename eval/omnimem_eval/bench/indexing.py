@@ -9,7 +9,7 @@ from statistics import fmean
 
 from omnimem import Attachment, Memory, Turn
 from omnimem.cli.output import counted
-from omnimem.config import Config
+from omnimem.runtime.config import Config
 from omnimem_eval.bench import machine
 from omnimem_eval.bench.material import Item
 from omnimem_eval.bench.peers import PLAIN, Peers, Rows

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.demo import MEDIA
-from omnimem.errors import MediaError
-from omnimem.media.items import FileInfo
+from omnimem.base.errors import MediaError
+from omnimem.base.files import FileInfo
 from omnimem.media.jobs import Probe
-from omnimem.media.pool import DecodePool
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.demo import MEDIA
 from omnimem_eval.bench.photos import write_photos
 
 

@@ -13,7 +13,7 @@ import lancedb
 import torch
 from PIL import Image
 
-from omnimem.config import Config
+from omnimem.runtime.config import Config
 from omnimem_eval.bench.plain import PlainText, PlainVision, PlainWhisper, a_frame_a_second, photo
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.hardware import place

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from omnimem.demo import MEDIA
+from omnimem.runtime.demo import MEDIA
 
 SIZE = (640, 480)
 

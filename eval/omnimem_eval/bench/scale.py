@@ -11,11 +11,11 @@ from statistics import fmean, median
 from typing import Any
 
 from omnimem import Memory
-from omnimem.config import Config, ModelSpec
+from omnimem.base.storage import EncoderRole, Row, Scope, Segment
 from omnimem.ingest.publish import each_entry
-from omnimem.plugins import build_backend
 from omnimem.recall.search import MIN_DEPTH
-from omnimem.storage import EncoderRole, Row, Scope, Segment
+from omnimem.runtime.config import Config, ModelSpec
+from omnimem.runtime.plugins import build_backend
 from omnimem_eval.bench import synthetic
 from omnimem_eval.bench.results import Bar, Comparison, seconds_of
 

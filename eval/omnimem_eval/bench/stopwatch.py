@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from omnimem.config import ModelSpec
-from omnimem.plugins import build_backend
+from omnimem.runtime.config import ModelSpec
+from omnimem.runtime.plugins import build_backend
 
 _WORK = ("encode_frames", "encode_passages", "encode_windows", "find_speech", "transcribe")
 
@@ -20,7 +20,7 @@ class Stopwatch:
         self._models: dict[str, Any] = {}
 
     def build(self, role: str, spec: ModelSpec, revision: str | None, device: str) -> Any:
-        """A `Toolkit`'s builder."""
+        """A `Models`'s builder."""
         if role not in self._models:
             self._models[role] = model = build_backend(role, spec, revision, device)
             for name in filter(lambda name: hasattr(model, name), _WORK):

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from omnimem.base.errors import InputError
 from omnimem.cli.output import say, say_json, status
-from omnimem.config import Config
-from omnimem.errors import InputError
+from omnimem.runtime.config import Config
 from omnimem.sources.tiers import History, find_histories
 from omnimem_eval.bench import character, machine, material, report
 from omnimem_eval.bench.cli import Part

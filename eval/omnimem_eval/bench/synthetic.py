@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from omnimem import Turn, stock
+from omnimem import Turn
 from omnimem.protocols import Encoder, Vectors
+from omnimem.runtime import stock
 
 _PHRASES_PER_TURN, _WORDS_PER_TURN = 4, 16
 _TURNS_PER_SESSION = 20

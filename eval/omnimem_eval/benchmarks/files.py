@@ -10,10 +10,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from omnimem.errors import InputError
-from omnimem.limits import MAX_BENCHMARK_BYTES
+from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_BENCHMARK_BYTES
+from omnimem.base.text_files import read_text
 from omnimem.sources.documents import parse_json, read_date
-from omnimem.sources.text import read_text
 from omnimem_eval.types import Result
 
 Value = TypeVar("Value")

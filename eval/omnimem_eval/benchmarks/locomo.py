@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import Field
 
-from omnimem.errors import InputError
-from omnimem.limits import MAX_DOCUMENT_BYTES
+from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_DOCUMENT_BYTES
+from omnimem.base.types import Turn
 from omnimem.sources.documents import parse_json
-from omnimem.types import Turn
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
 from omnimem_eval.benchmarks.files import Entry, Strings

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from omnimem.errors import InputError
-from omnimem.types import Turn
+from omnimem.base.errors import InputError
+from omnimem.base.types import Turn
 from omnimem_eval import metrics, rubrics
 from omnimem_eval.benchmarks import files
 from omnimem_eval.benchmarks.files import Entry

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.sources.hub import download_tier
 from omnimem.sources.tiers import TIERS, History, find_histories
 from omnimem_eval import metrics

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Turn
 from omnimem.sources import jsonl
 from omnimem.sources.folder import Found
-from omnimem.types import Turn
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
 from omnimem_eval.benchmarks.files import Entry, Strings

@@ -11,8 +11,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from omnimem.base.types import Filters, Turn
 from omnimem.memory import Memory
-from omnimem.types import Filters, Turn
 from omnimem_eval.consolidation.trial import Figure, K, Trial, compared, rows
 from omnimem_eval.runs.digests import digest
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
-from omnimem.config import Config
+from omnimem.base.types import Hit
 from omnimem.ingest.publish import withdraw
 from omnimem.memory import Memory
-from omnimem.types import Hit
+from omnimem.runtime.config import Config
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.consolidation.trial import Figure, K, Trial, answered, compared, recalled

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from omnimem.types import Turn
+from omnimem.base.types import Turn
 from omnimem_eval.consolidation.trial import Figure, Trial, compared, rows
 from omnimem_eval.runs.digests import digest
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from omnimem.base.errors import InputError
 from omnimem.cli.output import progress_bars, say, say_json
-from omnimem.errors import InputError
 from omnimem.memory import Memory
 from omnimem.sources.tiers import tier_name
 from omnimem_eval.consolidation import changes, histories, profiles

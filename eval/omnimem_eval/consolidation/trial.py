@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from omnimem.answer.ask import answer
-from omnimem.config import Config
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.text_files import read_lines
+from omnimem.base.types import Filters, Hit, OnProgress
 from omnimem.memory import Memory
 from omnimem.recall.recall import recall
-from omnimem.sources.text import read_lines
-from omnimem.types import Filters, Hit, OnProgress
+from omnimem.runtime.config import Config
 from omnimem_eval.runs.calls import Calls
 from omnimem_eval.summary import Estimate, estimate
 

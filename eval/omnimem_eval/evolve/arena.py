@@ -9,14 +9,14 @@ from itertools import groupby
 from numbers import Real
 
 from omnimem.answer.ask import answer
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import OnProgress
 from omnimem.memory import Memory
 from omnimem.programs.agent import respond
 from omnimem.programs.interface import Limits
 from omnimem.programs.program import Program
 from omnimem.programs.resources import Resources
 from omnimem.protocols import Vectors
-from omnimem.types import OnProgress
 from omnimem_eval.evolve.record import Transcript
 from omnimem_eval.evolve.tasks import Attempt, K, Scorer
 from omnimem_eval.runs.indexing import index_case

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.errors import OmnimemError
+from omnimem.base.errors import OmnimemError
 from omnimem.protocols import ChatModel, Prompt, Reply
 from omnimem_eval.runs.calls import estimate_tokens
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from omnimem.base.disk import PRIVATE_FOLDER, writing_in
+from omnimem.base.errors import InputError
+from omnimem.base.redaction import redacted
+from omnimem.base.text_files import read_text
 from omnimem.cli.output import one_line, progress_bars, say, say_json, status
-from omnimem.config import ModelSpec
-from omnimem.disk import PRIVATE_FOLDER, writing_in
-from omnimem.errors import InputError
 from omnimem.memory import Memory
-from omnimem.plugins import build_backend, load_backend, suggest
 from omnimem.programs.interface import Limits, ProgramError
 from omnimem.programs.program import pass_gates
 from omnimem.protocols import ChatModel
-from omnimem.redaction import redacted
-from omnimem.sources.text import read_text
+from omnimem.runtime.config import ModelSpec
+from omnimem.runtime.plugins import build_backend, load_backend, suggest
 from omnimem_eval.benchmarks.files import write_file
 from omnimem_eval.evolve.arena import Arena, Asked
 from omnimem_eval.evolve.budget import Budget, Metered

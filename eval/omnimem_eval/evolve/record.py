@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from omnimem.errors import InputError
-from omnimem.sources.text import read_text
+from omnimem.base.errors import InputError
+from omnimem.base.text_files import read_text
 from omnimem_eval.benchmarks.files import write_file
 from omnimem_eval.summary import Estimate
 

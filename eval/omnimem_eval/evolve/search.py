@@ -10,7 +10,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Protocol
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.programs.interface import ProgramError
 from omnimem.programs.program import pass_gates
 from omnimem_eval.evolve.arena import Arena, Asked

@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import InputError
-from omnimem.plugins import suggest
+from omnimem.base.errors import InputError
+from omnimem.runtime.plugins import suggest
 from omnimem.sources import jsonl
 from omnimem.sources.documents import string_in
 from omnimem.sources.tiers import tier_name

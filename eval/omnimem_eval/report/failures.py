@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from omnimem.types import Media
+from omnimem.base.types import Media
 from omnimem_eval.measures import has_failed, main_measures, measure
 from omnimem_eval.types import Case, Question, Result
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
+from omnimem.base.types import Media
 from omnimem.media.jobs import Probe, Stills
-from omnimem.media.pool import DecodePool
 from omnimem.protocols import SPEECH_RATE
-from omnimem.types import Media
+from omnimem.runtime.decode_pool import DecodePool
 
 BUDGET_BYTES = 8_000_000
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TypeVar
 
 from omnimem.answer.ask import answer
+from omnimem.base.errors import InputError, OmnimemError
+from omnimem.base.types import Hit
 from omnimem.context.evidence import Limits, assemble
-from omnimem.errors import InputError, OmnimemError
-from omnimem.types import Hit
 from omnimem_eval.runs.calls import estimate_tokens
 from omnimem_eval.systems import History, NotRunError, Reader, Retriever, text_of
 from omnimem_eval.systems.oracle import Oracle

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from omnimem.disk import PRIVATE_FOLDER
-from omnimem.errors import StoreError
+from omnimem.base.disk import PRIVATE_FOLDER
+from omnimem.base.errors import StoreError
 
 _WAIT_SECONDS = 60
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from omnimem.config import ModelSpec
-from omnimem.plugins import build_backend
 from omnimem.protocols import Prompt, Reply
+from omnimem.runtime.config import ModelSpec
+from omnimem.runtime.plugins import build_backend
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.digests import decisive, digest
 
@@ -59,7 +59,7 @@ class Calls:
         self._lock = threading.Lock()
 
     def build(self, role: str, spec: ModelSpec, revision: str | None, device: str) -> Any:
-        """A `Toolkit`'s builder. Models that questions need stay loaded; those that only index do not."""
+        """A `Models`'s builder. Models that questions need stay loaded; those that only index do not."""
         key = digest(role, spec.model_dump(mode="json"))
         if key not in self._kept:
             model = build_backend(role, spec, revision, device)

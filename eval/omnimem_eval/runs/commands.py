@@ -9,11 +9,11 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from omnimem.base.errors import InputError, OmnimemError
+from omnimem.base.redaction import redacted
 from omnimem.cli.output import counted, progress_bars, status
-from omnimem.config import Config
-from omnimem.errors import InputError, OmnimemError
 from omnimem.memory import Memory
-from omnimem.redaction import redacted
+from omnimem.runtime.config import Config
 from omnimem_eval.judges import Judge, judge_model, judge_name
 from omnimem_eval.runs.cache import Cache
 from omnimem_eval.runs.calls import Calls

@@ -1,10 +1,10 @@
 """Store a benchmark's history whole, since a score without its media would measure something else."""
 
+from omnimem.base.errors import MediaError
+from omnimem.base.types import Describe, OnProgress
 from omnimem.cli.output import counted
-from omnimem.errors import MediaError
 from omnimem.memory import Memory
 from omnimem.sources.tiers import rebuild_command, unread_media
-from omnimem.types import Describe, OnProgress
 from omnimem_eval.types import Case
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from omnimem.types import OnProgress
+from omnimem.base.types import OnProgress
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.judges import Judge
 from omnimem_eval.runs.journal import Journal, Line

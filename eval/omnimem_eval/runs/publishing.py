@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from omnimem.base.disk import has_store
+from omnimem.base.storage import Store
+from omnimem.base.types import Media
 from omnimem.cli.output import counted, say, say_json, status
-from omnimem.disk import has_store
-from omnimem.plugins import load_backend
-from omnimem.storage import Store
-from omnimem.types import Media
+from omnimem.runtime.plugins import load_backend
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.benchmarks.files import write_file
 from omnimem_eval.report import write_report

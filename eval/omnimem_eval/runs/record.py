@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem_eval.runs.calls import TOKEN_ESTIMATE
 from omnimem_eval.runs.digests import decisive
 from omnimem_eval.runs.journal import Journal, Line

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.measures import shares
 from omnimem_eval.runs.journal import Journal, Line, question_keys

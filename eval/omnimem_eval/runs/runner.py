@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.config import Config
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import Describe, OnProgress
 from omnimem.memory import Memory
-from omnimem.types import Describe, OnProgress
+from omnimem.runtime.config import Config
 from omnimem_eval.runs.asking import Examiner, failed
 from omnimem_eval.runs.calls import Calls
 from omnimem_eval.runs.indexing import index_case

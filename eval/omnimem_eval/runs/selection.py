@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from omnimem.errors import InputError
-from omnimem.sources.text import read_text
+from omnimem.base.errors import InputError
+from omnimem.base.text_files import read_text
 from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.runs.digests import digest
 from omnimem_eval.types import Case

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from omnimem.base.types import Hit, Record
 from omnimem.protocols import ChatModel, Prompt
-from omnimem.types import Hit, Record
 from omnimem_eval.systems.history import History, text_of
 from omnimem_eval.systems.scoring import Scorer, Scores, Values, rescaled
 

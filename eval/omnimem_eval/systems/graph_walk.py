@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from omnimem.base.types import Hit
 from omnimem.protocols import Vectors
-from omnimem.types import Hit
 from omnimem_eval.systems.history import History
 from omnimem_eval.systems.scoring import Scorer, Scores, rescaled
 

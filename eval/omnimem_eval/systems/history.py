@@ -6,13 +6,13 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
-from omnimem.disk import PRIVATE_FOLDER
-from omnimem.media.captions import TAG_MARK
+from omnimem.base.captions import TAG_MARK
+from omnimem.base.disk import PRIVATE_FOLDER
+from omnimem.base.storage import Entry
+from omnimem.base.times import day_of, parse_when
+from omnimem.base.types import Media, Record, Turn, When
 from omnimem.memory import Memory
-from omnimem.storage import Entry
-from omnimem.times import day_of, parse_when
-from omnimem.types import Media, Record, Turn, When
-from omnimem.workspace import Workspace
+from omnimem.runtime.workspace import Workspace
 
 
 @dataclass(frozen=True)

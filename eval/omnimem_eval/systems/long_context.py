@@ -7,10 +7,11 @@ from functools import cached_property
 from itertools import groupby
 from typing import ClassVar
 
-from omnimem.errors import MediaError
-from omnimem.media.jobs import Job, PromptClip, PromptPictures
+from omnimem.base.errors import MediaError
+from omnimem.base.types import Media, Modality, Record
+from omnimem.media.jobs import PromptClip, PromptPictures
 from omnimem.protocols import Part
-from omnimem.types import Media, Modality, Record
+from omnimem.runtime.decode_worker import Job
 from omnimem_eval.systems.history import History, described
 from omnimem_eval.systems.prompts import ask_directly
 from omnimem_eval.systems.protocol import NotRunError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from omnimem.types import Hit
+from omnimem.base.types import Hit
 from omnimem_eval.systems.history import History
 from omnimem_eval.systems.scoring import Scorer, Scores
 

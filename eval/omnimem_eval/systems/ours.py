@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from omnimem.types import Hit
+from omnimem.base.types import Hit
 from omnimem_eval.systems.history import History
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import ChatModel, Part, Prompt, Reply
 from omnimem_eval.systems.history import History
 

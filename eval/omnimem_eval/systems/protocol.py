@@ -6,8 +6,8 @@ It may have a `note`, a sentence for the report on how it was run, and a method 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from omnimem.errors import OmnimemError
-from omnimem.types import Hit
+from omnimem.base.errors import OmnimemError
+from omnimem.base.types import Hit
 
 
 @runtime_checkable

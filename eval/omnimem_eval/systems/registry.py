@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from typing import TypeAlias
 
-from omnimem.errors import InputError
-from omnimem.plugins import suggest
+from omnimem.base.errors import InputError
+from omnimem.runtime.plugins import suggest
 from omnimem_eval.systems.history import History
 
 Factory: TypeAlias = Callable[[History], object]

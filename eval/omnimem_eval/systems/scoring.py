@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segment
+from omnimem.base.types import Hit, Match, Record
 from omnimem.protocols import TextEncoder, Vectors
-from omnimem.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segment
-from omnimem.types import Hit, Match, Record
 from omnimem_eval.systems.history import History
 
 Values: TypeAlias = NDArray[np.float64]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from omnimem.base.types import Hit
 from omnimem.protocols import ChatModel, Prompt
-from omnimem.types import Hit
 from omnimem_eval.systems.history import History
 from omnimem_eval.systems.protocol import NotRunError
 from omnimem_eval.systems.scoring import Scorer

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
-from omnimem.errors import ConfigError, ModelError
+from omnimem.base.errors import ConfigError, ModelError
 from omnimem.protocols import Call, Prompt, Reply
 from omnimem_models.endpoint.connection import Connection, Patience, Rejection
 from omnimem_models.endpoint.dialect import TOO_LONG, Dialect

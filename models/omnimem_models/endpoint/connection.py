@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from omnimem.errors import ConfigError, ModelError
-from omnimem.redaction import guard_http_log, is_variable_name, secrets_in, without_secrets
+from omnimem.base.errors import ConfigError, ModelError
+from omnimem.base.redaction import guard_http_log, is_variable_name, secrets_in, without_secrets
 
 if TYPE_CHECKING:
     import openai

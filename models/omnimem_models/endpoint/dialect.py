@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omnimem.content import content_part
+from omnimem.base.prompts import content_part
 from omnimem.protocols import Clip, Part, Picture, Prompt, Tool
 from omnimem_models.plain_calls import in_plain_text
 

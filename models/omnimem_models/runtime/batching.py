@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Vectors
 from omnimem_models.runtime import residency
 from omnimem_models.runtime.hardware import Placement

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from omnimem.errors import ModelUnavailableError
+from omnimem.base.errors import ModelUnavailableError
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _WEIGHTS = ["*.safetensors", "*pytorch_model*.bin"]

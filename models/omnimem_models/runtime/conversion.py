@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import torch
 
-from omnimem.caches import cache_path, keep
+from omnimem.base.caches import cache_path, keep
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.heap import keep_freed_memory
 from omnimem_models.runtime.int8 import Quantised, safe_top

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import torch
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 from omnimem.protocols import Hardware
 from omnimem_models.runtime import int8
 

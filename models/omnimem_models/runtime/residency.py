@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 
 _VARIABLE = "OMNIMEM_WEIGHTS_GB"
 _DEFAULT_GB = 5.0  # holds all that the default preset needs to answer, and leaves the process under 6

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import torch
 
-from omnimem.errors import ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE
 from omnimem_models.speech.draft import Draft
 from omnimem_models.speech.vocabulary import Vocabulary

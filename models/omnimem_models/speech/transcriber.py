@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from omnimem.errors import ConfigError, InputError
+from omnimem.base.errors import ConfigError, InputError
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.hardware import Placement

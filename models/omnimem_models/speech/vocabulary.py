@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from omnimem.errors import ConfigError
+from omnimem.base.errors import ConfigError
 
 SECONDS_PER_TICK = 0.02
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
-from omnimem.demo import MEDIA
-from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
+from omnimem.protocols import SPEECH_RATE, Phrase, Samples
+from omnimem.runtime.demo import MEDIA
 from omnimem_models.runtime.conversion import Layers
 from omnimem_models.runtime.int8 import Int8Linear, quantise
 
@@ -51,10 +52,8 @@ class WhisperRecipe:
 
     def agrees(self, original: Any, converted: Any) -> bool:
         """Nearly the same words for the demo's voicemail, between the same seconds."""
-        from omnimem.media.audio import stretches
-
-        [clip] = stretches(MEDIA / "voicemail.opus", SPEECH_RATE, SPEECH_CLIP_SECONDS)
-        wanted, heard = (self.hear(model, clip.samples) for model in (original, converted))
+        samples = _voicemail()
+        wanted, heard = (self.hear(model, samples) for model in (original, converted))
         if not (wanted and heard):
             return False
         drift = max(abs(wanted[0].start - heard[0].start), abs(wanted[-1].end - heard[-1].end))
@@ -164,3 +163,12 @@ class _Block(nn.Module):
 
 def _attention(queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
     return scaled_dot_product_attention(queries, keys, values, weights).transpose(1, 2).flatten(2)
+
+
+def _voicemail() -> Samples:
+    import av
+
+    resampler = av.AudioResampler("flt", "mono", SPEECH_RATE)
+    with av.open(MEDIA / "voicemail.opus") as file:
+        parts = [part.to_ndarray()[0] for frame in file.decode(audio=0) for part in resampler.resample(frame)]
+    return np.concatenate(parts, dtype=np.float32)

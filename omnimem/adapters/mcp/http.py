@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from omnimem.adapters.mcp.settings import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
-from omnimem.disk import store_path
+from omnimem.base.disk import store_path
 from omnimem.server.access import Guard, failure
 from omnimem.server.keys import Keys, RefusedError, new_secret
 from omnimem.server.listening import answering, url_of

@@ -10,13 +10,13 @@ from mcp.types import ContentBlock, ListRootsResult, TextContent
 from omnimem.adapters.mcp.blocks import fact_entry, listing, quoted, render, text
 from omnimem.adapters.mcp.roots import working_folders
 from omnimem.adapters.mcp.settings import Settings
-from omnimem.context.evidence import quote
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.prompts import quote
+from omnimem.base.types import Attachment, Filters, Hit
 from omnimem.memory import Memory, Messages
 from omnimem.server.damage import damage_in
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep, erase_first
-from omnimem.types import Attachment, Filters, Hit
 
 _ANSWER_TOKENS = 1000
 

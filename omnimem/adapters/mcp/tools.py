@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from omnimem import __version__
 from omnimem.adapters.mcp.settings import Settings
-from omnimem.errors import InputError, OmnimemError, StoreError
-from omnimem.types import Attachment, Filters
+from omnimem.base.errors import InputError, OmnimemError, StoreError
+from omnimem.base.types import Attachment, Filters
 
 if TYPE_CHECKING:
     from omnimem.adapters.mcp.service import Service
@@ -211,7 +211,7 @@ class _Server(MCPServer[None]):
                 raise ToolError(f"{name} has no argument {unknown[0]!r:.60}. It takes {', '.join(known)}.")
         if not is_read_only:
             return await super().call_tool(name, arguments, context)
-        from omnimem.knowledge.habits import unnoted
+        from omnimem.knowledge.usage import unnoted
 
         with unnoted():
             return await super().call_tool(name, arguments, context)
@@ -235,7 +235,7 @@ def server_of(
 
 def _attachments(files: Sequence[File]) -> list[Attachment]:
     from omnimem.adapters.mcp.roots import as_path
-    from omnimem.sources.messages import decode_data
+    from omnimem.sources.openai_messages import decode_data
 
     if any(bool(file.source) == bool(file.data) for file in files):
         raise InputError("Each file needs either a source or data. Give one of them.")

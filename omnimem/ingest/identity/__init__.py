@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from omnimem.base.storage import Mark
 from omnimem.sources.chats.messages import Message
-from omnimem.storage import Mark
 
 
 @dataclass(frozen=True)

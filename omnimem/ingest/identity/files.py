@@ -9,16 +9,16 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from omnimem.errors import MediaError
+from omnimem.base.errors import MediaError
+from omnimem.base.files import FileInfo
+from omnimem.base.storage import Mark, Origin
 from omnimem.ingest import perceive
-from omnimem.ingest.engines import File
 from omnimem.ingest.identity import has_left
 from omnimem.ingest.identity.sketches import BANDS, sketch
 from omnimem.ingest.publish import each_entry
-from omnimem.media.items import FileInfo
 from omnimem.media.jobs import Probe
-from omnimem.storage import Mark, Origin
-from omnimem.workspace import Workspace
+from omnimem.runtime.engines import File
+from omnimem.runtime.workspace import Workspace
 
 _SHARED_BANDS = (BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
 _SAME_PICTURE = 0.999

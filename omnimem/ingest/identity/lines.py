@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from omnimem.base.types import Turn
 from omnimem.ingest import operations
 from omnimem.ingest.checks import to_attachments
 from omnimem.ingest.identity import Identified, has_left
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.chats.messages import Message, digest
 from omnimem.sources.jsonl import DERIVED_ID
-from omnimem.types import Turn
-from omnimem.workspace import Workspace
 
 
 def identified(workspace: Workspace, messages: Sequence[Message], path: Path) -> list[Identified]:

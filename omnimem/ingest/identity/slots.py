@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import count
 
+from omnimem.base.storage import Mark, Original
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.chats.messages import digest
-from omnimem.storage import Mark, Original
-from omnimem.workspace import Workspace
 
 PREFIX = "whatsapp-"
 ZONE_STEP_MINUTES = 15

@@ -13,12 +13,12 @@ from datetime import datetime
 from difflib import SequenceMatcher
 from itertools import count
 
+from omnimem.base.types import Record
 from omnimem.ingest.identity import Identified, slots
 from omnimem.ingest.identity.overlap import Frame, Overlap, is_edited, overlap_of
 from omnimem.ingest.identity.slots import PREFIX, Slot, minute_of
+from omnimem.runtime.workspace import Workspace
 from omnimem.sources.chats.messages import Message, digest
-from omnimem.types import Record
-from omnimem.workspace import Workspace
 
 _COMPARED_CHARACTERS = 200
 _SAME_FILE, _SAME_TEXT, _UNKNOWN, _UNFIT = 3, 2, 0.6, -1  # the likeness of two texts is from 0 to 1

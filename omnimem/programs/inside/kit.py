@@ -42,7 +42,7 @@ class Chroma:
         self._ask("drop_collection", name)
 
 
-class Toolkit:
+class Models:
     def __init__(self, ask: Ask) -> None:
         self.db = sqlite3.connect(":memory:")
         self.db.execute("PRAGMA temp_store = MEMORY")

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from omnimem.programs.inside.jail import lock
-from omnimem.programs.inside.kit import Toolkit
+from omnimem.programs.inside.kit import Models
 from omnimem.programs.interface import IMPORTS, INSTRUCTIONS
 
 _FILE = "program.py"
@@ -47,7 +47,7 @@ def serve(memory_bytes: int) -> None:
 
 class _Host:
     def __init__(self) -> None:
-        self.toolkit = Toolkit(_ask)
+        self.toolkit = Models(_ask)
         self._module: Any = types.ModuleType("program")
         self._base: Any = None
 

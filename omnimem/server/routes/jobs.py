@@ -10,18 +10,18 @@ from typing import Annotated, Any
 from anyio.to_thread import run_sync
 from pydantic import Field
 
-from omnimem.config import presets
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.types import OnProgress
 from omnimem.ingest.checks import to_attachments
 from omnimem.memory import Memory
-from omnimem.plugins import suggest
+from omnimem.runtime.config import presets
+from omnimem.runtime.plugins import suggest
 from omnimem.server import bodies
 from omnimem.server.jobs import Job
 from omnimem.server.keys import EVERY
 from omnimem.server.routes.wiring import Granted, Scoped, Served, Whole, new_router
 from omnimem.server.service import Service
-from omnimem.sources.messages import to_turn
-from omnimem.types import OnProgress
+from omnimem.sources.openai_messages import to_turn
 
 router = new_router("jobs")
 

@@ -1,8 +1,8 @@
 """Facts, episodes, the graph, and what is kept at hand."""
 
+from omnimem.base.types import Episode, Fact, Node, Profile, Relation, Retention
 from omnimem.server.bodies import Count, K, Time
 from omnimem.server.routes.wiring import Scoped, Served, new_router
-from omnimem.types import Episode, Fact, Node, Profile, Relation, Retention
 
 router = new_router("knowledge")
 

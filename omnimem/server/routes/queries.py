@@ -8,14 +8,14 @@ from typing import Annotated
 from fastapi import File, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
-from omnimem.errors import OmnimemError
-from omnimem.knowledge.habits import unnoted
+from omnimem.base.errors import OmnimemError
+from omnimem.base.json_output import to_json
+from omnimem.base.types import Answer, Attachment, Context, Hit, Step
+from omnimem.knowledge.usage import unnoted
 from omnimem.memory import Memory
-from omnimem.serial import to_json
 from omnimem.server.bodies import ContextQuestion, FollowingQuestion, NewMedia, Question, Questions, Search
 from omnimem.server.routes.wiring import ONLY_READS, Granted, Problem, Scoped, Served, new_router, parsed, uploaded
 from omnimem.server.service import Service
-from omnimem.types import Answer, Attachment, Context, Hit, Step
 
 router = new_router("queries")
 

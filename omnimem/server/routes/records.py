@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import File, Form, UploadFile
 
-from omnimem.errors import InputError, NotFoundError
+from omnimem.base.errors import InputError, NotFoundError
+from omnimem.base.types import Record
 from omnimem.server.bodies import Changes, Count, NewTurn, Time
 from omnimem.server.damage import DamagedRecord
 from omnimem.server.routes.wiring import Scoped, Served, new_router, parsed, uploaded
-from omnimem.types import Record
 
 router = new_router("records")
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.server.access import MEDIA_ROUTES, bearer_of
 from omnimem.server.routes.wiring import ONLY_READS, Granted, Served, new_router
 from omnimem.server.sessions import Session

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omnimem.redaction import redacted
+from omnimem.base.redaction import redacted
 from omnimem.server.routes.wiring import Granted, Scoped, Served, Whole, new_router
 
 router = new_router("status")

@@ -14,15 +14,15 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
+from omnimem.base.json_output import to_json
+from omnimem.base.types import Attachment
 from omnimem.ingest.acquire import Streamed
-from omnimem.knowledge.habits import unnoted
+from omnimem.knowledge.usage import unnoted
 from omnimem.memory import Memory
-from omnimem.serial import to_json
 from omnimem.server.access import MEDIA_ROUTES
 from omnimem.server.keys import EVERY, Grant
 from omnimem.server.service import Service
-from omnimem.types import Attachment
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 

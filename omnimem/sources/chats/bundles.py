@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from omnimem.disk import writing_in
-from omnimem.errors import InputError, MediaError
-from omnimem.limits import MAX_EXPANSION, MAX_FILE_BYTES, MIN_EXPANDED_BYTES
+from omnimem.base.disk import writing_in
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.limits import MAX_EXPANSION, MAX_FILE_BYTES, MIN_EXPANDED_BYTES
 from omnimem.sources.documents import relative_parts
 
 _HEAD_BYTES = 64 << 10

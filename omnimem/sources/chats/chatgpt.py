@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from omnimem.base.types import Turn
 from omnimem.sources.chats.messages import (
     Export,
     File,
@@ -19,7 +20,6 @@ from omnimem.sources.chats.messages import (
     moment,
     words,
 )
-from omnimem.types import Turn
 
 _ASSET = re.compile(r"file[-_][A-Za-z0-9]+")
 _CITATION = re.compile("\ue200(?:cite|filecite)\ue202[^\ue200\ue201]*\ue201")

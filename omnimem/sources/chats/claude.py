@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from omnimem.base.types import Turn
 from omnimem.sources.chats.messages import (
     NOTICES,
     Export,
@@ -18,7 +19,6 @@ from omnimem.sources.chats.messages import (
     moment,
     words,
 )
-from omnimem.types import Turn
 
 _SPEAKERS = {"human": "user", "user": "user", "assistant": "assistant"}
 _SPOKEN = ("", "text", "voice_note")

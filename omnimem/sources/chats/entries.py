@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, MARKS, trimmed, unmarked
 from omnimem.sources.chats.stamps import ORDERS, Stamp, likeliest_orders, may_follow, split_stamp
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from omnimem.errors import InputError, MediaError
-from omnimem.limits import MAX_EXPORT_BYTES
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.limits import MAX_EXPORT_BYTES
+from omnimem.base.text_files import decode_head, read_text
 from omnimem.sources.chats import chatgpt, claude, lines, telegram, whatsapp
 from omnimem.sources.chats.messages import Export, Message, fields, items
 from omnimem.sources.documents import parse_json
-from omnimem.sources.text import decode_head, read_text
 
 Format = Literal["json", "lines", "whatsapp"]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from omnimem.limits import MAX_EXPORT_BYTES
+from omnimem.base.limits import MAX_EXPORT_BYTES
+from omnimem.base.types import Attachment
 from omnimem.sources import jsonl
 from omnimem.sources.chats.messages import Export, Message
-from omnimem.types import Attachment
 
 
 def recognises(export: Export) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import pairwise
 
-from omnimem.errors import InputError
+from omnimem.base.errors import InputError
 from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, find_all
 
 ORDERS = ("dmy", "mdy", "ymd")

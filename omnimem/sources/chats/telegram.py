@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from omnimem.base.types import Turn
 from omnimem.sources.chats.messages import (
     NOTICES,
     Export,
@@ -17,7 +18,6 @@ from omnimem.sources.chats.messages import (
     words,
 )
 from omnimem.sources.quotations import forwarded, quoted
-from omnimem.types import Turn
 
 _PLACEHOLDER = "(File "  # not included, over the size chosen, or unavailable
 

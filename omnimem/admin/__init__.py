@@ -1,0 +1,1 @@
+"""Check, export, re-embed and count a store, and check the machine."""

@@ -1,0 +1,117 @@
+"""Export a namespace to JSON Lines with its media, and import one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from omnimem.base.disk import is_full, new_folder, sha256
+from omnimem.base.errors import InputError
+from omnimem.base.storage import Entry, Link
+from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
+from omnimem.ingest import operations
+from omnimem.ingest.acquire import plain_suffix
+from omnimem.ingest.checks import to_attachments, to_record
+from omnimem.ingest.indexer import check_describe
+from omnimem.ingest.intake import FileTurn
+from omnimem.ingest.publish import each_entry
+from omnimem.runtime.workspace import Workspace
+from omnimem.sources import jsonl
+
+_STAGE = "Exporting"
+
+
+def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
+    """Oldest first, so that turns of equal time arrive in the same order again."""
+    report, turns = Report(), workspace.turns
+    keys, origins = turns.keys()[::-1], turns.origins()
+    pinned = {key for key, outline in workspace.knowledge.outlines().items() if outline.pinned}
+    with new_folder(target, workspace.store.path) as folder:
+        (folder / "media").mkdir()
+        with (folder / jsonl.TURNS).open("w", encoding="utf-8", newline="\n") as lines:
+            for entry in each_entry(workspace, keys):
+                progress(_STAGE, len(report.ids), len(keys))
+                media = [_media(workspace, entry, at, folder, report) for at in range(len(entry.links))]
+                if not (versions := turns.history(entry.key)):
+                    continue  # forgotten meanwhile
+                *earlier, latest = map(jsonl.fields_of, versions)
+                origin = jsonl.origin_fields(origins[entry.key]) if entry.key in origins else None
+                extras = {"media": media, "history": earlier, "origin": origin, "pinned": entry.key in pinned}
+                lines.write(jsonl.as_line({"id": entry.record.id, **latest, **{k: v for k, v in extras.items() if v}}))
+                report.ids.append(entry.record.id)
+        if tombstones := workspace.marks.tombstones():
+            (folder / jsonl.FORGOTTEN).write_text("".join(map(jsonl.as_line, map(jsonl.tombstone_fields, tombstones))))
+    progress(_STAGE, len(keys), len(keys))
+    return report
+
+
+def import_(workspace: Workspace, source: Path, describe: Describe | None, progress: OnProgress) -> Report:
+    """The file is read twice, so that a mistake in it is met before anything is stored."""
+    check_describe(describe)
+    path = source / jsonl.TURNS if os.path.isdir(source) else source  # noqa: PTH112
+    forgotten = path.with_name(jsonl.FORGOTTEN)
+    has_tombstones = path.name == jsonl.TURNS and forgotten.is_file()
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
+        raise InputError(f"{path} is not a regular file, and cannot be read twice. Save it as one.")
+    tombstones = list(jsonl.read_tombstones(forgotten)) if has_tombstones else []
+    if not (_count_checked(workspace, path) or tombstones):
+        raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
+    workspace.marks.add_tombstones(tombstones)
+    report, pinned = Report(), list[str]()
+    operations.add_many(workspace, _turns(path, report, pinned), describe, progress, report)
+    workspace.usage.mark(filter(None, map(workspace.turns.key_of, pinned)), pinned=True, tier="short")
+    return report
+
+
+def _media(workspace: Workspace, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:
+    """A file that cannot be had keeps its entry, so that it is attached once it is put at that path."""
+    link = entry.links[position]
+    stem = link.file.id if link.file else f"missing-{entry.key}-{position}"
+    path = f"media/{stem}{plain_suffix(link.name)}"
+    if problem := _copy(workspace, link, folder / path):
+        report.failed.append(Failure(link.name, problem, entry.record.id, missing=True))
+    fields: dict[str, Any] = {"path": path, "name": link.name, "caption": link.caption}
+    for item in entry.record.media:
+        if item.id == stem:
+            perceived = {"caption": not link.caption and item.caption, "transcript": item.transcript, "ocr": item.ocr}
+            fields |= {"sha256": stem, "perceived": {name: text for name, text in perceived.items() if text}}
+    return fields
+
+
+def _copy(workspace: Workspace, link: Link, target: Path) -> str | None:
+    """Returns why not. A copy of the store's own that has changed is exported all the same: it may be the last."""
+    if link.file is None or (source := workspace.store.files.locate(link.file.id)) is None:
+        return "it is not in its place"
+    if target.exists():
+        return None
+    try:
+        shutil.copyfile(source, target)
+    except OSError as error:
+        if is_full(error):
+            raise
+        target.unlink(missing_ok=True)
+        return str(error.strerror)
+    return None if sha256(target) == link.file.id else "it has changed since it was stored, and is exported as it is"
+
+
+def _count_checked(workspace: Workspace, path: Path) -> int:
+    count = 0
+    for line in jsonl.read_turns(path):
+        try:
+            to_attachments(line.turn.media)
+            for turn in (*line.earlier, line.turn):
+                to_record(turn, workspace.store.zone)
+        except InputError as error:
+            raise InputError(f"{line.place}: {error}") from error
+        count += 1
+    return count
+
+
+def _turns(path: Path, report: Report, pinned: list[str]) -> Iterator[FileTurn]:
+    for line in jsonl.read_turns(path):
+        pinned += [str(line.turn.id)] * line.pinned
+        for file, expected in line.hashes.items():
+            if os.path.isfile(file) and os.access(file, os.R_OK) and sha256(file) != expected:  # noqa: PTH113
+                warn(report, f"{file} has changed since it was exported, and is imported as it is now.")
+        yield FileTurn(**vars(line.turn), origin=line.origin, earlier=line.earlier)

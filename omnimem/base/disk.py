@@ -1,0 +1,92 @@
+"""Write files so that they are whole, private and really on the disk."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from omnimem.base.errors import InputError, StoreError
+
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+
+_PARTIAL = ".partial"
+ANNOUNCEMENT = "server.json"
+"""In a store: where its server listens."""
+
+
+def store_path(store: str | os.PathLike[str] | None) -> Path:
+    """The given folder, else `$OMNIMEM_STORE`, else the user's data folder."""
+    from platformdirs import user_data_path
+
+    return Path(store or os.environ.get("OMNIMEM_STORE") or user_data_path("omnimem")).expanduser().absolute()
+
+
+def has_store(folder: Path) -> bool:
+    return os.path.isfile(folder / "catalogue.sqlite")  # noqa: PTH113 - `is_file` raises where it may not look
+
+
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Make room on its disk, and try again." if is_full(error) else "Check its permissions and its disk."
+        raise StoreError(f"Cannot write in {folder}: {error.strerror or error}. {remedy}") from error
+
+
+@contextmanager
+def new_folder(path: Path, store: Path) -> Iterator[Path]:
+    """Fill a folder aside, then move its contents into place: subfolders first, then files by name."""
+    aside = path / _PARTIAL
+    with writing_in(path):
+        if path.resolve().is_relative_to(store.resolve()):
+            raise InputError(f"{path} is inside the store. Choose a folder outside it.")
+        if path.exists() and (not path.is_dir() or {*path.iterdir()} - {aside}):
+            raise InputError(f"{path} exists and is not an empty folder. Choose a new one.")
+        remove(aside)  # of a run that was killed
+        aside.mkdir(parents=True)
+        try:
+            make_private(path)
+            yield aside
+            for inner in aside.rglob("*"):
+                sync(inner)
+            for child in sorted(aside.iterdir(), key=lambda child: (child.is_file(), child.name)):
+                child.rename(path / child.name)
+            sync(path)
+        finally:
+            remove(aside)
+
+
+def make_private(folder: Path) -> None:
+    """Someone else's folder, or one on a disk without owners, cannot be changed."""
+    if os.name == "posix" and folder.stat().st_uid == os.geteuid():
+        folder.chmod(PRIVATE_FOLDER)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,382 @@
+"""What the core needs of a store. docs/architecture.md describes the one that ships."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from zoneinfo import ZoneInfo
+
+from omnimem.base.files import FileInfo
+from omnimem.base.knowledge_storage import Knowledge, Usage
+from omnimem.base.types import Record
+from omnimem.protocols import Vectors
+
+EncoderRole: TypeAlias = Literal["text", "visual", "sound"]
+StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption"]
+
+ENCODER_ROLES: tuple[EncoderRole, ...] = ("text", "visual", "sound")
+
+
+@dataclass(frozen=True)
+class Link:
+    """An attachment of a turn. Without a `file` it is pending, and `source` is where to look."""
+
+    name: str
+    caption: str | None
+    source: str | None
+    copy: bool
+    file: FileInfo | None = None
+    damaged: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a turn was made from, where it last lay, and the SHA-256 of its content and of its essence."""
+
+    path: Path
+    digest: str
+    is_note: bool
+    essence: str | None = None
+
+
+@dataclass(frozen=True)
+class Original:
+    """A turn's fields as it was first stored, with every text that it has had."""
+
+    key: int
+    id: str
+    at: datetime
+    speaker: str | None
+    session: str | None
+    metadata: dict[str, Any]
+    texts: set[str]
+
+
+Mark: TypeAlias = tuple[str, str]
+"""Something by which a source is known again, and a note for whoever meets it, which may be empty."""
+
+
+class Tombstone(NamedTuple):
+    """A forgotten turn's mark as it is kept: a digest, and a note that only the mark itself opens."""
+
+    digest: bytes
+    note: bytes
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A turn as the catalogue holds it. `version` rises whenever its searchable rows are outdated."""
+
+    key: int
+    version: int
+    record: Record
+    links: list[Link]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one step found in a file, or between two seconds of it."""
+
+    start: float | None
+    end: float | None
+    text: str
+    vector: Vectors | None = None
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A searchable part of a turn: of its text, or of the file with the id `file`."""
+
+    turn: int
+    file: str | None
+    start: float | None
+    end: float | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """A segment with its vector, and what queries filter it by. `about` is the first and last day it speaks of."""
+
+    segment: Segment
+    vector: Vectors
+    record: Record
+    modalities: Sequence[str]
+    about: tuple[date, date] | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a turn stands. A conversation is a session, or for turns without one a day."""
+
+    conversation: str | date
+    speaker: str | None
+    day: date
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which rows a query may see. A date bound covers its whole day.
+
+    `during` is a first and a last day: it admits what was said then, and what was said about then.
+    """
+
+    after: Sequence[date | datetime] = ()
+    before: Sequence[date | datetime] = ()
+    modalities: Sequence[str] = ()
+    speaker: str | None = None
+    session: str | None = None
+    where: Mapping[str, Any] = field(default_factory=dict)
+    during: tuple[date, date] | None = None
+    turns: Sequence[int] = ()
+
+
+Scored: TypeAlias = list[tuple[Segment, float]]
+
+
+class Turns(Protocol):
+    """The turns of one namespace. Nothing here reads or writes those of another."""
+
+    def key_of(self, id: str) -> int | None: ...
+
+    def keys(
+        self,
+        limit: int | None = None,
+        offset: int = 0,
+        after: Sequence[date | datetime] = (),
+        before: Sequence[date | datetime] = (),
+    ) -> list[int]:
+        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`."""
+
+    def having(self, file: str) -> list[int]:
+        """The newest turn that has a file, if any."""
+
+    def count(self) -> int: ...
+
+    def entries(self, keys: Iterable[int]) -> list[Entry]:
+        """The turns that still exist, in the order asked for."""
+
+    def links(self) -> list[Link]:
+        """The attachments of every turn, in no order."""
+
+    def speakers(self) -> list[str]: ...
+
+    def places(self, keys: Iterable[int]) -> dict[int, Place]: ...
+
+    def neighbours(self, key: int, reach: int) -> dict[int, int]:
+        """The turns around one in its conversation, by their distance from it: -1 is the one before."""
+
+    def history(self, key: int) -> list[Record]:
+        """Every version of a turn, oldest first."""
+
+    def insert(self, record: Record, links: Sequence[Link]) -> int: ...
+
+    def revise(self, key: int, record: Record) -> None:
+        """Change a turn's fields, keeping the old ones in its history."""
+
+    def relink(self, key: int, position: int, link: Link) -> None: ...
+
+    def origins(self, keys: Iterable[int] | None = None) -> dict[int, Origin]:
+        """Of these turns, or of all."""
+
+    def set_origin(self, key: int, origin: Origin) -> None: ...
+
+    def once_having(
+        self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
+    ) -> list[Original]:
+        """The turns whose ids begin so, and of which any version has one of the values, in the order of arrival."""
+
+    def delete(self, keys: Sequence[int]) -> None:
+        """Remove turns, with their marks and every file and derived datum that nothing else uses."""
+
+    def versions(self, keys: Iterable[int]) -> dict[int, int]: ...
+
+    def stale(self, keys: Sequence[int], edition: int) -> dict[int, bool]:
+        """The turns whose rows are outdated, each with whether it has any."""
+
+    def mark_published(self, versions: Mapping[int, int | None], edition: int) -> None:
+        """Record which version each turn's rows show; None while they are being changed."""
+
+    def any_published(self, edition: int) -> bool: ...
+
+    def unpublish(self, edition: int) -> None:
+        """Record that no turn has rows."""
+
+    def text_vectors(self, texts: Iterable[str], space: str) -> dict[str, Vectors]:
+        """The vectors of those passages that were encoded before."""
+
+    def keep_text_vectors(self, rows: Sequence[Row], space: str) -> None: ...
+
+
+class Marks(Protocol):
+    """How the sources of one namespace's turns are known again. A forgotten turn's id is one of its marks."""
+
+    def notes(self, marks: Iterable[str]) -> dict[str, list[str]]:
+        """Those of the marks that are known, of stored and forgotten turns alike, each with its notes."""
+
+    def is_forgotten(self, mark: str) -> bool: ...
+
+    def add(self, marks: Iterable[Mark], key: int | None = None) -> None:
+        """Give them to a turn. Without one, they are tombstones."""
+
+    def entomb(self, keys: Iterable[int]) -> None:
+        """Make tombstones of these turns' ids and marks."""
+
+    def has_tombstones(self) -> bool: ...
+
+    def tombstones(self) -> list[Tombstone]: ...
+
+    def add_tombstones(self, tombstones: Iterable[Tombstone]) -> None:
+        """Except the ids of turns that are here."""
+
+    def clear(self) -> None: ...
+
+
+class Files(Protocol):
+    """Media and what was perceived in them, by content hash."""
+
+    def staging(self) -> AbstractContextManager[Path]:
+        """A temporary folder inside the store, for files on their way in."""
+
+    def recognise(self, path: Path) -> FileInfo | None:
+        """The file last seen at a path, if its size and time are unchanged."""
+
+    def register(self, info: FileInfo, path: Path, staged: bool) -> None:
+        """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
+
+    def locate(self, id: str) -> Path | None:
+        """A place that still has this content."""
+
+    def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
+        """Those of the files that a step has finished, with this producer or with any."""
+
+    def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]: ...
+
+    def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
+        """Finish a step, which outdates the rows of every turn that has the file."""
+
+    def mark_damaged(self, id: str) -> None:
+        """Hide a file from its records until a step succeeds on it, unless one already has."""
+
+    def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
+        """The id and path of each of the store's own copies that is gone or has changed. Reads them all."""
+
+    def strays(self) -> list[Path]:
+        """Copies that no turn has."""
+
+
+class Writes(Protocol):
+    """Tells whether a write to one namespace was cut short, in any process."""
+
+    def under_way(self) -> AbstractContextManager[None]: ...
+
+    def interrupted(self) -> list[str]:
+        """A name for each write that was killed or failed, until it is dismissed."""
+
+    def note_interruption(self) -> None: ...
+
+    def dismiss(self, interruptions: Iterable[str]) -> None: ...
+
+
+class Segments(Protocol):
+    """The searchable rows of one namespace."""
+
+    def size(self, role: EncoderRole) -> int:
+        """The number of rows in a space."""
+
+    def replace(self, rows: Mapping[EncoderRole, Sequence[Row]], outdated: Sequence[int]) -> None:
+        """Add rows, then remove the earlier rows of the outdated turns."""
+
+    def settle(self) -> None:
+        """After a run of writes, index the new rows if they are many. They are found either way."""
+
+    def nearest(self, role: EncoderRole, vector: Vectors, scope: Scope, turns: int) -> Scored:
+        """The best rows by dot product, of at least so many turns if there are that many.
+
+        In a large space, one of the best may rarely be missed.
+        """
+
+    def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
+        """The same by BM25, as a share of what a row with all the words, each unique, would get."""
+
+    def census(self, role: EncoderRole) -> dict[int, list[int]]:
+        """For each turn, how many rows it has from each write. Only an interrupted one leaves two figures."""
+
+    def verify(self, role: EncoderRole) -> None:
+        """Read every row and try the indexes. Damage raises `StoreError`."""
+
+    def rewrite(self, turns: Collection[int]) -> None:
+        """Write the tables and their indexes afresh, with the rows of these turns and no trace of any other."""
+
+    def drop(self) -> None: ...
+
+
+class Store(Protocol):
+    """One folder, safe to open from many threads and processes."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def zone(self) -> ZoneInfo: ...
+
+    @property
+    def files(self) -> Files: ...
+
+    def turns(self, namespace: str) -> Turns: ...
+
+    def marks(self, namespace: str) -> Marks: ...
+
+    def knowledge(self, namespace: str) -> Knowledge: ...
+
+    def usage(self, namespace: str) -> Usage: ...
+
+    def segments(self, namespace: str, edition: int) -> Segments:
+        """An edition is one complete set of rows. Re-embedding builds the next beside it."""
+
+    def has_segments(self, namespace: str, edition: int) -> bool:
+        """False until something is published, and after the tables have been deleted. It opens none."""
+
+    def writes(self, namespace: str) -> Writes: ...
+
+    def namespaces(self) -> list[str]: ...
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Exclude every other writer."""
+
+    def reembedding(self) -> AbstractContextManager[object]:
+        """Refuse if another re-embedding is under way."""
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """Take the lock, and make the catalogue's changes durable together or not at all."""
+
+    def setting(self, name: str) -> Any: ...
+
+    def set_setting(self, name: str, value: Any) -> None: ...
+
+    def drop_editions(self, keep: int) -> None: ...
+
+    def drop_spaces(self, keep: Iterable[str]) -> None: ...
+
+    def note_forgetting(self, namespace: str) -> None:
+        """Call it in the transaction that forgets."""
+
+    def erase_forgotten(self) -> None:
+        """Purge the namespaces in which forgetting has been noted, if there are any."""
+
+    def purge(self) -> None:
+        """Erase every byte of what has been deleted, in every namespace, and every cache."""
+
+    def back_up(self, target: Path) -> None:
+        """Make a new folder a copy of the store as it was at one moment."""
+
+    def damage(self) -> list[str]:
+        """What is wrong within the catalogue itself."""
+
+    def close(self) -> None: ...
+
+
+def speakers_around(turns: Turns, key: int, reach: int) -> set[str | None]:
+    return {place.speaker for place in turns.places(turns.neighbours(key, reach).values()).values()}

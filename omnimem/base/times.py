@@ -1,0 +1,77 @@
+"""Read times as their user means them."""
+
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+
+from omnimem.base.errors import InputError
+from omnimem.base.types import When
+
+_YEARS = range(2, 9999)  # the outermost two overflow when the time zone changes
+
+
+def parse_when(value: When, zone: tzinfo, name: str = "at") -> date | datetime:
+    """A date stays a date. A time gets the store's zone, unless it has an offset of its own.
+
+    UTC is how servers write times, and says nothing about the user's day, so it is converted.
+    """
+    parsed = _from_iso(value.strip()) if isinstance(value, str) else value
+    if not isinstance(parsed, date) or parsed.year not in _YEARS:
+        raise InputError(
+            f"{name}={value!r} is not a date in ISO 8601. Give one like 2024-03-02 or 2024-03-02T14:30+08:00."
+        )
+    if not isinstance(parsed, datetime):
+        return parsed
+    if parsed.utcoffset() is None:
+        return parsed.replace(tzinfo=zone)
+    return parsed.astimezone(zone) if parsed.tzname() == "UTC" else parsed
+
+
+def parse_time(value: When, zone: tzinfo, name: str = "at") -> datetime:
+    """The same as a time to store: a date stands for its first moment, and the offset is fixed.
+
+    In a named zone, the times around a change of the clocks would not equal their stored selves.
+    """
+    parsed = parse_when(value, zone, name)
+    moment = parsed if isinstance(parsed, datetime) else datetime.combine(parsed, time(), zone)
+    return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta(0)))
+
+
+def last_moment(value: date | datetime, zone: tzinfo) -> datetime:
+    """A date covers its whole day."""
+    return value if isinstance(value, datetime) else datetime.combine(value, time.max, zone)
+
+
+def moment_of(value: When | None, zone: tzinfo, name: str) -> datetime:
+    """The same for a caller's argument, which defaults to now."""
+    return last_moment(datetime.now(zone) if value is None else parse_when(value, zone, name), zone)
+
+
+def day_of(value: date | datetime) -> date:
+    return value.date() if isinstance(value, datetime) else value
+
+
+def clock(seconds: float) -> str:
+    """A position in a recording, as a player shows it."""
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+def _from_iso(text: str) -> date | datetime | None:
+    for kind in (date, datetime):
+        try:
+            return kind.fromisoformat(text)
+        except ValueError:
+            continue
+    return None
+
+
+def span(days: int) -> str:
+    """A number of days, with the larger unit that people would use for it: `21 days (3 weeks)`."""
+    units = ((730, 365.25, "years"), (56, 30.44, "months"), (14, 7, "weeks"))
+    rough = next((f" ({round(days / size)} {name})" for least, size, name in units if abs(days) >= least), "")
+    return f"{days} day{'s' * (days != 1)}{rough}"
+
+
+def distance(day: date, today: date) -> str:
+    days = (day - today).days
+    return "today" if not days else f"in {span(days)}" if days > 0 else f"{span(-days)} ago"

@@ -1,0 +1,55 @@
+"""A namespace's media by id, and pictures and sound cut from them."""
+
+import math
+from typing import Any
+
+from omnimem.base.errors import InputError, MediaError, MissingMediaError, NotFoundError
+from omnimem.base.types import Media
+from omnimem.ingest.acquire import unreadable
+from omnimem.ingest.checks import checked_count, checked_text
+from omnimem.media.jobs import PromptClip, PromptPictures
+from omnimem.runtime.decode_worker import Job
+from omnimem.runtime.workspace import Workspace
+
+_MAX_SIDE, _MAX_CLIP_SECONDS = 4096, 600
+
+
+def media(workspace: Workspace, id: str) -> Media:
+    entries = workspace.turns.entries(workspace.turns.having(checked_text(id, "id")))
+    item = next((item for entry in entries for item in entry.record.media if item.id == id), None)
+    if item is None:
+        raise NotFoundError(f"The namespace {workspace.namespace!r} has no media {id!r}. Records list their media.")
+    if workspace.store.files.locate(id) is None:
+        raise unreadable(item.name, MissingMediaError("it has moved or changed"))
+    return item
+
+
+def picture(workspace: Workspace, id: str, second: float | None, side: int) -> bytes:
+    item = media(workspace, id)
+    if item.modality == "audio":
+        raise InputError(f"{item.name} is a recording, and has no picture. Ask for a clip of it.")
+    at = None if second is None else min(_second(second), item.duration or 0.0)
+    job = PromptPictures(item.path, item.modality, [at], min(_MAX_SIDE, checked_count(side, "side", least=1)))
+    return bytes(cut(workspace, item, job).jpeg)
+
+
+def clip(workspace: Workspace, id: str, start: float, end: float) -> bytes:
+    item = media(workspace, id)
+    if item.modality == "image":
+        raise InputError(f"{item.name} is a picture, and has no sound. Ask for the picture.")
+    if not 0 < _second(end) - _second(start) <= _MAX_CLIP_SECONDS:
+        raise InputError(f"A clip must end after it starts, and within {_MAX_CLIP_SECONDS} seconds.")
+    return bytes(cut(workspace, item, PromptClip(item.path, start, end)).wav)
+
+
+def cut(workspace: Workspace, item: Media, job: Job) -> Any:
+    [found] = workspace.pool.collect([job])
+    if isinstance(found, MediaError):
+        raise unreadable(item.name, found) from found
+    return found[0]
+
+
+def _second(value: object) -> float:
+    if not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise InputError(f"A second must be a number from 0 on, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The config, plug-ins, the configured models and the decoding processes."""

@@ -1,0 +1,47 @@
+"""Where files are decoded and encoded. An engine never sees the store, so there is always one writer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from omnimem.base.errors import MediaError
+from omnimem.base.files import FileInfo
+from omnimem.base.storage import Piece
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.plugins import load_backend
+
+
+@dataclass(frozen=True)
+class File:
+    """`shots` are given to the stages that describe."""
+
+    info: FileInfo
+    path: Path
+    shots: Sequence[Piece] = ()
+
+
+class Perceiver(Protocol):
+    """The models and decoders of one process."""
+
+    @property
+    def models(self) -> Models: ...
+
+    @property
+    def pool(self) -> DecodePool: ...
+
+
+Perceived: TypeAlias = Iterator[tuple[int, list[Piece] | MediaError]]
+"""Each file's position among those given, once, with what was found in it."""
+Stage: TypeAlias = Callable[[Perceiver, Sequence[File]], Perceived]
+Engine: TypeAlias = Callable[[Stage, Perceiver, Sequence[File]], Perceived]
+
+
+def local(stage: Stage, perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+    return stage(perceiver, files)
+
+
+def engine_named(name: str) -> Engine:
+    engine: Engine = local if name == "local" else load_backend("engine", name)
+    return engine

@@ -1,0 +1,40 @@
+"""Stock texts: tags for pictures and sounds, and queries to calibrate with."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from omnimem.base.caches import cache_path, keep
+from omnimem.base.storage import EncoderRole
+from omnimem.protocols import Encoder, Vectors
+from omnimem.runtime.models import space_key
+from omnimem.runtime.workspace import Workspace
+
+
+@cache
+def texts(name: str) -> tuple[str, ...]:
+    """The entries of a list in this package, which are separated by semicolons or lines."""
+    text = files(__name__).joinpath(f"{name}.txt").read_text(encoding="utf-8")
+    return tuple(entry.strip() for entry in text.replace("\n", ";").split(";") if entry.strip())
+
+
+def vectors(encoder: Encoder, phrases: Sequence[str]) -> Vectors:
+    """Encode stock phrases once per machine and model. They hold nothing of any user's."""
+    path = cache_path(f"{space_key(encoder.space)}-{hashlib.sha256(repr(phrases).encode()).hexdigest()[:16]}.f32")
+    shape = len(phrases), encoder.space.dimension
+    if path.is_file() and path.stat().st_size == 4 * shape[0] * shape[1]:
+        return np.fromfile(path, dtype="<f4").reshape(shape)
+    encoded = encoder.encode_queries(phrases)
+    keep(path, encoded.astype("<f4").tofile)
+    return encoded
+
+
+def stock_queries(workspace: Workspace, role: EncoderRole) -> Vectors:
+    key = f"{role} stock queries"
+    if key not in workspace.models.memo:
+        workspace.models.memo[key] = vectors(workspace.models.get(role), texts("queries"))
+    found: Vectors = workspace.models.memo[key]
+    return found

@@ -1,1 +1,0 @@
-"""Check a store, and carry a namespace out of one and into another."""
