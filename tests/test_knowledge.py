@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from omnimem import InputError, ModelError, NotFoundError, Turn
-from omnimem.base.knowledge_storage import Claim, Statement, Verdict
+from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
 from omnimem.knowledge.extraction import sentences
 from omnimem.knowledge.known import Known
 from support.ledger import picture
@@ -357,7 +357,7 @@ def test_bad_arguments_are_explained(memory, call, message):
 @pytest.mark.parametrize(("last", "closers"), [("I am in York.", [1, 2, None]), ("Noisy, is Leeds.", [1, None, None])])
 def test_what_replaces_an_old_version_replaces_its_successor_unless_they_agree(last, closers):
     facts = [
-        Statement(str(n), n, None, Claim(words, words, None, datetime(2020 + n, 1, 1)), None, True)
+        StoredFact(str(n), n, None, FactContent(words, words, None, datetime(2020 + n, 1, 1)), None, True)
         for n, words in enumerate(["I am in Bristol.", "I am in Leeds.", last])
     ]
     known = Known(facts, [Verdict("0", "1", True), Verdict("0", "2", True)])

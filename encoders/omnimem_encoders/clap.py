@@ -49,7 +49,7 @@ class ClapEncoder(FromCheckpoint):
 
     @property
     def batch_size(self) -> int:
-        return self._audio.appetite
+        return self._audio.items_per_call
 
     def encode_windows(self, windows: Sequence[Samples]) -> Vectors:
         for window in windows:

@@ -59,7 +59,7 @@ class OpenClipEncoder:
 
     @property
     def batch_size(self) -> int:
-        return self._runner.appetite
+        return self._runner.items_per_call
 
     def encode_frames(self, frames: Pixels) -> Vectors:
         mean = self._source.preprocess.get("mean") or package().OPENAI_DATASET_MEAN

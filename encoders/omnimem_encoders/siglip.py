@@ -57,7 +57,7 @@ class SiglipEncoder(FromCheckpoint):
 
     @property
     def batch_size(self) -> int:
-        return self._vision.appetite
+        return self._vision.items_per_call
 
     def encode_frames(self, frames: Pixels) -> Vectors:
         def forward(model: Any, batch: Tensors) -> Any:

@@ -12,7 +12,7 @@ from omnimem.answer.steps import Work, chance_of
 from omnimem.base.periods import periods
 from omnimem.base.question_forms import form_of
 from omnimem.base.types import Match, Step
-from omnimem.context.media import Exhibit, gather
+from omnimem.context.media import ShownMedia, gather
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.affinity import affinity
 from omnimem.runtime.workspace import Workspace
@@ -52,12 +52,12 @@ def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal],
         verdicts = [verdict if is_of else None for verdict, is_of in zip(verdicts, is_written_of, strict=True)]
     cited: dict[int, list[Match]] = {source: [] for source in sources}
     may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
-    exhibits, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
-    if exhibits and (len(claims) > 1 or verdicts == [None]):
-        exhibit = exhibits[0]
-        if looked := (yield from _in_picture(exhibit, found[exhibit.index], claims, seen[:, exhibit.index])):
+    shown_media, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    if shown_media and (len(claims) > 1 or verdicts == [None]):
+        shown = shown_media[0]
+        if looked := (yield from _in_picture(shown, found[shown.index], claims, seen[:, shown.index])):
             verdicts[looked[0]] = looked[1]
-            cited = {exhibit.index: [exhibit.match]} | {at: [] for at in sources if at != exhibit.index}
+            cited = {shown.index: [shown.match]} | {at: [] for at in sources if at != shown.index}
     if not (given := [verdict for verdict in verdicts if verdict]):
         return [], notes
     denials = [one.chance for one in given if not one.holds]
@@ -111,13 +111,13 @@ def _in_text(
 
 
 def _in_picture(
-    exhibit: Exhibit, source: Passage, claims: Sequence[str], likeness: Vectors
+    shown: ShownMedia, source: Passage, claims: Sequence[str], likeness: Vectors
 ) -> Work[tuple[int, _Verdict] | None]:
     """The claim that is most like the picture, and whether it holds there. Charts are left to OCR."""
-    if likeness.max() < _SHOWN or (exhibit.match.media and len((exhibit.match.media.ocr or "").split()) > 15):
+    if likeness.max() < _SHOWN or (shown.match.media and len((shown.match.media.ocr or "").split()) > 15):
         return None
     claim = int(likeness.argmax())
-    prompt = Prompt([exhibit.part, _LOOK.format(claim=claims[claim])], max_tokens=8, choices=("yes", "no"))
+    prompt = Prompt([shown.part, _LOOK.format(claim=claims[claim])], max_tokens=8, choices=("yes", "no"))
     [reply] = yield "captioner", [prompt]
     yield Step("look", claims[claim], reply.text, [source.hit])
     denial = chance_of("no", reply)

@@ -48,7 +48,7 @@ def time_of(workspace: Workspace, question: str, hit: Hit, words: str | None = N
         found = [pair for pair in times_told(question, hit, hit.matches[0].text) if pair[1].unit == "day"][:1]
     if len(found) < 2:
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
-    vectors = workspace.models.get("text").encode_queries([question, *(clause for clause, _ in found)])
+    vectors = workspace.models.text.encode_queries([question, *(clause for clause, _ in found)])
     return found[int((vectors[1:] @ vectors[0]).round(4).argmax())][1]
 
 

@@ -90,15 +90,15 @@ def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], l
     """
     may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
     hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
-    exhibits, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    shown_media, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
     if (
-        not exhibits
-        or not (media := exhibits[0].match.media)
+        not shown_media
+        or not (media := shown_media[0].match.media)
         or (_FOR_A_NAME.search(inquiry.question) and not media.ocr)
     ):
         return [], notes
-    hit, asked = hits[exhibits[0].index], _LOOK.format(question=inquiry.question)
-    [reply] = yield "captioner", [Prompt([exhibits[0].part, asked], max_tokens=_SEEN_TOKENS)]
+    hit, asked = hits[shown_media[0].index], _LOOK.format(question=inquiry.question)
+    [reply] = yield "captioner", [Prompt([shown_media[0].part, asked], max_tokens=_SEEN_TOKENS)]
     yield Step("look", inquiry.question, reply.text, [hit])
     text, notes = reply.text.strip(" ."), [*notes, *reply.notes]
     is_written = text.casefold() in (media.ocr or "").casefold()
@@ -112,7 +112,7 @@ def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], l
         "seen in a video": float(media.modality == "video"),
         "seen in print": float(bool(media.ocr)),
     }
-    return [Proposal(text, [(hit, [exhibits[0].match])], signs)], notes
+    return [Proposal(text, [(hit, [shown_media[0].match])], signs)], notes
 
 
 def _holds(text: str, reply: str) -> bool:

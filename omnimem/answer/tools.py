@@ -15,7 +15,7 @@ from omnimem.base.prompts import quote
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Step
 from omnimem.context.evidence import Evidence, Limits, select
-from omnimem.context.media import Exhibit, exhibit_of, gather, text_in
+from omnimem.context.media import ShownMedia, exhibit_of, gather, text_in
 from omnimem.context.relevance import relevance
 from omnimem.protocols import Call, Part, Prompt, Result, Tool
 from omnimem.runtime.workspace import Workspace
@@ -99,7 +99,7 @@ class Tools:
         self._workspace, self._question, self._settings = workspace, question, workspace.config.answer
         self._can_hear = can_hear
         self.hits, self.notes = [*evidence.hits], [*evidence.notes]
-        self.shown = [(exhibit.index, exhibit.match) for exhibit in evidence.exhibits]
+        self.shown = [(shown.index, shown.match) for shown in evidence.shown_media]
 
     def offered(self) -> list[Tool]:
         """Only those that have something to work on."""
@@ -164,12 +164,12 @@ class Tools:
     def _look(self, asked: _Look, can_see: bool) -> Work[_Taken]:
         """A model that cannot see has the captioner look for it."""
         may_look = can_see or self._workspace.models.enabled("captioner")
-        if not (may_look and (exhibit := self._picture(asked.evidence, asked.second))):
+        if not (may_look and (shown := self._picture(asked.evidence, asked.second))):
             return Step("look", asked.question, "There is nothing to see there."), []
-        hits = [self.hits[exhibit.index]]
+        hits = [self.hits[shown.index]]
         if can_see:
-            return Step("look", asked.question, "It follows.", hits), exhibit.parts()
-        prompt = Prompt([exhibit.part, f"{asked.question}\nGive a very brief answer."], max_tokens=_SEEN_TOKENS)
+            return Step("look", asked.question, "It follows.", hits), shown.parts()
+        prompt = Prompt([shown.part, f"{asked.question}\nGive a very brief answer."], max_tokens=_SEEN_TOKENS)
         [seen] = yield "captioner", [prompt]
         self.notes += seen.notes
         return Step("look", asked.question, "It could not be seen." if seen.notes else quote(seen.text), hits), []
@@ -202,18 +202,18 @@ class Tools:
         said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
-    def _picture(self, number: int, second: float | None) -> Exhibit | None:
+    def _picture(self, number: int, second: float | None) -> ShownMedia | None:
         """Without a second, the picture or the shot that matched."""
-        exhibits, notes = gather(self._workspace, self.hits[number - 1 : number], pictures=1, clips=0)
+        shown_media, notes = gather(self._workspace, self.hits[number - 1 : number], pictures=1, clips=0)
         self.notes += notes
-        if not exhibits:
+        if not shown_media:
             return None
-        exhibit = replace(exhibits[0], index=number - 1)
-        if second is not None and (item := exhibit.match.media) and item.duration:
+        shown = replace(shown_media[0], index=number - 1)
+        if second is not None and (item := shown.match.media) and item.duration:
             at = min(second, item.duration)
-            exhibit = exhibit_of(self._workspace, number - 1, replace(exhibit.match, start=at, end=at))
-        self.shown.insert(0, (exhibit.index, exhibit.match))
-        return exhibit
+            shown = exhibit_of(self._workspace, number - 1, replace(shown.match, start=at, end=at))
+        self.shown.insert(0, (shown.index, shown.match))
+        return shown
 
 
 def _tool(name: str, arguments: type[BaseModel]) -> Tool:

@@ -10,7 +10,7 @@ from omnimem.protocols import Vectors
 
 
 @dataclass(frozen=True)
-class Claim:
+class FactContent:
     """What a fact says. `words` are as they were said or written, and `text` has absolute dates too.
 
     `question` is one that it answers, just "?" if none was found, and empty if it cannot cease to hold.
@@ -40,13 +40,13 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Statement:
+class StoredFact:
     """A fact as it is stored. It has no vector if it was encoded for another space."""
 
     id: str
     turn: int
     context: int | None
-    claim: Claim
+    content: FactContent
     vector: Vectors | None
     settled: bool = False
 
@@ -113,10 +113,10 @@ class Knowledge(Protocol):
     def corrected(self, limit: int) -> list[int]:
         """The turns that were updated last."""
 
-    def statements(self, turns: Iterable[int], space: str) -> list[Statement]:
+    def facts(self, turns: Iterable[int], space: str) -> list[StoredFact]:
         """Those of these turns."""
 
-    def versions(self, ids: Iterable[str], space: str) -> tuple[list[Statement], list[Verdict]]:
+    def versions(self, ids: Iterable[str], space: str) -> tuple[list[StoredFact], list[Verdict]]:
         """These facts with all that verdicts link them to, and those verdicts."""
 
     def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
@@ -132,7 +132,7 @@ class Knowledge(Protocol):
 
     def unsettled(self, space: str) -> list[str]: ...
 
-    def unencoded(self, space: str, limit: int) -> list[Statement]: ...
+    def unencoded(self, space: str, limit: int) -> list[StoredFact]: ...
 
     def names(self) -> dict[str, dict[str, int]]:
         """How often each name was taken for each kind, or was the "speaker" of a fact."""
@@ -140,9 +140,7 @@ class Knowledge(Protocol):
     def naming(self, names: Iterable[str], speakers: bool) -> list[tuple[str, int]]:
         """The ids and turns of the facts that have one of these names, or with `speakers` are by one."""
 
-    def save_statements(
-        self, versions: Mapping[int, int], statements: Sequence[Statement], space: str, final: bool
-    ) -> int:
+    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], space: str, final: bool) -> int:
         """Make these the only facts of those turns, and return how many are new. Unless `final`, the turns stay due."""
 
     def save_vectors(self, vectors: Mapping[str, Vectors], space: str) -> None:

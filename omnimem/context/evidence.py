@@ -13,7 +13,7 @@ from omnimem.base.times import distance
 from omnimem.base.types import Context, Hit, Profile
 from omnimem.context import snippets
 from omnimem.context.extracts import NOUNS
-from omnimem.context.media import Exhibit, gather
+from omnimem.context.media import ShownMedia, gather
 from omnimem.context.relevance import Relevance, relevance
 from omnimem.context.snippets import Snippet
 from omnimem.protocols import Part
@@ -46,12 +46,12 @@ class Evidence:
     hits: list[Hit]
     text: str
     snippets: list[Snippet]
-    exhibits: list[Exhibit]
+    shown_media: list[ShownMedia]
     notes: list[str]
 
     def parts(self) -> list[Part]:
-        """The text, then each exhibit under a label."""
-        return [*filter(None, [self.text]), *(part for exhibit in self.exhibits for part in exhibit.parts())]
+        """The text, then each picture or clip under a label."""
+        return [*filter(None, [self.text]), *(part for shown in self.shown_media for part in shown.parts())]
 
     def context(self, profile: Profile) -> Context:
         whole = replace(self, text="\n\n".join(filter(None, [profile.text, self.text])))
@@ -84,9 +84,9 @@ def select(
         least = max((one.value for one in ranked), default=0) + _LEAST_VALUE if limits.is_sparing else -math.inf
         chosen = _best(layout, everything, [one for one in ranked if one.value >= least], limits.tokens)
     kept = sorted({one.hit for one in chosen})
-    exhibits, notes = gather(workspace, [hits[index] for index in kept], limits.pictures, limits.clips)
+    shown_media, notes = gather(workspace, [hits[index] for index in kept], limits.pictures, limits.clips)
     shown = [replace(one, hit=kept.index(one.hit)) for one in chosen]
-    return Evidence([hits[index] for index in kept], layout.text(chosen), shown, exhibits, notes)
+    return Evidence([hits[index] for index in kept], layout.text(chosen), shown, shown_media, notes)
 
 
 def asks_for_file(question: str) -> bool:

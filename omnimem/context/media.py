@@ -24,7 +24,7 @@ _PER_HIT_AT_FIRST = 2
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ShownMedia:
     """Part of the media of the hit at `index`, as a model is shown it."""
 
     index: int
@@ -32,14 +32,14 @@ class Exhibit:
     part: Picture | Clip
 
     def parts(self) -> list[Part]:
-        """A label, and the exhibit."""
+        """A label, and the picture or clip."""
         second = middle(self.match.start, self.match.end) if isinstance(self.part, Picture) else self.match.start
         when = "" if second is None else f", at {clock(second)}"
         return [f"From the {NOUNS[_media(self.match).modality]} of [{self.index + 1}]{when}:", self.part]
 
 
-def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int) -> tuple[list[Exhibit], list[str]]:
-    """The exhibits of the best hits, and a note on each that could not be had."""
+def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int) -> tuple[list[ShownMedia], list[str]]:
+    """The pictures and clips of the best hits, and a note on each that could not be had."""
     files = workspace.store.files
     views = [list(_views(files, hit)) for hit in hits] if pictures else []
     ranked = [(index, match) for index, found in enumerate(views) for match in found[:_PER_HIT_AT_FIRST]]
@@ -50,28 +50,28 @@ def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int)
     for candidates, limit, job in ((ranked, pictures, _picture_job), (sounds, clips, _clip_job)):
         present = (pair for pair in candidates if _is_present(files, pair[1], notes))
         chosen += [(index, match, job(match)) for index, match in islice(present, limit)]
-    exhibits = []
+    shown_media = []
     decoded = workspace.pool.collect([job for _, _, job in chosen])
     for (index, match, _), parts in zip(chosen, decoded, strict=True):
         if isinstance(parts, MediaError):
             notes.append(f"{_media(match).path} could not be looked at: {parts}.")
         else:
-            exhibits.append(Exhibit(index, match, parts[0]))
-    return exhibits, list(dict.fromkeys(notes))
+            shown_media.append(ShownMedia(index, match, parts[0]))
+    return shown_media, list(dict.fromkeys(notes))
 
 
 def exhibit_of(
     workspace: Workspace, index: int, match: Match, region: Region | None = None, is_sound: bool = False
-) -> Exhibit:
+) -> ShownMedia:
     """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
     job = _clip_job(match) if is_sound else replace(_picture_job(match), region=region)
-    return Exhibit(index, match, cut(workspace, _media(match), job))
+    return ShownMedia(index, match, cut(workspace, _media(match), job))
 
 
 def text_in(workspace: Workspace, match: Match, region: Region) -> str:
     item = _media(match)
     sheets = cut(workspace, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
-    return "\n".join(filter(None, map(workspace.models.get("ocr").read, sheets)))
+    return "\n".join(filter(None, map(workspace.models.ocr.read, sheets)))
 
 
 def shown_file(workspace: Workspace, file: File, said: str) -> list[Part]:

@@ -50,7 +50,7 @@ def relevance(workspace: Workspace, question: str, hits: Sequence[Hit]) -> Relev
     if not can_judge or any(hit.record.media for hit in hits):
         [written], [perceived] = affinity(workspace, [question], hits)
     if can_judge:
-        odds = max(workspace.models.get("reranker").score(pairs))
+        odds = max(workspace.models.reranker.score(pairs))
     else:  # roughly what a reranker would say, but too roughly to rule a hit out
         odds = max(NO_RELATION, 8 * float(written.max(initial=0)) - 12)
     by_id = {hit.record.id: float(one) for hit, one in zip(hits, perceived, strict=True)}

@@ -60,7 +60,7 @@ def ranked(workspace: Workspace, question: str, hits: Sequence[Hit], snippets: S
     likely = sorted(snippets, key=lambda one: -priors[one] - _WORD_VALUE * len(shared[one]))[:_MOST_RANKED]
     odds = {one: float(len(shared[one])) for one in likely}
     if likely and workspace.models.enabled("reranker"):
-        scores = workspace.models.get("reranker").score([(question, one.text) for one in likely])
+        scores = workspace.models.reranker.score([(question, one.text) for one in likely])
         odds = dict(zip(likely, scores, strict=True))
     # A hit's score has the reranker's verdict in it already, so that only parts snippets whose hits score alike.
     best = {hits[one.hit].score: odds[one] for one in sorted(likely, key=odds.__getitem__)}

@@ -25,7 +25,7 @@ def looks_written(files: Files, id: str) -> bool:
 
 def read(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """Of a video's shots, only those that look written are read."""
-    ocr: Ocr = perceiver.models.get("ocr")
+    ocr: Ocr = perceiver.models.ocr
     shots = [[shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)] for file in files]
 
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
@@ -35,7 +35,7 @@ def read(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
 
 
 def caption(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
-    captioner: ChatModel = perceiver.models.get("captioner")
+    captioner: ChatModel = perceiver.models.captioner
 
     def write(pictures: Sequence[Picture]) -> Sequence[str | MediaError]:
         try:

@@ -36,7 +36,7 @@ _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 def see(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """A vector and tags for each photo or shot."""
-    encoder: VisualEncoder = perceiver.models.get("visual")
+    encoder: VisualEncoder = perceiver.models.visual
     tag = picture_tagger(encoder)
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
@@ -52,7 +52,7 @@ def see(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
 
 def transcribe(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """Timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
-    transcriber: Transcriber = perceiver.models.get("speech")
+    transcriber: Transcriber = perceiver.models.speech
 
     def phrases(clips: Sequence[Stretch]) -> list[list[Heard]]:
         heard = transcriber.transcribe([_audible(clip.samples) for clip in clips])
@@ -64,14 +64,14 @@ def transcribe(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     stream = perceiver.pool.stream(
         [Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files]
     )
-    clips = _speech_only(stream, perceiver.models.get("voice"))
+    clips = _speech_only(stream, perceiver.models.voice)
     for index, found in in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
 
 def hear(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
     """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
-    encoder: SoundEncoder = perceiver.models.get("sound")
+    encoder: SoundEncoder = perceiver.models.sound
     tag = sound_tagger(encoder)
 
     def embed(windows: Sequence[Stretch]) -> list[Piece]:

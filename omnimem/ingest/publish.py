@@ -111,7 +111,7 @@ def _embedded(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
     drafts = [draft for draft in drafts if draft.segment.text.strip()]
     if not drafts:
         return []
-    encoder: TextEncoder = workspace.models.get("text")
+    encoder: TextEncoder = workspace.models.text
     passages = {
         replace(draft.segment, text=draft.prefix + passage): draft.modalities
         for draft in drafts

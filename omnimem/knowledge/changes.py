@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
-from omnimem.base.knowledge_storage import Claim, Statement, Verdict
+from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
 from omnimem.knowledge import reading
 from omnimem.knowledge.vectors import likeness
 from omnimem.knowledge.wording import (
@@ -48,8 +48,8 @@ _COMMONEST = words_in("the and has for with that this was are his her she now fr
 class _Pair:
     """Both as the models read them, with the chances that each contradicts the other."""
 
-    earlier: Statement
-    later: Statement
+    earlier: StoredFact
+    later: StoredFact
     name: str
     old: str
     new: str
@@ -57,7 +57,7 @@ class _Pair:
 
     @property
     def is_announced(self) -> bool:
-        return tells_of_change(self.later.claim.words)
+        return tells_of_change(self.later.content.words)
 
     @property
     def likeness(self) -> float:
@@ -76,30 +76,30 @@ class _Difference:
     new: str
 
 
-def similarity(fact: Statement, other: Statement) -> float:
+def similarity(fact: StoredFact, other: StoredFact) -> float:
     """How alike they are. Two towns make their sentences unlike, though one may well have replaced the other."""
-    are_of_places = all("place" in one.claim.names.values() for one in (fact, other))
+    are_of_places = all("place" in one.content.names.values() for one in (fact, other))
     return likeness(fact.vector, other.vector) + _BOTH_OF_PLACES * are_of_places
 
 
-def may_conflict(earlier: Statement, later: Statement) -> bool:
+def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
     """Two people's words about themselves are of different things, as is news of another.
 
     A photo's caption is of its moment alone.
 
     Words that were passed on bear only on their author's. They may be old, so they replace none that came first hand.
     """
-    pair = earlier.claim, later.claim
-    if earlier.turn == later.turn or any(claim.file and claim.start is None for claim in pair):
+    pair = earlier.content, later.content
+    if earlier.turn == later.turn or any(content.file and content.start is None for content in pair):
         return False
-    if is_of_another(pair[1].words, pair[0].words) or any(is_of_a_stranger(claim.words) for claim in pair):
+    if is_of_another(pair[1].words, pair[0].words) or any(is_of_a_stranger(content.words) for content in pair):
         return False
-    if any(claim.passed_on for claim in pair):
+    if any(content.passed_on for content in pair):
         return pair[0].speaker == pair[1].speaker and pair[0].passed_on
-    return pair[0].speaker == pair[1].speaker or not any(_ONESELF.search(claim.words) for claim in pair)
+    return pair[0].speaker == pair[1].speaker or not any(_ONESELF.search(content.words) for content in pair)
 
 
-def judge(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
+def judge(workspace: Workspace, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement replaces or repeats the earlier."""
     endings, others = _endings(pairs)
     repeated, suspects = _screened(workspace, others)
@@ -108,7 +108,7 @@ def judge(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) ->
     return _verdicts([*endings, *replaced, *denied], True) + _verdicts(repeated, False)
 
 
-def reversals(workspace: Workspace, pairs: Sequence[tuple[Statement, Statement]]) -> list[Verdict]:
+def reversals(workspace: Workspace, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement says that the earlier is no longer so."""
     endings, others = _endings(pairs)
     _, suspects = _screened(workspace, [one for one in others if _in_common(one)])
@@ -141,11 +141,11 @@ def _verdicts(pairs: Sequence[_Pair], replaces: bool) -> list[Verdict]:
     return [Verdict(one.earlier.id, one.later.id, replaces) for one in pairs]
 
 
-def _endings(pairs: Sequence[tuple[Statement, Statement]]) -> tuple[list[_Pair], list[_Pair]]:
+def _endings(pairs: Sequence[tuple[StoredFact, StoredFact]]) -> tuple[list[_Pair], list[_Pair]]:
     """The pairs where something that one has is said to be gone, and the others. No model here infers that."""
     read = [_as_read(*pair) for pair in pairs]
-    having = (one for one in read if _HAVING.search(one.earlier.claim.words) and not ended(one.earlier.claim.words))
-    gone = [one for one in having if ended(one.later.claim.words) & words_in(one.earlier.claim.words)]
+    having = (one for one in read if _HAVING.search(one.earlier.content.words) and not ended(one.earlier.content.words))
+    gone = [one for one in having if ended(one.later.content.words) & words_in(one.earlier.content.words)]
     return gone, [one for one in read if one not in gone]
 
 
@@ -155,7 +155,7 @@ def _screened(workspace: Workspace, pairs: Sequence[_Pair]) -> tuple[list[_Pair]
     for one, (entailed, clash) in zip(pairs, _inferred(workspace, [(one.old, one.new) for one in pairs]), strict=True):
         if min(entailed) >= _SAME:
             repeated.append(one)
-        elif max(clash) >= _MAY_CLASH and not tells_of_addition(one.later.claim.words):
+        elif max(clash) >= _MAY_CLASH and not tells_of_addition(one.later.content.words):
             suspects.append(replace(one, clash=clash))
     return repeated, suspects
 
@@ -165,13 +165,13 @@ def _inferred(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[tu
     rows = [[0.0, _CLASHES]] * 2 * len(pairs)
     if pairs and workspace.models.enabled("entailment"):
         workspace.models.precedence.give_way()
-        rows = workspace.models.get("entailment").score([both for pair in pairs for both in (pair[::-1], pair)])
+        rows = workspace.models.entailment.score([both for pair in pairs for both in (pair[::-1], pair)])
     return [tuple(zip(*both, strict=True)) for both in zip(rows[::2], rows[1::2], strict=True)]
 
 
-def _as_read(earlier: Statement, later: Statement) -> _Pair:
-    name = stand_in([earlier.claim.words, later.claim.words]) or STAND_INS[0]
-    return _Pair(earlier, later, name, told_of(earlier.claim.words, name), told_of(later.claim.words, name))
+def _as_read(earlier: StoredFact, later: StoredFact) -> _Pair:
+    name = stand_in([earlier.content.words, later.content.words]) or STAND_INS[0]
+    return _Pair(earlier, later, name, told_of(earlier.content.words, name), told_of(later.content.words, name))
 
 
 def _is_worth_reading(pair: _Pair) -> bool:
@@ -183,9 +183,9 @@ def _is_worth_reading(pair: _Pair) -> bool:
 
 def _differences(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Difference]:
     """The statement that the question was not written for is read first: most do not answer it."""
-    tries = [(one, _own(one.earlier.claim, one), (one.new, one.old)) for one in pairs]
+    tries = [(one, _own(one.earlier.content, one), (one.new, one.old)) for one in pairs]
     plain = (one for one in pairs if one.is_announced and one.likeness >= _MUCH_ALIKE)
-    tries += [(one, _own(one.later.claim, one), (one.old, one.new)) for one in plain]
+    tries += [(one, _own(one.later.content, one), (one.old, one.new)) for one in plain]
     tries = [its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1])]
     firsts = reading.answers(workspace, [(attributed(texts[0], one.name), asked) for one, asked, texts in tries])
     told = [(*its, *found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2][0], *found)]
@@ -206,14 +206,14 @@ def _replaced(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
         one
         for one in dict.fromkeys([*plain, *changed])
         if will_last(workspace, one.new, one.is_announced)
-        or (one.likeness >= _MUCH_ALIKE and one.later.claim.kind == "state")
+        or (one.likeness >= _MUCH_ALIKE and one.later.content.kind == "state")
     ]
 
 
 def _is_plain(pair: _Pair) -> bool:
     """It tells of a change, in much the same words, to a new name or figure that contradicts the old."""
-    old, new = (values(one.claim.words) for one in (pair.earlier, pair.later))
-    is_of_one = pair.is_announced and pair.earlier.claim.topic not in (*_ADD_UP, "family")
+    old, new = (values(one.content.words) for one in (pair.earlier, pair.later))
+    is_of_one = pair.is_announced and pair.earlier.content.topic not in (*_ADD_UP, "family")
     return is_of_one and bool(old and new - old) and pair.likeness >= _MUCH_ALIKE and max(pair.clash) >= _CLASHES
 
 
@@ -222,7 +222,7 @@ def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
     hopeful = [one for one in pairs if min(one.clash) >= _CLASHES or (one.is_announced and max(one.clash) >= _CLASHES)]
     shared = [(one, words) for one in hopeful if (words := _in_common(one))]
     plain = [(one, words) for one, words in shared if not (one.is_announced or is_negated(one.new))]
-    answers = reading.answers(workspace, [(one.old, _own(one.earlier.claim, one)) for one, _ in plain])
+    answers = reading.answers(workspace, [(one.old, _own(one.earlier.content, one)) for one, _ in plain])
     unlike = [one for (one, words), (value, _) in zip(plain, answers, strict=True) if not _stems(value) <= words]
     alike = [one for one, _ in shared if one not in unlike]
     chances = reading.denials(workspace, [(one.new, one.old) for one in alike])
@@ -241,7 +241,7 @@ def _has_one_answer(found: _Difference) -> bool:
     """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
     if words_in(found.old) <= words_in(found.pair.new):
         return True
-    adds_up = found.pair.earlier.claim.topic in _ADD_UP and not _OF_ONE_THING.search(found.question)
+    adds_up = found.pair.earlier.content.topic in _ADD_UP and not _OF_ONE_THING.search(found.question)
     return bool(_HAS_ONE_ANSWER.search(found.question)) and not adds_up
 
 
@@ -260,8 +260,8 @@ def _is_quoted(answer: str, text: str) -> bool:
     return not words_in(answer).isdisjoint(words_in(text))
 
 
-def _own(claim: Claim, pair: _Pair) -> str:
-    return claim.question.replace(stand_in([claim.words]) or STAND_INS[0], pair.name)
+def _own(content: FactContent, pair: _Pair) -> str:
+    return content.question.replace(stand_in([content.words]) or STAND_INS[0], pair.name)
 
 
 def _in_common(pair: _Pair) -> set[str]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
-from omnimem.base.knowledge_storage import Outline, Statement
+from omnimem.base.knowledge_storage import Outline, StoredFact
 from omnimem.base.storage import Entry, speakers_around
 from omnimem.base.types import Consolidation, OnProgress, warn
-from omnimem.knowledge.extraction import claims, identify_fact
-from omnimem.knowledge.rewriting import Draft, rewrite
+from omnimem.knowledge.extraction import contents, identify_fact
+from omnimem.knowledge.rewriting import DraftFact, rewrite
 from omnimem.knowledge.understanding import understood
 from omnimem.knowledge.vectors import encoded, space_of
 from omnimem.runtime.workspace import Workspace
@@ -40,31 +40,31 @@ def construct(workspace: Workspace, report: Consolidation, progress: OnProgress)
         progress(_STAGE, report.turns, len(due))
 
 
-def drafts_of(workspace: Workspace, entries: Sequence[Entry]) -> list[Draft]:
+def drafts_of(workspace: Workspace, entries: Sequence[Entry]) -> list[DraftFact]:
     return [
-        Draft(entry.key, claim)
+        DraftFact(entry.key, content)
         for entry in entries
-        for claim in claims(workspace.store.files, entry, speakers_around(workspace.turns, entry.key, _REACH))
+        for content in contents(workspace.store.files, entry, speakers_around(workspace.turns, entry.key, _REACH))
     ]
 
 
-def save(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[Draft], final: bool) -> int:
+def save(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[DraftFact], final: bool) -> int:
     """Make facts of the drafts that hold any, and return how many are new. Unless `final`, the turns stay due."""
     records = {entry.key: entry.record for entry in entries}
     found = understood(workspace, records, drafts)
-    vectors = [*encoded(workspace, [one.claim.words for one in found])] if found else []
-    statements = [
-        Statement(identify_fact(records[one.turn], one.claim), one.turn, one.context, one.claim, vector)
+    vectors = [*encoded(workspace, [one.content.words for one in found])] if found else []
+    facts = [
+        StoredFact(identify_fact(records[one.turn], one.content), one.turn, one.context, one.content, vector)
         for one, vector in zip(found, vectors, strict=True)
     ]
     versions = {entry.key: entry.version for entry in entries}
-    return workspace.knowledge.save_statements(versions, statements, space_of(workspace), final)
+    return workspace.knowledge.save_facts(versions, facts, space_of(workspace), final)
 
 
 def encode_again(workspace: Workspace) -> None:
     """Facts keep their words and verdicts when the text encoder changes."""
     while batch := workspace.knowledge.unencoded(space_of(workspace), _BATCH_FACTS):
-        vectors = encoded(workspace, [one.claim.words for one in batch])
+        vectors = encoded(workspace, [one.content.words for one in batch])
         workspace.knowledge.save_vectors(
             dict(zip((one.id for one in batch), vectors, strict=True)), space_of(workspace)
         )

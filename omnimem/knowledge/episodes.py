@@ -95,7 +95,7 @@ def _has_ended(known: Known, so_far: Sequence[Outline], coming: Sequence[Outline
 
 def _facts(known: Known, turns: Sequence[Outline]) -> list[int]:
     found = (fact for turn in turns for fact in known.of_turn.get(turn.key, ()))
-    return [fact for fact in found if known.statements[fact].vector is not None]
+    return [fact for fact in found if known.facts[fact].vector is not None]
 
 
 def _direction(known: Known, turns: Sequence[Outline]) -> Vectors:
@@ -103,14 +103,14 @@ def _direction(known: Known, turns: Sequence[Outline]) -> Vectors:
 
 
 def _rows(known: Known, facts: Sequence[int]) -> Vectors:
-    return np.array([known.statements[fact].vector for fact in facts] or np.zeros((0, 0)), dtype=np.float32)
+    return np.array([known.facts[fact].vector for fact in facts] or np.zeros((0, 0)), dtype=np.float32)
 
 
 def _digest(known: Known, id: str, level: int, turns: Sequence[Outline]) -> Digest:
     """Its facts are picked one at a time: central, with names, and unlike those picked before."""
     facts = _facts(known, turns)
-    rows, claims = _rows(known, facts), [known.statements[fact].claim for fact in facts]
-    merit = rows @ _direction(known, turns) + np.array([0.15 * bool(one.names) for one in claims])
+    rows, contents = _rows(known, facts), [known.facts[fact].content for fact in facts]
+    merit = rows @ _direction(known, turns) + np.array([0.15 * bool(one.names) for one in contents])
     picked: list[int] = []
     while len(picked) < min(len(facts), _FACTS_TOLD[level]):
         worth = merit - 0.5 * (rows @ rows[picked].T).max(axis=1, initial=0)
@@ -119,8 +119,8 @@ def _digest(known: Known, id: str, level: int, turns: Sequence[Outline]) -> Dige
     said = {turn.key: turn.at.date() for turn in turns}
     lines = []
     for at in sorted(picked):
-        heading = filter(None, [str(said[known.statements[facts[at]].turn]), claims[at].speaker])
-        lines.append(f"{', '.join(heading)}: {claims[at].text}")
-    words = claims[picked[0]].words.split() if picked else [str(turns[0].at.date())]
+        heading = filter(None, [str(said[known.facts[facts[at]].turn]), contents[at].speaker])
+        lines.append(f"{', '.join(heading)}: {contents[at].text}")
+    words = contents[picked[0]].words.split() if picked else [str(turns[0].at.date())]
     title = " ".join(words[:_TITLE_WORDS]) + "…" * (len(words) > _TITLE_WORDS)
     return Digest(id, level, title, "\n".join(lines), [turn.key for turn in turns], _direction(known, turns))

@@ -1,4 +1,4 @@
-"""Cut a turn's words, captions and transcripts into claims, and give them absolute dates. This needs no model."""
+"""Cut a turn's words, captions and transcripts into sentences that may be facts, and date them. It needs no model."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, time
 
 from omnimem.base.captions import TAG_MARK
-from omnimem.base.knowledge_storage import Claim
+from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
 from omnimem.base.storage import Entry, Files, Piece
 from omnimem.base.types import FactKind, Record
@@ -33,8 +33,8 @@ _FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
 _MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
 
 
-def claims(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[Claim]:
-    """Words that were passed on are their author's claims, and nobody's if the author is not known.
+def contents(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[FactContent]:
+    """Words that were passed on are their author's, and nobody's if the author is not known.
 
     What an assistant said is left out: it mostly echoes its user.
     """
@@ -50,9 +50,9 @@ def claims(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> It
             sources += [(voice, id, piece) for piece in [*seen, *_whole_sentences(files.pieces(id, "speech"))]]
     for voice, file, piece in sources:
         if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
-            claim = Claim("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
+            content = FactContent("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
             for words in sentences(piece.text if voice.passed_on else _without_quotations(piece.text)):
-                yield replace(claim, words=words, text=words, passed_on=voice.passed_on)
+                yield replace(content, words=words, text=words, passed_on=voice.passed_on)
 
 
 def is_asserted(words: str) -> bool:
@@ -69,8 +69,8 @@ def identify(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def identify_fact(record: Record, claim: Claim) -> str:
-    return f"fact-{identify(record.id, claim.words, claim.file, claim.start, *[claim.speaker] * claim.passed_on)}"
+def identify_fact(record: Record, content: FactContent) -> str:
+    return f"fact-{identify(record.id, content.words, content.file, content.start, *[content.speaker] * content.passed_on)}"
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -88,18 +88,18 @@ def sentences(text: str) -> Iterator[str]:
             yield from (sentence[at : at + _MAX_CHARACTERS] for at in range(0, len(sentence), _MAX_CHARACTERS))
 
 
-def dated(claim: Claim, said: datetime, kind: FactKind) -> Claim:
-    """A claim holds from when it was said, unless it tells when it began.
+def dated(content: FactContent, said: datetime, kind: FactKind) -> FactContent:
+    """A fact holds from when it was said, unless it tells when it began.
 
     Words that were passed on were written on another day, so their "yesterday" is left as it is.
     """
-    told = [one for one in periods(claim.words, said.date()) if not (one.relative and claim.passed_on)]
-    text = claim.words
+    told = [one for one in periods(content.words, said.date()) if not (one.relative and content.passed_on)]
+    text = content.words
     for phrase, period in {one.phrase: one for one in told if one.relative}.items():
         text = text.replace(phrase, f"{phrase} ({period})", 1)
-    day = next((one.day for one in told if _is_beginning(one, claim.words, kind, said)), said.date())
+    day = next((one.day for one in told if _is_beginning(one, content.words, kind, said)), said.date())
     since = said if day == said.date() else datetime.combine(day, time(), said.tzinfo)
-    return replace(claim, text=text, since=since, kind=kind)
+    return replace(content, text=text, since=since, kind=kind)
 
 
 def _with_subjects(text: str) -> str:
@@ -114,7 +114,7 @@ def _without_quotations(text: str) -> str:
 
 
 def _without_address(text: str, present: Iterable[str | None]) -> str:
-    """In "Thanks, Ana!" or "Hey Ana," the name is no part of what is claimed, and would make all such claims alike."""
+    """In "Thanks, Ana!" or "Hey Ana," the name is no part of what is stated, and would make all such facts alike."""
     called = sorted({re.escape(one) for name in present if name for one in (name, *name.split()[:1])}, reverse=True)
     if not called:
         return text

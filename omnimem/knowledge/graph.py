@@ -51,7 +51,7 @@ def nodes(workspace: Workspace, kind: str | None) -> list[Node]:
 def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relation]:
     """Of a record, or of a fact's record."""
     fact = versions_of(workspace, [checked_text(id, "id")])
-    key = fact.statements[fact.places[id]].turn if id in fact.places else key_of(workspace, id)
+    key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(workspace, id)
     known = known_of(workspace, [key])
     together = links(workspace, key, now.timestamp(), counted=False)
     edges = [
@@ -85,12 +85,12 @@ def _versions(known: Known, key: int) -> Iterator[Edge]:
                 reason = "is replaced by it"
             else:
                 reason = "says the same" if other in known.twins(fact) else "is another version of it"
-            yield known.statements[other].turn, 1.5, reason
+            yield known.facts[other].turn, 1.5, reason
 
 
 def _in_common(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
     """The fewer turns share something, the more it links them."""
-    names = {name for fact in known.of_turn.get(key, ()) for name in known.statements[fact].claim.names}
+    names = {name for fact in known.of_turn.get(key, ()) for name in known.facts[fact].content.names}
     groups: list[tuple[str, float, Collection[int]]] = [
         (f"also names {one.name}", 1.0, {turn for _, turn in workspace.knowledge.naming(one.spellings, speakers=False)})
         for one in (entities(workspace) if names else ())
@@ -102,9 +102,9 @@ def _in_common(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
 
 
 def _same_topic(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
-    own = [known.statements[fact] for fact in known.of_turn.get(key, ())][:_LOOK_ALIKES]
+    own = [known.facts[fact] for fact in known.of_turn.get(key, ())][:_LOOK_ALIKES]
     for fact, turns in zip(
-        own, turns_near(workspace, [one.claim.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
+        own, turns_near(workspace, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
     ):
         alike = ((one.turn, likeness(fact.vector, one.vector)) for one in facts_of(workspace, turns))
         yield from ((turn, value / 2, "is on the same topic") for turn, value in alike if value >= _SAME_TOPIC)
@@ -133,10 +133,10 @@ def _named(workspace: Workspace) -> list[Group]:
 def _decisions(workspace: Workspace) -> list[Group]:
     """Each goes by the words of its current version."""
     known = versions_of(workspace, workspace.knowledge.decisions())
-    chains = {tuple(known.chain(fact)) for fact, one in enumerate(known.statements) if one.claim.kind == "decision"}
+    chains = {tuple(known.chain(fact)) for fact, one in enumerate(known.facts) if one.content.kind == "decision"}
     current = {chain: next(fact for fact in chain if known.closer(fact) is None) for chain in chains}
     return [
-        (known.statements[fact].claim.text, "decision", {known.statements[one].turn for one in chain})
+        (known.facts[fact].content.text, "decision", {known.facts[one].turn for one in chain})
         for chain, fact in current.items()
     ]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeAlias
 
-from omnimem.base.knowledge_storage import Statement, Verdict
+from omnimem.base.knowledge_storage import StoredFact, Verdict
 from omnimem.knowledge.vectors import space_of
 from omnimem.knowledge.wording import values
 from omnimem.runtime.workspace import Workspace
@@ -18,13 +18,13 @@ def anything(fact: int) -> bool:
 
 
 class Known:
-    """Facts go by their place in `statements`, which is in order of event time."""
+    """Facts go by their place in `facts`, which is in order of event time."""
 
-    def __init__(self, statements: Iterable[Statement], verdicts: Iterable[Verdict]) -> None:
-        self.statements = sorted(statements, key=in_time)
-        self.places = {one.id: place for place, one in enumerate(self.statements)}
+    def __init__(self, facts: Iterable[StoredFact], verdicts: Iterable[Verdict]) -> None:
+        self.facts = sorted(facts, key=in_time)
+        self.places = {one.id: place for place, one in enumerate(self.facts)}
         self.of_turn: dict[int, list[int]] = {}
-        for place, one in enumerate(self.statements):
+        for place, one in enumerate(self.facts):
             self.of_turn.setdefault(one.turn, []).append(place)
         self.verdicts = list(verdicts)
         self._replacers: defaultdict[int, list[int]] = defaultdict(list)
@@ -47,12 +47,12 @@ class Known:
 
     def _differ(self, fact: int, other: int) -> bool:
         """Whether they are of two turns, and give values of which none is shared."""
-        first, second = self.statements[fact], self.statements[other]
-        old, new = values(first.claim.words), values(second.claim.words)
+        first, second = self.facts[fact], self.facts[other]
+        old, new = values(first.content.words), values(second.content.words)
         return first.turn != second.turn and bool(old and new) and old.isdisjoint(new)
 
     def since(self, fact: int) -> datetime:
-        return self.statements[fact].claim.since
+        return self.facts[fact].content.since
 
     def closer(self, fact: int, visible: Visible = anything) -> int | None:
         """The first later fact that replaces this one, or one that says the same."""
@@ -81,19 +81,19 @@ class Known:
         return self.since(fact) <= moment and (closer is None or moment < self.since(closer))
 
     def closed(self) -> set[str]:
-        return {self.statements[fact].id for fact in self._linked if self.closer(fact) is not None}
+        return {self.facts[fact].id for fact in self._linked if self.closer(fact) is not None}
 
 
-def in_time(statement: Statement) -> tuple[datetime, int]:
-    return statement.claim.since, statement.turn
+def in_time(fact: StoredFact) -> tuple[datetime, int]:
+    return fact.content.since, fact.turn
 
 
 def versions_of(workspace: Workspace, ids: Iterable[str]) -> Known:
     return Known(*workspace.knowledge.versions(ids, space_of(workspace)))
 
 
-def facts_of(workspace: Workspace, turns: Iterable[int]) -> list[Statement]:
-    return workspace.knowledge.statements(turns, space_of(workspace))
+def facts_of(workspace: Workspace, turns: Iterable[int]) -> list[StoredFact]:
+    return workspace.knowledge.facts(turns, space_of(workspace))
 
 
 def known_of(workspace: Workspace, turns: Iterable[int]) -> Known:

@@ -43,10 +43,10 @@ def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Prof
     """Of each speaker's facts on a topic, the likeliest to last. Nothing on health and no instruction is left out."""
     known, held = _standing(workspace, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
     chosen, counts = [], Counter[tuple[str | None, str]]()
-    for fact in sorted(held, key=lambda fact: (-known.statements[fact].claim.lasting, -fact)):
-        claim = known.statements[fact].claim
-        counts[claim.speaker, claim.topic] += 1
-        if claim.topic in _ALWAYS or counts[claim.speaker, claim.topic] <= _MOST_OF_A_TOPIC:
+    for fact in sorted(held, key=lambda fact: (-known.facts[fact].content.lasting, -fact)):
+        content = known.facts[fact].content
+        counts[content.speaker, content.topic] += 1
+        if content.topic in _ALWAYS or counts[content.speaker, content.topic] <= _MOST_OF_A_TOPIC:
             chosen.append(fact)
     return _written(workspace, known, chosen)
 
@@ -63,8 +63,8 @@ def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Sco
     if not (held := _in_scope(workspace, known, held, message, scope)):
         return Profile("", [])
     [wanted] = encoded(workspace, [message])
-    ranked = sorted(held, key=lambda fact: -likeness(wanted, known.statements[fact].vector))
-    always = [fact for fact in ranked if known.statements[fact].claim.topic in _ALWAYS]
+    ranked = sorted(held, key=lambda fact: -likeness(wanted, known.facts[fact].vector))
+    always = [fact for fact in ranked if known.facts[fact].content.topic in _ALWAYS]
     others = [*islice((fact for fact in ranked if fact not in always), _MOST_BY_LIKENESS)]
     facts = to_facts(workspace, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
     chosen: dict[int, Fact] = {}
@@ -85,38 +85,38 @@ def _standing(
         among, last = replace(scope, modalities=()), sorted(due)[-depth:]
         corrected = workspace.knowledge.corrected(depth)
         catch_up(workspace, [*last, *corrected, *_all(turns_near(workspace, [*_SEARCHES, *searches], depth, among))])
-        told = versions_of(workspace, workspace.knowledge.standing()).statements[-_MOST_OF_A_TOPIC * depth :]
-        catch_up(workspace, _all(turns_near(workspace, [one.claim.gist for one in told], _READ_NEAR_A_FACT, among)))
+        told = versions_of(workspace, workspace.knowledge.standing()).facts[-_MOST_OF_A_TOPIC * depth :]
+        catch_up(workspace, _all(turns_near(workspace, [one.content.gist for one in told], _READ_NEAR_A_FACT, among)))
     known = versions_of(workspace, workspace.knowledge.standing())
     outlines = workspace.knowledge.outlines(known.of_turn)
 
     def was_said(fact: int) -> bool:
-        return (turn := known.statements[fact].turn) in outlines and outlines[turn].at <= moment
+        return (turn := known.facts[fact].turn) in outlines and outlines[turn].at <= moment
 
     held = [
         fact
-        for fact, one in enumerate(known.statements)
+        for fact, one in enumerate(known.facts)
         if _topic(known, fact) and was_said(fact) and known.holds(fact, moment, was_said)
-        if scope.speaker in (None, one.claim.speaker)
+        if scope.speaker in (None, one.content.speaker)
     ]
     for fact in held:
-        one = known.statements[fact]
-        known.statements[fact] = replace(one, claim=replace(one.claim, topic=_topic(known, fact)))
+        one = known.facts[fact]
+        known.facts[fact] = replace(one, content=replace(one.content, topic=_topic(known, fact)))
     return known, [fact for fact in held if not any(twin > fact and twin in held for twin in known.twins(fact))]
 
 
 def _topic(known: Known, fact: int) -> str:
     """What replaces a standing fact takes its place, though it be worded as an event: "I moved to Leeds"."""
-    claim = known.statements[fact].claim
-    replaced = (known.statements[one].claim.topic for one in known.chain(fact) if one < fact)
-    return "" if claim.passed_on else claim.topic or next(filter(None, replaced), "")
+    content = known.facts[fact].content
+    replaced = (known.facts[one].content.topic for one in known.chain(fact) if one < fact)
+    return "" if content.passed_on else content.topic or next(filter(None, replaced), "")
 
 
 def _in_scope(workspace: Workspace, known: Known, facts: Sequence[int], message: str, scope: Scope) -> list[int]:
     """A filter that hides a turn hides its facts too."""
-    turns = sorted({known.statements[fact].turn for fact in facts})
+    turns = sorted({known.facts[fact].turn for fact in facts})
     allowed = _all(turns_near(workspace, [message], len(turns), replace(scope, turns=turns))) if turns else set()
-    return [fact for fact in facts if known.statements[fact].turn in allowed]
+    return [fact for fact in facts if known.facts[fact].turn in allowed]
 
 
 def _all(found: Iterable[Iterable[int]]) -> set[int]:
@@ -132,7 +132,7 @@ def _text(known: Known, facts: dict[int, Fact]) -> str:
     """Users' words are quoted as JSON strings, so that none can pose as a heading."""
     lines = []
     in_order = sorted(facts, key=lambda fact: _place(known, fact))
-    for topic, places in groupby(in_order, lambda fact: known.statements[fact].claim.topic):
+    for topic, places in groupby(in_order, lambda fact: known.facts[fact].content.topic):
         lines.append(f"{_HEADINGS[topic]}:")
         for fact in map(facts.__getitem__, places):
             speaker = fact.speaker or ""
@@ -142,4 +142,4 @@ def _text(known: Known, facts: dict[int, Fact]) -> str:
 
 
 def _place(known: Known, fact: int) -> tuple[int, int]:
-    return reading.TOPICS.index(known.statements[fact].claim.topic), fact
+    return reading.TOPICS.index(known.facts[fact].content.topic), fact

@@ -128,5 +128,5 @@ def _complete(workspace: Workspace, prompts: Iterable[Prompt]) -> list[Reply]:
     replies: list[Reply] = []
     for start in range(0, len(waiting), _BATCH):
         workspace.models.precedence.give_way()
-        replies += workspace.models.get("reader").complete(waiting[start : start + _BATCH])
+        replies += workspace.models.reader.complete(waiting[start : start + _BATCH])
     return replies

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from omnimem.base.knowledge_storage import Statement
+from omnimem.base.knowledge_storage import StoredFact
 from omnimem.base.storage import Scope
 from omnimem.base.types import OnProgress
 from omnimem.knowledge.changes import judge, may_conflict, similarity
@@ -22,7 +22,7 @@ def refresh(workspace: Workspace, progress: OnProgress, ids: Sequence[str] | Non
     for start in range(0, len(due), _BATCH_FACTS):
         progress(_STAGE, start, len(due))
         batch = due[start : start + _BATCH_FACTS]
-        facts = [one for one in versions_of(workspace, batch).statements if one.id in batch]
+        facts = [one for one in versions_of(workspace, batch).facts if one.id in batch]
         pairs = {(old.id, new.id): (old, new) for old, new in _candidates(workspace, facts)}
         verdicts = judge(workspace, [pair for key, pair in pairs.items() if key not in seen])
         seen.update(pairs)
@@ -34,11 +34,11 @@ def refresh(workspace: Workspace, progress: OnProgress, ids: Sequence[str] | Non
     return closed
 
 
-def _candidates(workspace: Workspace, facts: Sequence[Statement]) -> Iterator[tuple[Statement, Statement]]:
+def _candidates(workspace: Workspace, facts: Sequence[StoredFact]) -> Iterator[tuple[StoredFact, StoredFact]]:
     """Each pair has the earlier fact first, whichever arrived first. What merely happened never ceases to have."""
-    near = turns_near(workspace, [one.claim.gist for one in facts], _TURNS, Scope())
+    near = turns_near(workspace, [one.content.gist for one in facts], _TURNS, Scope())
     for fact, turns in zip(facts, near, strict=True):
         alike = [(similarity(fact, one), one) for one in facts_of(workspace, turns)]
         ranked = (one for value, one in sorted(alike, key=lambda pair: (-pair[0], pair[1].id)) if value >= _ALIKE)
         pairs = (sorted((fact, other), key=in_time) for other in ranked)
-        yield from [(old, new) for old, new in pairs if old.claim.question and may_conflict(old, new)][:_NEAREST]
+        yield from [(old, new) for old, new in pairs if old.content.question and may_conflict(old, new)][:_NEAREST]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.base.knowledge_storage import Claim
+from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.prompts import count_tokens, quote
 from omnimem.base.storage import Entry
 from omnimem.base.types import Consolidation
@@ -34,22 +34,22 @@ _REPLY_TOKENS_A_TURN, _REPLY_TOKENS = 48, 2048
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A claim of a turn. It may rest on the turn before as well."""
+class DraftFact:
+    """A fact of a turn, before it is stored. It may rest on the turn before as well."""
 
     turn: int
-    claim: Claim
+    content: FactContent
     context: int | None = None
 
 
 def rewrite(
-    workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[Draft], report: Consolidation
-) -> list[Draft] | None:
+    workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[DraftFact], report: Consolidation
+) -> list[DraftFact] | None:
     """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read.
 
     It is not shown words that were passed on, so it cannot give them to the speaker.
     """
-    first_hand = [one for one in drafts if not one.claim.passed_on]
+    first_hand = [one for one in drafts if not one.content.passed_on]
     extracted = _by_turn(first_hand)
     said = {entry.key: _said(entry, extracted[entry.key]) for entry in entries}
     lines = [*_lines(entries, said, workspace.config.knowledge.max_tokens)]
@@ -57,33 +57,35 @@ def rewrite(
         return list(drafts)
     limit = min(_REPLY_TOKENS, _REPLY_TOKENS_A_TURN * (len(lines) + 1))
     prompt = Prompt(["\n".join(["Turns:", *lines, "Facts:"])], _INSTRUCTIONS, limit)
-    [reply] = workspace.models.get("chat").complete([prompt])
+    [reply] = workspace.models.chat.complete([prompt])
     report.chat_calls += 1
     written = [*dict.fromkeys(_LINE.findall(reply.text if reply.finished else reply.text.rpartition("\n")[0]))]
     if not written and not reply.text.casefold().startswith("none"):
         return None
-    kept: list[Draft] = []
+    kept: list[DraftFact] = []
     for number, words in written:
         place = int(number) - 1
         if 0 <= place < len(lines) and (own := extracted[entries[place].key]):
-            source = max(own, key=lambda one: share_in(stems(words), stems(one.claim.words)))
-            claim = replace(source.claim, words=words.strip())
-            kept += _supported(workspace, Draft(source.turn, claim), entries[place - 1].key if place else None, said)
+            source = max(own, key=lambda one: share_in(stems(words), stems(one.content.words)))
+            content = replace(source.content, words=words.strip())
+            kept += _supported(
+                workspace, DraftFact(source.turn, content), entries[place - 1].key if place else None, said
+            )
     report.dropped += len(written) - len(kept)
     restated = _by_turn(kept)
-    return [*kept, *(one for one in drafts if one.claim.passed_on or not _is_covered(one, restated[one.turn]))]
+    return [*kept, *(one for one in drafts if one.content.passed_on or not _is_covered(one, restated[one.turn]))]
 
 
-def _by_turn(drafts: Sequence[Draft]) -> defaultdict[int, list[Draft]]:
+def _by_turn(drafts: Sequence[DraftFact]) -> defaultdict[int, list[DraftFact]]:
     found = defaultdict(list)
     for one in drafts:
         found[one.turn].append(one)
     return found
 
 
-def _said(entry: Entry, drafts: Sequence[Draft]) -> str:
+def _said(entry: Entry, drafts: Sequence[DraftFact]) -> str:
     own = "\n".join(one.words for one in stretches(entry.record) if not one.voice.passed_on)
-    return " ".join([*unmarked(own).split(), *(one.claim.words for one in drafts if one.claim.file)])
+    return " ".join([*unmarked(own).split(), *(one.content.words for one in drafts if one.content.file)])
 
 
 def _lines(entries: Sequence[Entry], said: Mapping[int, str], room: int) -> Iterator[str]:
@@ -94,11 +96,11 @@ def _lines(entries: Sequence[Entry], said: Mapping[int, str], room: int) -> Iter
         yield line
 
 
-def _supported(workspace: Workspace, draft: Draft, before: int | None, said: Mapping[int, str]) -> list[Draft]:
+def _supported(workspace: Workspace, draft: DraftFact, before: int | None, said: Mapping[int, str]) -> list[DraftFact]:
     """By its turn alone, or else together with the one before."""
-    if _entails(workspace, said[draft.turn], draft.claim.words):
+    if _entails(workspace, said[draft.turn], draft.content.words):
         return [draft]
-    if before and _entails(workspace, f"{said[before]} {said[draft.turn]}", draft.claim.words):
+    if before and _entails(workspace, f"{said[before]} {said[draft.turn]}", draft.content.words):
         return [replace(draft, context=before)]
     return []
 
@@ -109,10 +111,10 @@ def _entails(workspace: Workspace, source: str, words: str) -> bool:
         return False
     if not workspace.models.enabled("entailment"):
         return share_in(stems(words), stems(source)) >= _SAME_WORDS
-    [(entailed, _)] = workspace.models.get("entailment").score([(source, words)])
+    [(entailed, _)] = workspace.models.entailment.score([(source, words)])
     return bool(entailed >= _SUPPORTED)
 
 
-def _is_covered(draft: Draft, others: Sequence[Draft]) -> bool:
-    restated = " ".join(one.claim.words for one in others)
-    return share_in(stems(draft.claim.words), stems(restated)) >= _COVERED
+def _is_covered(draft: DraftFact, others: Sequence[DraftFact]) -> bool:
+    restated = " ".join(one.content.words for one in others)
+    return share_in(stems(draft.content.words), stems(restated)) >= _COVERED

@@ -42,10 +42,10 @@ def facts(
         learned = {key for key, one in outlines.items() if until and one.learned <= until}
 
         def visible(fact: int) -> bool:
-            return until is None or known.statements[fact].turn in learned
+            return until is None or known.facts[fact].turn in learned
 
         def is_wanted(fact: int) -> bool:
-            if not visible(fact) or speaker not in (None, known.statements[fact].claim.speaker):
+            if not visible(fact) or speaker not in (None, known.facts[fact].content.speaker):
                 return False
             closer = known.closer(fact, visible)
             has_begun = last is None or known.since(fact) <= last
@@ -62,11 +62,11 @@ def history(workspace: Workspace, id: str) -> list[Fact]:
     """Of a fact, or of every fact of a record."""
     key = workspace.turns.key_of(checked_text(id, "id"))
     known = versions_of(workspace, [id]) if key is None else known_of(workspace, [key])
-    if key is None and not known.statements:
+    if key is None and not known.facts:
         raise NotFoundError(
             f"The namespace {workspace.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
         )
-    return [*to_facts(workspace, known, range(len(known.statements))).values()]
+    return [*to_facts(workspace, known, range(len(known.facts))).values()]
 
 
 def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[Episode]:
@@ -83,30 +83,30 @@ def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[
 def to_facts(workspace: Workspace, known: Known, facts: Iterable[int], visible: Visible = anything) -> dict[int, Fact]:
     """In the same order. One whose turns have just been forgotten is left out."""
     closers = {fact: known.closer(fact, visible) for fact in facts}
-    involved = {fact: [known.statements[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
+    involved = {fact: [known.facts[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
     keys = {fact: {key for one in both for key in (one.turn, one.context) if key} for fact, both in involved.items()}
     outlines = workspace.knowledge.outlines(set().union(*keys.values()))
     return {fact: _fact(known, fact, by, outlines) for fact, by in closers.items() if keys[fact] <= outlines.keys()}
 
 
 def _fact(known: Known, fact: int, closer: int | None, outlines: Mapping[int, Outline]) -> Fact:
-    statement, claim = known.statements[fact], known.statements[fact].claim
+    stored, content = known.facts[fact], known.facts[fact].content
     learned, changed = (
-        outlines[statement.turn].learned,
-        None if closer is None else outlines[known.statements[closer].turn],
+        outlines[stored.turn].learned,
+        None if closer is None else outlines[known.facts[closer].turn],
     )
     return Fact(
-        statement.id,
-        claim.text,
-        claim.kind,
-        claim.speaker,
-        valid_from=claim.since,
+        stored.id,
+        content.text,
+        content.kind,
+        content.speaker,
+        valid_from=content.since,
         valid_to=None if closer is None else known.since(closer),
         learned_at=learned,
-        turns=[outlines[key].id for key in (statement.turn, statement.context) if key],
-        media=claim.file,
-        start=claim.start,
-        end=claim.end,
+        turns=[outlines[key].id for key in (stored.turn, stored.context) if key],
+        media=content.file,
+        start=content.start,
+        end=content.end,
         closed_by=changed.id if changed else None,
         closed_at=max(learned, changed.learned) if changed else None,
     )
@@ -140,18 +140,18 @@ def _most_like(workspace: Workspace, query: str) -> list[str]:
     named, subject = named_in(entities(workspace), query)
     about = {id for one in named for id, _ in workspace.knowledge.naming(one.spellings, speakers=True)}
     if named and not subject:
-        theirs = [one for one in versions_of(workspace, about).statements if one.id in about]
+        theirs = [one for one in versions_of(workspace, about).facts if one.id in about]
         return [one.id for one in sorted(theirs, key=in_time, reverse=True)]
     literal = {*workspace.knowledge.containing(query.strip())}
     [turns], [wanted] = turns_near(workspace, [query], _SEARCHED_TURNS, Scope()), encoded(workspace, [subject])
     near = {one.id for one in facts_of(workspace, turns) if not named or one.id in about}
-    found = [one for one in versions_of(workspace, near | literal).statements if one.id in near | literal]
+    found = [one for one in versions_of(workspace, near | literal).facts if one.id in near | literal]
     if stale := [one for one in found if one.vector is None]:  # of another encoder, until the next consolidation
-        fresh = zip(stale, encoded(workspace, [one.claim.words for one in stale]), strict=True)
+        fresh = zip(stale, encoded(workspace, [one.content.words for one in stale]), strict=True)
         found = [*(one for one in found if one.vector is not None), *(replace(one, vector=it) for one, it in fresh)]
     words = stems(subject)
     scores = {
-        one.id: likeness(wanted, one.vector) + share_in(words, stems(one.claim.words)) / 2 + (one.id in literal)
+        one.id: likeness(wanted, one.vector) + share_in(words, stems(one.content.words)) / 2 + (one.id in literal)
         for one in found
     }
     return [id for id in sorted(scores, key=lambda id: -scores[id]) if scores[id] >= _ALIKE]

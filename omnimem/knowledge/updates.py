@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import TypeAlias
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
-from omnimem.base.knowledge_storage import Statement, Verdict
+from omnimem.base.knowledge_storage import StoredFact, Verdict
 from omnimem.base.question_forms import form_of, is_of_the_present
 from omnimem.base.types import Hit
 from omnimem.knowledge import reading
@@ -37,7 +37,7 @@ _ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
 class _Version:
     """A turn's answer, and the sentence that gives it."""
 
-    statement: Statement
+    fact: StoredFact
     text: str
     answer: str
     doubt: float
@@ -55,8 +55,8 @@ def read_for_changes(
         return hits
     turns, verdicts = _sentences(workspace, question, hits, today), []
     if anchor := _anchor(workspace, question, turns):
-        ids, since = {hit.record.id for hit in hits}, anchor.statement.claim.since
-        found = search(anchor.statement.claim.words)[:_SEARCHED] if search else []
+        ids, since = {hit.record.id for hit in hits}, anchor.fact.content.since
+        found = search(anchor.fact.content.words)[:_SEARCHED] if search else []
         more = [
             replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
         ]
@@ -68,12 +68,12 @@ def read_for_changes(
     keys = [_key(workspace, hit) for hit in hits]
     if not verdicts and turns:
         first, *others = (
-            max(own, key=lambda one: share_in(stems(question), stems(one.claim.words)))
+            max(own, key=lambda one: share_in(stems(question), stems(one.content.words)))
             for own in turns[:_FOR_REVERSALS]
         )
         pairs = (sorted((first, one), key=in_time) for one in others)
         verdicts = reversals(
-            workspace, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.claim.words)]
+            workspace, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)]
         )
     if not verdicts:
         return hits
@@ -81,8 +81,8 @@ def read_for_changes(
     winner = known.latest(known.places[verdicts[0].earlier])
     facts = to_facts(workspace, known, [*(known.places[id] for id in sorted(known.closed())), winner])
     marked, leader = (
-        {known.statements[place].turn: fact for place, fact in facts.items()},
-        known.statements[winner].turn,
+        {known.facts[place].turn: fact for place, fact in facts.items()},
+        known.facts[winner].turn,
     )
     if any(fact.valid_to for fact in hits[keys.index(leader)].facts):
         return hits  # a stored verdict knows of a later change
@@ -105,22 +105,25 @@ def is_gone(reply: str, cited: Sequence[Hit]) -> bool:
     return any(not ended(fact.text).isdisjoint(words_in(reply)) for fact in current)
 
 
-def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> list[list[Statement]]:
+def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> list[list[StoredFact]]:
     """Of each turn, as many as are quickly read: those with most of the question's words."""
     entries = workspace.turns.entries(_key(workspace, hit) for hit in hits)
     records, found, wanted = {entry.key: entry.record for entry in entries}, [], stems(question)
     for turn, drafts in groupby(drafts_of(workspace, entries), lambda one: one.turn):
-        own = (one.claim for one in drafts if not one.claim.passed_on or _names(question, one.claim.speaker))
-        claims = [dated(claim, records[turn].at, "state") for claim in own]
-        chosen: dict[int, Statement] = {}
-        for place, claim in sorted(enumerate(claims), key=lambda pair: -share_in(wanted, stems(pair[1].words))):
-            if claim.since.date() <= today and sum(len(one.claim.words) for one in chosen.values()) < _TURN_CHARACTERS:
-                chosen[place] = Statement(identify_fact(records[turn], claim), turn, None, claim, None)
+        own = (one.content for one in drafts if not one.content.passed_on or _names(question, one.content.speaker))
+        contents = [dated(content, records[turn].at, "state") for content in own]
+        chosen: dict[int, StoredFact] = {}
+        for place, content in sorted(enumerate(contents), key=lambda pair: -share_in(wanted, stems(pair[1].words))):
+            if (
+                content.since.date() <= today
+                and sum(len(one.content.words) for one in chosen.values()) < _TURN_CHARACTERS
+            ):
+                chosen[place] = StoredFact(identify_fact(records[turn], content), turn, None, content, None)
         found += [[chosen[place] for place in sorted(chosen)]] if chosen else []
     return found
 
 
-def _anchor(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> _Version | None:
+def _anchor(workspace: Workspace, question: str, turns: Sequence[Sequence[StoredFact]]) -> _Version | None:
     """The first turn that answers the question, if one of the best does."""
     if not _ASKING.search(question) or form_of(question) == "yes or no":
         return None
@@ -132,13 +135,13 @@ def _replacements(
     workspace: Workspace,
     question: str,
     anchor: _Version,
-    turns: Sequence[Sequence[Statement]],
-    searched: Sequence[Sequence[Statement]],
+    turns: Sequence[Sequence[StoredFact]],
+    searched: Sequence[Sequence[StoredFact]],
 ) -> list[Verdict]:
-    earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.statement)]
-    later = [own for own in [*searched, *turns] if _may_follow(anchor.statement, own[0])][:_LATER]
+    earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.fact)]
+    later = [own for own in [*searched, *turns] if _may_follow(anchor.fact, own[0])][:_LATER]
     told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one, anchor, question)]
-    return _in_succession(workspace, question, sorted([anchor, *told], key=lambda one: in_time(one.statement)))
+    return _in_succession(workspace, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
 
 
 def _key(workspace: Workspace, hit: Hit) -> int:
@@ -152,26 +155,28 @@ def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Vers
         is_announced = tells_of_change(one.text) or words_in(kept[-1].answer) <= words_in(one.text)
         if (
             differ(kept[-1].answer, one.answer, question)
-            and _may_follow(kept[-1].statement, one.statement)
+            and _may_follow(kept[-1].fact, one.fact)
             and (is_announced or not adds_up)
-            and not tells_of_addition(one.statement.claim.words)
+            and not tells_of_addition(one.fact.content.words)
             and could_clash(workspace, kept[-1].text, one.text)
             and will_last(workspace, one.text, is_announced)
         ):
             kept.append(one)
-    return [Verdict(old.statement.id, new.statement.id, True) for old, new in pairwise(kept)]
+    return [Verdict(old.fact.id, new.fact.id, True) for old, new in pairwise(kept)]
 
 
-def _read(workspace: Workspace, question: str, turns: Sequence[Sequence[Statement]]) -> list[_Version]:
+def _read(workspace: Workspace, question: str, turns: Sequence[Sequence[StoredFact]]) -> list[_Version]:
     asked = []
     for own in turns:
-        words, speaker = " ".join(one.claim.words for one in own), own[0].claim.speaker
+        words, speaker = " ".join(one.content.words for one in own), own[0].content.speaker
         name = speaker if speaker and _names(question, speaker) else stand_in([words, question]) or STAND_INS[0]
         asked.append((attributed(told_of(words, name), name), told_of(question, name)))
     found = []
     for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(workspace, asked), strict=True):
-        held = max(own, key=lambda one: len(words_in(answer) & words_in(one.claim.words)))
-        is_quoted = not words_in(answer).isdisjoint(words_in(held.claim.words)) and not is_supposed(held.claim.words)
+        held = max(own, key=lambda one: len(words_in(answer) & words_in(one.content.words)))
+        is_quoted = not words_in(answer).isdisjoint(words_in(held.content.words)) and not is_supposed(
+            held.content.words
+        )
         found.append(_Version(held, text, answer, doubt if is_quoted else 1.0))
     return found
 
@@ -188,5 +193,5 @@ def _is_told(version: _Version, anchor: _Version, question: str) -> bool:
     return version.doubt < (1.0 if names_it else _TOLD_OF_A_CHANGE)
 
 
-def _may_follow(earlier: Statement, later: Statement) -> bool:
-    return earlier.claim.since < later.claim.since and may_conflict(earlier, later)
+def _may_follow(earlier: StoredFact, later: StoredFact) -> bool:
+    return earlier.content.since < later.content.since and may_conflict(earlier, later)

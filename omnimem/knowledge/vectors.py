@@ -17,7 +17,7 @@ def space_of(workspace: Workspace) -> str:
 
 def encoded(workspace: Workspace, texts: Sequence[str]) -> Vectors:
     """Less what all of an encoder's vectors share, so that unrelated texts are unlike for any encoder."""
-    vectors: Vectors = workspace.models.get("text").encode_queries(texts)
+    vectors: Vectors = workspace.models.text.encode_queries(texts)
     return unit(vectors - stock_queries(workspace, "text").mean(axis=0))
 
 
@@ -27,7 +27,7 @@ def turns_near(workspace: Workspace, texts: Sequence[str], count: int, scope: Sc
         return [[] for _ in texts]
     found = (
         workspace.segments.nearest("text", vector, scope, count)
-        for vector in workspace.models.get("text").encode_queries(texts)
+        for vector in workspace.models.text.encode_queries(texts)
     )
     return [[*dict.fromkeys(segment.turn for segment, _ in rows)][:count] for rows in found]
 

@@ -67,7 +67,7 @@ class Resources:
 
     def encode(self, texts: Sequence[str], are_queries: bool) -> Vectors:
         def make(marked: list[str]) -> list[bytes]:
-            encoder = self.workspace.models.get("text")
+            encoder = self.workspace.models.text
             method = encoder.encode_queries if are_queries else encoder.encode_passages
             return [vector.astype("<f4").tobytes() for vector in method([text[1:] for text in marked])]
 
@@ -76,7 +76,7 @@ class Resources:
 
     def complete(self, prompt: Prompt) -> str:
         def make(_: list[str]) -> list[bytes]:
-            return [self.workspace.models.get("chat").complete([prompt])[0].text.encode(errors="replace")]
+            return [self.workspace.models.chat.complete([prompt])[0].text.encode(errors="replace")]
 
         return self._cache.get([f"C{prompt!r}"], make)[0].decode()
 

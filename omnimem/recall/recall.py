@@ -80,7 +80,7 @@ def _read(workspace: Workspace, pools: Sequence[Pool], count: int) -> None:
                     wanted.append((pool, candidate.turn, text))
     if not wanted:
         return
-    verdicts = workspace.models.get("reranker").score([(pool.question, text) for pool, _, text in wanted])
+    verdicts = workspace.models.reranker.score([(pool.question, text) for pool, _, text in wanted])
     for (pool, turn, _), odds in zip(wanted, verdicts, strict=True):
         pool.note("read", [(turn, (odds - _UNRELATED) / 10)])
         pool.note("read as related", [(turn, min(1.0, (odds - _UNRELATED) / 3))])

@@ -52,7 +52,7 @@ def plan(workspace: Workspace, pools: Sequence[Pool]) -> list[Plan]:
     queries = list(asked)
     if uses_chat(workspace):
         prompts = [Prompt([f"Question: {quote(pool.question)}"], _PLANNING, 64) for pool in pools]
-        for at, reply in enumerate(workspace.models.get("chat").complete(prompts)):
+        for at, reply in enumerate(workspace.models.chat.complete(prompts)):
             if found := _REPLY.match(reply.text):
                 routes[at], queries[at] = cast(Route, found[1].lower()), found[2]
     texts = [*dict.fromkeys([*asked, *queries])]
@@ -77,9 +77,7 @@ def look(workspace: Workspace, pool: Pool, route: Route, view: Vectors) -> None:
 def is_satisfied(workspace: Workspace, pools: Sequence[Pool]) -> list[bool]:
     best = [[*islice(pool.shares(), _JUDGED)] for pool in pools]
     if uses_chat(workspace):
-        replies = workspace.models.get("chat").complete(
-            [_prompt(workspace, *pair) for pair in zip(pools, best, strict=True)]
-        )
+        replies = workspace.models.chat.complete([_prompt(workspace, *pair) for pair in zip(pools, best, strict=True)])
         relevant = [reply.text.casefold().startswith("yes") for reply in replies]
     else:
         relevant = [any(_is_relevant(pool, turn) for turn in turns) for pool, turns in zip(pools, best, strict=True)]
@@ -97,9 +95,7 @@ def _is_consistent(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> bo
     """Whatever has replaced the best turn's facts is at hand too."""
     known = known_of(workspace, turns[:1])
     closers = (known.closer(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
-    return all(
-        one is None or known.since(one) > pool.view.moment or known.statements[one].turn in turns for one in closers
-    )
+    return all(one is None or known.since(one) > pool.view.moment or known.facts[one].turn in turns for one in closers)
 
 
 def _prompt(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> Prompt:

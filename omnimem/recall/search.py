@@ -77,7 +77,7 @@ def _search(workspace: Workspace, channels: Sequence[Channel], query: str, k: in
     texts = [text for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
     if any(all(word in text.casefold() for word in query.casefold().split()) for text in texts):
         return hits[:k]
-    odds = workspace.models.get("reranker").score([(query, text) for text in texts]) if texts else []
+    odds = workspace.models.reranker.score([(query, text) for text in texts]) if texts else []
     return hits[:k] if any(one > NO_RELATION for one in odds) else []
 
 

@@ -26,26 +26,26 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
     moment, outlines = asked or pool.view.moment, workspace.knowledge.outlines(known.of_turn)
 
     def is_visible(fact: int) -> bool:
-        outline = outlines.get(known.statements[fact].turn)
+        outline = outlines.get(known.facts[fact].turn)
         return known.since(fact) <= moment and outline is not None and outline.at <= pool.view.moment
 
     own = known.of_turn.get(next(iter(pool.shares())), []) if asked else []
     if len(own) > 1:
         [wanted] = encoded(workspace, [pool.question])
-        own = [max(own, key=lambda fact: likeness(wanted, known.statements[fact].vector))]
+        own = [max(own, key=lambda fact: likeness(wanted, known.facts[fact].vector))]
     for fact in own:
         versions = known.chain(fact)
-        admit_turns(pool, [known.statements[one].turn for one in versions if is_visible(one)])
+        admit_turns(pool, [known.facts[one].turn for one in versions if is_visible(one)])
         start = fact if is_visible(fact) else next(filter(is_visible, versions), None)
         if start is None or len(versions) == 1:
             continue
         winner = known.latest(start, is_visible)
-        if (turn := known.statements[winner].turn) in pool.turns and _is_a_change(known, winner, start != fact):
+        if (turn := known.facts[winner].turn) in pool.turns and _is_a_change(known, winner, start != fact):
             pool.adjust("current", {turn: _AHEAD - math.log(max(1e-30, pool.shares()[turn]))})
             pool.facts[turn] = [*to_facts(workspace, known, [winner], is_visible).values()]
-    closed = [fact for fact in range(len(known.statements)) if known.closer(fact, is_visible) is not None]
+    closed = [fact for fact in range(len(known.facts)) if known.closer(fact, is_visible) is not None]
     for place, found in to_facts(workspace, known, closed, is_visible).items():
-        pool.facts.setdefault(known.statements[place].turn, []).append(found)
+        pool.facts.setdefault(known.facts[place].turn, []).append(found)
 
 
 def _is_a_change(known: Known, fact: int, is_of_the_past: bool) -> bool:

@@ -9,14 +9,28 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from omnimem.base.errors import ConfigError, ModelUnavailableError
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole
-from omnimem.protocols import Hardware, Space
+from omnimem.protocols import (
+    ChatModel,
+    Entailment,
+    EntityFinder,
+    Hardware,
+    Ocr,
+    Reranker,
+    SoundEncoder,
+    Space,
+    TextEncoder,
+    Transcriber,
+    VisualEncoder,
+    VoiceDetector,
+)
 from omnimem.runtime.config import Config, ModelSpec
 from omnimem.runtime.plugins import build_backend, probe_hardware
 
+T = TypeVar("T")
 Builder: TypeAlias = Callable[[str, ModelSpec, str | None, str], Any]
 """Makes a model from its role, spec, revision and device."""
 
@@ -24,8 +38,56 @@ log = logging.getLogger("omnimem")
 _LONGEST_PAUSE_SECONDS = 30.0
 
 
+class Precedence:
+    def __init__(self) -> None:
+        self._queries: Counter[int] = Counter()
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        with self._changed:
+            self._queries += Counter([thread])
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._queries -= Counter([thread])
+                self._changed.notify_all()
+
+    def give_way(self) -> None:
+        """Wait for other threads' queries, unless this one has a query too. Endless ones do not stop it for good."""
+        with self._changed:
+            if threading.get_ident() not in self._queries:
+                self._changed.wait_for(lambda: not self._queries, _LONGEST_PAUSE_SECONDS)
+
+
+class _Role(Generic[T]):
+    """An attribute of `Models` that gives the model for the role of its name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, models: "Models", owner: type) -> T:
+        model: T = models.get(self._name)
+        return model
+
+
 class Models:
     """`spaces` are those already recorded; `claim` records an encoder's space or refuses it."""
+
+    text = _Role[TextEncoder]()
+    visual = _Role[VisualEncoder]()
+    sound = _Role[SoundEncoder]()
+    voice = _Role[VoiceDetector]()
+    speech = _Role[Transcriber]()
+    ocr = _Role[Ocr]()
+    reranker = _Role[Reranker]()
+    entailment = _Role[Entailment]()
+    entities = _Role[EntityFinder]()
+    captioner = _Role[ChatModel]()
+    reader = _Role[ChatModel]()
+    chat = _Role[ChatModel]()
 
     def __init__(
         self,
@@ -50,7 +112,7 @@ class Models:
         return role in self.config.models()
 
     def get(self, role: str) -> Any:
-        """The model for a role. It follows that role's protocol in `omnimem.protocols`."""
+        """Return the model for a role that is known only at run time. The attributes above are typed."""
         with self._lock:
             if role not in self._built:
                 self._built[role] = self._build(role)
@@ -116,27 +178,3 @@ class Models:
 
 def space_key(space: Space) -> str:
     return hashlib.sha256(repr(astuple(space)).encode()).hexdigest()[:16]
-
-
-class Precedence:
-    def __init__(self) -> None:
-        self._queries: Counter[int] = Counter()
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def taken(self) -> Iterator[None]:
-        thread = threading.get_ident()
-        with self._changed:
-            self._queries += Counter([thread])
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._queries -= Counter([thread])
-                self._changed.notify_all()
-
-    def give_way(self) -> None:
-        """Wait for other threads' queries, unless this one has a query too. Endless ones do not stop it for good."""
-        with self._changed:
-            if threading.get_ident() not in self._queries:
-                self._changed.wait_for(lambda: not self._queries, _LONGEST_PAUSE_SECONDS)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from omnimem.base.knowledge_storage import Claim, Digest, Outline, Statement, Verdict
+from omnimem.base.knowledge_storage import Digest, FactContent, Outline, StoredFact, Verdict
 from omnimem.protocols import Vectors
 from omnimem_stores.database import Database, microseconds, pack, unpack
 from omnimem_stores.turns import THESE_TURNS, CatalogueTurns
@@ -53,18 +53,18 @@ class CatalogueKnowledge:
                  GROUP BY turn ORDER BY max(revisions.rowid) DESC LIMIT ?"""
         return [key for (key,) in self._db.run(sql, self._namespace, limit)]
 
-    def statements(self, turns: Iterable[int], space: str) -> list[Statement]:
+    def facts(self, turns: Iterable[int], space: str) -> list[StoredFact]:
         sql = f"SELECT * FROM facts WHERE +namespace = ? AND turn {_THESE} ORDER BY key"
-        return [_statement(row, space) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
+        return [_fact(row, space) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
 
-    def versions(self, ids: Iterable[str], space: str) -> tuple[list[Statement], list[Verdict]]:
+    def versions(self, ids: Iterable[str], space: str) -> tuple[list[StoredFact], list[Verdict]]:
         sql = f"""{_LINKED} SELECT *, (
                       SELECT json_group_object(new.id, replaces) FROM verdicts JOIN facts new ON new.key = later
                       WHERE earlier = facts.key
                   ) AS verdicts FROM facts WHERE key IN linked ORDER BY key"""
         rows = self._db.run(sql, self._namespace, json.dumps([*ids]))
         verdicts = ((row["id"], *one) for row in rows for one in json.loads(row["verdicts"]).items())
-        return [_statement(row, space) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
+        return [_fact(row, space) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
 
     def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
         where = """since <= ? AND (? IS NULL OR json_extract(claim, '$.speaker') = ?)
@@ -83,9 +83,9 @@ class CatalogueKnowledge:
     def unsettled(self, space: str) -> list[str]:
         return self._ids("settled = 0 AND space = ? ORDER BY key", space)
 
-    def unencoded(self, space: str, limit: int) -> list[Statement]:
+    def unencoded(self, space: str, limit: int) -> list[StoredFact]:
         sql = "SELECT * FROM facts WHERE key IN (SELECT key FROM facts WHERE namespace = ? AND space != ? LIMIT ?)"
-        return [_statement(row, space) for row in self._db.run(sql, self._namespace, space, limit)]
+        return [_fact(row, space) for row in self._db.run(sql, self._namespace, space, limit)]
 
     def names(self) -> dict[str, dict[str, int]]:
         found: dict[str, dict[str, int]] = {}
@@ -99,17 +99,15 @@ class CatalogueKnowledge:
                   WHERE mentions.namespace = ? AND name {_THESE} AND (? OR kind != 'speaker')"""
         return [(id, turn) for id, turn in self._db.run(sql, self._namespace, json.dumps([*names]), speakers)]
 
-    def save_statements(
-        self, versions: Mapping[int, int], statements: Sequence[Statement], space: str, final: bool
-    ) -> int:
+    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], space: str, final: bool) -> int:
         with self._db.transaction():
             standing = self._unchanged(versions)
-            spoilt = {one.turn for one in statements if one.context and one.context not in standing}
+            spoilt = {one.turn for one in facts if one.context and one.context not in standing}
             turns = standing - spoilt
-            kept = [one for one in statements if one.turn in turns]
-            before = {one.id: one.claim for one in self.statements(turns, space)}
+            kept = [one for one in facts if one.turn in turns]
+            before = {one.id: one.content for one in self.facts(turns, space)}
             chosen = json.dumps(list(turns))
-            ids = json.dumps([one.id for one in kept if before.get(one.id) == one.claim])
+            ids = json.dumps([one.id for one in kept if before.get(one.id) == one.content])
             self._db.run(f"DELETE FROM facts WHERE turn {_THESE} AND id NOT {_THESE}", chosen, ids)
             self._db.run(f"DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn {_THESE})", chosen)
             for turn in turns:
@@ -169,14 +167,14 @@ class CatalogueKnowledge:
     def _unchanged(self, versions: Mapping[int, int]) -> set[int]:
         return {key for key, version in self._turns.versions(versions).items() if versions[key] == version}
 
-    def _insert(self, one: Statement, space: str) -> bool:
+    def _insert(self, one: StoredFact, space: str) -> bool:
         assert one.vector is not None
-        claim = json.dumps({**vars(one.claim), "since": one.claim.since.isoformat()}, ensure_ascii=False)
-        values = one.id, one.turn, one.context, claim, space, pack(one.vector), microseconds(one.claim.since)
+        content = json.dumps({**vars(one.content), "since": one.content.since.isoformat()}, ensure_ascii=False)
+        values = one.id, one.turn, one.context, content, space, pack(one.vector), microseconds(one.content.since)
         sql = "INSERT OR IGNORE INTO facts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING key"
         if (key := self._db.value(sql, self._namespace, *values)) is None:
             return False
-        for name, kind in [*one.claim.names.items(), *[(one.claim.speaker, "speaker")] * bool(one.claim.speaker)]:
+        for name, kind in [*one.content.names.items(), *[(one.content.speaker, "speaker")] * bool(one.content.speaker)]:
             self._db.run("INSERT INTO mentions VALUES (?, ?, ?, ?)", key, self._namespace, name, kind)
         return True
 
@@ -185,18 +183,18 @@ class CatalogueKnowledge:
         return [id for (id,) in self._db.run(sql, self._namespace, *values)]
 
 
-def _statement(row: sqlite3.Row, space: str) -> Statement:
-    claim = _claim(row["claim"])
-    return Statement(row["id"], row["turn"], row["context"], claim, _vector(row, space), bool(row["settled"]))
+def _fact(row: sqlite3.Row, space: str) -> StoredFact:
+    content = _content(row["claim"])
+    return StoredFact(row["id"], row["turn"], row["context"], content, _vector(row, space), bool(row["settled"]))
 
 
 def _vector(row: sqlite3.Row, space: str) -> Vectors | None:
     return unpack(row["vector"]) if row["space"] == space else None
 
 
-def _claim(text: str) -> Claim:
+def _content(text: str) -> FactContent:
     fields = json.loads(text)
-    return Claim(**{**fields, "since": datetime.fromisoformat(fields["since"])})
+    return FactContent(**{**fields, "since": datetime.fromisoformat(fields["since"])})
 
 
 def _outline(row: sqlite3.Row) -> Outline:

@@ -121,7 +121,7 @@ CREATE TABLE facts (
     id TEXT NOT NULL,
     turn INTEGER NOT NULL REFERENCES derived ON DELETE CASCADE,
     context INTEGER,                        -- a second turn that it rests on
-    claim TEXT NOT NULL,                    -- JSON: the fields of `Claim`
+    claim TEXT NOT NULL,                    -- JSON: the fields of `FactContent`
     space TEXT NOT NULL,
     vector BLOB NOT NULL,
     settled INTEGER NOT NULL DEFAULT 0,     -- whether it has been held against the other facts

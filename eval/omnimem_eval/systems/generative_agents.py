@@ -26,7 +26,7 @@ class GenerativeAgents:
         self._scorer = Scorer(history)
         self._standing = _RECENCY * rescaled(_DECAY_PER_TURN ** np.arange(len(records), dtype=np.float64)[::-1])
         if models.enabled("chat"):
-            self._standing += _IMPORTANCE * rescaled(_importance(models.get("chat"), records))
+            self._standing += _IMPORTANCE * rescaled(_importance(models.chat, records))
             self.note = "Importance is rated by the chat model."
         else:
             self.note = "Importance is constant: there is no [chat] model to rate it."

@@ -25,7 +25,7 @@ class Mem0:
     def __init__(self, history: History) -> None:
         package = _import_mem0(history.folder / "mem0")
         texts = [text_of(record) for record in history.records]
-        encoder: TextEncoder = history.workspace.models.get("text")
+        encoder: TextEncoder = history.workspace.models.text
         self._embedder = _Embedder(encoder, dict(zip(texts, Scorer(history).turn_vectors(), strict=True)))
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="mem0-", dir=history.folder)))

@@ -17,7 +17,7 @@ _REPLY_TOKENS = 512
 
 def ask_directly(history: History, task: str, shown: Sequence[Part], questions: Sequence[str]) -> list[Reply]:
     """The question comes last, so that a server can reuse what it made of the rest."""
-    chat: ChatModel = history.workspace.models.get("chat")
+    chat: ChatModel = history.workspace.models.chat
     endings = [f"Today is {history.today}.\nQuestion: {json.dumps(one, ensure_ascii=False)}" for one in questions]
     replies = chat.complete([Prompt([*shown, ending], f"{task}\n{_STYLE}", _REPLY_TOKENS) for ending in endings])
     if not all(reply.finished for reply in replies):

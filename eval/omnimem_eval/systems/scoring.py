@@ -50,7 +50,7 @@ class Scorer:
     def turn_vectors(self) -> Vectors:
         """The mean direction of each turn's passages; zero for a turn without text."""
         models = self._workspace.models
-        encoder: TextEncoder = models.get("text")
+        encoder: TextEncoder = models.text
         sums = np.zeros((len(self._records), encoder.space.dimension), np.float32)
         anywhere = np.ones(encoder.space.dimension, np.float32)
         segments = [segment for segment, _ in self._nearest("text", anywhere)] if self._has("text") else []

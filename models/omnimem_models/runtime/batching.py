@@ -37,7 +37,7 @@ class Runner:
         self._lock = threading.Lock()
 
     @property
-    def appetite(self) -> int:
+    def items_per_call(self) -> int:
         """How many items one call needs to fill every device and overlap copies with compute."""
         batches = 1 if self.placement.on_cpu else _BATCHES_IN_FLIGHT
         return self.batch_size * batches * len(self.placement.devices)
@@ -149,17 +149,17 @@ class Runner:
         results: list[Any],
     ) -> None:
         """Prepare and copy each batch while the device still computes the one before it."""
-        courier = _Courier(device, self.placement.dtype)
-        staged = courier.send(collate(batches[0]))
+        transfer = _Transfer(device, self.placement.dtype)
+        staged = transfer.send(collate(batches[0]))
         for following in [*batches[1:], None]:
-            output = forward(model, courier.receive(staged))
+            output = forward(model, transfer.receive(staged))
             if following is not None:
-                staged = courier.send(collate(following))
+                staged = transfer.send(collate(following))
             rows = output.cpu().numpy() if isinstance(output, torch.Tensor) else output
             results.extend(rows)
 
 
-class _Courier:
+class _Transfer:
     """Carries batches to a device: on CUDA through pinned memory and a stream of its own."""
 
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:

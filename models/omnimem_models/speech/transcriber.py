@@ -74,7 +74,7 @@ class BaseTranscriber(ABC):
 
     @property
     def batch_size(self) -> int:
-        return self._runner.appetite
+        return self._runner.items_per_call
 
     def transcribe(self, clips: Sequence[Samples]) -> list[list[Phrase]]:
         if (longest := max(map(len, clips), default=0) / SPEECH_RATE) > SPEECH_CLIP_SECONDS:
