@@ -228,7 +228,7 @@ class Memory:
             yield event
 
     def get(self, id: str) -> Record | None:
-        return operations.find(self._workspace, id)
+        return operations.find(self._workspace.turns, id)
 
     def list(
         self, limit: int = 100, offset: int = 0, *, after: When | None = None, before: When | None = None
@@ -312,7 +312,7 @@ class Memory:
 
     def graph(self, kind: str | None = None) -> builtins.list[Node]:
         """The people, places, organisations, projects, decisions and topics."""
-        return graph.nodes(self._workspace, kind)
+        return graph.nodes(self._workspace.knowledge, kind)
 
     def related(self, id: str, k: int = 10, *, now: When | None = None) -> builtins.list[Relation]:
         """The neighbours of a record or a fact, with the reasons for each."""

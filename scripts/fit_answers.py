@@ -94,7 +94,7 @@ def samples(case: Case, memory: Memory) -> Iterator[Sample]:
         asked = [
             up_to_date(workspace, one) for one in recalled(workspace, [question.text], 10, view, Lead()) if one.hits
         ]
-        made = results(workspace, [propose(workspace, one) for one in asked])
+        made = results(workspace.models, [propose(workspace, one) for one in asked])
         proposals = [(one, right(case, question, one.text)) for found, _ in made for one in found]
         yield Sample(proposals, right(case, question, ABSTENTION))
 

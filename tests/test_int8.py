@@ -1,5 +1,7 @@
 """Conversion to int8: the layers, the cache, the comparison with the original, and the real models."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -120,6 +122,15 @@ def test_a_cache_that_cannot_be_written_only_warns(convert, tmp_path, caplog):
     (tmp_path / "cache").touch()
     assert isinstance(convert(Counting("one", True)), Int8Linear)
     assert "OMNIMEM_CACHE" in caplog.text
+
+
+@pytest.mark.parametrize("left", ["qlinear_prepack", "qlinear_pointwise"])
+def test_a_torch_without_its_private_names_runs_in_fp32(monkeypatch, left):
+    monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace(**{left: None}))
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    monkeypatch.delattr(torch.cpu, "_is_amx_tile_supported")
+    placement = place("cpu", has_int8=True)
+    assert (placement.dtype, placement.int8) == (torch.float32, False)
 
 
 def test_int8_is_chosen_only_where_there_is_one():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from omnimem.base.errors import StoreError
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Store
 from omnimem.base.types import Checkup, OnProgress
 from omnimem.ingest.publish import each_entry, publish
 from omnimem.ingest.recovery import mend
@@ -36,7 +36,7 @@ def check(workspace: Workspace, repair: bool, progress: OnProgress) -> Checkup:
 
 def _check_media(workspace: Workspace, spoilt: Mapping[str, Path], found: Checkup) -> None:
     absent = []
-    for entry in each_entry(workspace, workspace.turns.keys()):
+    for entry in each_entry(workspace.turns, workspace.turns.keys()):
         for link in entry.links:
             if link.file and link.file.id in spoilt:
                 found.problems.append(
@@ -87,16 +87,18 @@ def _faults(workspace: Workspace) -> Iterator[str]:
         except StoreError as error:
             yield f"the {role} table cannot be read ({error.__cause__ or error})"
             continue
-        entries = each_entry(workspace, finished) if role in spaces else ()
-        if wrong := [one for one in entries if not _fits(workspace, one, role, spaces[role], census.get(one.key, []))]:
+        entries = each_entry(workspace.turns, finished) if role in spaces else ()
+        if wrong := [
+            one for one in entries if not _fits(workspace.store, one, role, spaces[role], census.get(one.key, []))
+        ]:
             yield f"turns with missing or surplus {role} rows: {len(wrong):,}, such as {wrong[0].record.id}"
         if (strays := census.keys() - {*keys}) and not workspace.writes.interrupted():
             yield f"turns that have gone but still have {role} rows: {len(strays):,}"
 
 
-def _fits(workspace: Workspace, entry: Entry, role: EncoderRole, space: str, writes: list[int]) -> bool:
+def _fits(store: Store, entry: Entry, role: EncoderRole, space: str, writes: list[int]) -> bool:
     """How many passages a text has is known only to the encoder, so any number from one write will do."""
-    files = workspace.store.files
+    files = store.files
     if role == "text":
         return len(writes) == any(draft.segment.text.strip() for draft in text_drafts(files, entry))
     expected = sum(draft.vector is not None for draft in media_drafts(files, entry, role, space))

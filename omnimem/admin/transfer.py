@@ -8,7 +8,7 @@ from typing import Any
 
 from omnimem.base.disk import is_full, new_folder, sha256
 from omnimem.base.errors import InputError
-from omnimem.base.storage import Entry, Link
+from omnimem.base.storage import Entry, Link, Store
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import operations
 from omnimem.ingest.acquire import plain_suffix
@@ -30,9 +30,9 @@ def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
     with new_folder(target, workspace.store.path) as folder:
         (folder / "media").mkdir()
         with (folder / jsonl.TURNS).open("w", encoding="utf-8", newline="\n") as lines:
-            for entry in each_entry(workspace, keys):
+            for entry in each_entry(workspace.turns, keys):
                 progress(_STAGE, len(report.ids), len(keys))
-                media = [_media(workspace, entry, at, folder, report) for at in range(len(entry.links))]
+                media = [_media(workspace.store, entry, at, folder, report) for at in range(len(entry.links))]
                 if not (versions := turns.history(entry.key)):
                     continue  # forgotten meanwhile
                 *earlier, latest = map(jsonl.fields_of, versions)
@@ -55,7 +55,7 @@ def import_(workspace: Workspace, source: Path, describe: Describe | None, progr
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError(f"{path} is not a regular file, and cannot be read twice. Save it as one.")
     tombstones = list(jsonl.read_tombstones(forgotten)) if has_tombstones else []
-    if not (_count_checked(workspace, path) or tombstones):
+    if not (_count_checked(workspace.store, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
     workspace.marks.add_tombstones(tombstones)
     report, pinned = Report(), list[str]()
@@ -64,12 +64,12 @@ def import_(workspace: Workspace, source: Path, describe: Describe | None, progr
     return report
 
 
-def _media(workspace: Workspace, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:
+def _media(store: Store, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:
     """A file that cannot be had keeps its entry, so that it is attached once it is put at that path."""
     link = entry.links[position]
     stem = link.file.id if link.file else f"missing-{entry.key}-{position}"
     path = f"media/{stem}{plain_suffix(link.name)}"
-    if problem := _copy(workspace, link, folder / path):
+    if problem := _copy(store, link, folder / path):
         report.failed.append(Failure(link.name, problem, entry.record.id, missing=True))
     fields: dict[str, Any] = {"path": path, "name": link.name, "caption": link.caption}
     for item in entry.record.media:
@@ -79,9 +79,9 @@ def _media(workspace: Workspace, entry: Entry, position: int, folder: Path, repo
     return fields
 
 
-def _copy(workspace: Workspace, link: Link, target: Path) -> str | None:
+def _copy(store: Store, link: Link, target: Path) -> str | None:
     """Returns why not. A copy of the store's own that has changed is exported all the same: it may be the last."""
-    if link.file is None or (source := workspace.store.files.locate(link.file.id)) is None:
+    if link.file is None or (source := store.files.locate(link.file.id)) is None:
         return "it is not in its place"
     if target.exists():
         return None
@@ -95,13 +95,13 @@ def _copy(workspace: Workspace, link: Link, target: Path) -> str | None:
     return None if sha256(target) == link.file.id else "it has changed since it was stored, and is exported as it is"
 
 
-def _count_checked(workspace: Workspace, path: Path) -> int:
+def _count_checked(store: Store, path: Path) -> int:
     count = 0
     for line in jsonl.read_turns(path):
         try:
             to_attachments(line.turn.media)
             for turn in (*line.earlier, line.turn):
-                to_record(turn, workspace.store.zone)
+                to_record(turn, store.zone)
         except InputError as error:
             raise InputError(f"{line.place}: {error}") from error
         count += 1

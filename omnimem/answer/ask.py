@@ -41,7 +41,7 @@ def events(workspace: Workspace, questions: Sequence[Question]) -> Iterator[tupl
     yield from (finished(index, abstain()) for index, one in enumerate(questions) if not one.hits)
     indexes = [index for index, one in enumerate(questions) if one.hits]
     works = [_answer(workspace, questions[index]) for index in indexes]
-    for at, event in run(workspace, works):
+    for at, event in run(workspace.models, works):
         if isinstance(event, Step):
             steps[indexes[at]].append(event)
             yield indexes[at], event

@@ -81,7 +81,10 @@ def _concluded(
     cited = [number - 1 for number in read.numbers] or range(len(hits[:_UNCITED_HITS]))
 
     def used(index: int) -> list[Match]:
-        return [*where_said(workspace, hits[index], read.text), *(match for at, match in tools.shown if at == index)]
+        return [
+            *where_said(workspace.store, hits[index], read.text),
+            *(match for at, match in tools.shown if at == index),
+        ]
 
     proposal = Proposal(read.text, [(hits[index], used(index)) for index in cited], None)
     has_seen = bool(question.shown or tools.shown)

@@ -42,12 +42,12 @@ def checked(workspace: Workspace, question: Question, reply: Proposal, known: st
     if not (whole.is_quoted and overlap(found[0].restored(whole.text), reply.text.rstrip("."))):
         return reply
     holding = [one for one in statements(found) if whole.text.casefold() in one.words.casefold()]
-    findings = yield from read_each(workspace, inquiry, holding[:_MOST_READ])
+    findings = yield from read_each(workspace.models, inquiry, holding[:_MOST_READ])
     if len(cited) == 1 and min([whole.doubt, *(one.reading.doubt for one in findings)]) > _REFUTED:
         return replace(reply, fault="its evidence is about someone or something else")
     if not _words(reply.text) <= _words(f"{question.text} {found[0].restored(whole.text)} {_FILLERS}"):
         return reply
-    own = next(weighed(workspace, inquiry, whole, found, findings))
+    own = next(weighed(workspace.store, inquiry, whole, found, findings))
     return replace(reply, signs=own.signs) if (confidence(own) or 0) >= _CONFIRMED else reply
 
 

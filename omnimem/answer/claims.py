@@ -15,6 +15,7 @@ from omnimem.base.types import Match, Step
 from omnimem.context.media import ShownMedia, gather
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.affinity import affinity
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 
 _BREAK = re.compile(r"[,;:.?!]\s+(?:and\s+)?(?:that\s+)?")
@@ -47,12 +48,12 @@ def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal],
         return [], []
     sources = written.argmax(axis=1).tolist()
     read = [found] if len(claims) == 1 else [[found[source]] for source in sources]
-    verdicts = yield from _in_text(workspace, inquiry, claims, read, [found[source] for source in sources])
+    verdicts = yield from _in_text(workspace.models, inquiry, claims, read, [found[source] for source in sources])
     if len(claims) > 1:  # the reader also denies what the words are not about, such as what a recording sounds like
         verdicts = [verdict if is_of else None for verdict, is_of in zip(verdicts, is_written_of, strict=True)]
     cited: dict[int, list[Match]] = {source: [] for source in sources}
     may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
-    shown_media, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    shown_media, notes = gather(workspace.store, workspace.pool, hits, pictures=1 if may_look else 0, clips=0)
     if shown_media and (len(claims) > 1 or verdicts == [None]):
         shown = shown_media[0]
         if looked := (yield from _in_picture(shown, found[shown.index], claims, seen[:, shown.index])):
@@ -83,7 +84,7 @@ def _claims(inquiry: Inquiry) -> list[str]:
 
 
 def _in_text(
-    workspace: Workspace,
+    models: Models,
     inquiry: Inquiry,
     claims: Sequence[str],
     read: Sequence[Sequence[Passage]],
@@ -103,7 +104,7 @@ def _in_text(
         if word != "ye":
             verdicts.append(_Verdict(False, chance) if word == "no" and chance > _SURE_IN_TEXT else None)
         elif period and not _OPEN_ENDED.search(claim):
-            told = time_of(workspace, claim, source.hit)
+            told = time_of(models, claim, source.hit)
             verdicts.append(_Verdict(told.last >= period.first and period.last >= told.first, chance))
         else:
             verdicts.append(_Verdict(True, chance))

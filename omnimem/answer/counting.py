@@ -71,7 +71,7 @@ def _count(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     is_times = counted_thing(question).casefold() == "times"
     which = inquiry.reworded(_COUNTED.sub("When" if is_times else r"Which \g<thing>", question))
     said = [one for one in widely(workspace, which, which.topic) if not any(item.ocr for item in one.hit.record.media)]
-    findings = yield from read_each(workspace, which, said[:_MOST_READ])
+    findings = yield from read_each(workspace.models, which, said[:_MOST_READ])
     told = [one for one in findings if one.reading.text and one.reading.doubt < TOLD]
     told = told if is_times else [item for one in told for item in one_by_one(one) if item.is_told]
     told = [one for one in told if not period or is_within(one.time, period)]
@@ -97,7 +97,7 @@ def _total(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     period, question = time_asked(_AVERAGE.sub("", _TOTAL.sub("", inquiry.question)), inquiry.today)
     part, is_average = inquiry.reworded(question), bool(_AVERAGE.search(inquiry.question))
     numbered = [one for one in widely(workspace, part, *_SIDES.split(part.topic)[:3]) if any(_amounts(one))]
-    findings = yield from read_each(workspace, part, numbered[:_MOST_READ])
+    findings = yield from read_each(workspace.models, part, numbered[:_MOST_READ])
     named = [next((one for one in numbered if side & stems(one.said)), None) for side in _sides(question)]
     parts: dict[Decimal, _Amount] = {}
     for one in findings:

@@ -12,6 +12,7 @@ from omnimem.base.periods import Period, periods
 from omnimem.base.types import Hit
 from omnimem.recall.affinity import affinity
 from omnimem.recall.search import words_of
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 
 _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
@@ -28,27 +29,27 @@ _PASSED_OVER = 0.1
 _ROUGHLY, _TOLD_WITHIN = timedelta(days=3), timedelta(days=10)
 
 
-def likeliest(workspace: Workspace, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
+def likeliest(models: Models, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
     """Of turns that match about equally, one that tells a time is the likelier to be meant."""
-    timed = [(hit, time_of(workspace, question, hit)) for hit in hits[:_DATED]]
+    timed = [(hit, time_of(models, question, hit)) for hit in hits[:_DATED]]
     return max(timed, key=lambda pair: pair[0].score * (_TELLS_A_TIME if pair[1].relative else 1))
 
 
-def time_in(workspace: Workspace, question: str, hit: Hit, said: str) -> Period:
+def time_in(models: Models, question: str, hit: Hit, said: str) -> Period:
     """The day or period that some of a hit's words stand for. Without a date in them, the time that it tells of."""
     said_on, ahead = hit.record.at.date(), lies_ahead(question, words_of(hit))
     told = (one for words in (said, f"on {said}") for one in periods(words, said_on, ahead))
-    return next(told, None) or time_of(workspace, question, hit)
+    return next(told, None) or time_of(models, question, hit)
 
 
-def time_of(workspace: Workspace, question: str, hit: Hit, words: str | None = None) -> Period:
+def time_of(models: Models, question: str, hit: Hit, words: str | None = None) -> Period:
     """When the thing asked about happened: the date in the most relevant clause of the words, or else the turn's."""
     said_on, found = hit.record.at.date(), times_told(question, hit, words)
     if not found and hit.matches and hit.matches[0].media:
         found = [pair for pair in times_told(question, hit, hit.matches[0].text) if pair[1].unit == "day"][:1]
     if len(found) < 2:
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
-    vectors = workspace.models.text.encode_queries([question, *(clause for clause, _ in found)])
+    vectors = models.text.encode_queries([question, *(clause for clause, _ in found)])
     return found[int((vectors[1:] @ vectors[0]).round(4).argmax())][1]
 
 

@@ -102,7 +102,7 @@ def sequence(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     if not (asked := _ORDER_OF.search(question)):
         return []
     which = inquiry.reworded(f"Which {asked['things']} {asked['verb'] or ''}".strip() + "?")
-    findings = yield from read_each(workspace, which, widely(workspace, which, which.topic)[:_MOST_READ])
+    findings = yield from read_each(workspace.models, which, widely(workspace, which, which.topic)[:_MOST_READ])
     told = [one for one in findings if one.is_told and (not period or dating.is_within(one.time, period))]
     items = distinct(question, told)
     expected = NUMBERS.index(asked["count"].lower()) + 1 if asked["count"] else len(items)
@@ -121,10 +121,10 @@ def _when(workspace: Workspace, inquiry: Inquiry, event: str, hits: Sequence[Hit
     """An event is often spoken of many times, and dated once."""
     if not hits[0].record.media and (found := related(workspace, inquiry.reworded(event), hits[:_MOST_EVENTS])):
         near = [one for one in found if one.odds > found[0].odds - _AS_RELATED]
-        timed = [(one.hit, dating.time_of(workspace, event, one.hit, one.said)) for one in near]
+        timed = [(one.hit, dating.time_of(workspace.models, event, one.hit, one.said)) for one in near]
         if dated := [(hit, time) for hit, time in timed if time.phrase]:
             return dated[0]
-    return dating.likeliest(workspace, event, hits)
+    return dating.likeliest(workspace.models, event, hits)
 
 
 def _named_events(workspace: Workspace, inquiry: Inquiry, events: Sequence[str]) -> list[tuple[Hit, date]]:
@@ -146,7 +146,7 @@ def _two_events(
     def cover(chosen: list[int]) -> float:
         return float(matching[:, chosen].max(axis=1).sum() + prior[chosen].sum())
 
-    times = [dating.time_of(workspace, question, hit) for hit in hits]
+    times = [dating.time_of(workspace.models, question, hit) for hit in hits]
     pairs = [  # an undated turn may only be going on about what another of its day has dated
         [one, other]
         for one, other in combinations(range(len(hits)), 2)

@@ -12,6 +12,7 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import Period
 from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import is_addressed, is_assistant
 
@@ -61,10 +62,10 @@ def own_words(question: str, hits: Sequence[Hit]) -> Sequence[Hit]:
     return [hit for hit in hits if is_addressed(question) or not is_assistant(hit.record.speaker)] or hits
 
 
-def read_each(workspace: Workspace, inquiry: Inquiry, found: Sequence[Passage]) -> Work[list[Finding]]:
+def read_each(models: Models, inquiry: Inquiry, found: Sequence[Passage]) -> Work[list[Finding]]:
     readings = yield from read(inquiry.topic, [[one] for one in found])
     findings = [
-        Finding(one, reading, time_of(workspace, f"{inquiry.question} {reading.text}", one.hit, one.said))
+        Finding(one, reading, time_of(models, f"{inquiry.question} {reading.text}", one.hit, one.said))
         for one, reading in zip(found, readings, strict=True)
     ]
     if told := [one for one in findings if one.is_told]:

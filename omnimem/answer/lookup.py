@@ -14,6 +14,7 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
 from omnimem.base.types import Step
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 
 _TOKENS, _OUTDATED_TOKENS = 480, 280
@@ -39,7 +40,7 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
     reading = yield from _read_whole(workspace, asked, found)
     is_told, is_date = reading.is_quoted and reading.doubt < TOLD, any(periods(f"on {reading.text}", inquiry.today))
     if _wants_a_date(inquiry, reading, is_told, is_date):
-        return (yield from _dated(workspace, inquiry, reading, found)), []
+        return (yield from _dated(workspace.models, inquiry, reading, found)), []
     if inquiry.form in ("span", "number"):
         is_stated = is_told and not is_date and _states(inquiry, reading)
         worked = yield from _worked_out(workspace, inquiry, is_stated)
@@ -48,11 +49,13 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
     if worked and not is_stated:
         return worked, []
     each = inquiry.reworded(plain)
-    findings = yield from read_each(workspace, each, _read_alone(workspace, each, found, reading, bool(end or period)))
+    findings = yield from read_each(
+        workspace.models, each, _read_alone(workspace, each, found, reading, bool(end or period))
+    )
     if period:
         reading, findings, found = yield from _in_period(workspace, inquiry, period, findings, found)
         is_told = reading.is_quoted and reading.doubt < TOLD
-    proposals = [*weighed(workspace, inquiry, reading, found, findings, end)]
+    proposals = [*weighed(workspace.store, inquiry, reading, found, findings, end)]
     if inquiry.form in ("span", "number"):
         signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
         proposals = [one.with_signs(signs) for one in proposals]
@@ -126,15 +129,15 @@ def _worked_out(workspace: Workspace, inquiry: Inquiry, is_stated: bool) -> Work
     return found
 
 
-def _dated(workspace: Workspace, inquiry: Inquiry, reading: Reading, found: Sequence[Passage]) -> Work[list[Proposal]]:
+def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[Passage]) -> Work[list[Proposal]]:
     """The date of the turn that the reader points to, and of the one that recall does.
 
     If they differ, each is read alone. The day on which something was said is not the day on which it will be.
     """
-    timed = [dating.likeliest(workspace, inquiry.question, inquiry.hits)]
+    timed = [dating.likeliest(models, inquiry.question, inquiry.hits)]
     if source := reading.source:
         said = "" if reading.text == spoken(source.day) else reading.text
-        timed.append((source.hit, dating.time_in(workspace, inquiry.question, source.hit, said)))
+        timed.append((source.hit, dating.time_in(models, inquiry.question, source.hit, said)))
     recalled = dating.worded(timed[0][1], timed[0][0].record.at.date())
     dates = {
         dating.worded(time, hit.record.at.date()): hit

@@ -11,6 +11,7 @@ from omnimem.answer.spelling import as_written, is_invented, with_its_name
 from omnimem.answer.steps import Work
 from omnimem.answer.verdicts import where_said
 from omnimem.base.prompts import REFUSAL, reading_prompt
+from omnimem.base.storage import Store
 from omnimem.base.types import Step
 from omnimem.context.media import gather
 from omnimem.context.snippets import stems
@@ -65,7 +66,7 @@ def read(question: str, groups: Sequence[Sequence[Passage]]) -> Work[list[Readin
     return found
 
 
-def as_read(workspace: Workspace, inquiry: Inquiry, reading: Reading, group: Sequence[Passage]) -> Proposal:
+def as_read(store: Store, inquiry: Inquiry, reading: Reading, group: Sequence[Passage]) -> Proposal:
     words = stems(reading.text) or {reading.text.casefold()}
     source = reading.source or max(group, key=lambda one: len(words & stems(one.text)))
     echo = len(words & stems(inquiry.question)) / len(words)
@@ -78,9 +79,7 @@ def as_read(workspace: Workspace, inquiry: Inquiry, reading: Reading, group: Seq
         "its picture is described": inquiry.in_media(source.hit),
         "beside a picture": float(any(item.modality != "audio" for item in source.hit.record.media)),
     }
-    return Proposal(
-        source.restored(reading.text), [(source.hit, where_said(workspace, source.hit, reading.text))], signs
-    )
+    return Proposal(source.restored(reading.text), [(source.hit, where_said(store, source.hit, reading.text))], signs)
 
 
 def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
@@ -90,7 +89,7 @@ def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], l
     """
     may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
     hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
-    shown_media, notes = gather(workspace, hits, pictures=1 if may_look else 0, clips=0)
+    shown_media, notes = gather(workspace.store, workspace.pool, hits, pictures=1 if may_look else 0, clips=0)
     if (
         not shown_media
         or not (media := shown_media[0].match.media)

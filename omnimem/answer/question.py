@@ -96,7 +96,7 @@ def _about_files(workspace: Workspace, question: Question, media: Sequence[Attac
             found, said = from_example(workspace, file, view.scope)
             channels += found
             heard.append(shorten(said, _EARLIER_TOKENS))
-            shown += shown_file(workspace, file, said)
+            shown += shown_file(workspace.pool, file, said)
     near = rank(workspace, channels, "", k, view)
     alike = [replace(hit, score=hit.score / near[0].score) for hit in near if hit.score >= _ALIKE]
     alike = [hit for hit in alike if hit.score >= _AS_ALIKE]

@@ -9,7 +9,7 @@ from omnimem.answer.passages import Passage
 from omnimem.answer.proposals import Reading, as_read
 from omnimem.answer.spelling import numbers_in, overlap
 from omnimem.base.question_forms import End
-from omnimem.runtime.workspace import Workspace
+from omnimem.base.storage import Store
 
 OF_ANOTHER_TIME = re.compile(r"(?i)\b(?:before|after|until|previous\w*|used to)\b")
 
@@ -17,7 +17,7 @@ _MAYBE_TOLD = 0.6
 
 
 def weighed(
-    workspace: Workspace,
+    store: Store,
     inquiry: Inquiry,
     whole: Reading,
     found: Sequence[Passage],
@@ -42,7 +42,7 @@ def weighed(
                 signs["share of its hit"] = 0.0  # recall favours the turn that is worded like the question
         else:
             signs["rivalled"] = max((1 - one.reading.doubt / TOLD for one in rivals), default=0.0)
-        yield as_read(workspace, inquiry, reply, found).with_signs(signs)
+        yield as_read(store, inquiry, reply, found).with_signs(signs)
 
 
 def _in_time(inquiry: Inquiry, own: Sequence[Finding], rivals: Sequence[Finding], end: End | None) -> dict[str, float]:

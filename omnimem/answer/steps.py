@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 from omnimem.base.types import Step
 from omnimem.protocols import Prompt, Reply
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 
 T = TypeVar("T")
 Role: TypeAlias = Literal["chat", "reader", "captioner"]
@@ -13,7 +13,7 @@ Work: TypeAlias = Generator[tuple[Role, list[Prompt]] | Step, list[Reply], T]
 """Yields prompts for a model and is sent the replies, or yields a step that it has taken. Returns its result."""
 
 
-def run(workspace: Workspace, works: Sequence[Work[T]]) -> Iterator[tuple[int, Step | T]]:
+def run(models: Models, works: Sequence[Work[T]]) -> Iterator[tuple[int, Step | T]]:
     """Yield the steps and the result of each work, with its index, as they come."""
     waiting: dict[int, tuple[Role, list[Prompt]]] = {}
 
@@ -33,13 +33,13 @@ def run(workspace: Workspace, works: Sequence[Work[T]]) -> Iterator[tuple[int, S
         role = max(role for role, _ in waiting.values())  # all the reading, then all the looking
         due = {index: waiting.pop(index)[1] for index in [*waiting] if waiting[index][0] == role}
         prompts = [prompt for group in due.values() for prompt in group]
-        replies = iter(workspace.models.get(role).complete(prompts) if prompts else ())
+        replies = iter(models.get(role).complete(prompts) if prompts else ())
         for index, group in due.items():
             yield from advance(index, [next(replies) for _ in group])
 
 
-def results(workspace: Workspace, works: Sequence[Work[T]]) -> list[T]:
-    found = {index: event for index, event in run(workspace, works) if not isinstance(event, Step)}
+def results(models: Models, works: Sequence[Work[T]]) -> list[T]:
+    found = {index: event for index, event in run(models, works) if not isinstance(event, Step)}
     return [found[index] for index in range(len(works))]
 
 

@@ -35,7 +35,7 @@ def summarise(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposa
     chosen.sort(key=lambda hit: hit.record.at)
     pictures, notes = {}, []
     for hit in chosen if workspace.models.enabled("captioner") and workspace.config.answer.max_media else ():
-        shown_media, unseen = gather(workspace, [hit], pictures=1, clips=0)
+        shown_media, unseen = gather(workspace.store, workspace.pool, [hit], pictures=1, clips=0)
         notes += unseen
         for one in shown_media:
             if isinstance(one.part, Picture) and one.match.media and one.match.text.startswith(TAG_MARK):

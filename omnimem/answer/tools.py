@@ -181,8 +181,8 @@ class Tools:
             return Step("read", request, "Left must be less than right, and top less than bottom."), []
         if not (whole := self._picture(asked.evidence, asked.second)):
             return Step("read", request, "There is nothing to see there."), []
-        text = text_in(self._workspace, whole.match, region)
-        media = exhibit_of(self._workspace, whole.index, whole.match, region).parts() if can_see else []
+        text = text_in(self._workspace.models, self._workspace.pool, whole.match, region)
+        media = exhibit_of(self._workspace.pool, whole.index, whole.match, region).parts() if can_see else []
         return Step("read", request, quote(text) if text else "No text is there.", [self.hits[whole.index]]), media
 
     def _listen(self, asked: _Listen) -> _Taken:
@@ -198,20 +198,22 @@ class Tools:
         match = Match(item, start, end, " ".join(one.text for one in heard))
         self.shown.insert(0, (asked.evidence - 1, match))
         may_play = self._can_hear and (item.modality == "audio" or bool(phrases))
-        media = exhibit_of(self._workspace, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
+        media = exhibit_of(self._workspace.pool, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
         said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
     def _picture(self, number: int, second: float | None) -> ShownMedia | None:
         """Without a second, the picture or the shot that matched."""
-        shown_media, notes = gather(self._workspace, self.hits[number - 1 : number], pictures=1, clips=0)
+        shown_media, notes = gather(
+            self._workspace.store, self._workspace.pool, self.hits[number - 1 : number], pictures=1, clips=0
+        )
         self.notes += notes
         if not shown_media:
             return None
         shown = replace(shown_media[0], index=number - 1)
         if second is not None and (item := shown.match.media) and item.duration:
             at = min(second, item.duration)
-            shown = exhibit_of(self._workspace, number - 1, replace(shown.match, start=at, end=at))
+            shown = exhibit_of(self._workspace.pool, number - 1, replace(shown.match, start=at, end=at))
         self.shown.insert(0, (shown.index, shown.match))
         return shown
 

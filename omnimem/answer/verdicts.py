@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from omnimem.base.storage import StepName
+from omnimem.base.storage import StepName, Store
 from omnimem.base.types import Answer, Hit, Match
-from omnimem.runtime.workspace import Workspace
 
 ABSTENTION = "Not mentioned."
 
@@ -30,13 +29,13 @@ def cite(
     return Answer(text, cited, abstained=False, notes=list(dict.fromkeys(notes)), confidence=confidence)
 
 
-def where_said(workspace: Workspace, hit: Hit, answer: str) -> list[Match]:
+def where_said(store: Store, hit: Hit, answer: str) -> list[Match]:
     """The first phrase, OCR text or caption of a hit's media that holds an answer."""
     found = (
         Match(item, piece.start, piece.end, piece.text)
         for item in hit.record.media
         for step in _TEXT_STEPS
-        for piece in workspace.store.files.pieces(item.id, step)
+        for piece in store.files.pieces(item.id, step)
         if answer.casefold() in piece.text.casefold()
     )
     return [] if answer.casefold() in hit.record.text.casefold() else list(islice(found, 1))

@@ -113,10 +113,10 @@ class Knowledge(Protocol):
     def corrected(self, limit: int) -> list[int]:
         """The turns that were updated last."""
 
-    def facts(self, turns: Iterable[int], space: str) -> list[StoredFact]:
+    def facts(self, turns: Iterable[int]) -> list[StoredFact]:
         """Those of these turns."""
 
-    def versions(self, ids: Iterable[str], space: str) -> tuple[list[StoredFact], list[Verdict]]:
+    def versions(self, ids: Iterable[str]) -> tuple[list[StoredFact], list[Verdict]]:
         """These facts with all that verdicts link them to, and those verdicts."""
 
     def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
@@ -130,9 +130,9 @@ class Knowledge(Protocol):
 
     def decisions(self) -> list[str]: ...
 
-    def unsettled(self, space: str) -> list[str]: ...
+    def unsettled(self) -> list[str]: ...
 
-    def unencoded(self, space: str, limit: int) -> list[StoredFact]: ...
+    def unencoded(self, limit: int) -> list[StoredFact]: ...
 
     def names(self) -> dict[str, dict[str, int]]:
         """How often each name was taken for each kind, or was the "speaker" of a fact."""
@@ -140,21 +140,21 @@ class Knowledge(Protocol):
     def naming(self, names: Iterable[str], speakers: bool) -> list[tuple[str, int]]:
         """The ids and turns of the facts that have one of these names, or with `speakers` are by one."""
 
-    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], space: str, final: bool) -> int:
+    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], final: bool) -> int:
         """Make these the only facts of those turns, and return how many are new. Unless `final`, the turns stay due."""
 
-    def save_vectors(self, vectors: Mapping[str, Vectors], space: str) -> None:
+    def save_vectors(self, vectors: Mapping[str, Vectors]) -> None:
         """Of facts, by id."""
 
     def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None: ...
 
-    def digests(self, level: int, space: str, turns: Iterable[int] | None = None) -> list[Digest]:
+    def digests(self, level: int, turns: Iterable[int] | None = None) -> list[Digest]:
         """Those that have one of these turns, or all."""
 
-    def digested(self, level: int, space: str) -> dict[int, str]:
+    def digested(self, level: int) -> dict[int, str]:
         """For each turn that has one in this space, the id of its digest."""
 
-    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest], space: str) -> None:
+    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest]) -> None:
         """Each takes the place of any digest of its level that shares a turn with it."""
 
     def drop_digests(self, ids: Iterable[str]) -> None: ...

@@ -1,6 +1,6 @@
 """What the core needs of a store. docs/architecture.md describes the one that ships."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -329,7 +329,8 @@ class Store(Protocol):
 
     def marks(self, namespace: str) -> Marks: ...
 
-    def knowledge(self, namespace: str) -> Knowledge: ...
+    def knowledge(self, namespace: str, space: Callable[[], str]) -> Knowledge:
+        """`space` names the text encoder. Vectors are saved under it, and those of another count as missing."""
 
     def usage(self, namespace: str) -> Usage: ...
 

@@ -11,6 +11,7 @@ import typer
 from omnimem import __version__
 from omnimem.base.errors import ConfigError, OmnimemError
 from omnimem.cli import admin, demo, doctor, index, knowledge, mcp, query, serve, usage, write
+from omnimem.cli.heap import keep_freed_memory
 from omnimem.cli.output import StatusHandler, say, status
 
 _COMMANDS: list[Callable[..., None]] = [
@@ -47,6 +48,7 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         say(f"omnimem {__version__}")
     else:
+        keep_freed_memory()
         _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])))
 
 

@@ -80,11 +80,13 @@ def select(
     layout = _Layout(hits, keys, relevant, today, first, asks_for_file(question))
     chosen = everything = snippets.cut(hits)
     if limits.is_sparing or snippets.size(everything) > limits.tokens or not layout.fits(everything, limits.tokens):
-        ranked = snippets.ranked(workspace, question, hits, everything)
+        ranked = snippets.ranked(workspace.models, workspace.turns, question, hits, everything)
         least = max((one.value for one in ranked), default=0) + _LEAST_VALUE if limits.is_sparing else -math.inf
         chosen = _best(layout, everything, [one for one in ranked if one.value >= least], limits.tokens)
     kept = sorted({one.hit for one in chosen})
-    shown_media, notes = gather(workspace, [hits[index] for index in kept], limits.pictures, limits.clips)
+    shown_media, notes = gather(
+        workspace.store, workspace.pool, [hits[index] for index in kept], limits.pictures, limits.clips
+    )
     shown = [replace(one, hit=kept.index(one.hit)) for one in chosen]
     return Evidence([hits[index] for index in kept], layout.text(chosen), shown, shown_media, notes)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from omnimem.base.errors import MediaError
-from omnimem.base.storage import Files
+from omnimem.base.storage import Files, Store
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
 from omnimem.context.extracts import NOUNS
@@ -14,9 +14,10 @@ from omnimem.context.previews import cut
 from omnimem.ingest.describe import OCR_SIDE, middle
 from omnimem.media.jobs import PromptClip, PromptPictures, Region, Sheets
 from omnimem.protocols import Clip, Part, Picture
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import Job
 from omnimem.runtime.engines import File
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 
 _PICTURE_SIDE = 1024
 _CLIP_SECONDS = 30.0
@@ -38,9 +39,11 @@ class ShownMedia:
         return [f"From the {NOUNS[_media(self.match).modality]} of [{self.index + 1}]{when}:", self.part]
 
 
-def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int) -> tuple[list[ShownMedia], list[str]]:
+def gather(
+    store: Store, pool: DecodePool, hits: Sequence[Hit], pictures: int, clips: int
+) -> tuple[list[ShownMedia], list[str]]:
     """The pictures and clips of the best hits, and a note on each that could not be had."""
-    files = workspace.store.files
+    files = store.files
     views = [list(_views(files, hit)) for hit in hits] if pictures else []
     ranked = [(index, match) for index, found in enumerate(views) for match in found[:_PER_HIT_AT_FIRST]]
     ranked += [(index, match) for index, found in enumerate(views) for match in found[_PER_HIT_AT_FIRST:]]
@@ -51,7 +54,7 @@ def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int)
         present = (pair for pair in candidates if _is_present(files, pair[1], notes))
         chosen += [(index, match, job(match)) for index, match in islice(present, limit)]
     shown_media = []
-    decoded = workspace.pool.collect([job for _, _, job in chosen])
+    decoded = pool.collect([job for _, _, job in chosen])
     for (index, match, _), parts in zip(chosen, decoded, strict=True):
         if isinstance(parts, MediaError):
             notes.append(f"{_media(match).path} could not be looked at: {parts}.")
@@ -61,26 +64,26 @@ def gather(workspace: Workspace, hits: Sequence[Hit], pictures: int, clips: int)
 
 
 def exhibit_of(
-    workspace: Workspace, index: int, match: Match, region: Region | None = None, is_sound: bool = False
+    pool: DecodePool, index: int, match: Match, region: Region | None = None, is_sound: bool = False
 ) -> ShownMedia:
     """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
     job = _clip_job(match) if is_sound else replace(_picture_job(match), region=region)
-    return ShownMedia(index, match, cut(workspace, _media(match), job))
+    return ShownMedia(index, match, cut(pool, _media(match), job))
 
 
-def text_in(workspace: Workspace, match: Match, region: Region) -> str:
+def text_in(models: Models, pool: DecodePool, match: Match, region: Region) -> str:
     item = _media(match)
-    sheets = cut(workspace, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
-    return "\n".join(filter(None, map(workspace.models.ocr.read, sheets)))
+    sheets = cut(pool, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
+    return "\n".join(filter(None, map(models.ocr.read, sheets)))
 
 
-def shown_file(workspace: Workspace, file: File, said: str) -> list[Part]:
+def shown_file(pool: DecodePool, file: File, said: str) -> list[Part]:
     """A file that comes with a question: its picture or middle frame, or what is said in it."""
     modality = file.info.modality
     if modality == "audio":
         return [f"The asker plays a recording, which says: {json.dumps(said, ensure_ascii=False)}"]
     second = middle(0.0, file.info.duration) if modality == "video" else None
-    [pictures] = workspace.pool.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
+    [pictures] = pool.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
     if isinstance(pictures, MediaError):
         raise pictures
     return [f"The asker shows this {NOUNS[modality]}:", pictures[0]]

@@ -8,6 +8,7 @@ from omnimem.base.types import Media
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.checks import checked_count, checked_text
 from omnimem.media.jobs import PromptClip, PromptPictures
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import Job
 from omnimem.runtime.workspace import Workspace
 
@@ -30,7 +31,7 @@ def picture(workspace: Workspace, id: str, second: float | None, side: int) -> b
         raise InputError(f"{item.name} is a recording, and has no picture. Ask for a clip of it.")
     at = None if second is None else min(_second(second), item.duration or 0.0)
     job = PromptPictures(item.path, item.modality, [at], min(_MAX_SIDE, checked_count(side, "side", least=1)))
-    return bytes(cut(workspace, item, job).jpeg)
+    return bytes(cut(workspace.pool, item, job).jpeg)
 
 
 def clip(workspace: Workspace, id: str, start: float, end: float) -> bytes:
@@ -39,11 +40,11 @@ def clip(workspace: Workspace, id: str, start: float, end: float) -> bytes:
         raise InputError(f"{item.name} is a picture, and has no sound. Ask for the picture.")
     if not 0 < _second(end) - _second(start) <= _MAX_CLIP_SECONDS:
         raise InputError(f"A clip must end after it starts, and within {_MAX_CLIP_SECONDS} seconds.")
-    return bytes(cut(workspace, item, PromptClip(item.path, start, end)).wav)
+    return bytes(cut(workspace.pool, item, PromptClip(item.path, start, end)).wav)
 
 
-def cut(workspace: Workspace, item: Media, job: Job) -> Any:
-    [found] = workspace.pool.collect([job])
+def cut(pool: DecodePool, item: Media, job: Job) -> Any:
+    [found] = pool.collect([job])
     if isinstance(found, MediaError):
         raise unreadable(item.name, found) from found
     return found[0]

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from omnimem.base.prompts import count_tokens
+from omnimem.base.storage import Turns
 from omnimem.base.types import Hit
 from omnimem.context.extracts import Extract, extracts
 from omnimem.recall.calibration import NO_RELATION
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 from omnimem.sources.speakers import ROLE, is_assistant, is_personal
 
 _EXTRACT_TOKENS = 800
@@ -52,20 +53,22 @@ def cut(hits: Sequence[Hit]) -> list[Snippet]:
     return found
 
 
-def ranked(workspace: Workspace, question: str, hits: Sequence[Hit], snippets: Sequence[Snippet]) -> list[Snippet]:
+def ranked(
+    models: Models, turns: Turns, question: str, hits: Sequence[Hit], snippets: Sequence[Snippet]
+) -> list[Snippet]:
     """Best first: by its hit's rank, by the reranker, and by the question's words that no better one has."""
     wanted = stems(question)
     shared = {one: wanted & stems(one.text) for one in snippets}
     priors = {one: _prior(question, hits, one) for one in snippets}
     likely = sorted(snippets, key=lambda one: -priors[one] - _WORD_VALUE * len(shared[one]))[:_MOST_RANKED]
     odds = {one: float(len(shared[one])) for one in likely}
-    if likely and workspace.models.enabled("reranker"):
-        scores = workspace.models.reranker.score([(question, one.text) for one in likely])
+    if likely and models.enabled("reranker"):
+        scores = models.reranker.score([(question, one.text) for one in likely])
         odds = dict(zip(likely, scores, strict=True))
     # A hit's score has the reranker's verdict in it already, so that only parts snippets whose hits score alike.
     best = {hits[one.hit].score: odds[one] for one in sorted(likely, key=odds.__getitem__)}
     values = {one: priors[one] + _ODDS_VALUE * (odds[one] - best[hits[one.hit].score]) for one in likely}
-    for question_end, reply in _exchanges(workspace, hits, snippets):
+    for question_end, reply in _exchanges(turns, hits, snippets):
         asked, replied = (values.get(one, -math.inf) for one in (question_end, reply))
         if not (is_personal(question) and is_assistant(hits[reply.hit].record.speaker)) and asked > replied:
             values[reply] = max(replied, asked - _REPLY_DISTANCE)
@@ -80,16 +83,14 @@ def ranked(workspace: Workspace, question: str, hits: Sequence[Hit], snippets: S
     return found
 
 
-def _exchanges(
-    workspace: Workspace, hits: Sequence[Hit], snippets: Sequence[Snippet]
-) -> Iterator[tuple[Snippet, Snippet]]:
+def _exchanges(turns: Turns, hits: Sequence[Hit], snippets: Sequence[Snippet]) -> Iterator[tuple[Snippet, Snippet]]:
     """A question at the end of one turn, and the beginning of the next: neither says much without the other."""
     spoken = [one for one in snippets if not one.extract.media]
-    firsts = {workspace.turns.key_of(hits[one.hit].record.id): one for one in reversed(spoken)}
+    firsts = {turns.key_of(hits[one.hit].record.id): one for one in reversed(spoken)}
     for last in {one.hit: one for one in spoken}.values():
-        key = workspace.turns.key_of(hits[last.hit].record.id)
+        key = turns.key_of(hits[last.hit].record.id)
         if key is not None and last.text.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}")):
-            reply = firsts.get(workspace.turns.neighbours(key, reach=1).get(1, -1))
+            reply = firsts.get(turns.neighbours(key, reach=1).get(1, -1))
             if reply and hits[reply.hit].record.speaker != hits[last.hit].record.speaker:
                 yield last, reply
 

@@ -19,6 +19,7 @@ from omnimem.base.limits import MAX_DOWNLOAD_BYTES
 from omnimem.base.redaction import guard_http_log
 from omnimem.base.types import Attachment, Report, warn
 from omnimem.media.jobs import Glance, Probe
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.documents import is_url
 
@@ -61,7 +62,7 @@ def acquire(workspace: Workspace, items: Sequence[Attachment], staging: Path) ->
     for item in items:
         try:
             with writing_in(workspace.store.path):
-                place = _place(workspace, item, staging)
+                place = _place(workspace.pool, item, staging)
             known[place] = item.info if isinstance(item, Recognised) else workspace.store.files.recognise(place)
             places.append(place)
         except MediaError as error:
@@ -126,7 +127,7 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
         warn(report, f"{name} {info.damage}. Index a whole copy if you have one.")
 
 
-def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
+def _place(pool: DecodePool, item: Attachment, staging: Path) -> Path:
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
     _check_path(source, staging)
@@ -142,7 +143,7 @@ def _place(workspace: Workspace, item: Attachment, staging: Path) -> Path:
         elif not stat.S_ISREG(Path(source).stat().st_mode):
             raise MediaError("it is not a regular file (`omnimem index` takes folders)")
         elif item.copy:
-            _check_before_long_copy(workspace, Path(source))
+            _check_before_long_copy(pool, Path(source))
             shutil.copyfile(source, copy)
         else:
             return Path(source)
@@ -161,9 +162,9 @@ def _check_path(source: str, staging: Path) -> None:
             check(source)
 
 
-def _check_before_long_copy(workspace: Workspace, path: Path) -> None:
+def _check_before_long_copy(pool: DecodePool, path: Path) -> None:
     if path.stat().st_size > _LONG_COPY_BYTES:
-        [found] = workspace.pool.collect([Glance(path)])
+        [found] = pool.collect([Glance(path)])
         if isinstance(found, MediaError):
             raise found
 

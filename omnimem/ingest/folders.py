@@ -26,6 +26,7 @@ from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
 from omnimem.media.jobs import Probe
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.folder import Found, walk
 
@@ -115,13 +116,13 @@ def _read_all(workspace: Workspace, found: list[Found], report: Report, progress
                 try:
                     yield from _dated(one, report, checked_text(read_text(one.path, _MAX_NOTE_BYTES), "It"))
                 except InputError as error:
-                    yield from _as_media(workspace, one, printable(str(error)), report)
+                    yield from _as_media(workspace.pool, one, printable(str(error)), report)
     progress("Reading files", len(found), len(found))
 
 
-def _as_media(workspace: Workspace, note: Found, problem: str, report: Report) -> Iterator[_Read]:
+def _as_media(pool: DecodePool, note: Found, problem: str, report: Report) -> Iterator[_Read]:
     """A note that is not text may be a picture under the wrong name."""
-    [found] = workspace.pool.collect([Probe(note.path)])
+    [found] = pool.collect([Probe(note.path)])
     if isinstance(found, MediaError):
         report.failed.append(Failure(printable(note.path), problem))
     else:

@@ -25,7 +25,7 @@ def forget_all(workspace: Workspace, allow_reimport: bool) -> int:
 
 def _remove(workspace: Workspace, keys: Sequence[int], keep_out: bool) -> None:
     """Without `keep_out`, the namespace loses its tombstones too."""
-    marks = [*files.marks_of(workspace, keys), *slots.marks_of(workspace, keys)] if keep_out else []
+    marks = [*files.marks_of(workspace, keys), *slots.marks_of(workspace.turns, keys)] if keep_out else []
     with workspace.store.locked():
         with workspace.store.transaction():
             if keep_out:

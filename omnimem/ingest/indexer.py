@@ -50,7 +50,7 @@ class Indexer:
         self._users: dict[str, list[tuple[str, str]]] = {}
         self._failed: set[str] = set()
         self._worked_on: dict[StepName, set[str]] = {}
-        for entry in each_entry(workspace, keys):
+        for entry in each_entry(workspace.turns, keys):
             for link in entry.links:
                 if link.file is not None:
                     self._files[link.file.id] = link.file

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from omnimem.base.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
+from omnimem.base.storage import Turns
 from omnimem.base.types import Describe, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.checks import checked_text, to_record
@@ -65,7 +66,7 @@ def resume(workspace: Workspace, describe: Describe | None, progress: OnProgress
     check_describe(describe)
     keys = workspace.turns.keys()
     with _timed(report := Report(unchanged=len(keys))):
-        Intake(workspace, report).retry_pending(each_entry(workspace, keys))
+        Intake(workspace, report).retry_pending(each_entry(workspace.turns, keys))
         _index(workspace, keys, describe, progress, report)
         mend(workspace, workspace.writes.interrupted())
     return report
@@ -101,13 +102,13 @@ def key_of(workspace: Workspace, id: str) -> int:
     return key
 
 
-def find(workspace: Workspace, id: str) -> Record | None:
-    key = workspace.turns.key_of(checked_text(id, "id"))
-    return next((entry.record for entry in workspace.turns.entries([] if key is None else [key])), None)
+def find(turns: Turns, id: str) -> Record | None:
+    key = turns.key_of(checked_text(id, "id"))
+    return next((entry.record for entry in turns.entries([] if key is None else [key])), None)
 
 
 def _get(workspace: Workspace, id: str) -> Record:
-    if record := find(workspace, id):
+    if record := find(workspace.turns, id):
         return record
     raise _not_found(workspace, id)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row, Turns
 from omnimem.base.types import OnProgress
 from omnimem.ingest.rows import Draft, days_spoken_of, media_drafts, text_drafts
 from omnimem.protocols import TextEncoder
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace, check_edition, recorded_spaces
 
 _BATCH_TURNS = 256
@@ -21,7 +22,7 @@ def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | No
     notice_loss(workspace)
     while stale := sorted(workspace.turns.stale(keys, workspace.edition)):
         done = 0
-        for entries in _batches(each_entry(workspace, stale)):
+        for entries in _batches(each_entry(workspace.turns, stale)):
             if progress:
                 progress(_STAGE, done, len(stale))
             _write(workspace, entries, _rows(workspace, entries))
@@ -59,10 +60,10 @@ def notice_loss(workspace: Workspace) -> None:
             workspace.turns.unpublish(workspace.edition)
 
 
-def each_entry(workspace: Workspace, keys: Sequence[int]) -> Iterator[Entry]:
+def each_entry(turns: Turns, keys: Sequence[int]) -> Iterator[Entry]:
     """Turns by key, read a few at a time."""
     for start in range(0, len(keys), _READ_TURNS):
-        yield from workspace.turns.entries(keys[start : start + _READ_TURNS])
+        yield from turns.entries(keys[start : start + _READ_TURNS])
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -83,7 +84,9 @@ def _rows(workspace: Workspace, entries: Sequence[Entry]) -> dict[EncoderRole, l
     drafts: dict[EncoderRole, list[Draft]] = {}
     for role in ENCODER_ROLES:
         if role == "text":
-            drafts[role] = _embedded(workspace, [draft for one in entries for draft in text_drafts(files, one)])
+            drafts[role] = _embedded(
+                workspace.models, workspace.turns, [draft for one in entries for draft in text_drafts(files, one)]
+            )
         elif space := _space_in_use(workspace, role):
             drafts[role] = [draft for one in entries for draft in media_drafts(files, one, role, space)]
     records = {entry.key: entry.record for entry in entries}
@@ -106,19 +109,19 @@ def _space_in_use(workspace: Workspace, role: EncoderRole) -> str | None:
     return workspace.models.producer(role) if role in workspace.models.spaces else None
 
 
-def _embedded(workspace: Workspace, drafts: Sequence[Draft]) -> list[Draft]:
+def _embedded(models: Models, turns: Turns, drafts: Sequence[Draft]) -> list[Draft]:
     """Split texts into passages, and encode those that the store has not seen before."""
     drafts = [draft for draft in drafts if draft.segment.text.strip()]
     if not drafts:
         return []
-    encoder: TextEncoder = workspace.models.text
+    encoder: TextEncoder = models.text
     passages = {
         replace(draft.segment, text=draft.prefix + passage): draft.modalities
         for draft in drafts
         for passage in encoder.split(draft.segment.text)
     }
     texts = dict.fromkeys(segment.text for segment in passages)
-    vectors = workspace.turns.text_vectors(texts, workspace.models.producer("text"))
+    vectors = turns.text_vectors(texts, models.producer("text"))
     if new := [text for text in texts if text not in vectors]:
         vectors.update(zip(new, encoder.encode_passages(new), strict=True))
     return [Draft(segment, modalities, vectors[segment.text]) for segment, modalities in passages.items()]

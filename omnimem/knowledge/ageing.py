@@ -19,7 +19,7 @@ _LONG_AFTER, _LONG_AT_MOST = timedelta(days=90), 0.45
 def tiers(workspace: Workspace, outlines: Sequence[Outline], now: datetime) -> dict[int, Tier]:
     if not workspace.config.knowledge.ageing:
         return {one.key: "short" for one in outlines}
-    weights = retention.weights_in(workspace)
+    weights = retention.weights_in(workspace.config, workspace.usage)
     return {one.key: _tier(one, retention.score(one, now, weights), now) for one in outlines}
 
 

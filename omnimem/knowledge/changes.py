@@ -22,7 +22,7 @@ from omnimem.knowledge.wording import (
     values,
     words_in,
 )
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 
 _ONESELF = re.compile(r"\b(?:I|[Mm]y|me)\b")
 _HAS_ONE_ANSWER = re.compile(
@@ -99,32 +99,32 @@ def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
     return pair[0].speaker == pair[1].speaker or not any(_ONESELF.search(content.words) for content in pair)
 
 
-def judge(workspace: Workspace, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
+def judge(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement replaces or repeats the earlier."""
     endings, others = _endings(pairs)
-    repeated, suspects = _screened(workspace, others)
-    replaced = _replaced(workspace, suspects)
-    denied = _denied(workspace, [one for one in suspects if one not in replaced])
+    repeated, suspects = _screened(models, others)
+    replaced = _replaced(models, suspects)
+    denied = _denied(models, [one for one in suspects if one not in replaced])
     return _verdicts([*endings, *replaced, *denied], True) + _verdicts(repeated, False)
 
 
-def reversals(workspace: Workspace, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
+def reversals(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
     """Verdicts on the pairs whose later statement says that the earlier is no longer so."""
     endings, others = _endings(pairs)
-    _, suspects = _screened(workspace, [one for one in others if _in_common(one)])
-    return _verdicts([*endings, *_denied(workspace, suspects)], True)
+    _, suspects = _screened(models, [one for one in others if _in_common(one)])
+    return _verdicts([*endings, *_denied(models, suspects)], True)
 
 
-def could_clash(workspace: Workspace, old: str, new: str) -> bool:
-    [(_, clash)] = _inferred(workspace, [(old, new)])
+def could_clash(models: Models, old: str, new: str) -> bool:
+    [(_, clash)] = _inferred(models, [(old, new)])
     return max(clash) >= _MAY_CLASH
 
 
-def will_last(workspace: Workspace, news: str, is_announced: bool) -> bool:
+def will_last(models: Models, news: str, is_announced: bool) -> bool:
     """A visit or an exception changes nothing. What is told as a change needs only not to be plainly temporary."""
     if is_announced:
-        return reading.lasting(workspace, [news])[0] >= _LASTS_IF_A_CHANGE
-    return reading.ongoing(workspace, [news])[0] >= _GOES_ON
+        return reading.lasting(models, [news])[0] >= _LASTS_IF_A_CHANGE
+    return reading.ongoing(models, [news])[0] >= _GOES_ON
 
 
 def shared_stems(text: str, other: str) -> set[str]:
@@ -149,10 +149,10 @@ def _endings(pairs: Sequence[tuple[StoredFact, StoredFact]]) -> tuple[list[_Pair
     return gone, [one for one in read if one not in gone]
 
 
-def _screened(workspace: Workspace, pairs: Sequence[_Pair]) -> tuple[list[_Pair], list[_Pair]]:
+def _screened(models: Models, pairs: Sequence[_Pair]) -> tuple[list[_Pair], list[_Pair]]:
     """The pairs that say the same, and those that could clash."""
     repeated, suspects = [], []
-    for one, (entailed, clash) in zip(pairs, _inferred(workspace, [(one.old, one.new) for one in pairs]), strict=True):
+    for one, (entailed, clash) in zip(pairs, _inferred(models, [(one.old, one.new) for one in pairs]), strict=True):
         if min(entailed) >= _SAME:
             repeated.append(one)
         elif max(clash) >= _MAY_CLASH and not tells_of_addition(one.later.content.words):
@@ -160,12 +160,12 @@ def _screened(workspace: Workspace, pairs: Sequence[_Pair]) -> tuple[list[_Pair]
     return repeated, suspects
 
 
-def _inferred(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[tuple[tuple[float, ...], ...]]:
+def _inferred(models: Models, pairs: Sequence[tuple[str, str]]) -> list[tuple[tuple[float, ...], ...]]:
     """The chances that each of a pair entails the other, and contradicts it. Without the model, any pair may clash."""
     rows = [[0.0, _CLASHES]] * 2 * len(pairs)
-    if pairs and workspace.models.enabled("entailment"):
-        workspace.models.precedence.give_way()
-        rows = workspace.models.entailment.score([both for pair in pairs for both in (pair[::-1], pair)])
+    if pairs and models.enabled("entailment"):
+        models.precedence.give_way()
+        rows = models.entailment.score([both for pair in pairs for both in (pair[::-1], pair)])
     return [tuple(zip(*both, strict=True)) for both in zip(rows[::2], rows[1::2], strict=True)]
 
 
@@ -181,15 +181,15 @@ def _is_worth_reading(pair: _Pair) -> bool:
     return pair.likeness >= _MUCH_ALIKE or bool(_in_common(pair))
 
 
-def _differences(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Difference]:
+def _differences(models: Models, pairs: Sequence[_Pair]) -> list[_Difference]:
     """The statement that the question was not written for is read first: most do not answer it."""
     tries = [(one, _own(one.earlier.content, one), (one.new, one.old)) for one in pairs]
     plain = (one for one in pairs if one.is_announced and one.likeness >= _MUCH_ALIKE)
     tries += [(one, _own(one.later.content, one), (one.old, one.new)) for one in plain]
     tries = [its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1])]
-    firsts = reading.answers(workspace, [(attributed(texts[0], one.name), asked) for one, asked, texts in tries])
+    firsts = reading.answers(models, [(attributed(texts[0], one.name), asked) for one, asked, texts in tries])
     told = [(*its, *found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2][0], *found)]
-    seconds = reading.answers(workspace, [(attributed(texts[1], one.name), asked) for one, asked, texts, *_ in told])
+    seconds = reading.answers(models, [(attributed(texts[1], one.name), asked) for one, asked, texts, *_ in told])
     return [
         _Difference(one, asked, *((other, answer) if texts[0] == one.new else (answer, other)))
         for (one, asked, texts, answer, _), (other, its_doubt) in zip(told, seconds, strict=True)
@@ -197,15 +197,15 @@ def _differences(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Differen
     ]
 
 
-def _replaced(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
+def _replaced(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     """Another answer replaces the first if it is told as a change, or else if it is plainly how things now are."""
     plain = [*filter(_is_plain, pairs)]
-    found = _differences(workspace, [one for one in pairs if one not in plain and _is_worth_reading(one)])
+    found = _differences(models, [one for one in pairs if one not in plain and _is_worth_reading(one)])
     changed = (one.pair for one in found if one.pair.is_announced or (_is_definite(one) and _has_one_answer(one)))
     return [
         one
         for one in dict.fromkeys([*plain, *changed])
-        if will_last(workspace, one.new, one.is_announced)
+        if will_last(models, one.new, one.is_announced)
         or (one.likeness >= _MUCH_ALIKE and one.later.content.kind == "state")
     ]
 
@@ -217,17 +217,17 @@ def _is_plain(pair: _Pair) -> bool:
     return is_of_one and bool(old and new - old) and pair.likeness >= _MUCH_ALIKE and max(pair.clash) >= _CLASHES
 
 
-def _denied(workspace: Workspace, pairs: Sequence[_Pair]) -> list[_Pair]:
+def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     """A reversal gives no new value. It speaks of the same thing, as "I hate olives" does, and says that it is over."""
     hopeful = [one for one in pairs if min(one.clash) >= _CLASHES or (one.is_announced and max(one.clash) >= _CLASHES)]
     shared = [(one, words) for one in hopeful if (words := _in_common(one))]
     plain = [(one, words) for one, words in shared if not (one.is_announced or is_negated(one.new))]
-    answers = reading.answers(workspace, [(one.old, _own(one.earlier.content, one)) for one, _ in plain])
+    answers = reading.answers(models, [(one.old, _own(one.earlier.content, one)) for one, _ in plain])
     unlike = [one for (one, words), (value, _) in zip(plain, answers, strict=True) if not _stems(value) <= words]
     alike = [one for one, _ in shared if one not in unlike]
-    chances = reading.denials(workspace, [(one.new, one.old) for one in alike])
+    chances = reading.denials(models, [(one.new, one.old) for one in alike])
     denied = [one for one, chance in zip(alike, chances, strict=True) if chance >= _DENIED]
-    lasting = zip(denied, reading.lasting(workspace, [one.new for one in denied]), strict=True)
+    lasting = zip(denied, reading.lasting(models, [one.new for one in denied]), strict=True)
     return [one for one, chance in lasting if chance >= (_LASTS_IF_A_CHANGE if one.is_announced else _LASTS)]
 
 

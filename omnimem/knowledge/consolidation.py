@@ -11,7 +11,6 @@ from omnimem.ingest.operations import quietly
 from omnimem.knowledge import ageing
 from omnimem.knowledge.constructor import construct, drafts_of, encode_again, save, uses_chat
 from omnimem.knowledge.episodes import keep_digests, keep_episodes
-from omnimem.knowledge.known import facts_of
 from omnimem.knowledge.refresher import refresh
 from omnimem.runtime.workspace import Workspace
 
@@ -25,7 +24,7 @@ def consolidate(workspace: Workspace, now: datetime, dry_run: bool, progress: On
         report.turns = len(workspace.knowledge.due())
     else:
         construct(workspace, report, progress)
-        encode_again(workspace)
+        encode_again(workspace.models, workspace.knowledge)
         report.closed = refresh(workspace, progress)
         workspace.usage.count_uses()
     _digest_and_age(workspace, now, dry_run, report)
@@ -37,12 +36,19 @@ def catch_up(workspace: Workspace, turns: Iterable[int]) -> None:
     """Derive and settle the facts of a few turns that a query needs. No chat model is asked, and it does not fail."""
     outlines = workspace.knowledge.outlines(turns).values()
     due = [
-        one.key for one in outlines if one.derived is None or (one.derived != one.version and not uses_chat(workspace))
+        one.key
+        for one in outlines
+        if one.derived is None or (one.derived != one.version and not uses_chat(workspace.config))
     ]
     try:
         if entries := workspace.turns.entries(due):
-            save(workspace, entries, drafts_of(workspace, entries), final=not uses_chat(workspace))
-            refresh(workspace, quietly, [one.id for one in facts_of(workspace, due) if not one.settled])
+            save(
+                workspace,
+                entries,
+                drafts_of(workspace.store, workspace.turns, entries),
+                final=not uses_chat(workspace.config),
+            )
+            refresh(workspace, quietly, [one.id for one in workspace.knowledge.facts(due) if not one.settled])
     except StoreError as error:
         log.warning("The profile may lack what is new, since its facts cannot be stored. %s", error)
 
@@ -56,7 +62,7 @@ def _digest_and_age(workspace: Workspace, now: datetime, dry_run: bool, report: 
     report.moves = {one.id: tiers[one.key] for one in moved}
     report.active = ageing.count_active(tiers, summaries)
     if not dry_run:
-        report.episodes = keep_episodes(workspace, outlines)
-        report.summaries = sum(keep_digests(workspace, level, groups) for level, groups in summaries.items())
+        report.episodes = keep_episodes(workspace.knowledge, outlines)
+        report.summaries = sum(keep_digests(workspace.knowledge, level, groups) for level, groups in summaries.items())
         for tier in {*report.moves.values()}:
             workspace.usage.mark((one.key for one in moved if tiers[one.key] == tier), tier=tier)

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
-from omnimem.base.knowledge_storage import Outline, StoredFact
-from omnimem.base.storage import Entry, speakers_around
+from omnimem.base.knowledge_storage import Knowledge, Outline, StoredFact
+from omnimem.base.storage import Entry, Store, Turns, speakers_around
 from omnimem.base.types import Consolidation, OnProgress, warn
 from omnimem.knowledge.extraction import contents, identify_fact
 from omnimem.knowledge.rewriting import DraftFact, rewrite
 from omnimem.knowledge.understanding import understood
-from omnimem.knowledge.vectors import encoded, space_of
+from omnimem.knowledge.vectors import encoded
+from omnimem.runtime.config import Config
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 
 _BATCH_TURNS, _BATCH_FACTS = 16, 1024
@@ -18,17 +20,17 @@ _REACH = 3
 _STAGE = "Deriving facts"
 
 
-def uses_chat(workspace: Workspace) -> bool:
-    return workspace.config.chat_reads_turns
+def uses_chat(config: Config) -> bool:
+    return config.chat_reads_turns
 
 
 def construct(workspace: Workspace, report: Consolidation, progress: OnProgress) -> None:
     due = [*workspace.knowledge.outlines(workspace.knowledge.due()).values()]
-    for keys in _batches(due, by_conversation=uses_chat(workspace)):
+    for keys in _batches(due, by_conversation=uses_chat(workspace.config)):
         progress(_STAGE, report.turns, len(due))
         entries = workspace.turns.entries(keys)
-        drafts = drafts_of(workspace, entries)
-        written = rewrite(workspace, entries, drafts, report) if uses_chat(workspace) else drafts
+        drafts = drafts_of(workspace.store, workspace.turns, entries)
+        written = rewrite(workspace.models, entries, drafts, report) if uses_chat(workspace.config) else drafts
         if written is None:
             warn(
                 report,
@@ -40,34 +42,32 @@ def construct(workspace: Workspace, report: Consolidation, progress: OnProgress)
         progress(_STAGE, report.turns, len(due))
 
 
-def drafts_of(workspace: Workspace, entries: Sequence[Entry]) -> list[DraftFact]:
+def drafts_of(store: Store, turns: Turns, entries: Sequence[Entry]) -> list[DraftFact]:
     return [
         DraftFact(entry.key, content)
         for entry in entries
-        for content in contents(workspace.store.files, entry, speakers_around(workspace.turns, entry.key, _REACH))
+        for content in contents(store.files, entry, speakers_around(turns, entry.key, _REACH))
     ]
 
 
 def save(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[DraftFact], final: bool) -> int:
     """Make facts of the drafts that hold any, and return how many are new. Unless `final`, the turns stay due."""
     records = {entry.key: entry.record for entry in entries}
-    found = understood(workspace, records, drafts)
-    vectors = [*encoded(workspace, [one.content.words for one in found])] if found else []
+    found = understood(workspace.models, workspace.turns, records, drafts)
+    vectors = [*encoded(workspace.models, [one.content.words for one in found])] if found else []
     facts = [
         StoredFact(identify_fact(records[one.turn], one.content), one.turn, one.context, one.content, vector)
         for one, vector in zip(found, vectors, strict=True)
     ]
     versions = {entry.key: entry.version for entry in entries}
-    return workspace.knowledge.save_facts(versions, facts, space_of(workspace), final)
+    return workspace.knowledge.save_facts(versions, facts, final)
 
 
-def encode_again(workspace: Workspace) -> None:
+def encode_again(models: Models, knowledge: Knowledge) -> None:
     """Facts keep their words and verdicts when the text encoder changes."""
-    while batch := workspace.knowledge.unencoded(space_of(workspace), _BATCH_FACTS):
-        vectors = encoded(workspace, [one.content.words for one in batch])
-        workspace.knowledge.save_vectors(
-            dict(zip((one.id for one in batch), vectors, strict=True)), space_of(workspace)
-        )
+    while batch := knowledge.unencoded(_BATCH_FACTS):
+        vectors = encoded(models, [one.content.words for one in batch])
+        knowledge.save_vectors(dict(zip((one.id for one in batch), vectors, strict=True)))
 
 
 def _batches(due: Sequence[Outline], by_conversation: bool) -> list[list[int]]:

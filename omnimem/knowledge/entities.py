@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from omnimem.runtime.workspace import Workspace
+from omnimem.base.knowledge_storage import Knowledge
 
 _TITLE = re.compile(r"(?i)^(?:the|dr|mr|mrs|ms|prof)\.? ")
 _ABOUT = re.compile(r"(?i)\b(?:tell me |what do (?:you|I|we) know )?(?:everything|all|anything|facts)? ?about\b")
@@ -21,9 +21,9 @@ class Entity:
     spellings: Sequence[str]
 
 
-def entities(workspace: Workspace) -> list[Entity]:
+def entities(knowledge: Knowledge) -> list[Entity]:
     """The names "Maya" and "Dr Chen" join "Maya Chen", and "Mel" a speaker "Melanie", unless another could be meant."""
-    counts = workspace.knowledge.names()
+    counts = knowledge.names()
     spelt: defaultdict[str, list[str]] = defaultdict(list)
     for name in counts:
         spelt[_TITLE.sub("", name.casefold())].append(name)

@@ -6,11 +6,11 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from omnimem.base.knowledge_storage import Digest, Outline
+from omnimem.base.knowledge_storage import Digest, Knowledge, Outline
 from omnimem.base.types import Episode
 from omnimem.knowledge.extraction import identify
-from omnimem.knowledge.known import Known, facts_of
-from omnimem.knowledge.vectors import likeness, space_of, unit
+from omnimem.knowledge.known import Known
+from omnimem.knowledge.vectors import likeness, unit
 from omnimem.protocols import Vectors
 from omnimem.runtime.workspace import Workspace
 
@@ -22,9 +22,9 @@ _TITLE_WORDS = 14
 _BATCH = 256
 
 
-def keep_episodes(workspace: Workspace, outlines: Sequence[Outline]) -> int:
+def keep_episodes(knowledge: Knowledge, outlines: Sequence[Outline]) -> int:
     """Cut each conversation again from just before its first turn that has no episode. Return how many are new."""
-    kept = workspace.knowledge.digested(0, space_of(workspace))
+    kept = knowledge.digested(0)
     conversations: defaultdict[str | date, list[Outline]] = defaultdict(list)
     for outline in outlines:
         conversations[outline.conversation].append(outline)
@@ -34,21 +34,21 @@ def keep_episodes(workspace: Workspace, outlines: Sequence[Outline]) -> int:
             start = max(0, first - 2)  # a cut looks two turns ahead
             while start and kept[turns[start - 1].key] == kept[turns[start].key]:
                 start -= 1
-            groups += _cut(Known(facts_of(workspace, (one.key for one in turns[start:])), []), turns[start:])
-    return _save(workspace, 0, groups, {*kept.values()})
+            groups += _cut(Known(knowledge.facts(one.key for one in turns[start:]), []), turns[start:])
+    return _save(knowledge, 0, groups, {*kept.values()})
 
 
-def keep_digests(workspace: Workspace, level: int, groups: Sequence[Sequence[Outline]]) -> int:
+def keep_digests(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]]) -> int:
     """Make these groups the summaries of a level, and return how many are new."""
-    kept = {*workspace.knowledge.digested(level, space_of(workspace)).values()}
+    kept = {*knowledge.digested(level).values()}
     if outdated := kept - {_id(level, group) for group in groups}:
-        workspace.knowledge.drop_digests(outdated)
-    return _save(workspace, level, groups, kept)
+        knowledge.drop_digests(outdated)
+    return _save(knowledge, level, groups, kept)
 
 
-def reopen(workspace: Workspace, turns: Sequence[int]) -> None:
+def reopen(knowledge: Knowledge, turns: Sequence[int]) -> None:
     """Have the next consolidation cut these turns' episodes again."""
-    workspace.knowledge.drop_digests(one.id for one in workspace.knowledge.digests(0, space_of(workspace), turns))
+    knowledge.drop_digests(one.id for one in knowledge.digests(0, turns))
 
 
 def to_episode(workspace: Workspace, digest: Digest, outlines: Mapping[int, Outline]) -> Episode:
@@ -72,14 +72,14 @@ def _id(level: int, group: Sequence[Outline]) -> str:
     return f"episode-{identify(level, [one.id for one in group])}"
 
 
-def _save(workspace: Workspace, level: int, groups: Sequence[Sequence[Outline]], kept: set[str]) -> int:
+def _save(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]], kept: set[str]) -> int:
     due = [group for group in groups if _id(level, group) not in kept]
     for start in range(0, len(due), _BATCH):
         batch = due[start : start + _BATCH]
         versions = {one.key: one.version for group in batch for one in group}
-        known = Known(facts_of(workspace, versions), [])
+        known = Known(knowledge.facts(versions), [])
         digests = [_digest(known, _id(level, group), level, group) for group in batch]
-        workspace.knowledge.save_digests(versions, digests, space_of(workspace))
+        knowledge.save_digests(versions, digests)
     return len(due)
 
 

@@ -70,7 +70,8 @@ def identify(*parts: object) -> str:
 
 
 def identify_fact(record: Record, content: FactContent) -> str:
-    return f"fact-{identify(record.id, content.words, content.file, content.start, *[content.speaker] * content.passed_on)}"
+    author = [content.speaker] * content.passed_on
+    return f"fact-{identify(record.id, content.words, content.file, content.start, *author)}"
 
 
 def sentences(text: str) -> Iterator[str]:

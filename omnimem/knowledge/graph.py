@@ -9,16 +9,16 @@ from typing import TypeAlias
 import numpy as np
 
 from omnimem.base.errors import InputError
-from omnimem.base.knowledge_storage import Digest
+from omnimem.base.knowledge_storage import Digest, Knowledge
 from omnimem.base.storage import EncoderRole, Scope
 from omnimem.base.types import Node, Relation
 from omnimem.ingest.checks import checked_text
 from omnimem.ingest.operations import key_of
 from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.entities import entities
-from omnimem.knowledge.known import Known, facts_of, known_of, versions_of
+from omnimem.knowledge.known import Known, known_of, versions_of
 from omnimem.knowledge.usage import links
-from omnimem.knowledge.vectors import likeness, space_of, turns_near
+from omnimem.knowledge.vectors import likeness, turns_near
 from omnimem.runtime.plugins import suggest
 from omnimem.runtime.workspace import Workspace
 
@@ -34,14 +34,14 @@ _LOOK_ALIKES = 10
 _SENSES: dict[EncoderRole, str] = {"visual": "looks alike", "sound": "sounds alike"}
 
 
-def nodes(workspace: Workspace, kind: str | None) -> list[Node]:
+def nodes(knowledge: Knowledge, kind: str | None) -> list[Node]:
     """Those with the most turns first."""
     if kind not in (None, *KINDS):
         raise InputError(f"{kind!r} is not a kind of node. {suggest(str(kind), KINDS)}")
-    outlines = workspace.knowledge.outlines()
+    outlines = knowledge.outlines()
     places = {key: place for place, key in enumerate(outlines)}
     found = []
-    for name, its_kind, keys in [*_named(workspace), *_decisions(workspace), *_topics(workspace, places)]:
+    for name, its_kind, keys in [*_named(knowledge), *_decisions(knowledge), *_topics(knowledge, places)]:
         turns = [outlines[key] for key in sorted(places.keys() & keys, key=places.__getitem__)]
         if turns and kind in (None, its_kind):
             found.append(Node(name, its_kind, turns[0].at, turns[-1].at, [turn.id for turn in turns]))
@@ -50,13 +50,13 @@ def nodes(workspace: Workspace, kind: str | None) -> list[Node]:
 
 def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relation]:
     """Of a record, or of a fact's record."""
-    fact = versions_of(workspace, [checked_text(id, "id")])
+    fact = versions_of(workspace.knowledge, [checked_text(id, "id")])
     key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(workspace, id)
-    known = known_of(workspace, [key])
-    together = links(workspace, key, now.timestamp(), counted=False)
+    known = known_of(workspace.knowledge, [key])
+    together = links(workspace.usage, key, now.timestamp(), counted=False)
     edges = [
         *_versions(known, key),
-        *_in_common(workspace, known, key),
+        *_in_common(workspace.knowledge, known, key),
         *_same_topic(workspace, known, key),
         *(
             (other, 0.3, f"comes just {'before' if way < 0 else 'after'}")
@@ -88,15 +88,15 @@ def _versions(known: Known, key: int) -> Iterator[Edge]:
             yield known.facts[other].turn, 1.5, reason
 
 
-def _in_common(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
+def _in_common(knowledge: Knowledge, known: Known, key: int) -> Iterator[Edge]:
     """The fewer turns share something, the more it links them."""
     names = {name for fact in known.of_turn.get(key, ()) for name in known.facts[fact].content.names}
     groups: list[tuple[str, float, Collection[int]]] = [
-        (f"also names {one.name}", 1.0, {turn for _, turn in workspace.knowledge.naming(one.spellings, speakers=False)})
-        for one in (entities(workspace) if names else ())
+        (f"also names {one.name}", 1.0, {turn for _, turn in knowledge.naming(one.spellings, speakers=False)})
+        for one in (entities(knowledge) if names else ())
         if not names.isdisjoint(one.spellings)
     ]
-    groups += [("is in the same episode", 0.7, one.turns) for one in workspace.knowledge.digests(0, "", [key])]
+    groups += [("is in the same episode", 0.7, one.turns) for one in knowledge.digests(0, [key])]
     for reason, strength, turns in groups:
         yield from ((other, strength / math.log2(1 + len(turns)), reason) for other in turns)
 
@@ -106,7 +106,7 @@ def _same_topic(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
     for fact, turns in zip(
         own, turns_near(workspace, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
     ):
-        alike = ((one.turn, likeness(fact.vector, one.vector)) for one in facts_of(workspace, turns))
+        alike = ((one.turn, likeness(fact.vector, one.vector)) for one in workspace.knowledge.facts(turns))
         yield from ((turn, value / 2, "is on the same topic") for turn, value in alike if value >= _SAME_TOPIC)
 
 
@@ -122,17 +122,17 @@ def _look_alikes(workspace: Workspace, key: int) -> Iterator[Edge]:
                 yield from ((segment.turn, likeness, reason) for segment, likeness in found if likeness >= _SAME_MEDIA)
 
 
-def _named(workspace: Workspace) -> list[Group]:
+def _named(knowledge: Knowledge) -> list[Group]:
     return [
-        (one.name, one.kind, {turn for _, turn in workspace.knowledge.naming(one.spellings, speakers=True)})
-        for one in entities(workspace)
+        (one.name, one.kind, {turn for _, turn in knowledge.naming(one.spellings, speakers=True)})
+        for one in entities(knowledge)
         if one.kind in KINDS and one.name.casefold() != "user"
     ]
 
 
-def _decisions(workspace: Workspace) -> list[Group]:
+def _decisions(knowledge: Knowledge) -> list[Group]:
     """Each goes by the words of its current version."""
-    known = versions_of(workspace, workspace.knowledge.decisions())
+    known = versions_of(knowledge, knowledge.decisions())
     chains = {tuple(known.chain(fact)) for fact, one in enumerate(known.facts) if one.content.kind == "decision"}
     current = {chain: next(fact for fact in chain if known.closer(fact) is None) for chain in chains}
     return [
@@ -141,9 +141,9 @@ def _decisions(workspace: Workspace) -> list[Group]:
     ]
 
 
-def _topics(workspace: Workspace, places: Mapping[int, int]) -> list[Group]:
+def _topics(knowledge: Knowledge, places: Mapping[int, int]) -> list[Group]:
     """Each episode joins the cluster whose first episode is most like it, or starts one."""
-    digests = workspace.knowledge.digests(0, space_of(workspace))
+    digests = knowledge.digests(0)
     episodes = [one for one in digests if one.vector is not None and one.vector.any()]
     episodes.sort(key=lambda one: min(places.get(turn, 0) for turn in one.turns))
     vectors = np.array([one.vector for one in episodes])

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeAlias
 
-from omnimem.base.knowledge_storage import StoredFact, Verdict
-from omnimem.knowledge.vectors import space_of
+from omnimem.base.knowledge_storage import Knowledge, StoredFact, Verdict
 from omnimem.knowledge.wording import values
-from omnimem.runtime.workspace import Workspace
 
 Visible: TypeAlias = Callable[[int], bool]
 
@@ -88,13 +86,9 @@ def in_time(fact: StoredFact) -> tuple[datetime, int]:
     return fact.content.since, fact.turn
 
 
-def versions_of(workspace: Workspace, ids: Iterable[str]) -> Known:
-    return Known(*workspace.knowledge.versions(ids, space_of(workspace)))
+def versions_of(knowledge: Knowledge, ids: Iterable[str]) -> Known:
+    return Known(*knowledge.versions(ids))
 
 
-def facts_of(workspace: Workspace, turns: Iterable[int]) -> list[StoredFact]:
-    return workspace.knowledge.facts(turns, space_of(workspace))
-
-
-def known_of(workspace: Workspace, turns: Iterable[int]) -> Known:
-    return versions_of(workspace, [one.id for one in facts_of(workspace, turns)])
+def known_of(knowledge: Knowledge, turns: Iterable[int]) -> Known:
+    return versions_of(knowledge, [one.id for one in knowledge.facts(turns)])

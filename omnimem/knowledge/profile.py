@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, islice
 
+from omnimem.base.knowledge_storage import Knowledge
 from omnimem.base.prompts import count_tokens, quote
 from omnimem.base.storage import Scope
 from omnimem.base.types import Fact, Profile
@@ -48,7 +49,7 @@ def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Prof
         counts[content.speaker, content.topic] += 1
         if content.topic in _ALWAYS or counts[content.speaker, content.topic] <= _MOST_OF_A_TOPIC:
             chosen.append(fact)
-    return _written(workspace, known, chosen)
+    return _written(workspace.knowledge, known, chosen)
 
 
 def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
@@ -57,21 +58,21 @@ def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Sco
     Health and instructions always come, since a request may touch on them in a way that no small model would see.
     """
     message = message[-_MESSAGE_CHARACTERS:]
-    if not (message.strip() and workspace.has_segments and reading.asks_for_help(workspace, message)):
+    if not (message.strip() and workspace.has_segments and reading.asks_for_help(workspace.models, message)):
         return Profile("", [])
     known, held = _standing(workspace, moment, scope, _READ_FOR_A_REQUEST, [message])
     if not (held := _in_scope(workspace, known, held, message, scope)):
         return Profile("", [])
-    [wanted] = encoded(workspace, [message])
+    [wanted] = encoded(workspace.models, [message])
     ranked = sorted(held, key=lambda fact: -likeness(wanted, known.facts[fact].vector))
     always = [fact for fact in ranked if known.facts[fact].content.topic in _ALWAYS]
     others = [*islice((fact for fact in ranked if fact not in always), _MOST_BY_LIKENESS)]
-    facts = to_facts(workspace, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
+    facts = to_facts(workspace.knowledge, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
     chosen: dict[int, Fact] = {}
     for place, fact in facts.items():
         if count_tokens(_text(known, larger := chosen | {place: fact})) <= tokens:
             chosen = larger
-    return _written(workspace, known, chosen)
+    return _written(workspace.knowledge, known, chosen)
 
 
 def _standing(
@@ -85,9 +86,9 @@ def _standing(
         among, last = replace(scope, modalities=()), sorted(due)[-depth:]
         corrected = workspace.knowledge.corrected(depth)
         catch_up(workspace, [*last, *corrected, *_all(turns_near(workspace, [*_SEARCHES, *searches], depth, among))])
-        told = versions_of(workspace, workspace.knowledge.standing()).facts[-_MOST_OF_A_TOPIC * depth :]
+        told = versions_of(workspace.knowledge, workspace.knowledge.standing()).facts[-_MOST_OF_A_TOPIC * depth :]
         catch_up(workspace, _all(turns_near(workspace, [one.content.gist for one in told], _READ_NEAR_A_FACT, among)))
-    known = versions_of(workspace, workspace.knowledge.standing())
+    known = versions_of(workspace.knowledge, workspace.knowledge.standing())
     outlines = workspace.knowledge.outlines(known.of_turn)
 
     def was_said(fact: int) -> bool:
@@ -123,8 +124,8 @@ def _all(found: Iterable[Iterable[int]]) -> set[int]:
     return {turn for turns in found for turn in turns}
 
 
-def _written(workspace: Workspace, known: Known, chosen: Iterable[int]) -> Profile:
-    facts = to_facts(workspace, known, sorted(chosen, key=lambda fact: _place(known, fact)))
+def _written(knowledge: Knowledge, known: Known, chosen: Iterable[int]) -> Profile:
+    facts = to_facts(knowledge, known, sorted(chosen, key=lambda fact: _place(known, fact)))
     return Profile(_text(known, facts), [*facts.values()])
 
 

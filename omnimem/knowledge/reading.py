@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from omnimem.base.prompts import REFUSAL, reading_prompt
 from omnimem.knowledge.wording import capitalised
 from omnimem.protocols import Prompt, Reply
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 
 TOPICS = ("health", "instruction", "family", "home", "work", "likes")
 
@@ -46,33 +46,33 @@ _BATCH, _QUESTION_TOKENS, _ANSWER_TOKENS = 16, 16, 8
 _UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.9, 0.02
 
 
-def lasting(workspace: Workspace, sentences: Sequence[str]) -> list[float]:
+def lasting(models: Models, sentences: Sequence[str]) -> list[float]:
     """The chance that what each says will last."""
-    return _chances(workspace, map(_LASTING.format, sentences), "permanent", "temporary")
+    return _chances(models, map(_LASTING.format, sentences), "permanent", "temporary")
 
 
-def ongoing(workspace: Workspace, sentences: Sequence[str]) -> list[float]:
+def ongoing(models: Models, sentences: Sequence[str]) -> list[float]:
     """The chance that each tells how things are, and not of one occasion."""
-    return _chances(workspace, map(_ONGOING.format, sentences), "ongoing", "one-time")
+    return _chances(models, map(_ONGOING.format, sentences), "ongoing", "one-time")
 
 
-def sorts(workspace: Workspace, sentences: Sequence[str]) -> list[str]:
-    return [choice for choice, _ in _chosen(workspace, map(_SORT.format, sentences), _SORTS)]
+def sorts(models: Models, sentences: Sequence[str]) -> list[str]:
+    return [choice for choice, _ in _chosen(models, map(_SORT.format, sentences), _SORTS)]
 
 
-def topics(workspace: Workspace, sentences: Sequence[tuple[str, str]]) -> list[str]:
+def topics(models: Models, sentences: Sequence[tuple[str, str]]) -> list[str]:
     """For each sentence and its speaker's name. It is empty for an opinion or a feeling."""
-    found = _chosen(workspace, (_TOPIC.format(*one) for one in sentences), (*_TOPICS, "opinions"))
+    found = _chosen(models, (_TOPIC.format(*one) for one in sentences), (*_TOPICS, "opinions"))
     return [_TOPICS.get(choice, "") for choice, _ in found]
 
 
-def name_kinds(workspace: Workspace, mentions: Sequence[tuple[str, str]]) -> list[str]:
+def name_kinds(models: Models, mentions: Sequence[tuple[str, str]]) -> list[str]:
     """For each sentence and a name in it: "organisation", "project" or "other"."""
-    found = _chosen(workspace, (_NAME.format(*one) for one in mentions), ("organization", "project", "something"))
+    found = _chosen(models, (_NAME.format(*one) for one in mentions), ("organization", "project", "something"))
     return [{"organization": "organisation", "project": "project"}.get(choice, "other") for choice, _ in found]
 
 
-def questions(workspace: Workspace, sentences: Sequence[tuple[str, str]]) -> list[str]:
+def questions(models: Models, sentences: Sequence[tuple[str, str]]) -> list[str]:
     """For each sentence and its speaker's name, a question that it answers: about its last figure or other name."""
 
     def prompt(sentence: str, speaker: str) -> Prompt:
@@ -80,13 +80,13 @@ def questions(workspace: Workspace, sentences: Sequence[tuple[str, str]]) -> lis
         text = _ASKING_FOR.format(sentence, told[-1]) if told else _ASKING.format(sentence)
         return Prompt([text], max_tokens=_QUESTION_TOKENS)
 
-    replies = _complete(workspace, (prompt(*one) for one in sentences))
+    replies = _complete(models, (prompt(*one) for one in sentences))
     return [reply.text if reply.text.endswith("?") else "" for reply in replies]
 
 
-def answers(workspace: Workspace, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+def answers(models: Models, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
     """For each text and a question, the answer, and the chance that the text holds none."""
-    replies = _complete(workspace, (reading_prompt(*one, _ANSWER_TOKENS) for one in asked))
+    replies = _complete(models, (reading_prompt(*one, _ANSWER_TOKENS) for one in asked))
     doubts = (1.0 if REFUSAL in one.text.casefold() else one.doubt for one in replies)
     return [
         (one.text.strip(" ."), _UNSTATED_DOUBT if doubt is None else doubt)
@@ -94,39 +94,39 @@ def answers(workspace: Workspace, asked: Sequence[tuple[str, str]]) -> list[tupl
     ]
 
 
-def denials(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[float]:
+def denials(models: Models, pairs: Sequence[tuple[str, str]]) -> list[float]:
     """The chance that the first of each pair says that the second is not so."""
-    found = _chosen(workspace, (_FOLLOWS.format(*pair) for pair in pairs), ("Yes", "It", "No"))
+    found = _chosen(models, (_FOLLOWS.format(*pair) for pair in pairs), ("Yes", "It", "No"))
     return [chance * (choice == "No") for choice, chance in found]
 
 
-def asks_for_help(workspace: Workspace, message: str) -> bool:
+def asks_for_help(models: Models, message: str) -> bool:
     """Whether it wants advice, a plan or a text, and not a fact or nothing."""
-    [(choice, _)] = _chosen(workspace, [_PURPOSE.format(message)], _PURPOSES)
+    [(choice, _)] = _chosen(models, [_PURPOSE.format(message)], _PURPOSES)
     return choice in _PURPOSES[:3]
 
 
-def _chances(workspace: Workspace, texts: Iterable[str], choice: str, other: str) -> list[float]:
-    found = _chosen(workspace, texts, (choice, other))
+def _chances(models: Models, texts: Iterable[str], choice: str, other: str) -> list[float]:
+    found = _chosen(models, texts, (choice, other))
     return [{choice: chance, other: 1 - chance}.get(chosen, 0.0) for chosen, chance in found]
 
 
-def _chosen(workspace: Workspace, texts: Iterable[str], choices: tuple[str, ...]) -> list[tuple[str, float]]:
+def _chosen(models: Models, texts: Iterable[str], choices: tuple[str, ...]) -> list[tuple[str, float]]:
     """A reply that is none of the choices gives an empty one."""
     found = []
-    for reply in _complete(workspace, (Prompt([text], choices=choices) for text in texts)):
+    for reply in _complete(models, (Prompt([text], choices=choices) for text in texts)):
         choice = next((one for one in choices if reply.text.casefold().startswith(one.casefold())), "")
         found.append((choice, _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence))
     return found
 
 
-def _complete(workspace: Workspace, prompts: Iterable[Prompt]) -> list[Reply]:
+def _complete(models: Models, prompts: Iterable[Prompt]) -> list[Reply]:
     """Without a reader, every reply is a refusal."""
     waiting = list(prompts)
-    if not workspace.models.enabled("reader"):
+    if not models.enabled("reader"):
         return [Reply(REFUSAL)] * len(waiting)
     replies: list[Reply] = []
     for start in range(0, len(waiting), _BATCH):
-        workspace.models.precedence.give_way()
-        replies += workspace.models.reader.complete(waiting[start : start + _BATCH])
+        models.precedence.give_way()
+        replies += models.reader.complete(waiting[start : start + _BATCH])
     return replies

@@ -6,8 +6,8 @@ from omnimem.base.knowledge_storage import StoredFact
 from omnimem.base.storage import Scope
 from omnimem.base.types import OnProgress
 from omnimem.knowledge.changes import judge, may_conflict, similarity
-from omnimem.knowledge.known import facts_of, in_time, versions_of
-from omnimem.knowledge.vectors import space_of, turns_near
+from omnimem.knowledge.known import in_time, versions_of
+from omnimem.knowledge.vectors import turns_near
 from omnimem.runtime.workspace import Workspace
 
 _TURNS, _NEAREST, _ALIKE = 30, 4, 0.27
@@ -17,19 +17,19 @@ _STAGE = "Settling conflicts"
 
 def refresh(workspace: Workspace, progress: OnProgress, ids: Sequence[str] | None = None) -> int:
     """Settle these facts, or all that wait, and return how many that closed."""
-    due, closed = workspace.knowledge.unsettled(space_of(workspace)) if ids is None else ids, 0
+    due, closed = workspace.knowledge.unsettled() if ids is None else ids, 0
     seen: set[tuple[str, str]] = set()
     for start in range(0, len(due), _BATCH_FACTS):
         progress(_STAGE, start, len(due))
         batch = due[start : start + _BATCH_FACTS]
-        facts = [one for one in versions_of(workspace, batch).facts if one.id in batch]
+        facts = [one for one in versions_of(workspace.knowledge, batch).facts if one.id in batch]
         pairs = {(old.id, new.id): (old, new) for old, new in _candidates(workspace, facts)}
-        verdicts = judge(workspace, [pair for key, pair in pairs.items() if key not in seen])
+        verdicts = judge(workspace.models, [pair for key, pair in pairs.items() if key not in seen])
         seen.update(pairs)
         involved = [id for one in verdicts for id in (one.earlier, one.later)]
-        before = versions_of(workspace, involved).closed()
+        before = versions_of(workspace.knowledge, involved).closed()
         workspace.knowledge.settle(batch, verdicts)
-        closed += len(versions_of(workspace, involved).closed() - before)
+        closed += len(versions_of(workspace.knowledge, involved).closed() - before)
         progress(_STAGE, start + len(batch), len(due))
     return closed
 
@@ -38,7 +38,7 @@ def _candidates(workspace: Workspace, facts: Sequence[StoredFact]) -> Iterator[t
     """Each pair has the earlier fact first, whichever arrived first. What merely happened never ceases to have."""
     near = turns_near(workspace, [one.content.gist for one in facts], _TURNS, Scope())
     for fact, turns in zip(facts, near, strict=True):
-        alike = [(similarity(fact, one), one) for one in facts_of(workspace, turns)]
+        alike = [(similarity(fact, one), one) for one in workspace.knowledge.facts(turns)]
         ranked = (one for value, one in sorted(alike, key=lambda pair: (-pair[0], pair[1].id)) if value >= _ALIKE)
         pairs = (sorted((fact, other), key=in_time) for other in ranked)
         yield from [(old, new) for old, new in pairs if old.content.question and may_conflict(old, new)][:_NEAREST]

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from omnimem.base.knowledge_storage import Outline
-from omnimem.runtime.workspace import Workspace
+from omnimem.base.knowledge_storage import Outline, Usage
+from omnimem.runtime.config import Config
 
 TRAITS = ("recency", "access", "importance")
 FADING = timedelta(days=180)
@@ -34,16 +34,16 @@ def score(outline: Outline, now: datetime, weights: NDArray[np.float64]) -> floa
     return round(min(1.0, float(weights @ traits(outline, now)) + fixed), 4)
 
 
-def weights_in(workspace: Workspace) -> NDArray[np.float64]:
+def weights_in(config: Config, usage: Usage) -> NDArray[np.float64]:
     """Feedback shifts the weights among the traits, and leaves their sum."""
-    shifted = _WEIGHTS * np.exp(leanings(workspace) / 2)
+    shifted = _WEIGHTS * np.exp(leanings(config, usage) / 2)
     weights: NDArray[np.float64] = shifted * _WEIGHTS.sum() / shifted.sum()
     return weights
 
 
-def leanings(workspace: Workspace) -> NDArray[np.float64]:
+def leanings(config: Config, usage: Usage) -> NDArray[np.float64]:
     """What each trait adds to the log-odds that this namespace finds a turn useful: a logistic regression."""
-    verdicts = workspace.usage.feedback(_REMEMBERED) if workspace.config.knowledge.learning else []
+    verdicts = usage.feedback(_REMEMBERED) if config.knowledge.learning else []
     fitted = np.zeros(len(TRAITS) + 1)
     if verdicts:
         useful, rows = np.array([one for one, _ in verdicts]), np.array([[*row, 1.0] for _, row in verdicts])

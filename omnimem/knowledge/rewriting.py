@@ -11,7 +11,7 @@ from omnimem.base.storage import Entry
 from omnimem.base.types import Consolidation
 from omnimem.knowledge.wording import share_in, stems, values, words_in
 from omnimem.protocols import Prompt
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 from omnimem.sources.quotations import stretches
 from omnimem.sources.speakers import unmarked
 
@@ -43,7 +43,7 @@ class DraftFact:
 
 
 def rewrite(
-    workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[DraftFact], report: Consolidation
+    models: Models, entries: Sequence[Entry], drafts: Sequence[DraftFact], report: Consolidation
 ) -> list[DraftFact] | None:
     """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read.
 
@@ -52,12 +52,12 @@ def rewrite(
     first_hand = [one for one in drafts if not one.content.passed_on]
     extracted = _by_turn(first_hand)
     said = {entry.key: _said(entry, extracted[entry.key]) for entry in entries}
-    lines = [*_lines(entries, said, workspace.config.knowledge.max_tokens)]
+    lines = [*_lines(entries, said, models.config.knowledge.max_tokens)]
     if not (first_hand and lines):
         return list(drafts)
     limit = min(_REPLY_TOKENS, _REPLY_TOKENS_A_TURN * (len(lines) + 1))
     prompt = Prompt(["\n".join(["Turns:", *lines, "Facts:"])], _INSTRUCTIONS, limit)
-    [reply] = workspace.models.chat.complete([prompt])
+    [reply] = models.chat.complete([prompt])
     report.chat_calls += 1
     written = [*dict.fromkeys(_LINE.findall(reply.text if reply.finished else reply.text.rpartition("\n")[0]))]
     if not written and not reply.text.casefold().startswith("none"):
@@ -68,9 +68,7 @@ def rewrite(
         if 0 <= place < len(lines) and (own := extracted[entries[place].key]):
             source = max(own, key=lambda one: share_in(stems(words), stems(one.content.words)))
             content = replace(source.content, words=words.strip())
-            kept += _supported(
-                workspace, DraftFact(source.turn, content), entries[place - 1].key if place else None, said
-            )
+            kept += _supported(models, DraftFact(source.turn, content), entries[place - 1].key if place else None, said)
     report.dropped += len(written) - len(kept)
     restated = _by_turn(kept)
     return [*kept, *(one for one in drafts if one.content.passed_on or not _is_covered(one, restated[one.turn]))]
@@ -96,22 +94,22 @@ def _lines(entries: Sequence[Entry], said: Mapping[int, str], room: int) -> Iter
         yield line
 
 
-def _supported(workspace: Workspace, draft: DraftFact, before: int | None, said: Mapping[int, str]) -> list[DraftFact]:
+def _supported(models: Models, draft: DraftFact, before: int | None, said: Mapping[int, str]) -> list[DraftFact]:
     """By its turn alone, or else together with the one before."""
-    if _entails(workspace, said[draft.turn], draft.content.words):
+    if _entails(models, said[draft.turn], draft.content.words):
         return [draft]
-    if before and _entails(workspace, f"{said[before]} {said[draft.turn]}", draft.content.words):
+    if before and _entails(models, f"{said[before]} {said[draft.turn]}", draft.content.words):
         return [replace(draft, context=before)]
     return []
 
 
-def _entails(workspace: Workspace, source: str, words: str) -> bool:
+def _entails(models: Models, source: str, words: str) -> bool:
     """No name or figure may come from elsewhere, or forgetting its turn would miss it."""
     if not values(words) <= words_in(source):
         return False
-    if not workspace.models.enabled("entailment"):
+    if not models.enabled("entailment"):
         return share_in(stems(words), stems(source)) >= _SAME_WORDS
-    [(entailed, _)] = workspace.models.entailment.score([(source, words)])
+    [(entailed, _)] = models.entailment.score([(source, words)])
     return bool(entailed >= _SUPPORTED)
 
 

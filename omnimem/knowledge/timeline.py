@@ -6,15 +6,15 @@ from datetime import datetime
 from itertools import count, islice
 
 from omnimem.base.errors import InputError, NotFoundError
-from omnimem.base.knowledge_storage import Outline
-from omnimem.base.storage import Scope
+from omnimem.base.knowledge_storage import Knowledge, Outline
+from omnimem.base.storage import Scope, Store
 from omnimem.base.times import moment_of, parse_time
 from omnimem.base.types import Episode, Fact, When
 from omnimem.ingest.checks import checked_text
 from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
-from omnimem.knowledge.known import Known, Visible, anything, facts_of, in_time, known_of, versions_of
-from omnimem.knowledge.vectors import encoded, likeness, space_of, turns_near
+from omnimem.knowledge.known import Known, Visible, anything, in_time, known_of, versions_of
+from omnimem.knowledge.vectors import encoded, likeness, turns_near
 from omnimem.knowledge.wording import share_in, stems
 from omnimem.runtime.workspace import Workspace
 
@@ -31,13 +31,13 @@ def facts(
     limit: int,
 ) -> list[Fact]:
     """Newest first, or with a query the most like it first. An instant is an interval too, so all queries agree."""
-    first, last = _interval(workspace, as_of if as_of is not None else known_on, overlapping)
+    first, last = _interval(workspace.store, as_of if as_of is not None else known_on, overlapping)
     if as_of is not None and overlapping is not None:
         raise InputError("A moment (as_of) and a span of time exclude each other. Give one of them.")
     until = None if known_on is None else moment_of(known_on, workspace.store.zone, "known_on")
 
     def wanted(ids: Sequence[str]) -> Iterable[Fact]:
-        known = versions_of(workspace, ids)
+        known = versions_of(workspace.knowledge, ids)
         outlines = workspace.knowledge.outlines(known.of_turn) if until else {}
         learned = {key for key, one in outlines.items() if until and one.learned <= until}
 
@@ -52,40 +52,40 @@ def facts(
             return has_begun and (first is None or closer is None or first < known.since(closer))
 
         places = (known.places[id] for id in ids if id in known.places)
-        return to_facts(workspace, known, islice(filter(is_wanted, places), limit), visible).values()
+        return to_facts(workspace.knowledge, known, islice(filter(is_wanted, places), limit), visible).values()
 
-    pages = [_most_like(workspace, query)] if query.strip() else _newest(workspace, last, speaker)
+    pages = [_most_like(workspace, query)] if query.strip() else _newest(workspace.knowledge, last, speaker)
     return [*islice((fact for page in pages for fact in wanted(page)), limit)]
 
 
 def history(workspace: Workspace, id: str) -> list[Fact]:
     """Of a fact, or of every fact of a record."""
     key = workspace.turns.key_of(checked_text(id, "id"))
-    known = versions_of(workspace, [id]) if key is None else known_of(workspace, [key])
+    known = versions_of(workspace.knowledge, [id]) if key is None else known_of(workspace.knowledge, [key])
     if key is None and not known.facts:
         raise NotFoundError(
             f"The namespace {workspace.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
         )
-    return [*to_facts(workspace, known, range(len(known.facts))).values()]
+    return [*to_facts(workspace.knowledge, known, range(len(known.facts))).values()]
 
 
 def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[Episode]:
     """Newest first."""
     if level > 3:
         raise InputError(f"There is no level {level}. Episodes are level 0, and summaries 1 to 3.")
-    digests, outlines = workspace.knowledge.digests(level, space_of(workspace)), workspace.knowledge.outlines()
+    digests, outlines = workspace.knowledge.digests(level), workspace.knowledge.outlines()
     places = {key: place for place, key in enumerate(outlines)}
     chosen = [one for one in digests if places.keys() >= {*one.turns}]
     chosen.sort(key=lambda one: -max(map(places.__getitem__, one.turns)))
     return [to_episode(workspace, one, outlines) for one in chosen[offset : offset + limit]]
 
 
-def to_facts(workspace: Workspace, known: Known, facts: Iterable[int], visible: Visible = anything) -> dict[int, Fact]:
+def to_facts(knowledge: Knowledge, known: Known, facts: Iterable[int], visible: Visible = anything) -> dict[int, Fact]:
     """In the same order. One whose turns have just been forgotten is left out."""
     closers = {fact: known.closer(fact, visible) for fact in facts}
     involved = {fact: [known.facts[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
     keys = {fact: {key for one in both for key in (one.turn, one.context) if key} for fact, both in involved.items()}
-    outlines = workspace.knowledge.outlines(set().union(*keys.values()))
+    outlines = knowledge.outlines(set().union(*keys.values()))
     return {fact: _fact(known, fact, by, outlines) for fact, by in closers.items() if keys[fact] <= outlines.keys()}
 
 
@@ -112,8 +112,8 @@ def _fact(known: Known, fact: int, closer: int | None, outlines: Mapping[int, Ou
     )
 
 
-def _interval(workspace: Workspace, as_of: When | None, overlapping: object) -> tuple[datetime | None, datetime | None]:
-    zone = workspace.store.zone
+def _interval(store: Store, as_of: When | None, overlapping: object) -> tuple[datetime | None, datetime | None]:
+    zone = store.zone
     if overlapping is None:
         moment = moment_of(as_of, zone, "as_of")
         return moment, moment
@@ -126,9 +126,9 @@ def _interval(workspace: Workspace, as_of: When | None, overlapping: object) -> 
     return first, last
 
 
-def _newest(workspace: Workspace, until: datetime | None, speaker: str | None) -> Iterator[list[str]]:
+def _newest(knowledge: Knowledge, until: datetime | None, speaker: str | None) -> Iterator[list[str]]:
     for offset in count(step=_PAGE):
-        if not (page := workspace.knowledge.newest(until, speaker, _PAGE, offset)):
+        if not (page := knowledge.newest(until, speaker, _PAGE, offset)):
             return
         yield page
 
@@ -137,17 +137,17 @@ def _most_like(workspace: Workspace, query: str) -> list[str]:
     """A query that names someone keeps to what is by or about them, and is all of that if it asks nothing else."""
     if not workspace.knowledge.newest(None, None, 1, 0):
         return []
-    named, subject = named_in(entities(workspace), query)
+    named, subject = named_in(entities(workspace.knowledge), query)
     about = {id for one in named for id, _ in workspace.knowledge.naming(one.spellings, speakers=True)}
     if named and not subject:
-        theirs = [one for one in versions_of(workspace, about).facts if one.id in about]
+        theirs = [one for one in versions_of(workspace.knowledge, about).facts if one.id in about]
         return [one.id for one in sorted(theirs, key=in_time, reverse=True)]
     literal = {*workspace.knowledge.containing(query.strip())}
-    [turns], [wanted] = turns_near(workspace, [query], _SEARCHED_TURNS, Scope()), encoded(workspace, [subject])
-    near = {one.id for one in facts_of(workspace, turns) if not named or one.id in about}
-    found = [one for one in versions_of(workspace, near | literal).facts if one.id in near | literal]
+    [turns], [wanted] = turns_near(workspace, [query], _SEARCHED_TURNS, Scope()), encoded(workspace.models, [subject])
+    near = {one.id for one in workspace.knowledge.facts(turns) if not named or one.id in about}
+    found = [one for one in versions_of(workspace.knowledge, near | literal).facts if one.id in near | literal]
     if stale := [one for one in found if one.vector is None]:  # of another encoder, until the next consolidation
-        fresh = zip(stale, encoded(workspace, [one.content.words for one in stale]), strict=True)
+        fresh = zip(stale, encoded(workspace.models, [one.content.words for one in stale]), strict=True)
         found = [*(one for one in found if one.vector is not None), *(replace(one, vector=it) for one, it in fresh)]
     words = stems(subject)
     scores = {

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from omnimem.base.grammar import FIRST_PERSON, STAND_INS, stand_in, told_of
 from omnimem.base.knowledge_storage import FactContent
+from omnimem.base.storage import Turns
 from omnimem.base.types import FactKind, Record
 from omnimem.knowledge import reading
 from omnimem.knowledge.extraction import dated, is_asserted
 from omnimem.knowledge.rewriting import DraftFact
 from omnimem.knowledge.wording import is_of_another, names, tells_of_change, tells_of_decision, values
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
 from omnimem.sources.speakers import is_assistant
 
 _THIRD_PERSON = re.compile(r"(?:[^A-Z]|\bI\b|\A[A-Z])*?\b(?P<word>[Ss]he|[Hh]e|[Hh]is|Her)\b")
@@ -26,17 +27,19 @@ _SURE = 0.3
 _BEFORE_CHARACTERS = 400
 
 
-def understood(workspace: Workspace, records: Mapping[int, Record], drafts: Sequence[DraftFact]) -> list[DraftFact]:
+def understood(
+    models: Models, turns: Turns, records: Mapping[int, Record], drafts: Sequence[DraftFact]
+) -> list[DraftFact]:
     asserted = [one for one in drafts if is_asserted(one.content.words)]
-    sorts = reading.sorts(workspace, [one.content.words for one in asserted])
+    sorts = reading.sorts(models, [one.content.words for one in asserted])
     kept = [(one, sort) for one, sort in zip(asserted, sorts, strict=True) if not _is_small_talk(one.content, sort)]
-    lasting = reading.lasting(workspace, [_told(one.content)[0] for one, _ in kept])
+    lasting = reading.lasting(models, [_told(one.content)[0] for one, _ in kept])
     found = [
         replace(one, content=_classed(one.content, records[one.turn], sort, chance))
         for (one, sort), chance in zip(kept, lasting, strict=True)
     ]
-    found = _with_names(workspace, [*_with_referents(workspace, records, found)])
-    return [_with_speaker(one) for one in _with_questions(workspace, _with_topics(workspace, found))]
+    found = _with_names(models, [*_with_referents(models, turns, records, found)])
+    return [_with_speaker(one) for one in _with_questions(models, _with_topics(models, found))]
 
 
 def _is_small_talk(content: FactContent, sort: str) -> bool:
@@ -71,15 +74,15 @@ def _is_imperative(words: str) -> bool:
 
 
 def _with_referents(
-    workspace: Workspace, records: Mapping[int, Record], drafts: Sequence[DraftFact]
+    models: Models, turns: Turns, records: Mapping[int, Record], drafts: Sequence[DraftFact]
 ) -> Iterator[DraftFact]:
     """A "she" or "he" before any name is looked for in the turn's earlier words, or else in the turn before."""
     for one in drafts:
         found = None if one.content.file else _THIRD_PERSON.match(one.content.text)
-        before, context = _said_before(workspace, records[one.turn], one) if found else ("", None)
+        before, context = _said_before(turns, records[one.turn], one) if found else ("", None)
         if found and names(f"x {before}"):
             question = f'In "{one.content.words}", who does "{found["word"].lower()}" refer to?'
-            [(name, doubt)] = reading.answers(workspace, [(f"{before} {one.content.words}", question)])
+            [(name, doubt)] = reading.answers(models, [(f"{before} {one.content.words}", question)])
             if doubt < _SURE and name in names(f"x {before}".replace(". ", " ")) and not FIRST_PERSON.match(name):
                 name += "'s" * (found["word"].lower() in ("his", "her"))
                 text = one.content.text[: found.start("word")] + name + one.content.text[found.end("word") :]
@@ -89,33 +92,33 @@ def _with_referents(
         yield one
 
 
-def _said_before(workspace: Workspace, record: Record, draft: DraftFact) -> tuple[str, int | None]:
+def _said_before(turns: Turns, record: Record, draft: DraftFact) -> tuple[str, int | None]:
     """With the key of the turn before, if they are its words. A fact rests on one other turn at most."""
     own = record.text.partition(draft.content.words[:20])[0].strip()
     if names(f"x {own}") or draft.content.passed_on:
         return own[-_BEFORE_CHARACTERS:], None
-    key = workspace.turns.neighbours(draft.turn, 1).get(-1)
-    for entry in workspace.turns.entries([key] if key else []):
+    key = turns.neighbours(draft.turn, 1).get(-1)
+    for entry in turns.entries([key] if key else []):
         if not is_assistant(entry.record.speaker):
             return entry.record.text[-_BEFORE_CHARACTERS:], key
     return "", None
 
 
-def _with_names(workspace: Workspace, drafts: Sequence[DraftFact]) -> list[DraftFact]:
+def _with_names(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
     """The entity model tells people and places. What else it finds, the reader sorts."""
-    if not (drafts and workspace.models.enabled("entities")):
+    if not (drafts and models.enabled("entities")):
         return [
             replace(one, content=replace(one.content, names=dict.fromkeys(names(one.content.text), "other")))
             for one in drafts
         ]
-    found = workspace.models.entities.find([one.content.text for one in drafts])
+    found = models.entities.find([one.content.text for one in drafts])
     unclear = [
         (one.content.text, name)
         for one, its in zip(drafts, found, strict=True)
         for name, kind in its
         if kind not in ("person", "place")
     ]
-    kinds = dict(zip(unclear, reading.name_kinds(workspace, unclear), strict=True))
+    kinds = dict(zip(unclear, reading.name_kinds(models, unclear), strict=True))
 
     def kind_of(text: str, name: str, kind: str) -> str:
         return "project" if kinds.get((text, name)) == "project" else kind
@@ -128,7 +131,7 @@ def _with_names(workspace: Workspace, drafts: Sequence[DraftFact]) -> list[Draft
     ]
 
 
-def _with_topics(workspace: Workspace, drafts: Sequence[DraftFact]) -> list[DraftFact]:
+def _with_topics(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
     """Where a relative lives or works says nothing of the speaker's own home or work."""
 
     def narrowed(content: FactContent, topic: str) -> FactContent:
@@ -136,16 +139,16 @@ def _with_topics(workspace: Workspace, drafts: Sequence[DraftFact]) -> list[Draf
             content, topic="family" if topic in ("home", "work") and is_of_another(content.words, "") else topic
         )
 
-    topics = iter(reading.topics(workspace, [_told(one.content) for one in drafts if one.content.topic == "other"]))
+    topics = iter(reading.topics(models, [_told(one.content) for one in drafts if one.content.topic == "other"]))
     return [
         replace(one, content=narrowed(one.content, next(topics))) if one.content.topic == "other" else one
         for one in drafts
     ]
 
 
-def _with_questions(workspace: Workspace, drafts: Sequence[DraftFact]) -> list[DraftFact]:
+def _with_questions(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
     """Only what could cease to hold gets one."""
-    asked = iter(reading.questions(workspace, [_told(one.content) for one in drafts if one.content.question]))
+    asked = iter(reading.questions(models, [_told(one.content) for one in drafts if one.content.question]))
     return [
         replace(one, content=replace(one.content, question=next(asked) or "?")) if one.content.question else one
         for one in drafts

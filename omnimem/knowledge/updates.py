@@ -10,6 +10,7 @@ from typing import TypeAlias
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.base.knowledge_storage import StoredFact, Verdict
 from omnimem.base.question_forms import form_of, is_of_the_present
+from omnimem.base.storage import Store, Turns
 from omnimem.base.types import Hit
 from omnimem.knowledge import reading
 from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems, will_last
@@ -18,6 +19,7 @@ from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_s
 from omnimem.knowledge.known import Known, in_time
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
 
@@ -53,19 +55,19 @@ def read_for_changes(
     question = question[-_QUESTION_CHARACTERS:]
     if not hits or not is_of_the_present(question, today):
         return hits
-    turns, verdicts = _sentences(workspace, question, hits, today), []
-    if anchor := _anchor(workspace, question, turns):
+    turns, verdicts = _sentences(workspace.store, workspace.turns, question, hits, today), []
+    if anchor := _anchor(workspace.models, question, turns):
         ids, since = {hit.record.id for hit in hits}, anchor.fact.content.since
         found = search(anchor.fact.content.words)[:_SEARCHED] if search else []
         more = [
             replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
         ]
-        extra = _sentences(workspace, question, more, today)
-        verdicts = _replacements(workspace, question, anchor, turns, extra)
+        extra = _sentences(workspace.store, workspace.turns, question, more, today)
+        verdicts = _replacements(workspace.models, question, anchor, turns, extra)
         later = {one.later for one in verdicts}
         taken = {own[0].turn for own in extra if any(one.id in later for one in own)}
-        hits, turns = [*hits, *(one for one in more if _key(workspace, one) in taken)], [*turns, *extra]
-    keys = [_key(workspace, hit) for hit in hits]
+        hits, turns = [*hits, *(one for one in more if _key(workspace.turns, one) in taken)], [*turns, *extra]
+    keys = [_key(workspace.turns, hit) for hit in hits]
     if not verdicts and turns:
         first, *others = (
             max(own, key=lambda one: share_in(stems(question), stems(one.content.words)))
@@ -73,13 +75,14 @@ def read_for_changes(
         )
         pairs = (sorted((first, one), key=in_time) for one in others)
         verdicts = reversals(
-            workspace, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)]
+            workspace.models,
+            [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)],
         )
     if not verdicts:
         return hits
     known = Known((one for own in turns for one in own), verdicts)
     winner = known.latest(known.places[verdicts[0].earlier])
-    facts = to_facts(workspace, known, [*(known.places[id] for id in sorted(known.closed())), winner])
+    facts = to_facts(workspace.knowledge, known, [*(known.places[id] for id in sorted(known.closed())), winner])
     marked, leader = (
         {known.facts[place].turn: fact for place, fact in facts.items()},
         known.facts[winner].turn,
@@ -105,11 +108,11 @@ def is_gone(reply: str, cited: Sequence[Hit]) -> bool:
     return any(not ended(fact.text).isdisjoint(words_in(reply)) for fact in current)
 
 
-def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: date) -> list[list[StoredFact]]:
+def _sentences(store: Store, turns: Turns, question: str, hits: Sequence[Hit], today: date) -> list[list[StoredFact]]:
     """Of each turn, as many as are quickly read: those with most of the question's words."""
-    entries = workspace.turns.entries(_key(workspace, hit) for hit in hits)
+    entries = turns.entries(_key(turns, hit) for hit in hits)
     records, found, wanted = {entry.key: entry.record for entry in entries}, [], stems(question)
-    for turn, drafts in groupby(drafts_of(workspace, entries), lambda one: one.turn):
+    for turn, drafts in groupby(drafts_of(store, turns, entries), lambda one: one.turn):
         own = (one.content for one in drafts if not one.content.passed_on or _names(question, one.content.speaker))
         contents = [dated(content, records[turn].at, "state") for content in own]
         chosen: dict[int, StoredFact] = {}
@@ -123,16 +126,16 @@ def _sentences(workspace: Workspace, question: str, hits: Sequence[Hit], today: 
     return found
 
 
-def _anchor(workspace: Workspace, question: str, turns: Sequence[Sequence[StoredFact]]) -> _Version | None:
+def _anchor(models: Models, question: str, turns: Sequence[Sequence[StoredFact]]) -> _Version | None:
     """The first turn that answers the question, if one of the best does."""
     if not _ASKING.search(question) or form_of(question) == "yes or no":
         return None
-    versions = (version for own in turns[:_ANCHORS] for version in _read(workspace, question, [own]))
+    versions = (version for own in turns[:_ANCHORS] for version in _read(models, question, [own]))
     return next((one for one in versions if one.doubt < _ANCHORED), None)
 
 
 def _replacements(
-    workspace: Workspace,
+    models: Models,
     question: str,
     anchor: _Version,
     turns: Sequence[Sequence[StoredFact]],
@@ -140,15 +143,15 @@ def _replacements(
 ) -> list[Verdict]:
     earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.fact)]
     later = [own for own in [*searched, *turns] if _may_follow(anchor.fact, own[0])][:_LATER]
-    told = [one for one in _read(workspace, question, [*earlier, *later]) if _is_told(one, anchor, question)]
-    return _in_succession(workspace, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
+    told = [one for one in _read(models, question, [*earlier, *later]) if _is_told(one, anchor, question)]
+    return _in_succession(models, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
 
 
-def _key(workspace: Workspace, hit: Hit) -> int:
-    return workspace.turns.key_of(hit.record.id) or 0
+def _key(turns: Turns, hit: Hit) -> int:
+    return turns.key_of(hit.record.id) or 0
 
 
-def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Version]) -> list[Verdict]:
+def _in_succession(models: Models, question: str, versions: Sequence[_Version]) -> list[Verdict]:
     """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
     adds_up, kept = bool(_HAS_SEVERAL_ANSWERS.search(question)), [versions[0]]
     for one in versions[1:]:
@@ -158,21 +161,21 @@ def _in_succession(workspace: Workspace, question: str, versions: Sequence[_Vers
             and _may_follow(kept[-1].fact, one.fact)
             and (is_announced or not adds_up)
             and not tells_of_addition(one.fact.content.words)
-            and could_clash(workspace, kept[-1].text, one.text)
-            and will_last(workspace, one.text, is_announced)
+            and could_clash(models, kept[-1].text, one.text)
+            and will_last(models, one.text, is_announced)
         ):
             kept.append(one)
     return [Verdict(old.fact.id, new.fact.id, True) for old, new in pairwise(kept)]
 
 
-def _read(workspace: Workspace, question: str, turns: Sequence[Sequence[StoredFact]]) -> list[_Version]:
+def _read(models: Models, question: str, turns: Sequence[Sequence[StoredFact]]) -> list[_Version]:
     asked = []
     for own in turns:
         words, speaker = " ".join(one.content.words for one in own), own[0].content.speaker
         name = speaker if speaker and _names(question, speaker) else stand_in([words, question]) or STAND_INS[0]
         asked.append((attributed(told_of(words, name), name), told_of(question, name)))
     found = []
-    for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(workspace, asked), strict=True):
+    for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(models, asked), strict=True):
         held = max(own, key=lambda one: len(words_in(answer) & words_in(one.content.words)))
         is_quoted = not words_in(answer).isdisjoint(words_in(held.content.words)) and not is_supposed(
             held.content.words

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from datetime import datetime
 
 from omnimem.base.errors import InputError, NotFoundError, StoreError
-from omnimem.base.knowledge_storage import Outline
+from omnimem.base.knowledge_storage import Outline, Usage
 from omnimem.base.types import Hit, Retention
 from omnimem.ingest.operations import key_of
 from omnimem.knowledge import retention
@@ -45,12 +45,9 @@ def note_use(workspace: Workspace, hits: Iterable[Hit]) -> None:
             log.warning("This use of the memory is not recorded. %s", error)
 
 
-def links(workspace: Workspace, key: int, now: float, counted: bool) -> dict[int, float]:
+def links(usage: Usage, key: int, now: float, counted: bool) -> dict[int, float]:
     """The strongest Hebbian links of a turn. They are replayed from its uses, so no schedule can change them."""
-    found = {
-        other: strength(times, now)
-        for other, times in workspace.usage.used_with(key, _TOGETHER_SECONDS, counted).items()
-    }
+    found = {other: strength(times, now) for other, times in usage.used_with(key, _TOGETHER_SECONDS, counted).items()}
     strongest = sorted(found, key=lambda other: (-found[other], other))[:_NEIGHBOURS]
     return {other: found[other] for other in strongest if found[other] >= _PRUNED}
 
@@ -91,12 +88,12 @@ def end_episode(workspace: Workspace, id: str | None) -> None:
     keys = workspace.turns.keys(1) if id is None else [key_of(workspace, id)]
     with workspace.store.transaction():
         workspace.usage.mark(keys, ends_episode=True)
-        reopen(workspace, keys)
+        reopen(workspace.knowledge, keys)
 
 
 def retention_of(workspace: Workspace, id: str, now: datetime) -> Retention:
     outline = _outline(workspace, id)
-    score = retention.score(outline, now, retention.weights_in(workspace))
+    score = retention.score(outline, now, retention.weights_in(workspace.config, workspace.usage))
     return Retention(outline.tier, score, outline.pinned)
 
 

@@ -6,19 +6,15 @@ import numpy as np
 
 from omnimem.base.storage import Scope
 from omnimem.protocols import Vectors
+from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.workspace import Workspace
 
 
-def space_of(workspace: Workspace) -> str:
-    """Empty until the text encoder has been used, so that asking loads no model."""
-    return workspace.models.producer("text") if "text" in workspace.models.spaces else ""
-
-
-def encoded(workspace: Workspace, texts: Sequence[str]) -> Vectors:
+def encoded(models: Models, texts: Sequence[str]) -> Vectors:
     """Less what all of an encoder's vectors share, so that unrelated texts are unlike for any encoder."""
-    vectors: Vectors = workspace.models.text.encode_queries(texts)
-    return unit(vectors - stock_queries(workspace, "text").mean(axis=0))
+    vectors: Vectors = models.text.encode_queries(texts)
+    return unit(vectors - stock_queries(models, "text").mean(axis=0))
 
 
 def turns_near(workspace: Workspace, texts: Sequence[str], count: int, scope: Scope) -> list[list[int]]:

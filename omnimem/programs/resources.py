@@ -45,7 +45,7 @@ class Resources:
         keys = self.workspace.turns.keys()[::-1]
         if not self._versions.items() <= self.workspace.turns.versions(keys).items():
             return False
-        for entry in each_entry(self.workspace, [key for key in keys if key not in self._versions]):
+        for entry in each_entry(self.workspace.turns, [key for key in keys if key not in self._versions]):
             self._versions[entry.key] = entry.version
             self.turns.append(self._handles.issue(entry.key, entry.record))
             self._found.cache_clear()
@@ -99,7 +99,7 @@ class Resources:
 
     def _one_channel(self, way: Way, query: str, k: int) -> list[Hit]:
         if way == "keyword":
-            channels = [keyword_channel(self.workspace, query)]
+            channels = [keyword_channel(self.workspace.segments, query)]
         else:
             [every] = word_channels(self.workspace, [query], replace(self.view.scope, modalities=_MODALITIES[way]))
             channels = [channel for channel in every if channel.role == way]
@@ -107,5 +107,5 @@ class Resources:
         for segment, score in (found for channel in channels for found in channel.look_up(Scope(), k)):
             best.setdefault(segment.turn, (score, segment))
         return to_hits(
-            self.workspace, [Candidate(turn, score, [one]) for turn, (score, one) in best.items()], k, Scope()
+            self.workspace.turns, [Candidate(turn, score, [one]) for turn, (score, one) in best.items()], k, Scope()
         )

@@ -13,6 +13,7 @@ from omnimem.programs.program import Program
 from omnimem.programs.resources import Resources
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
+from omnimem.runtime.config import Config
 from omnimem.runtime.workspace import Workspace
 
 _UNFILTERED = Scope(after=[], before=[], modalities=[])
@@ -44,7 +45,7 @@ class _Served:
         if self._running is None or not self._running[1].catch_up():
             self.stop()
             (fresh := Resources(workspace, view)).catch_up()
-            self._running, self._written = (Program(_source(workspace), fresh, Limits()), fresh), 0
+            self._running, self._written = (Program(_source(workspace.config), fresh, Limits()), fresh), 0
         program, resources = self._running
         resources.look_from(view)
         for words, raw_text in resources.turns[self._written :]:
@@ -58,9 +59,9 @@ class _Served:
             self._running = None
 
 
-def _source(workspace: Workspace) -> str:
+def _source(config: Config) -> str:
     try:
-        return read_text(Path(workspace.config.program or ""))
+        return read_text(Path(config.program or ""))
     except InputError as error:
         raise ProgramError(str(error)) from error
 

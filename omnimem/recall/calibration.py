@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omnimem.base.storage import EncoderRole, Scope
+from omnimem.base.storage import EncoderRole, Scope, Segments
+from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.workspace import Workspace
 
@@ -49,7 +50,7 @@ def calibration(workspace: Workspace, role: EncoderRole, rows: int) -> Calibrati
         return _MEASURED[spec.model]
     key = f"{role} calibration", (rows**2).bit_length()  # again whenever the rows grow by 40%
     if key not in workspace.memo:
-        workspace.memo[key] = _from_stock_queries(workspace, role)
+        workspace.memo[key] = _from_stock_queries(workspace.models, workspace.segments, role)
     found: Calibration = workspace.memo[key]
     return found
 
@@ -59,8 +60,8 @@ def beyond_chance(rows: int) -> float:
     return min(0.8, max(0.1, 0.2 * math.log(max(1, rows) / 30)))
 
 
-def _from_stock_queries(workspace: Workspace, role: EncoderRole) -> Calibration:
+def _from_stock_queries(models: Models, segments: Segments, role: EncoderRole) -> Calibration:
     """Stock queries are mostly about nothing in the store, so their best hits show what chance achieves."""
-    nearest = (workspace.segments.nearest(role, query, Scope(), 1) for query in stock_queries(workspace, role))
+    nearest = (segments.nearest(role, query, Scope(), 1) for query in stock_queries(models, role))
     low, typical, high = np.percentile([found[0][1] if found else 0 for found in nearest], [25, 50, 90])
     return Calibration(floor=float(low), scale=max(_MIN_SCALE, float(2 * high - typical - low)), measured=False)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segments
 from omnimem.protocols import Vectors
 from omnimem.recall.calibration import Calibration, calibration
+from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.workspace import Workspace
 
@@ -32,46 +33,44 @@ class Channel:
     by_keyword: bool = False
 
 
-def usable_roles(workspace: Workspace, scope: Scope) -> dict[EncoderRole, int]:
+def usable_roles(models: Models, segments: Segments, scope: Scope) -> dict[EncoderRole, int]:
     """The spaces that could hold a result, with their sizes. The models of the others never load."""
     wanted = (role for role in ENCODER_ROLES if not scope.modalities or _MODALITIES[role] & {*scope.modalities})
-    sizes = {role: size for role in wanted if (size := workspace.segments.size(role))}
-    return {role: size for role, size in sizes.items() if role != "sound" or workspace.models.can_hear()}
+    sizes = {role: size for role in wanted if (size := segments.size(role))}
+    return {role: size for role, size in sizes.items() if role != "sound" or models.can_hear()}
 
 
 def word_channels(workspace: Workspace, queries: Sequence[str], scope: Scope) -> list[list[Channel]]:
     """Each query's channels. All queries share each encoder's batches."""
     channels: list[list[Channel]] = [[] for _ in queries]
-    for role, size in usable_roles(workspace, scope).items() if queries else ():
+    for role, size in usable_roles(workspace.models, workspace.segments, scope).items() if queries else ():
         fit = calibration(workspace, role, size)
-        vectors, offsets = _centred(workspace, role, workspace.models.get(role).encode_queries(queries), fit)
+        vectors, offsets = _centred(workspace.models, role, workspace.models.get(role).encode_queries(queries), fit)
         for found, query, vector, offset in zip(channels, queries, vectors, offsets, strict=True):
-            found.append(Channel(role, partial(_nearest, workspace, role, vector, fit, offset)))
+            found.append(Channel(role, partial(_nearest, workspace.segments, role, vector, fit, offset)))
             if role == "text":
-                found.append(keyword_channel(workspace, query))
+                found.append(keyword_channel(workspace.segments, query))
     return channels
 
 
-def keyword_channel(workspace: Workspace, query: str) -> Channel:
-    return Channel("text", partial(_keyword, workspace, query), by_keyword=True)
+def keyword_channel(segments: Segments, query: str) -> Channel:
+    return Channel("text", partial(_keyword, segments, query), by_keyword=True)
 
 
-def example_channel(workspace: Workspace, role: EncoderRole, vector: Vectors) -> Channel:
-    return Channel(role, partial(_nearest, workspace, role, vector, _BY_EXAMPLE, 0.0))
+def example_channel(segments: Segments, role: EncoderRole, vector: Vectors) -> Channel:
+    return Channel(role, partial(_nearest, segments, role, vector, _BY_EXAMPLE, 0.0))
 
 
-def _centred(
-    workspace: Workspace, role: EncoderRole, queries: Vectors, fit: Calibration
-) -> tuple[Vectors, list[float]]:
+def _centred(models: Models, role: EncoderRole, queries: Vectors, fit: Calibration) -> tuple[Vectors, list[float]]:
     """The vectors to search with, and what to take off each one's similarities."""
     if not (fit.hubness or fit.vagueness):
         return queries, [0.0] * len(queries)
-    centre = stock_queries(workspace, role).mean(axis=0)
+    centre = stock_queries(models, role).mean(axis=0)
     return queries - fit.hubness * centre, (fit.vagueness * ((queries - centre) @ centre)).tolist()
 
 
 def _nearest(
-    workspace: Workspace,
+    segments: Segments,
     role: EncoderRole,
     vector: Vectors,
     fit: Calibration,
@@ -79,7 +78,7 @@ def _nearest(
     scope: Scope,
     turns: int,
 ) -> Scored:
-    found = workspace.segments.nearest(role, vector, scope, turns)
+    found = segments.nearest(role, vector, scope, turns)
     scored = [(segment, (similarity - offset - fit.floor) / fit.scale) for segment, similarity in found]
     return scored if fit.measured or role == "text" else _restrained(scored)
 
@@ -98,5 +97,5 @@ def _restrained(scored: Scored) -> Scored:
     return [(segment, restrain(evidence, ranks[segment.turn])) for segment, evidence in scored]
 
 
-def _keyword(workspace: Workspace, query: str, scope: Scope, turns: int) -> Scored:
-    return [(segment, _KEYWORD_WEIGHT * share) for segment, share in workspace.segments.keyword(query, scope, turns)]
+def _keyword(segments: Segments, query: str, scope: Scope, turns: int) -> Scored:
+    return [(segment, _KEYWORD_WEIGHT * share) for segment, share in segments.keyword(query, scope, turns)]

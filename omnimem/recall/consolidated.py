@@ -25,10 +25,10 @@ def consult(workspace: Workspace, pools: Sequence[Pool], k: int, read: Callable[
 
 
 def _apply_usage(workspace: Workspace, pools: Sequence[Pool]) -> None:
-    settings, leanings = workspace.config.knowledge, retention.leanings(workspace)
+    settings, leanings = workspace.config.knowledge, retention.leanings(workspace.config, workspace.usage)
     for pool in pools:
         for seed in [*islice(pool.shares(), _SEEDS)] if settings.links and settings.learning else ():
-            linked = links(workspace, seed, pool.view.moment.timestamp(), counted=True)
+            linked = links(workspace.usage, seed, pool.view.moment.timestamp(), counted=True)
             admit_turns(pool, linked)
             pool.adjust("links", {turn: 3 * weight / (1 + weight) for turn, weight in linked.items()})
         if settings.ageing:

@@ -35,10 +35,12 @@ def from_example(workspace: Workspace, file: File, scope: Scope) -> tuple[list[C
     is_audio = file.info.modality == "audio"
     role: EncoderRole = "sound" if is_audio else "visual"
     sense = perceive.hear if is_audio else perceive.see
-    sensed = _pieces(sense(workspace, [file])) if role in usable_roles(workspace, scope) else []
+    sensed = (
+        _pieces(sense(workspace, [file])) if role in usable_roles(workspace.models, workspace.segments, scope) else []
+    )
     vectors = [piece.vector for piece in sensed if piece.vector is not None]
     said = _pieces(perceive.transcribe(workspace, [file])) if is_audio and workspace.models.enabled("speech") else []
-    channels = [example_channel(workspace, role, mean_direction(np.stack(vectors)))] if vectors else []
+    channels = [example_channel(workspace.segments, role, mean_direction(np.stack(vectors)))] if vectors else []
     return channels, " ".join(piece.text for piece in said)
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
 
-from omnimem.base.storage import Scored
+from omnimem.base.storage import Scored, Segments
 from omnimem.recall.direct import above_chance
 from omnimem.recall.pool import Pool
 from omnimem.runtime.workspace import Workspace
@@ -28,12 +28,12 @@ def follow(workspace: Workspace, pool: Pool) -> None:
         words = next((one.text for one in candidate.segments if not one.file), seed.record.text)[:_SEED_CHARACTERS]
 
         capitalised = sorted({word for word in _WORD.findall(words) if word[0].isupper()} - {seed.record.speaker})
-        found = _search(workspace, pool, " ".join(capitalised), _BY_NAME, seed.key)
+        found = _search(workspace.segments, pool, " ".join(capitalised), _BY_NAME, seed.key)
         for turns in _bearers(capitalised, found):
             pool.admit("text", [(segment, _TRACE) for segment, _ in found if segment.turn in turns])
             pool.note("shares a name", ((turn, trust / math.sqrt(1 + len(turns))) for turn in turns))
 
-        found = above_chance(_search(workspace, pool, words, _BY_WORDS + 1, seed.key), _BY_WORDS)
+        found = above_chance(_search(workspace.segments, pool, words, _BY_WORDS + 1, seed.key), _BY_WORDS)
         pool.admit("text", [(segment, _TRACE) for segment, _ in found])
         pool.note("shares words", ((segment.turn, trust * math.sqrt(evidence)) for segment, evidence in found))
     for best in islice(shares, 1):  # it gains as much as any, or what it leads to would outrank it
@@ -41,8 +41,8 @@ def follow(workspace: Workspace, pool: Pool) -> None:
             pool.note(signal, [(best, max(pool.signals[signal].values(), default=0.0))])
 
 
-def _search(workspace: Workspace, pool: Pool, words: str, turns: int, seed: int) -> Scored:
-    return [one for one in workspace.segments.keyword(words, pool.view.scope, turns) if one[0].turn != seed]
+def _search(segments: Segments, pool: Pool, words: str, turns: int, seed: int) -> Scored:
+    return [one for one in segments.keyword(words, pool.view.scope, turns) if one[0].turn != seed]
 
 
 def _bearers(capitalised: Collection[str], found: Scored) -> list[set[int]]:

@@ -20,4 +20,4 @@ def listed(workspace: Workspace, question: str, view: View, first: date, last: d
     [channels] = word_channels(workspace, [question], scope)
     found = ((one.role, one.look_up(scope, _MOST_LISTED)) for one in channels)
     candidates = fuse((role, [(row, max(_TRACE, evidence)) for row, evidence in rows]) for role, rows in found)
-    return to_hits(workspace, candidates, _MOST_LISTED, scope)
+    return to_hits(workspace.turns, candidates, _MOST_LISTED, scope)

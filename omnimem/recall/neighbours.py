@@ -8,8 +8,8 @@ from datetime import timedelta
 from itertools import islice
 
 from omnimem.base.periods import periods
+from omnimem.base.storage import Turns
 from omnimem.recall.pool import Pool
-from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import is_assistant, is_personal
 
 _CENTRES = 20
@@ -27,7 +27,7 @@ def admit_turns(pool: Pool, turns: Iterable[int]) -> None:
                 pool.admit(channel.role, channel.look_up(replace(pool.view.scope, turns=strangers), len(strangers)))
 
 
-def match_context(workspace: Workspace, pool: Pool, shares: Mapping[int, float]) -> None:
+def match_context(turns: Turns, pool: Pool, shares: Mapping[int, float]) -> None:
     """`shares` say how well each turn matches by itself. These signals replace any from an earlier call.
 
     Context counts for most around a turn that has no rivals.
@@ -37,15 +37,15 @@ def match_context(workspace: Workspace, pool: Pool, shares: Mapping[int, float])
     for signal in (*_NEIGHBOURS.values(), "replies", "conversation"):
         pool.signals[signal] = {}
     near = set()
-    for centre in workspace.turns.entries(islice(shares, _CENTRES)):
-        for distance, turn in workspace.turns.neighbours(centre.key, reach=2).items():
+    for centre in turns.entries(islice(shares, _CENTRES)):
+        for distance, turn in turns.neighbours(centre.key, reach=2).items():
             near.add(turn)
             pool.note(_NEIGHBOURS[distance], [(turn, pull[centre.key])])
             if distance == 1 and _ASKING.search(centre.record.text):
                 pool.note("replies", [(turn, pull[centre.key])])
     admit_turns(pool, near)
 
-    places = workspace.turns.places(pool.turns)
+    places = turns.places(pool.turns)
     best = {places[turn].conversation: value for turn, value in reversed(pull.items()) if turn in places}
     pool.note("conversation", ((turn, best.get(place.conversation, 0.0)) for turn, place in places.items()))
     pool.note("speaker", ((turn, 1.0) for turn, place in places.items() if place.speaker in pool.speakers))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
+from omnimem.base.storage import Turns
 from omnimem.base.types import Hit
 from omnimem.recall.channels import keyword_channel, word_channels
 from omnimem.recall.consolidated import consult
@@ -15,6 +16,7 @@ from omnimem.recall.pool import Pool
 from omnimem.recall.query import View
 from omnimem.recall.search import passage, to_hits
 from omnimem.recall.weights import OWN
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
 
@@ -29,7 +31,7 @@ def recall(
     """A hit's score is its odds against the best hit. Unless `consolidated`, only turns are looked at."""
     batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
     return [
-        to_hits(workspace, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
+        to_hits(workspace.turns, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
         for batch in batches
         for pool in gather(workspace, batch, k, view, consolidated)
     ]
@@ -48,39 +50,44 @@ def gather(
     channels = iter(word_channels(workspace, [span for group in spans for span in group], view.scope))
     live = [(pool, [next(channels) for _ in group]) for pool, group in zip(pools, spans, strict=True) if group]
     for pool, groups in live:
-        groups[0] = [keyword_channel(workspace, pool.question) if one.by_keyword else one for one in groups[0]]
+        groups[0] = [keyword_channel(workspace.segments, pool.question) if one.by_keyword else one for one in groups[0]]
         pool.channels = groups[0]
         match_parts(pool, groups, depth)
         match_time(pool, groups[0], depth)
-        match_context(workspace, pool, pool.shares(OWN))
-    _read(workspace, pools, _READ_FIRST)
+        match_context(workspace.turns, pool, pool.shares(OWN))
+    _read(workspace.models, workspace.turns, pools, _READ_FIRST)
     for pool, groups in live:
-        match_context(workspace, pool, pool.shares(OWN))
+        match_context(workspace.turns, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
             follow(workspace, pool)
-    _read(workspace, pools, _READ_LATER)
+    _read(workspace.models, workspace.turns, pools, _READ_LATER)
     if consolidated:
-        consult(workspace, [pool for pool, _ in live], k, partial(_read, workspace, count=_READ_LATER))
+        consult(
+            workspace,
+            [pool for pool, _ in live],
+            k,
+            partial(_read, workspace.models, workspace.turns, count=_READ_LATER),
+        )
     return pools
 
 
-def _read(workspace: Workspace, pools: Sequence[Pool], count: int) -> None:
+def _read(models: Models, turns: Turns, pools: Sequence[Pool], count: int) -> None:
     """Let a cross-encoder read the best turns that it has not read yet.
 
     Its verdict only ever adds: it cannot see pictures, so it must not count against them.
     """
-    if not workspace.models.enabled("reranker"):
+    if not models.enabled("reranker"):
         return
     wanted = []
     for pool in pools:
         unread = {*islice((turn for turn in pool.shares() if turn not in pool.signals["read"]), count)}
         for candidate in pool.candidates(unread):
-            for hit in to_hits(workspace, [candidate], 1, pool.view.scope):
+            for hit in to_hits(turns, [candidate], 1, pool.view.scope):
                 if text := passage(hit):
                     wanted.append((pool, candidate.turn, text))
     if not wanted:
         return
-    verdicts = workspace.models.reranker.score([(pool.question, text) for pool, _, text in wanted])
+    verdicts = models.reranker.score([(pool.question, text) for pool, _, text in wanted])
     for (pool, turn, _), odds in zip(wanted, verdicts, strict=True):
         pool.note("read", [(turn, (odds - _UNRELATED) / 10)])
         pool.note("read as related", [(turn, min(1.0, (odds - _UNRELATED) / 3))])

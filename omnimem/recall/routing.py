@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, TypeAlias, cast
 
+from omnimem.base.knowledge_storage import Knowledge
 from omnimem.base.prompts import quote, shorten
 from omnimem.base.question_forms import form_of
 from omnimem.knowledge.constructor import uses_chat
-from omnimem.knowledge.known import facts_of, known_of
-from omnimem.knowledge.vectors import encoded, likeness, space_of
+from omnimem.knowledge.known import known_of
+from omnimem.knowledge.vectors import encoded, likeness
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
 from omnimem.recall.search import passage, to_hits
+from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
 
@@ -45,28 +47,28 @@ class Plan:
     rewritten: Vectors
 
 
-def plan(workspace: Workspace, pools: Sequence[Pool]) -> list[Plan]:
+def plan(models: Models, pools: Sequence[Pool]) -> list[Plan]:
     """A chat model's reply that cannot be read leaves the embedded choice."""
     asked = [named_speakers(pool.speakers, pool.question)[1] for pool in pools]
     routes: list[Route] = ["episodes" if form_of(pool.question) == "summary" else "facts" for pool in pools]
     queries = list(asked)
-    if uses_chat(workspace):
+    if uses_chat(models.config):
         prompts = [Prompt([f"Question: {quote(pool.question)}"], _PLANNING, 64) for pool in pools]
-        for at, reply in enumerate(workspace.models.chat.complete(prompts)):
+        for at, reply in enumerate(models.chat.complete(prompts)):
             if found := _REPLY.match(reply.text):
                 routes[at], queries[at] = cast(Route, found[1].lower()), found[2]
     texts = [*dict.fromkeys([*asked, *queries])]
-    views = dict(zip(texts, encoded(workspace, texts), strict=True))
+    views = dict(zip(texts, encoded(models, texts), strict=True))
     return [Plan(routes[at], views[asked[at]], views[queries[at]]) for at in range(len(pools))]
 
 
-def look(workspace: Workspace, pool: Pool, route: Route, view: Vectors) -> None:
+def look(knowledge: Knowledge, pool: Pool, route: Route, view: Vectors) -> None:
     """Among those of the pool's turns. What is found speaks for the turns that it cites, by its lead over the rest."""
     found: list[tuple[Vectors | None, Sequence[int]]] = []
     if route == "facts":
-        found = [(one.vector, [one.turn]) for one in facts_of(workspace, pool.turns)]
+        found = [(one.vector, [one.turn]) for one in knowledge.facts(pool.turns)]
     elif route == "episodes":
-        found = [(one.vector, one.turns) for one in workspace.knowledge.digests(0, space_of(workspace), pool.turns)]
+        found = [(one.vector, one.turns) for one in knowledge.digests(0, pool.turns)]
     count, weight = (_FACTS, _FACT_WEIGHT) if route == "facts" else (_EPISODES, _EPISODE_WEIGHT)
     best = sorted(((likeness(view, vector), turns) for vector, turns in found), key=lambda one: -one[0])[: count + 1]
     lead = {turn: value - best[-1][0] for value, turns in reversed(best[:-1]) for turn in turns}
@@ -76,13 +78,13 @@ def look(workspace: Workspace, pool: Pool, route: Route, view: Vectors) -> None:
 
 def is_satisfied(workspace: Workspace, pools: Sequence[Pool]) -> list[bool]:
     best = [[*islice(pool.shares(), _JUDGED)] for pool in pools]
-    if uses_chat(workspace):
+    if uses_chat(workspace.config):
         replies = workspace.models.chat.complete([_prompt(workspace, *pair) for pair in zip(pools, best, strict=True)])
         relevant = [reply.text.casefold().startswith("yes") for reply in replies]
     else:
         relevant = [any(_is_relevant(pool, turn) for turn in turns) for pool, turns in zip(pools, best, strict=True)]
     return [
-        is_so and _is_consistent(workspace, pool, turns)
+        is_so and _is_consistent(workspace.knowledge, pool, turns)
         for is_so, pool, turns in zip(relevant, pools, best, strict=True)
     ]
 
@@ -91,27 +93,27 @@ def _is_relevant(pool: Pool, turn: int) -> bool:
     return pool.signals["read"].get(turn, 0) >= _RELEVANT or pool.signals["perception"].get(turn, 0) >= _PERCEIVED
 
 
-def _is_consistent(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> bool:
+def _is_consistent(knowledge: Knowledge, pool: Pool, turns: Sequence[int]) -> bool:
     """Whatever has replaced the best turn's facts is at hand too."""
-    known = known_of(workspace, turns[:1])
+    known = known_of(knowledge, turns[:1])
     closers = (known.closer(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
     return all(one is None or known.since(one) > pool.view.moment or known.facts[one].turn in turns for one in closers)
 
 
 def _prompt(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> Prompt:
-    hits = to_hits(workspace, pool.candidates(turns), _JUDGED, pool.view.scope)
+    hits = to_hits(workspace.turns, pool.candidates(turns), _JUDGED, pool.view.scope)
     evidence = "\n".join(f"[{n}] {quote(shorten(passage(hit), _TOKENS))}" for n, hit in enumerate(hits, start=1))
     return Prompt([evidence, f"Question: {quote(pool.question)}"], _JUDGING, 8, choices=("yes", "no"))
 
 
 def route(workspace: Workspace, pools: Sequence[Pool], read: Callable[[Sequence[Pool]], None]) -> None:
     """The first round takes the planned route. Each further one takes the next, with the question as it was asked."""
-    due = [*zip(pools, plan(workspace, pools), strict=True)]
+    due = [*zip(pools, plan(workspace.models, pools), strict=True)]
     for pool, its_plan in due:
-        look(workspace, pool, its_plan.route, its_plan.rewritten)
+        look(workspace.knowledge, pool, its_plan.route, its_plan.rewritten)
     for number in range(min(len(_ROUTES), workspace.config.knowledge.rounds - 1)):
         verdicts = is_satisfied(workspace, [pool for pool, _ in due]) if due else []
         due = [pair for pair, is_done in zip(due, verdicts, strict=True) if not is_done]
         for pool, its_plan in due:
-            look(workspace, pool, sorted(_ROUTES, key=its_plan.route.__eq__)[number], its_plan.view)
+            look(workspace.knowledge, pool, sorted(_ROUTES, key=its_plan.route.__eq__)[number], its_plan.view)
         read([pool for pool, _ in due])

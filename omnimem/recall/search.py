@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from omnimem.base.captions import TAG_MARK
 from omnimem.base.periods import periods
-from omnimem.base.storage import Scope, Scored, Segment
+from omnimem.base.storage import Scope, Scored, Segment, Segments, Turns
 from omnimem.base.types import Attachment, Hit, Match, Record
 from omnimem.ingest.rows import signature
 from omnimem.knowledge.ageing import LOWERED
@@ -42,11 +42,11 @@ def search_by_example(
     return rank(workspace, [channel for group in groups for channel in group], query, k, view)
 
 
-def to_hits(workspace: Workspace, candidates: Sequence[Candidate], k: int, scope: Scope) -> list[Hit]:
+def to_hits(turns: Turns, candidates: Sequence[Candidate], k: int, scope: Scope) -> list[Hit]:
     hits: list[Hit] = []
     while candidates and len(hits) < k:  # more than once only if turns were forgotten meanwhile
         page, candidates = candidates[: k - len(hits)], candidates[k - len(hits) :]
-        records = {entry.key: entry.record for entry in workspace.turns.entries(one.turn for one in page)}
+        records = {entry.key: entry.record for entry in turns.entries(one.turn for one in page)}
         hits += [_hit(one, records[one.turn], scope) for one in page if one.turn in records]
     return hits
 
@@ -70,7 +70,9 @@ def rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, 
 def _search(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
     """Something is always nearest. Unless a channel is sure of it, the reranker must find one of the best related."""
     results = [*_look_up(channels, query, k, view)]
-    is_sure = any(found and max(value for _, value in found) > _sure_from(workspace, one) for one, found in results)
+    is_sure = any(
+        found and max(value for _, value in found) > _sure_from(workspace.segments, one) for one, found in results
+    )
     if is_sure or any(periods(query, view.today)) or not workspace.models.enabled("reranker"):
         return _best(workspace, results, k, view)
     hits = _best(workspace, results, max(k, _JUDGED_HITS), view)
@@ -81,10 +83,10 @@ def _search(workspace: Workspace, channels: Sequence[Channel], query: str, k: in
     return hits[:k] if any(one > NO_RELATION for one in odds) else []
 
 
-def _sure_from(workspace: Workspace, channel: Channel) -> float:
+def _sure_from(segments: Segments, channel: Channel) -> float:
     if channel.role == "text":
         return _SURE_BY_KEYWORD if channel.by_keyword else _SURE_BY_MEANING
-    return beyond_chance(workspace.segments.size(channel.role))
+    return beyond_chance(segments.size(channel.role))
 
 
 def _best(workspace: Workspace, results: Sequence[tuple[Channel, Scored]], k: int, view: View) -> list[Hit]:
@@ -92,7 +94,7 @@ def _best(workspace: Workspace, results: Sequence[tuple[Channel, Scored]], k: in
     if workspace.config.knowledge.ageing and (tiers := workspace.usage.tiers(one.turn for one in found)):
         aged = (replace(one, score=one.score * (1 - LOWERED[tiers.get(one.turn, "short")] / 3)) for one in found)
         found = sorted(aged, key=lambda one: -round(one.score, 4))
-    return to_hits(workspace, found, k, view.scope)
+    return to_hits(workspace.turns, found, k, view.scope)
 
 
 def _look_up(channels: Sequence[Channel], query: str, k: int, view: View) -> Iterator[tuple[Channel, Scored]]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from omnimem.base.periods import periods
 from omnimem.base.question_forms import PAST, asks_for_one_value, form_of
+from omnimem.base.storage import Store
 from omnimem.base.times import last_moment
 from omnimem.knowledge.known import Known, known_of
 from omnimem.knowledge.timeline import to_facts
@@ -19,10 +20,10 @@ _AHEAD = 0.5
 
 def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
     """Every hit gets its facts that were closed by the time asked about."""
-    known = known_of(workspace, islice(pool.shares(), 2 * k))
+    known = known_of(workspace.knowledge, islice(pool.shares(), 2 * k))
     if not known.verdicts:
         return
-    asked = _moment_asked(workspace, pool)
+    asked = _moment_asked(workspace.store, pool)
     moment, outlines = asked or pool.view.moment, workspace.knowledge.outlines(known.of_turn)
 
     def is_visible(fact: int) -> bool:
@@ -31,7 +32,7 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
 
     own = known.of_turn.get(next(iter(pool.shares())), []) if asked else []
     if len(own) > 1:
-        [wanted] = encoded(workspace, [pool.question])
+        [wanted] = encoded(workspace.models, [pool.question])
         own = [max(own, key=lambda fact: likeness(wanted, known.facts[fact].vector))]
     for fact in own:
         versions = known.chain(fact)
@@ -42,9 +43,9 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
         winner = known.latest(start, is_visible)
         if (turn := known.facts[winner].turn) in pool.turns and _is_a_change(known, winner, start != fact):
             pool.adjust("current", {turn: _AHEAD - math.log(max(1e-30, pool.shares()[turn]))})
-            pool.facts[turn] = [*to_facts(workspace, known, [winner], is_visible).values()]
+            pool.facts[turn] = [*to_facts(workspace.knowledge, known, [winner], is_visible).values()]
     closed = [fact for fact in range(len(known.facts)) if known.closer(fact, is_visible) is not None]
-    for place, found in to_facts(workspace, known, closed, is_visible).items():
+    for place, found in to_facts(workspace.knowledge, known, closed, is_visible).items():
         pool.facts.setdefault(known.facts[place].turn, []).append(found)
 
 
@@ -52,7 +53,7 @@ def _is_a_change(known: Known, fact: int, is_of_the_past: bool) -> bool:
     return is_of_the_past or any(known.closer(one) is not None for one in known.chain(fact))
 
 
-def _moment_asked(workspace: Workspace, pool: Pool) -> datetime | None:
+def _moment_asked(store: Store, pool: Pool) -> datetime | None:
     """None unless it asks how one thing stands at one time."""
     if not asks_for_one_value(pool.question):
         return None
@@ -61,5 +62,5 @@ def _moment_asked(workspace: Workspace, pool: Pool) -> datetime | None:
     if form_of(pool.question) in ("date", "span"):
         return None
     if period := next(periods(pool.question, pool.view.today), None):
-        return min(pool.view.moment, last_moment(period.last, workspace.store.zone))
+        return min(pool.view.moment, last_moment(period.last, store.zone))
     return pool.view.moment if pool.view.looks_back else None

@@ -147,6 +147,10 @@ class Models:
             self.get(role)
         return space_key(self.spaces[role])
 
+    def text_space(self) -> str:
+        """Return the text encoder's key. It is empty until that has been used, so that asking loads no model."""
+        return space_key(self.spaces["text"]) if "text" in self.spaces else ""
+
     def release(self, *roles: str) -> None:
         """Free the memory of models whose work is over for now."""
         with self._lock:

@@ -49,7 +49,7 @@ class Workspace:
 
     @cached_property
     def knowledge(self) -> Knowledge:
-        return self.store.knowledge(self.namespace)
+        return self.store.knowledge(self.namespace, self.models.text_space)
 
     @cached_property
     def usage(self) -> Usage:

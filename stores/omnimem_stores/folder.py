@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,8 +55,8 @@ class FolderStore:
     def marks(self, namespace: str) -> CatalogueMarks:
         return CatalogueMarks(self._db, namespace)
 
-    def knowledge(self, namespace: str) -> CatalogueKnowledge:
-        return CatalogueKnowledge(self._db, self.turns(namespace), namespace)
+    def knowledge(self, namespace: str, space: Callable[[], str]) -> CatalogueKnowledge:
+        return CatalogueKnowledge(self._db, self.turns(namespace), namespace, space)
 
     def usage(self, namespace: str) -> CatalogueUsage:
         return CatalogueUsage(self._db, namespace)

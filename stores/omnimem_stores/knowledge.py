@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from omnimem.base.knowledge_storage import Digest, FactContent, Outline, StoredFact, Verdict
@@ -33,10 +33,11 @@ _LINKED = f"""
 
 
 class CatalogueKnowledge:
-    def __init__(self, database: Database, turns: CatalogueTurns, namespace: str) -> None:
+    def __init__(self, database: Database, turns: CatalogueTurns, namespace: str, space: Callable[[], str]) -> None:
         self._db = database
         self._turns = turns
         self._namespace = namespace
+        self._space = space
 
     def outlines(self, keys: Iterable[int] | None = None) -> dict[int, Outline]:
         where, chosen = ("namespace = ?", []) if keys is None else (THESE_TURNS, [json.dumps(list(keys))])
@@ -53,18 +54,18 @@ class CatalogueKnowledge:
                  GROUP BY turn ORDER BY max(revisions.rowid) DESC LIMIT ?"""
         return [key for (key,) in self._db.run(sql, self._namespace, limit)]
 
-    def facts(self, turns: Iterable[int], space: str) -> list[StoredFact]:
+    def facts(self, turns: Iterable[int]) -> list[StoredFact]:
         sql = f"SELECT * FROM facts WHERE +namespace = ? AND turn {_THESE} ORDER BY key"
-        return [_fact(row, space) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
+        return [_fact(row, self._space()) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
 
-    def versions(self, ids: Iterable[str], space: str) -> tuple[list[StoredFact], list[Verdict]]:
+    def versions(self, ids: Iterable[str]) -> tuple[list[StoredFact], list[Verdict]]:
         sql = f"""{_LINKED} SELECT *, (
                       SELECT json_group_object(new.id, replaces) FROM verdicts JOIN facts new ON new.key = later
                       WHERE earlier = facts.key
                   ) AS verdicts FROM facts WHERE key IN linked ORDER BY key"""
         rows = self._db.run(sql, self._namespace, json.dumps([*ids]))
         verdicts = ((row["id"], *one) for row in rows for one in json.loads(row["verdicts"]).items())
-        return [_fact(row, space) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
+        return [_fact(row, self._space()) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
 
     def newest(self, until: datetime | None, speaker: str | None, limit: int, offset: int) -> list[str]:
         where = """since <= ? AND (? IS NULL OR json_extract(claim, '$.speaker') = ?)
@@ -80,12 +81,12 @@ class CatalogueKnowledge:
     def decisions(self) -> list[str]:
         return self._ids("json_extract(claim, '$.kind') = 'decision'")
 
-    def unsettled(self, space: str) -> list[str]:
-        return self._ids("settled = 0 AND space = ? ORDER BY key", space)
+    def unsettled(self) -> list[str]:
+        return self._ids("settled = 0 AND space = ? ORDER BY key", self._space())
 
-    def unencoded(self, space: str, limit: int) -> list[StoredFact]:
+    def unencoded(self, limit: int) -> list[StoredFact]:
         sql = "SELECT * FROM facts WHERE key IN (SELECT key FROM facts WHERE namespace = ? AND space != ? LIMIT ?)"
-        return [_fact(row, space) for row in self._db.run(sql, self._namespace, space, limit)]
+        return [_fact(row, self._space()) for row in self._db.run(sql, self._namespace, self._space(), limit)]
 
     def names(self) -> dict[str, dict[str, int]]:
         found: dict[str, dict[str, int]] = {}
@@ -99,13 +100,13 @@ class CatalogueKnowledge:
                   WHERE mentions.namespace = ? AND name {_THESE} AND (? OR kind != 'speaker')"""
         return [(id, turn) for id, turn in self._db.run(sql, self._namespace, json.dumps([*names]), speakers)]
 
-    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], space: str, final: bool) -> int:
+    def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], final: bool) -> int:
         with self._db.transaction():
             standing = self._unchanged(versions)
             spoilt = {one.turn for one in facts if one.context and one.context not in standing}
             turns = standing - spoilt
             kept = [one for one in facts if one.turn in turns]
-            before = {one.id: one.content for one in self.facts(turns, space)}
+            before = {one.id: one.content for one in self.facts(turns)}
             chosen = json.dumps(list(turns))
             ids = json.dumps([one.id for one in kept if before.get(one.id) == one.content])
             self._db.run(f"DELETE FROM facts WHERE turn {_THESE} AND id NOT {_THESE}", chosen, ids)
@@ -113,13 +114,13 @@ class CatalogueKnowledge:
             for turn in turns:
                 sql = "INSERT INTO derived VALUES (?, ?) ON CONFLICT DO UPDATE SET version = excluded.version"
                 self._db.run(sql, turn, versions[turn] if final else 0)
-            return sum(self._insert(one, space) for one in kept)
+            return sum(self._insert(one) for one in kept)
 
-    def save_vectors(self, vectors: Mapping[str, Vectors], space: str) -> None:
+    def save_vectors(self, vectors: Mapping[str, Vectors]) -> None:
         with self._db.transaction():
             for id, vector in vectors.items():
                 sql = "UPDATE facts SET space = ?, vector = ? WHERE namespace = ? AND id = ?"
-                self._db.run(sql, space, pack(vector), self._namespace, id)
+                self._db.run(sql, self._space(), pack(vector), self._namespace, id)
 
     def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None:
         sql = """INSERT OR IGNORE INTO verdicts SELECT old.key, new.key, ? FROM facts old, facts new
@@ -130,7 +131,7 @@ class CatalogueKnowledge:
             for id in ids:
                 self._db.run("UPDATE facts SET settled = 1 WHERE namespace = ? AND id = ?", self._namespace, id)
 
-    def digests(self, level: int, space: str, turns: Iterable[int] | None = None) -> list[Digest]:
+    def digests(self, level: int, turns: Iterable[int] | None = None) -> list[Digest]:
         sql = "SELECT *, (SELECT json_group_array(turn) FROM members WHERE digest = key) AS turns FROM digests WHERE "
         if turns is None:
             rows = self._db.run(f"{sql} namespace = ? AND level = ?", self._namespace, level)
@@ -138,15 +139,15 @@ class CatalogueKnowledge:
             sql += f"+namespace = ? AND level = ? AND key IN (SELECT digest FROM members WHERE turn {_THESE})"
             rows = self._db.run(sql, self._namespace, level, json.dumps([*turns]))
         return [
-            Digest(row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, space))
+            Digest(row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, self._space()))
             for row in rows
         ]
 
-    def digested(self, level: int, space: str) -> dict[int, str]:
+    def digested(self, level: int) -> dict[int, str]:
         sql = "SELECT turn, id FROM digests JOIN members ON digest = key WHERE (namespace, level, space) = (?, ?, ?)"
-        return {row["turn"]: row["id"] for row in self._db.run(sql, self._namespace, level, space)}
+        return {row["turn"]: row["id"] for row in self._db.run(sql, self._namespace, level, self._space())}
 
-    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest], space: str) -> None:
+    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest]) -> None:
         with self._db.transaction():
             standing = self._unchanged(versions)
             for one in (one for one in digests if standing.issuperset(one.turns)):
@@ -154,7 +155,7 @@ class CatalogueKnowledge:
                 turns = json.dumps(list(one.turns))
                 sql = f"DELETE FROM digests WHERE level = ? AND key IN (SELECT digest FROM members WHERE turn {_THESE})"
                 self._db.run(sql, one.level, turns)
-                values = self._namespace, one.id, one.level, one.title, one.text, space, pack(one.vector)
+                values = self._namespace, one.id, one.level, one.title, one.text, self._space(), pack(one.vector)
                 key = self._db.value("INSERT INTO digests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING key", *values)
                 self._db.run("INSERT INTO members SELECT ?, value FROM json_each(?)", key, turns)
 
@@ -167,10 +168,18 @@ class CatalogueKnowledge:
     def _unchanged(self, versions: Mapping[int, int]) -> set[int]:
         return {key for key, version in self._turns.versions(versions).items() if versions[key] == version}
 
-    def _insert(self, one: StoredFact, space: str) -> bool:
+    def _insert(self, one: StoredFact) -> bool:
         assert one.vector is not None
         content = json.dumps({**vars(one.content), "since": one.content.since.isoformat()}, ensure_ascii=False)
-        values = one.id, one.turn, one.context, content, space, pack(one.vector), microseconds(one.content.since)
+        values = (
+            one.id,
+            one.turn,
+            one.context,
+            content,
+            self._space(),
+            pack(one.vector),
+            microseconds(one.content.since),
+        )
         sql = "INSERT OR IGNORE INTO facts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING key"
         if (key := self._db.value(sql, self._namespace, *values)) is None:
             return False

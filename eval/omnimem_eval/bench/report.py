@@ -3,13 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from html import escape
 from pathlib import Path
 
+from omnimem_eval import plots
 from omnimem_eval.bench.results import Bar, Comparison
-
-_WIDTH, _LABELS, _LONGEST_BAR, _ROW = 860, 290, 380, 22
-_OURS, _OTHERS = "#0b5cad", "#a5adb8"
 
 
 def as_text(comparison: Comparison) -> str:
@@ -38,28 +35,14 @@ def save(folder: Path, setting: Mapping[str, str], comparisons: Sequence[Compari
 
 
 def _plot(setting: Mapping[str, str], comparisons: Sequence[Comparison]) -> str:
-    rows = [_text(12, f"{name}: {value}", 'fill="#555"') for name, value in setting.items()]
-    for comparison in comparisons:
-        rows += ["", _text(12, f"{comparison.title}, {comparison.unit}", 'font-weight="bold"')]
-        most = max(bar.value or 0 for bar in comparison.bars) or 1
-        for bar in comparison.bars:
-            length = _LONGEST_BAR * (bar.value or 0) / most
-            colour = _OURS if bar.label.startswith("omnimem") else _OTHERS
-            figure = "not run" if bar.value is None else f"{_figure(bar.value)} ({_ratio(comparison, bar) or '-'})"
-            rows.append(
-                _text(_LABELS - 8, bar.label, 'text-anchor="end"')
-                + f'<rect x="{_LABELS}" y="-12" width="{length:.1f}" height="15" fill="{colour}"/>'
-                + _text(_LABELS + length + 6, figure)
-            )
-    body = "\n".join(f'<g transform="translate(0 {_ROW * at})">{row}</g>' for at, row in enumerate(rows, start=1))
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_ROW * (len(rows) + 1)}" '
-        f'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="white"/>\n{body}\n</svg>\n'
-    )
+    def beside(comparison: Comparison, bar: Bar) -> str:
+        return "not run" if bar.value is None else f"{_figure(bar.value)} ({_ratio(comparison, bar) or '-'})"
 
-
-def _text(x: float, text: str, attributes: str = "") -> str:
-    return f'<text x="{x:.1f}" {attributes}>{escape(text)}</text>'
+    groups = {
+        f"{one.title}, {one.unit}": [(bar.label, bar.value or 0, beside(one, bar)) for bar in one.bars]
+        for one in comparisons
+    }
+    return plots.bars([f"{name}: {value}" for name, value in setting.items()], groups)
 
 
 def _figure(value: float | None) -> str:

@@ -94,7 +94,7 @@ def _add_pictures(memory: Memory) -> None:
     workspace = memory._workspace
     keys, blend = workspace.turns.keys(), workspace.models.get("visual").encode_passages
     for first in range(0, len(keys), _CHUNK):
-        entries = list(each_entry(workspace, keys[first : first + _CHUNK]))
+        entries = list(each_entry(workspace.turns, keys[first : first + _CHUNK]))
         vectors = zip(entries, blend([entry.record.text for entry in entries]), strict=True)
         rows = [Row(Segment(one.key, "synthetic", None, None, ""), v, one.record, ["image"]) for one, v in vectors]
         workspace.segments.replace({"visual": rows}, [])

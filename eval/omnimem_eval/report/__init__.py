@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from omnimem_eval import tables
+from omnimem_eval import plots, tables
 from omnimem_eval.benchmarks.files import write_file
 from omnimem_eval.report.failures import MediaOf, gather
-from omnimem_eval.report.plot import plot
 from omnimem_eval.report.previews import embed
 from omnimem_eval.summary import summarise
 from omnimem_eval.types import Result
@@ -32,7 +31,7 @@ def write_report(results: Sequence[Result], run: Mapping[str, Any], path: Path, 
         benchmark=", ".join(dict.fromkeys(result.case.benchmark for result in results)),
         caveat=tables.NO_JUDGE if tables.lacks_judge(summary) else None,
         not_run=run.get("not_run") or {},
-        plots=[(table, plot(table, systems)) for table in tables.across_tiers(summary)],
+        plots=[(table, plots.across_tiers(table, systems)) for table in tables.across_tiers(summary)],
         tiers=[(tier, list(tables.of_tier(summary, tier)), tables.costs(summary, tier)) for tier in summary.tiers],
         failures=failures,
         previews=embed(failures.media),

@@ -11,7 +11,6 @@ import torch
 
 from omnimem.base.caches import cache_path, keep
 from omnimem_models.runtime.checkpoint import Checkpoint
-from omnimem_models.runtime.heap import keep_freed_memory
 from omnimem_models.runtime.int8 import Quantised, safe_top
 
 Layers: TypeAlias = dict[str, Quantised]
@@ -43,7 +42,6 @@ def converted(original: torch.nn.Module, checkpoint: Checkpoint, recipe: Recipe)
     if not layers:
         log.warning("In int8, %s disagrees with its original here, so it runs in fp32.", checkpoint.model)
         return original
-    keep_freed_memory()
     return recipe.assemble(original, layers)
 
 

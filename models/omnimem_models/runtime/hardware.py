@@ -69,7 +69,8 @@ def _devices(name: str) -> tuple[torch.device, ...]:
 
 def _cpu_has_bf16() -> bool:
     """Whether bf16 is done in hardware. Elsewhere torch emulates it, far slower than fp32."""
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")  # private, so a release may drop them
+    native = any(getattr(torch.cpu, name)() for name in checks if hasattr(torch.cpu, name))
     return native and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 

@@ -19,7 +19,8 @@ _LEAST_GELU = -0.171
 
 
 def is_supported() -> bool:
-    has_kernels = torch.backends.mkldnn.is_available() and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    kernels = ("qlinear_prepack", "qlinear_pointwise")  # private, so a release may drop them
+    has_kernels = torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.onednn, name) for name in kernels)
     return has_kernels and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo
-from omnimem.base.storage import Mark, Origin
+from omnimem.base.storage import Mark, Origin, Turns
 from omnimem.ingest import perceive
 from omnimem.ingest.identity import has_left
 from omnimem.ingest.identity.sketches import BANDS, sketch
@@ -170,7 +170,7 @@ class KnownFiles:
         wanted, strays = {band for note in notes for band in note.bands}, defaultdict(list)
         for key, origin in self._unclaimed.items() if wanted else ():
             if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
-                for band in wanted.intersection(sketch(_written(self._workspace, key, origin))):
+                for band in wanted.intersection(sketch(_written(self._workspace.turns, key, origin))):
                     strays[band].append(key)
         return strays
 
@@ -208,8 +208,8 @@ def marks_of(workspace: Workspace, keys: Sequence[int]) -> Iterator[Mark]:
             origins[key] = replace(origins[key], essence=found[0].essence)
     for key, origin in origins.items():
         yield from ((one, "") for one in _contents(origin))
-        yield from _marks(origin, sketch(_written(workspace, key, origin)) if origin.is_note else ())
-    for entry in each_entry(workspace, [key for key in keys if key not in origins]):
+        yield from _marks(origin, sketch(_written(workspace.turns, key, origin)) if origin.is_note else ())
+    for entry in each_entry(workspace.turns, [key for key in keys if key not in origins]):
         for link in entry.links:
             if link.file and link.source and not link.copy:
                 yield _whole(link.file.id, Path(link.source).name), link.source
@@ -219,9 +219,9 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _written(workspace: Workspace, key: int, origin: Origin) -> str:
+def _written(turns: Turns, key: int, origin: Origin) -> str:
     """A note's text as its file last had it, whatever has been corrected since."""
-    return next((one.text for one in workspace.turns.history(key) if text_digest(one.text) == origin.digest), "")
+    return next((one.text for one in turns.history(key) if text_digest(one.text) == origin.digest), "")
 
 
 def _marks(origin: Origin, bands: Iterable[str]) -> list[Mark]:

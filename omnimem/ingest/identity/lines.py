@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from omnimem.base.storage import Turns
 from omnimem.base.types import Turn
 from omnimem.ingest import operations
 from omnimem.ingest.checks import to_attachments
@@ -21,7 +22,9 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
     here = os.path.realpath(path)
     contents = [[_content(turn) for turn in (one.turn, *_earlier(one))] for one in messages]
     by_content = [_noted(workspace, marks) for marks in contents]
-    holders = [None if known else _holder(workspace, one) for one, known in zip(messages, by_content, strict=True)]
+    holders = [
+        None if known else _holder(workspace.turns, one) for one, known in zip(messages, by_content, strict=True)
+    ]
     votes = Counter(file for known in by_content for file in {file for _, file in known})
     unknown = [one.turn for one, known in zip(messages, by_content, strict=True) if not known]
     left = (file for file in votes if has_left(Path(file), Path(here)))
@@ -73,12 +76,12 @@ def _undo_overwriting(workspace: Workspace, line: Turn, owners: Sequence[str]) -
         operations.update(workspace, latest.id, {"text": texts[-1]})
 
 
-def _holder(workspace: Workspace, message: Message) -> bool | None:
+def _holder(turns: Turns, message: Message) -> bool | None:
     """Whether the stored turn with a line's id has ever had its text and speaker. None if there is no such turn."""
-    if (key := workspace.turns.key_of(str(message.turn.id))) is None:
+    if (key := turns.key_of(str(message.turn.id))) is None:
         return None
     given = {(turn.text, turn.speaker) for turn in (message.turn, *_earlier(message))}
-    return any((version.text, version.speaker) in given for version in workspace.turns.history(key))
+    return any((version.text, version.speaker) in given for version in turns.history(key))
 
 
 def _noted(workspace: Workspace, marks: list[str]) -> list[tuple[str, str]]:

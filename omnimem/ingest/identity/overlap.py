@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from itertools import groupby
 
+from omnimem.base.storage import Marks, Turns
 from omnimem.ingest.identity import slots
 from omnimem.ingest.identity.slots import PREFIX, ZONE_STEP_MINUTES, Slot, minute_of
 from omnimem.runtime.workspace import Workspace
@@ -56,12 +57,12 @@ def overlap_of(workspace: Workspace, messages: Sequence[Message]) -> Overlap:
         dict(frames) for _, frames in groupby(sorted(_matches(workspace, messages).items(), key=_session), _session)
     ]
     for frames in sorted(sessions, key=lambda frames: -max(map(len, frames.values()))):
-        _join(workspace, messages, frames, overlap)
+        _join(workspace.turns, messages, frames, overlap)
     if not overlap.anchors:
-        session = _new_session(workspace, messages[0])
+        session = _new_session(workspace.turns, workspace.marks, messages[0])
         shifts = _forgotten_chat(workspace, messages) if workspace.marks.has_tombstones() else {}
         overlap.anchors = {at: Frame(session, shift) for at, shift in (shifts or {0: timedelta(0)}).items()}
-        overlap.slots, overlap.is_new = slots.stored_in(workspace, session), not shifts
+        overlap.slots, overlap.is_new = slots.stored_in(workspace.turns, session), not shifts
     return overlap
 
 
@@ -96,7 +97,7 @@ def _readings(message: Message) -> Iterator[tuple[str, date, int]]:
         yield message.turn.text, day, minute.minute % ZONE_STEP_MINUTES
 
 
-def _join(workspace: Workspace, messages: Sequence[Message], frames: _Matches, overlap: Overlap) -> None:
+def _join(turns: Turns, messages: Sequence[Message], frames: _Matches, overlap: Overlap) -> None:
     """Add one stored chat to the overlap, unless what it shares with the export is chance, or was sent to both."""
     left = {frame: {at: found[at] for at in found.keys() - overlap.anchors.keys()} for frame, found in frames.items()}
     best, *others = sorted(left, key=lambda frame: (-len(left[frame]), frame.swapped, abs(frame.shift)))
@@ -106,7 +107,7 @@ def _join(workspace: Workspace, messages: Sequence[Message], frames: _Matches, o
         return
     anchors = _anchors(messages, [(frame, left[frame]) for frame in (best, *others)])
     met = [slot for at, frame in anchors.items() for slot in left[frame][at]]
-    stored = slots.stored_in(workspace, best.session)
+    stored = slots.stored_in(turns, best.session)
     everyone, speakers = (
         {digest(messages[at].turn.speaker) for at in some} for some in (range(len(messages)), anchors)
     )
@@ -166,12 +167,12 @@ def _anchors(messages: Sequence[Message], frames: Iterable[tuple[Frame, dict[int
     return anchors
 
 
-def _new_session(workspace: Workspace, first: Message) -> str:
+def _new_session(turns: Turns, marks: Marks, first: Message) -> str:
     """Named after the title and the first message. Only one whose text may have changed joins a chat of that name."""
     minute, speaker = minute_of(first.turn.at), first.turn.speaker
     session = PREFIX + digest((first.turn.metadata or {}).get("chat"), (f"{minute:%Y-%m-%d %H:%M}", speaker))
     while not (is_edited(first) or first.files) and (
-        slots.stored_in(workspace, session) or slots.forgotten_at(workspace, session, minute, digest(speaker))
+        slots.stored_in(turns, session) or slots.forgotten_at(marks, session, minute, digest(speaker))
     ):
         session = PREFIX + digest(session)
     return session
@@ -185,7 +186,11 @@ def _forgotten_chat(workspace: Workspace, messages: Sequence[Message]) -> dict[i
     turns = list(firsts)
 
     def hits(shift: timedelta, among: Iterable[int]) -> set[int]:
-        return {at for at in among if any(slots.chatless_tombstones(workspace, turns[at][0] + shift, turns[at][1]))}
+        return {
+            at
+            for at in among
+            if any(slots.chatless_tombstones(workspace.turns, workspace.marks, turns[at][0] + shift, turns[at][1]))
+        }
 
     everything, step = range(len(turns)), timedelta(minutes=ZONE_STEP_MINUTES)
     sample = {*everything[:_SAMPLE], *everything[:: len(turns) // _SAMPLE + 1]}
@@ -193,17 +198,17 @@ def _forgotten_chat(workspace: Workspace, messages: Sequence[Message]) -> dict[i
     best = max(shifts, key=lambda shift: len(hits(shift, sample)))
     found = hits(best, everything)
     is_talk = len({turns[at][1] for at in found}) > 1 or (0 in found and (not best or len(found) >= _CERTAIN_MESSAGES))
-    if not (is_talk and (_is_dense(found) or (found == {0} and not _is_of_another_chat(workspace, messages[0])))):
+    if not (is_talk and (_is_dense(found) or (found == {0} and not _is_of_another_chat(workspace.turns, messages[0])))):
         return {}
     seasons = {at: shift for shift in (best - _HOUR, best + _HOUR) for at in hits(shift, set(everything) - found)}
     moved = seasons if _is_dense(seasons) else {}
     return {firsts[turns[at]]: shift for at, shift in (moved | dict.fromkeys(found, best)).items()}
 
 
-def _is_of_another_chat(workspace: Workspace, message: Message) -> bool:
+def _is_of_another_chat(turns: Turns, message: Message) -> bool:
     """Whether a lone tombstone in a message's minute is explained by a stored chat of that day."""
     day = minute_of(message.turn.at).date()
-    around = workspace.turns.once_having("key", workspace.turns.keys(after=[day - _DAY], before=[day + _DAY]), PREFIX)
+    around = turns.once_having("key", turns.keys(after=[day - _DAY], before=[day + _DAY]), PREFIX)
     return bool(around) and all(one.metadata.get("chat") != (message.turn.metadata or {}).get("chat") for one in around)
 
 

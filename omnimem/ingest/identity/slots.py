@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import count
 
-from omnimem.base.storage import Mark, Original
+from omnimem.base.storage import Mark, Marks, Original, Turns
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.chats.messages import digest
 
@@ -50,30 +50,30 @@ def saying(workspace: Workspace, said: Iterable[tuple[str, date, int]]) -> Itera
             yield from ((marks[mark], _forgotten(note, marks[mark][0])) for note in notes if note)
 
 
-def stored_in(workspace: Workspace, session: str) -> list[Slot]:
-    return [_stored(one) for one in workspace.turns.once_having("session", [session], PREFIX) if one.session == session]
+def stored_in(turns: Turns, session: str) -> list[Slot]:
+    return [_stored(one) for one in turns.once_having("session", [session], PREFIX) if one.session == session]
 
 
-def forgotten_at(workspace: Workspace, session: str, minute: datetime, speaker: str) -> list[Slot]:
+def forgotten_at(marks: Marks, session: str, minute: datetime, speaker: str) -> list[Slot]:
     mark = _place(session, minute, speaker)
-    return [_forgotten(note) for note in workspace.marks.notes([mark]).get(mark, ()) if note]
+    return [_forgotten(note) for note in marks.notes([mark]).get(mark, ()) if note]
 
 
-def chatless_tombstones(workspace: Workspace, minute: datetime, name: str | None) -> Iterator[Slot]:
+def chatless_tombstones(turns: Turns, marks: Marks, minute: datetime, name: str | None) -> Iterator[Slot]:
     """What was forgotten in format 2, whose ids were made of a minute and a speaker and tell of no chat."""
     before: int | None = None
     for number in count():
         id = PREFIX + digest(f"{minute:%Y-%m-%d %H:%M}", name, number)
-        if workspace.marks.is_forgotten(id):
-            if not workspace.marks.is_forgotten(_placed(id)):
+        if marks.is_forgotten(id):
+            if not marks.is_forgotten(_placed(id)):
                 yield Slot(id, "", minute, digest(name), (before or 0) + 0.5)
-        elif (before := workspace.turns.key_of(id)) is None:
+        elif (before := turns.key_of(id)) is None:
             return
 
 
-def marks_of(workspace: Workspace, keys: Sequence[int]) -> Iterator[Mark]:
+def marks_of(turns: Turns, keys: Sequence[int]) -> Iterator[Mark]:
     """The tombstones that keep out those of the turns that are WhatsApp messages."""
-    for slot in map(_stored, workspace.turns.once_having("key", keys, PREFIX)):
+    for slot in map(_stored, turns.once_having("key", keys, PREFIX)):
         note = json.dumps([slot.id, slot.session, slot.minute.isoformat(), slot.speaker, slot.order, slot.title])
         yield _placed(slot.id), ""
         yield _place(slot.session, slot.minute, slot.speaker), note

@@ -67,8 +67,12 @@ class _Chats:
         for speaker, spelt in {digest(name): name, **self._overlap.former_names[name]}.items():
             known = list(self._slots.get((session, then, speaker), {}).values())
             if self._has_tombstones:
-                known += slots.forgotten_at(self._workspace, session, then, speaker)
-                known += () if self._overlap.is_new else slots.chatless_tombstones(self._workspace, then, spelt)
+                known += slots.forgotten_at(self._workspace.marks, session, then, speaker)
+                known += (
+                    ()
+                    if self._overlap.is_new
+                    else slots.chatless_tombstones(self._workspace.turns, self._workspace.marks, then, spelt)
+                )
             for slot in known:
                 found.setdefault(slot.id, slot)
         return sorted((slot for slot in found.values() if slot.id not in self._taken), key=lambda slot: slot.order)

@@ -10,8 +10,7 @@ import numpy as np
 from omnimem.base.caches import cache_path, keep
 from omnimem.base.storage import EncoderRole
 from omnimem.protocols import Encoder, Vectors
-from omnimem.runtime.models import space_key
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models, space_key
 
 
 @cache
@@ -32,9 +31,9 @@ def vectors(encoder: Encoder, phrases: Sequence[str]) -> Vectors:
     return encoded
 
 
-def stock_queries(workspace: Workspace, role: EncoderRole) -> Vectors:
+def stock_queries(models: Models, role: EncoderRole) -> Vectors:
     key = f"{role} stock queries"
-    if key not in workspace.models.memo:
-        workspace.models.memo[key] = vectors(workspace.models.get(role), texts("queries"))
-    found: Vectors = workspace.models.memo[key]
+    if key not in models.memo:
+        models.memo[key] = vectors(models.get(role), texts("queries"))
+    found: Vectors = models.memo[key]
     return found
