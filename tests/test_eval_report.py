@@ -88,7 +88,9 @@ def test_unjudged_measures_are_never_shown_as_judged(cases):
 def test_the_report_holds_each_file_once_and_fetches_nothing(tmp_path, cases):
     results = run(cases) + run(cases, "other") + run(cases, "oracle", right=True)
     page = report(tmp_path, results, not_run={"long": "needs an endpoint"}, config={"store": tmp_path})
-    assert all(text in page for text in ("needs an endpoint", "data:image/svg+xml,", "failed 4 of 6", "Chat 1 about lawns"))
+    assert all(
+        text in page for text in ("needs an endpoint", "data:image/svg+xml,", "failed 4 of 6", "Chat 1 about lawns")
+    )
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:href="|src="|url\()([^")]*)', page))
     pictures = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r"jpeg;base64,([^)]*)", page)]
     assert sorted(picture.size for picture in pictures) == [(64, 48), (64, 48), (288, 64)]

@@ -7,6 +7,7 @@ could clash, and the reader must then find another answer in the later one, or f
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
@@ -14,9 +15,9 @@ from omnimem.knowledge import reading
 from omnimem.knowledge.vectors import likeness
 from omnimem.knowledge.wording import (
     ended,
-    is_negated,
     is_of_a_stranger,
     is_of_another,
+    is_value,
     tells_of_addition,
     tells_of_change,
     values,
@@ -34,14 +35,16 @@ _VAGUE = re.compile(
     r"(?i)\b(?:narrator|happen\w*|should)\b"
     r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
 )
+_ONE_OCCASION = re.compile(r"(?i)\b(?:today|tonight|yesterday|last (?:night|week)|this (?:week|once|time))\b")
 _HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
 _ADD_UP = ("health", "likes")
 _MAY_CLASH, _LIKELY_CLASHES, _CLASHES, _SAME = 0.4, 0.75, 0.9, 0.8
-_SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD, _DENIED = 0.01, 0.06, 0.25, 0.5, 0.85
+_SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD = 0.01, 0.06, 0.25, 0.5
+_DENIED, _SURELY_DENIED = 0.5, 0.95
 _SOMEWHAT_ALIKE, _ALIKE, _MUCH_ALIKE, _BOTH_OF_PLACES = 0.33, 0.4, 0.47, 0.12
-_LASTS, _LASTS_IF_A_CHANGE, _GOES_ON = 0.3, 0.03, 0.6
+_LASTS, _LASTS_IF_A_CHANGE, _GOES_ON = 0.17, 0.03, 0.6
 _STEM = 4
-_COMMONEST = words_in("the and has for with that this was are his her she now from does every everything")
+_COMMONEST = words_in("the and has for with that this was are his her she now new out from does every everything")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +123,6 @@ def could_clash(models: Models, old: str, new: str) -> bool:
     return max(clash) >= _MAY_CLASH
 
 
-def will_last(models: Models, news: str, is_announced: bool) -> bool:
-    """A visit or an exception changes nothing. What is told as a change needs only not to be plainly temporary."""
-    if is_announced:
-        return reading.lasting(models, [news])[0] >= _LASTS_IF_A_CHANGE
-    return reading.ongoing(models, [news])[0] >= _GOES_ON
-
-
 def shared_stems(text: str, other: str) -> set[str]:
     return (_stems(text) & _stems(other)) - _stems(" ".join(STAND_INS))
 
@@ -202,12 +198,16 @@ def _replaced(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     plain = [*filter(_is_plain, pairs)]
     found = _differences(models, [one for one in pairs if one not in plain and _is_worth_reading(one)])
     changed = (one.pair for one in found if one.pair.is_announced or (_is_definite(one) and _has_one_answer(one)))
-    return [
-        one
-        for one in dict.fromkeys([*plain, *changed])
-        if will_last(models, one.new, one.is_announced)
-        or (one.likeness >= _MUCH_ALIKE and one.later.content.kind == "state")
-    ]
+    return [one for one in dict.fromkeys([*plain, *changed]) if _will_last(models, one)]
+
+
+def _will_last(models: Models, pair: _Pair) -> bool:
+    """A visit or an exception changes nothing. What is told as a change needs only not to be plainly temporary."""
+    if pair.likeness >= _MUCH_ALIKE and pair.later.content.kind == "state":
+        return True
+    if pair.is_announced:
+        return reading.lasting(models, [pair.new])[0] >= _LASTS_IF_A_CHANGE
+    return reading.ongoing(models, [pair.new])[0] >= _GOES_ON
 
 
 def _is_plain(pair: _Pair) -> bool:
@@ -219,22 +219,38 @@ def _is_plain(pair: _Pair) -> bool:
 
 def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     """A reversal gives no new value. It speaks of the same thing, as "I hate olives" does, and says that it is over."""
-    hopeful = [one for one in pairs if min(one.clash) >= _CLASHES or (one.is_announced and max(one.clash) >= _CLASHES)]
-    shared = [(one, words) for one in hopeful if (words := _in_common(one))]
-    plain = [(one, words) for one, words in shared if not (one.is_announced or is_negated(one.new))]
-    answers = reading.answers(models, [(one.old, _own(one.earlier.content, one)) for one, _ in plain])
-    unlike = [one for (one, words), (value, _) in zip(plain, answers, strict=True) if not _stems(value) <= words]
-    alike = [one for one, _ in shared if one not in unlike]
-    chances = reading.denials(models, [(one.new, one.old) for one in alike])
-    denied = [one for one, chance in zip(alike, chances, strict=True) if chance >= _DENIED]
+    hopeful = [one for one in pairs if max(one.clash) >= _LIKELY_CLASHES and _may_reverse(one)]
+    chances = reading.denials(models, [(one.new, one.old) for one in hopeful])
+    denied = [
+        one
+        for one, chance in zip(hopeful, chances, strict=True)
+        if chance >= (_DENIED if one.clash[1] >= _CLASHES else _SURELY_DENIED)
+    ]
     lasting = zip(denied, reading.lasting(models, [one.new for one in denied]), strict=True)
     return [one for one, chance in lasting if chance >= (_LASTS_IF_A_CHANGE if one.is_announced else _LASTS)]
 
 
+def _may_reverse(pair: _Pair) -> bool:
+    """Not if it tells of one occasion, or says the same of another thing, as "I like folk" does after "I like jazz"."""
+    old, new = pair.earlier.content.words, pair.later.content.words
+    if len(_in_common(pair)) < (1 if pair.likeness >= _SOMEWHAT_ALIKE else 2):
+        return False
+    is_of_another_value = values(new) - words_in(old) and values(old).isdisjoint(words_in(new))
+    if pair.is_announced or is_of_another_value or _ONE_OCCASION.search(new):
+        return pair.is_announced and not is_of_another_value
+    before_old, before_new = _words_before(pair.old), _words_before(pair.new)
+    return any(before_old[stem] != before_new[stem] for stem in _in_common(pair))
+
+
+def _words_before(text: str) -> dict[str, str]:
+    """For each stem, the word that it follows, articles aside."""
+    words = [word for word in re.findall(r"[^\W_]+", text.casefold()) if word not in ("a", "an", "the")]
+    return {stem: before for before, word in pairwise(["", *words]) for stem in _stems(word)}
+
+
 def _is_definite(found: _Difference) -> bool:
     """Talk of feelings gives other answers too, but they are no names or figures, and do not exclude each other."""
-    are_values = all(values(f"is {answer}") for answer in (found.old, found.new))
-    return are_values or min(found.pair.clash) >= _LIKELY_CLASHES
+    return (is_value(found.old) and is_value(found.new)) or min(found.pair.clash) >= _LIKELY_CLASHES
 
 
 def _has_one_answer(found: _Difference) -> bool:

@@ -47,7 +47,7 @@ def _is_small_talk(content: FactContent, sort: str) -> bool:
     if content.file or values(content.words):
         return False
     is_of_the_other = _ADDRESSED.search(content.words) and not _OWN.search(content.words) and sort != "instruction"
-    return (sort in _EMPTY and not _FOR_GOOD.search(content.words)) or bool(is_of_the_other)
+    return bool(sort in _EMPTY or is_of_the_other) and not _FOR_GOOD.search(content.words)
 
 
 def _classed(content: FactContent, record: Record, sort: str, lasting: float) -> FactContent:

@@ -13,12 +13,13 @@ from omnimem.base.question_forms import form_of, is_of_the_present
 from omnimem.base.storage import Store, Turns
 from omnimem.base.types import Hit
 from omnimem.knowledge import reading
-from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems, will_last
+from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems
 from omnimem.knowledge.constructor import drafts_of
 from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
 from omnimem.knowledge.known import Known, in_time
 from omnimem.knowledge.timeline import to_facts
-from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.knowledge.vectors import encoded
+from omnimem.knowledge.wording import ended, is_value, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
@@ -31,7 +32,8 @@ _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
-_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 7, 3, 2, 6, 3
+_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 5, 3, 2, 6, 3
+_LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
 _ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
 
 
@@ -68,16 +70,12 @@ def read_for_changes(
         taken = {own[0].turn for own in extra if any(one.id in later for one in own)}
         hits, turns = [*hits, *(one for one in more if _key(workspace.turns, one) in taken)], [*turns, *extra]
     keys = [_key(workspace.turns, hit) for hit in hits]
-    if not verdicts and turns:
+    if not verdicts and len(turns) > 1:
         first, *others = (
             max(own, key=lambda one: share_in(stems(question), stems(one.content.words)))
             for own in turns[:_FOR_REVERSALS]
         )
-        pairs = (sorted((first, one), key=in_time) for one in others)
-        verdicts = reversals(
-            workspace.models,
-            [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)],
-        )
+        verdicts = _reversals(workspace.models, first, others)
     if not verdicts:
         return hits
     known = Known((one for own in turns for one in own), verdicts)
@@ -147,6 +145,15 @@ def _replacements(
     return _in_succession(models, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
 
 
+def _reversals(models: Models, first: StoredFact, others: Sequence[StoredFact]) -> list[Verdict]:
+    vectors = encoded(models, [one.content.words for one in (first, *others)])
+    first, *others = (replace(one, vector=vector) for one, vector in zip((first, *others), vectors, strict=True))
+    pairs = (sorted((first, one), key=in_time) for one in others)
+    return reversals(
+        models, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)]
+    )
+
+
 def _key(turns: Turns, hit: Hit) -> int:
     return turns.key_of(hit.record.id) or 0
 
@@ -161,8 +168,8 @@ def _in_succession(models: Models, question: str, versions: Sequence[_Version]) 
             and _may_follow(kept[-1].fact, one.fact)
             and (is_announced or not adds_up)
             and not tells_of_addition(one.fact.content.words)
-            and could_clash(models, kept[-1].text, one.text)
-            and will_last(models, one.text, is_announced)
+            and (is_value(one.answer) or could_clash(models, kept[-1].text, one.text))
+            and reading.lasting(models, [one.text])[0] >= (_LASTS_IF_A_CHANGE if is_announced else _LASTS)
         ):
             kept.append(one)
     return [Verdict(old.fact.id, new.fact.id, True) for old, new in pairwise(kept)]
