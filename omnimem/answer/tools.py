@@ -15,7 +15,7 @@ from omnimem.base.prompts import quote
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Step
 from omnimem.context.evidence import Evidence, Limits, select
-from omnimem.context.media import ShownMedia, exhibit_of, gather, text_in
+from omnimem.context.media import ShownMedia, gather, media_to_show, text_in
 from omnimem.context.relevance import relevance
 from omnimem.protocols import Call, Part, Prompt, Result, Tool
 from omnimem.runtime.workspace import Workspace
@@ -182,7 +182,7 @@ class Tools:
         if not (whole := self._picture(asked.evidence, asked.second)):
             return Step("read", request, "There is nothing to see there."), []
         text = text_in(self._workspace.models, self._workspace.pool, whole.match, region)
-        media = exhibit_of(self._workspace.pool, whole.index, whole.match, region).parts() if can_see else []
+        media = media_to_show(self._workspace.pool, whole.index, whole.match, region).parts() if can_see else []
         return Step("read", request, quote(text) if text else "No text is there.", [self.hits[whole.index]]), media
 
     def _listen(self, asked: _Listen) -> _Taken:
@@ -198,7 +198,9 @@ class Tools:
         match = Match(item, start, end, " ".join(one.text for one in heard))
         self.shown.insert(0, (asked.evidence - 1, match))
         may_play = self._can_hear and (item.modality == "audio" or bool(phrases))
-        media = exhibit_of(self._workspace.pool, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
+        media = (
+            media_to_show(self._workspace.pool, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
+        )
         said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
@@ -213,7 +215,7 @@ class Tools:
         shown = replace(shown_media[0], index=number - 1)
         if second is not None and (item := shown.match.media) and item.duration:
             at = min(second, item.duration)
-            shown = exhibit_of(self._workspace.pool, number - 1, replace(shown.match, start=at, end=at))
+            shown = media_to_show(self._workspace.pool, number - 1, replace(shown.match, start=at, end=at))
         self.shown.insert(0, (shown.index, shown.match))
         return shown
 

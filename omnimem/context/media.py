@@ -63,7 +63,7 @@ def gather(
     return shown_media, list(dict.fromkeys(notes))
 
 
-def exhibit_of(
+def media_to_show(
     pool: DecodePool, index: int, match: Match, region: Region | None = None, is_sound: bool = False
 ) -> ShownMedia:
     """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
