@@ -10,7 +10,7 @@ import pytest
 from omnimem import InputError, ModelError, NotFoundError, Turn
 from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
 from omnimem.knowledge.extraction import sentences
-from omnimem.knowledge.known import Known
+from omnimem.knowledge.versions import FactVersions
 from support.ledger import picture
 from support.make import recording, toy
 from support.mock_endpoint import MockEndpoint, failure
@@ -360,8 +360,8 @@ def test_what_replaces_an_old_version_replaces_its_successor_unless_they_agree(l
         StoredFact(str(n), n, None, FactContent(words, words, None, datetime(2020 + n, 1, 1)), None, True)
         for n, words in enumerate(["I am in Bristol.", "I am in Leeds.", last])
     ]
-    known = Known(facts, [Verdict("0", "1", True), Verdict("0", "2", True)])
-    assert [known.closer(fact) for fact in range(3)] == closers
+    known = FactVersions(facts, [Verdict("0", "1", True), Verdict("0", "2", True)])
+    assert [known.replaced_by(fact) for fact in range(3)] == closers
 
 
 def test_calling_someone_by_name_is_no_part_of_a_fact(memory):

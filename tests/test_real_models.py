@@ -193,6 +193,24 @@ def test_only_statements_that_clash_outdate_each_other():
         assert memory.ask("What is the door code?").text == "6610"
         assert memory.consolidate().closed == 1
 
+        moved = memory.for_namespace("moved")
+        moved.add("I live in Leeds.", at="2023-01-10")
+        moved.add("We finally moved to Bristol last week.", at="2023-09-01")
+        assert moved.ask("Where do I live?").text == "Bristol"
+
+        news = [
+            "My friend Tom got a new job at Siemens.",
+            "We adopted a dog named Rufus.",
+            "I've pulled out of the Berlin marathon.",
+            "Tom sold his car.",
+            "Rufus died yesterday.",
+            "I cancelled the Oslo trip.",
+        ]
+        other = memory.for_namespace("news")
+        other.add_many(Turn(text, at=f"2024-0{month}-10") for month, text in enumerate(news, 1))
+        other.consolidate()
+        assert [fact.text for fact in other.facts(overlapping=(None, None)) if fact.valid_to] == [news[1]]
+
 
 def test_later_remarks_on_a_subject_do_not_displace_its_answer():
     history = [

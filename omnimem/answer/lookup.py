@@ -60,7 +60,7 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
         signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
         proposals = [one.with_signs(signs) for one in proposals]
     if _wants_all(inquiry) and not end:
-        proposals = [*_listed(inquiry, findings)] or proposals
+        proposals = [*_listed(inquiry, findings, proposals)] or proposals
     told = [reading] * is_told + [one.reading for one in findings if one.is_told and one.reading.doubt < _SURELY_TOLD]
     if any(one.source and inquiry.share(one.source.hit) >= _NEAR_THE_BEST for one in told):
         return [*proposals, *worked], []
@@ -182,9 +182,13 @@ def _with_numbers(found: Sequence[Passage], is_needed: bool) -> list[Passage]:
     return [one for one in found if not is_needed or sort_of(one.said) == "number"]
 
 
-def _listed(inquiry: Inquiry, findings: Sequence[Finding]) -> Iterator[Proposal]:
+def _listed(inquiry: Inquiry, findings: Sequence[Finding], single: Sequence[Proposal]) -> Iterator[Proposal]:
+    """Where one answer would have done, all of them together are as likely as the likeliest."""
     told = [one for one in findings if one.is_told]
     items = distinct(inquiry.question, [item for one in told for item in one_by_one(one)])
     if len(hits_of(items)) > 1:
         signs = {"a list": 1.0, "listed with doubt": min(one.reading.signs()["doubt"] for one in items)}
-        yield Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], signs)
+        whole = Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], signs)
+        yield whole
+        if inquiry.form != "list":
+            yield from (replace(whole, signs=one.signs) for one in single if one.text in whole.text and not one.fault)

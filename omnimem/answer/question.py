@@ -77,7 +77,7 @@ def recalled(
 
 
 def up_to_date(workspace: Workspace, question: Question) -> Question:
-    hits = read_for_changes(workspace, question.text, question.hits, question.today, question.search)
+    hits = read_for_changes(workspace, question.text, question.hits, question.today, question.search, question.during)
     return replace(question, hits=hits)
 
 

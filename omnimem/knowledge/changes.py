@@ -7,7 +7,6 @@ could clash, and the reader must then find another answer in the later one, or f
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
@@ -36,7 +35,7 @@ _VAGUE = re.compile(
     r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
 )
 _ONE_OCCASION = re.compile(r"(?i)\b(?:today|tonight|yesterday|last (?:night|week)|this (?:week|once|time))\b")
-_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
+_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|adopted|own|drive|ride|use) ")
 _ADD_UP = ("health", "likes")
 _MAY_CLASH, _LIKELY_CLASHES, _CLASHES, _SAME = 0.4, 0.75, 0.9, 0.8
 _SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD = 0.01, 0.06, 0.25, 0.5
@@ -81,8 +80,7 @@ class _Difference:
 
 def similarity(fact: StoredFact, other: StoredFact) -> float:
     """How alike they are. Two towns make their sentences unlike, though one may well have replaced the other."""
-    are_of_places = all("place" in one.content.names.values() for one in (fact, other))
-    return likeness(fact.vector, other.vector) + _BOTH_OF_PLACES * are_of_places
+    return likeness(fact.vector, other.vector) + _BOTH_OF_PLACES * _are_of_places(fact, other)
 
 
 def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
@@ -118,9 +116,9 @@ def reversals(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) ->
     return _verdicts([*endings, *_denied(models, suspects)], True)
 
 
-def could_clash(models: Models, old: str, new: str) -> bool:
+def could_clash(models: Models, old: str, new: str, is_announced: bool) -> bool:
     [(_, clash)] = _inferred(models, [(old, new)])
-    return max(clash) >= _MAY_CLASH
+    return max(clash) >= _MAY_CLASH if is_announced else min(clash) >= _LIKELY_CLASHES
 
 
 def shared_stems(text: str, other: str) -> set[str]:
@@ -133,6 +131,10 @@ def differ(answer: str, other: str, question: str) -> bool:
     return bool(mine - theirs and theirs - mine)
 
 
+def _are_of_places(*facts: StoredFact) -> bool:
+    return all("place" in one.content.names.values() for one in facts)
+
+
 def _verdicts(pairs: Sequence[_Pair], replaces: bool) -> list[Verdict]:
     return [Verdict(one.earlier.id, one.later.id, replaces) for one in pairs]
 
@@ -140,9 +142,13 @@ def _verdicts(pairs: Sequence[_Pair], replaces: bool) -> list[Verdict]:
 def _endings(pairs: Sequence[tuple[StoredFact, StoredFact]]) -> tuple[list[_Pair], list[_Pair]]:
     """The pairs where something that one has is said to be gone, and the others. No model here infers that."""
     read = [_as_read(*pair) for pair in pairs]
-    having = (one for one in read if _HAVING.search(one.earlier.content.words) and not ended(one.earlier.content.words))
+    having = (one for one in read if _is_of_having(one.earlier.content))
     gone = [one for one in having if ended(one.later.content.words) & words_in(one.earlier.content.words)]
     return gone, [one for one in read if one not in gone]
+
+
+def _is_of_having(fact: FactContent) -> bool:
+    return bool(fact.topic == "family" or _HAVING.search(fact.words)) and not ended(fact.words)
 
 
 def _screened(models: Models, pairs: Sequence[_Pair]) -> tuple[list[_Pair], list[_Pair]]:
@@ -197,6 +203,7 @@ def _replaced(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     """Another answer replaces the first if it is told as a change, or else if it is plainly how things now are."""
     plain = [*filter(_is_plain, pairs)]
     found = _differences(models, [one for one in pairs if one not in plain and _is_worth_reading(one)])
+    found = [one for one in found if ended(one.pair.later.content.words).isdisjoint(words_in(one.new))]
     changed = (one.pair for one in found if one.pair.is_announced or (_is_definite(one) and _has_one_answer(one)))
     return [one for one in dict.fromkeys([*plain, *changed]) if _will_last(models, one)]
 
@@ -214,7 +221,8 @@ def _is_plain(pair: _Pair) -> bool:
     """It tells of a change, in much the same words, to a new name or figure that contradicts the old."""
     old, new = (values(one.content.words) for one in (pair.earlier, pair.later))
     is_of_one = pair.is_announced and pair.earlier.content.topic not in (*_ADD_UP, "family")
-    return is_of_one and bool(old and new - old) and pair.likeness >= _MUCH_ALIKE and max(pair.clash) >= _CLASHES
+    are_alike = likeness(pair.earlier.vector, pair.later.vector) >= _MUCH_ALIKE
+    return is_of_one and bool(old and new - old) and are_alike and max(pair.clash) >= _CLASHES
 
 
 def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
@@ -233,19 +241,25 @@ def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
 def _may_reverse(pair: _Pair) -> bool:
     """Not if it tells of one occasion, or says the same of another thing, as "I like folk" does after "I like jazz"."""
     old, new = pair.earlier.content.words, pair.later.content.words
-    if len(_in_common(pair)) < (1 if pair.likeness >= _SOMEWHAT_ALIKE else 2):
+    people = " ".join(name for name, kind in pair.later.content.names.items() if kind == "person")
+    if len(_in_common(pair) - _stems(people)) < (1 if pair.likeness >= _SOMEWHAT_ALIKE else 2):
         return False
     is_of_another_value = values(new) - words_in(old) and values(old).isdisjoint(words_in(new))
     if pair.is_announced or is_of_another_value or _ONE_OCCASION.search(new):
         return pair.is_announced and not is_of_another_value
-    before_old, before_new = _words_before(pair.old), _words_before(pair.new)
-    return any(before_old[stem] != before_new[stem] for stem in _in_common(pair))
+    mine, theirs = _neighbours(pair.old), _neighbours(pair.new)
+    return not all(_is_used_alike(mine[stem], theirs[stem]) for stem in _in_common(pair))
 
 
-def _words_before(text: str) -> dict[str, str]:
-    """For each stem, the word that it follows, articles aside."""
-    words = [word for word in re.findall(r"[^\W_]+", text.casefold()) if word not in ("a", "an", "the")]
-    return {stem: before for before, word in pairwise(["", *words]) for stem in _stems(word)}
+def _neighbours(text: str) -> dict[str, tuple[str, str]]:
+    """For each stem, the words before and after it, articles aside."""
+    words = ["", *(word for word in re.findall(r"[^\W_]+", text.casefold()) if word not in ("a", "an", "the")), ""]
+    return {stem: (words[at - 1], words[at + 1]) for at in range(1, len(words) - 1) for stem in _stems(words[at])}
+
+
+def _is_used_alike(one: tuple[str, str], other: tuple[str, str]) -> bool:
+    """It has the same subject in both, or the same preposition, as in "stands for"."""
+    return one[0] == other[0] or (one[1] == other[1] and 0 < len(one[1]) <= 3)
 
 
 def _is_definite(found: _Difference) -> bool:
@@ -265,8 +279,10 @@ def _is_told(pair: _Pair, text: str, answer: str, doubt: float) -> bool:
     """The more else says that one thing has changed, the more the reader may doubt its answer."""
     if text == pair.old or (pair.likeness >= _MUCH_ALIKE and not pair.is_announced):
         most = _LIKELY_TOLD
-    elif pair.is_announced:
-        most = _MAYBE_TOLD if pair.likeness >= _ALIKE else _SURELY_TOLD
+    elif pair.is_announced and pair.likeness >= _ALIKE:
+        most = _MAYBE_TOLD
+    elif pair.is_announced and not _are_of_places(pair.earlier, pair.later):
+        most = _SURELY_TOLD
     else:
         most = _TOLD
     return doubt < most and _is_quoted(answer, text)

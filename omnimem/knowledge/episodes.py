@@ -9,8 +9,8 @@ import numpy as np
 from omnimem.base.knowledge_storage import Digest, Knowledge, Outline
 from omnimem.base.types import Episode
 from omnimem.knowledge.extraction import identify
-from omnimem.knowledge.known import Known
 from omnimem.knowledge.vectors import likeness, unit
+from omnimem.knowledge.versions import FactVersions
 from omnimem.protocols import Vectors
 from omnimem.runtime.workspace import Workspace
 
@@ -34,7 +34,7 @@ def keep_episodes(knowledge: Knowledge, outlines: Sequence[Outline]) -> int:
             start = max(0, first - 2)  # a cut looks two turns ahead
             while start and kept[turns[start - 1].key] == kept[turns[start].key]:
                 start -= 1
-            groups += _cut(Known(knowledge.facts(one.key for one in turns[start:]), []), turns[start:])
+            groups += _cut(FactVersions(knowledge.facts(one.key for one in turns[start:]), []), turns[start:])
     return _save(knowledge, 0, groups, {*kept.values()})
 
 
@@ -59,7 +59,7 @@ def to_episode(workspace: Workspace, digest: Digest, outlines: Mapping[int, Outl
     return Episode(digest.id, digest.level, digest.title, digest.text, turns[0].at, turns[-1].at, ids, media)
 
 
-def _cut(known: Known, turns: Sequence[Outline]) -> Iterator[Sequence[Outline]]:
+def _cut(known: FactVersions, turns: Sequence[Outline]) -> Iterator[Sequence[Outline]]:
     start = 0
     for place in range(1, len(turns)):
         if _has_ended(known, turns[start:place], turns[place : place + 2]):
@@ -77,13 +77,13 @@ def _save(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]],
     for start in range(0, len(due), _BATCH):
         batch = due[start : start + _BATCH]
         versions = {one.key: one.version for group in batch for one in group}
-        known = Known(knowledge.facts(versions), [])
+        known = FactVersions(knowledge.facts(versions), [])
         digests = [_digest(known, _id(level, group), level, group) for group in batch]
         knowledge.save_digests(versions, digests)
     return len(due)
 
 
-def _has_ended(known: Known, so_far: Sequence[Outline], coming: Sequence[Outline]) -> bool:
+def _has_ended(known: FactVersions, so_far: Sequence[Outline], coming: Sequence[Outline]) -> bool:
     """A shift of topic must last for two turns."""
     if so_far[-1].ends_episode or len(so_far) >= _MAX_TURNS or coming[0].at - so_far[-1].at > _PAUSE:
         return True
@@ -93,20 +93,20 @@ def _has_ended(known: Known, so_far: Sequence[Outline], coming: Sequence[Outline
     return bool(before.any() and after[0].any() and max(likeness(before, one) for one in after) < _SHIFT)
 
 
-def _facts(known: Known, turns: Sequence[Outline]) -> list[int]:
+def _facts(known: FactVersions, turns: Sequence[Outline]) -> list[int]:
     found = (fact for turn in turns for fact in known.of_turn.get(turn.key, ()))
     return [fact for fact in found if known.facts[fact].vector is not None]
 
 
-def _direction(known: Known, turns: Sequence[Outline]) -> Vectors:
+def _direction(known: FactVersions, turns: Sequence[Outline]) -> Vectors:
     return unit(_rows(known, _facts(known, turns)).sum(axis=0))
 
 
-def _rows(known: Known, facts: Sequence[int]) -> Vectors:
+def _rows(known: FactVersions, facts: Sequence[int]) -> Vectors:
     return np.array([known.facts[fact].vector for fact in facts] or np.zeros((0, 0)), dtype=np.float32)
 
 
-def _digest(known: Known, id: str, level: int, turns: Sequence[Outline]) -> Digest:
+def _digest(known: FactVersions, id: str, level: int, turns: Sequence[Outline]) -> Digest:
     """Its facts are picked one at a time: central, with names, and unlike those picked before."""
     facts = _facts(known, turns)
     rows, contents = _rows(known, facts), [known.facts[fact].content for fact in facts]

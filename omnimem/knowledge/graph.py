@@ -16,9 +16,9 @@ from omnimem.ingest.checks import checked_text
 from omnimem.ingest.operations import key_of
 from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.entities import entities
-from omnimem.knowledge.known import Known, known_of, versions_of
 from omnimem.knowledge.usage import links
 from omnimem.knowledge.vectors import likeness, turns_near
+from omnimem.knowledge.versions import FactVersions, versions_in, versions_of
 from omnimem.runtime.plugins import suggest
 from omnimem.runtime.workspace import Workspace
 
@@ -52,7 +52,7 @@ def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relati
     """Of a record, or of a fact's record."""
     fact = versions_of(workspace.knowledge, [checked_text(id, "id")])
     key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(workspace, id)
-    known = known_of(workspace.knowledge, [key])
+    known = versions_in(workspace.knowledge, [key])
     together = links(workspace.usage, key, now.timestamp(), counted=False)
     edges = [
         *_versions(known, key),
@@ -76,19 +76,19 @@ def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relati
     ]
 
 
-def _versions(known: Known, key: int) -> Iterator[Edge]:
+def _versions(known: FactVersions, key: int) -> Iterator[Edge]:
     for fact in known.of_turn.get(key, ()):
         for other in known.chain(fact):
-            if known.closer(fact) == other:
+            if known.replaced_by(fact) == other:
                 reason = "replaces it"
-            elif known.closer(other) == fact:
+            elif known.replaced_by(other) == fact:
                 reason = "is replaced by it"
             else:
-                reason = "says the same" if other in known.twins(fact) else "is another version of it"
+                reason = "says the same" if other in known.repetitions(fact) else "is another version of it"
             yield known.facts[other].turn, 1.5, reason
 
 
-def _in_common(knowledge: Knowledge, known: Known, key: int) -> Iterator[Edge]:
+def _in_common(knowledge: Knowledge, known: FactVersions, key: int) -> Iterator[Edge]:
     """The fewer turns share something, the more it links them."""
     names = {name for fact in known.of_turn.get(key, ()) for name in known.facts[fact].content.names}
     groups: list[tuple[str, float, Collection[int]]] = [
@@ -101,7 +101,7 @@ def _in_common(knowledge: Knowledge, known: Known, key: int) -> Iterator[Edge]:
         yield from ((other, strength / math.log2(1 + len(turns)), reason) for other in turns)
 
 
-def _same_topic(workspace: Workspace, known: Known, key: int) -> Iterator[Edge]:
+def _same_topic(workspace: Workspace, known: FactVersions, key: int) -> Iterator[Edge]:
     own = [known.facts[fact] for fact in known.of_turn.get(key, ())][:_LOOK_ALIKES]
     for fact, turns in zip(
         own, turns_near(workspace, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
@@ -134,7 +134,7 @@ def _decisions(knowledge: Knowledge) -> list[Group]:
     """Each goes by the words of its current version."""
     known = versions_of(knowledge, knowledge.decisions())
     chains = {tuple(known.chain(fact)) for fact, one in enumerate(known.facts) if one.content.kind == "decision"}
-    current = {chain: next(fact for fact in chain if known.closer(fact) is None) for chain in chains}
+    current = {chain: next(fact for fact in chain if known.replaced_by(fact) is None) for chain in chains}
     return [
         (known.facts[fact].content.text, "decision", {known.facts[one].turn for one in chain})
         for chain, fact in current.items()

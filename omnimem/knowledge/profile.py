@@ -12,9 +12,9 @@ from omnimem.base.storage import Scope
 from omnimem.base.types import Fact, Profile
 from omnimem.knowledge import reading
 from omnimem.knowledge.consolidation import catch_up
-from omnimem.knowledge.known import Known, versions_of
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded, likeness, turns_near
+from omnimem.knowledge.versions import FactVersions, versions_of
 from omnimem.runtime.workspace import Workspace
 
 _HEADINGS = {
@@ -77,7 +77,7 @@ def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Sco
 
 def _standing(
     workspace: Workspace, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
-) -> tuple[Known, list[int]]:
+) -> tuple[FactVersions, list[int]]:
     """Those that hold, oldest first, and each only once.
 
     Of turns that are not consolidated yet, it reads the likeliest to tell such a fact, and then to have changed one.
@@ -103,17 +103,17 @@ def _standing(
     for fact in held:
         one = known.facts[fact]
         known.facts[fact] = replace(one, content=replace(one.content, topic=_topic(known, fact)))
-    return known, [fact for fact in held if not any(twin > fact and twin in held for twin in known.twins(fact))]
+    return known, [fact for fact in held if not any(twin > fact and twin in held for twin in known.repetitions(fact))]
 
 
-def _topic(known: Known, fact: int) -> str:
+def _topic(known: FactVersions, fact: int) -> str:
     """What replaces a standing fact takes its place, though it be worded as an event: "I moved to Leeds"."""
     content = known.facts[fact].content
     replaced = (known.facts[one].content.topic for one in known.chain(fact) if one < fact)
     return "" if content.passed_on else content.topic or next(filter(None, replaced), "")
 
 
-def _in_scope(workspace: Workspace, known: Known, facts: Sequence[int], message: str, scope: Scope) -> list[int]:
+def _in_scope(workspace: Workspace, known: FactVersions, facts: Sequence[int], message: str, scope: Scope) -> list[int]:
     """A filter that hides a turn hides its facts too."""
     turns = sorted({known.facts[fact].turn for fact in facts})
     allowed = _all(turns_near(workspace, [message], len(turns), replace(scope, turns=turns))) if turns else set()
@@ -124,12 +124,12 @@ def _all(found: Iterable[Iterable[int]]) -> set[int]:
     return {turn for turns in found for turn in turns}
 
 
-def _written(knowledge: Knowledge, known: Known, chosen: Iterable[int]) -> Profile:
+def _written(knowledge: Knowledge, known: FactVersions, chosen: Iterable[int]) -> Profile:
     facts = to_facts(knowledge, known, sorted(chosen, key=lambda fact: _place(known, fact)))
     return Profile(_text(known, facts), [*facts.values()])
 
 
-def _text(known: Known, facts: dict[int, Fact]) -> str:
+def _text(known: FactVersions, facts: dict[int, Fact]) -> str:
     """Users' words are quoted as JSON strings, so that none can pose as a heading."""
     lines = []
     in_order = sorted(facts, key=lambda fact: _place(known, fact))
@@ -142,5 +142,5 @@ def _text(known: Known, facts: dict[int, Fact]) -> str:
     return "\n".join(lines)
 
 
-def _place(known: Known, fact: int) -> tuple[int, int]:
+def _place(known: FactVersions, fact: int) -> tuple[int, int]:
     return reading.TOPICS.index(known.facts[fact].content.topic), fact

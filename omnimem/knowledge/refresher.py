@@ -6,8 +6,8 @@ from omnimem.base.knowledge_storage import StoredFact
 from omnimem.base.storage import Scope
 from omnimem.base.types import OnProgress
 from omnimem.knowledge.changes import judge, may_conflict, similarity
-from omnimem.knowledge.known import in_time, versions_of
 from omnimem.knowledge.vectors import turns_near
+from omnimem.knowledge.versions import in_time, versions_of
 from omnimem.runtime.workspace import Workspace
 
 _TURNS, _NEAREST, _ALIKE = 30, 4, 0.27

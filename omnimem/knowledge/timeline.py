@@ -13,8 +13,8 @@ from omnimem.base.types import Episode, Fact, When
 from omnimem.ingest.checks import checked_text
 from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
-from omnimem.knowledge.known import Known, Visible, anything, in_time, known_of, versions_of
 from omnimem.knowledge.vectors import encoded, likeness, turns_near
+from omnimem.knowledge.versions import FactVersions, Visible, anything, in_time, versions_in, versions_of
 from omnimem.knowledge.wording import share_in, stems
 from omnimem.runtime.workspace import Workspace
 
@@ -47,9 +47,9 @@ def facts(
         def is_wanted(fact: int) -> bool:
             if not visible(fact) or speaker not in (None, known.facts[fact].content.speaker):
                 return False
-            closer = known.closer(fact, visible)
+            replaced_by = known.replaced_by(fact, visible)
             has_begun = last is None or known.since(fact) <= last
-            return has_begun and (first is None or closer is None or first < known.since(closer))
+            return has_begun and (first is None or replaced_by is None or first < known.since(replaced_by))
 
         places = (known.places[id] for id in ids if id in known.places)
         return to_facts(workspace.knowledge, known, islice(filter(is_wanted, places), limit), visible).values()
@@ -61,7 +61,7 @@ def facts(
 def history(workspace: Workspace, id: str) -> list[Fact]:
     """Of a fact, or of every fact of a record."""
     key = workspace.turns.key_of(checked_text(id, "id"))
-    known = versions_of(workspace.knowledge, [id]) if key is None else known_of(workspace.knowledge, [key])
+    known = versions_of(workspace.knowledge, [id]) if key is None else versions_in(workspace.knowledge, [key])
     if key is None and not known.facts:
         raise NotFoundError(
             f"The namespace {workspace.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
@@ -80,20 +80,22 @@ def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[
     return [to_episode(workspace, one, outlines) for one in chosen[offset : offset + limit]]
 
 
-def to_facts(knowledge: Knowledge, known: Known, facts: Iterable[int], visible: Visible = anything) -> dict[int, Fact]:
+def to_facts(
+    knowledge: Knowledge, known: FactVersions, facts: Iterable[int], visible: Visible = anything
+) -> dict[int, Fact]:
     """In the same order. One whose turns have just been forgotten is left out."""
-    closers = {fact: known.closer(fact, visible) for fact in facts}
+    closers = {fact: known.replaced_by(fact, visible) for fact in facts}
     involved = {fact: [known.facts[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
     keys = {fact: {key for one in both for key in (one.turn, one.context) if key} for fact, both in involved.items()}
     outlines = knowledge.outlines(set().union(*keys.values()))
     return {fact: _fact(known, fact, by, outlines) for fact, by in closers.items() if keys[fact] <= outlines.keys()}
 
 
-def _fact(known: Known, fact: int, closer: int | None, outlines: Mapping[int, Outline]) -> Fact:
+def _fact(known: FactVersions, fact: int, replaced_by: int | None, outlines: Mapping[int, Outline]) -> Fact:
     stored, content = known.facts[fact], known.facts[fact].content
     learned, changed = (
         outlines[stored.turn].learned,
-        None if closer is None else outlines[known.facts[closer].turn],
+        None if replaced_by is None else outlines[known.facts[replaced_by].turn],
     )
     return Fact(
         stored.id,
@@ -101,7 +103,7 @@ def _fact(known: Known, fact: int, closer: int | None, outlines: Mapping[int, Ou
         content.kind,
         content.speaker,
         valid_from=content.since,
-        valid_to=None if closer is None else known.since(closer),
+        valid_to=None if replaced_by is None else known.since(replaced_by),
         learned_at=learned,
         turns=[outlines[key].id for key in (stored.turn, stored.context) if key],
         media=content.file,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from itertools import groupby, pairwise
 from typing import TypeAlias
 
@@ -16,20 +16,22 @@ from omnimem.knowledge import reading
 from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems
 from omnimem.knowledge.constructor import drafts_of
 from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
-from omnimem.knowledge.known import Known, in_time
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded
+from omnimem.knowledge.versions import FactVersions, in_time
 from omnimem.knowledge.wording import ended, is_value, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
 
 Search: TypeAlias = Callable[[str], Sequence[Hit]]
+During: TypeAlias = Callable[[date, date], Sequence[Hit]]
 
 _ASKING = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o)|how)\b(?! (?:should|could|can|would)\b)")
 _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?i)^\W*(?:wh(?:at|ich)(?: (?:kinds?|types?|sorts?) of \w+| (?:foods?|music))?|who) (?:do|does|am|is|are) "
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
+    r"|^\W*wh(?:at|ich) (?:[\w+-]+ ){0,3}?(?:are (?!we |you |they )|(?:has|have) \w+ \w+ed\b)"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
 _ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 5, 3, 2, 6, 3
@@ -48,11 +50,12 @@ class _Version:
 
 
 def read_for_changes(
-    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, search: Search | None
+    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, search: Search | None, during: During | None
 ) -> Sequence[Hit]:
     """The turn with the latest answer goes first, and those that it has outdated are marked.
 
     A change often names the old value and nothing of the question, so the first answer's words are searched for too.
+    If neither search finds anything later, the nearest later turns are read, however far they are.
     """
     question = question[-_QUESTION_CHARACTERS:]
     if not hits or not is_of_the_present(question, today):
@@ -61,6 +64,8 @@ def read_for_changes(
     if anchor := _anchor(workspace.models, question, turns):
         ids, since = {hit.record.id for hit in hits}, anchor.fact.content.since
         found = search(anchor.fact.content.words)[:_SEARCHED] if search else []
+        if during and since.date() < today and not any(one.record.at > since for one in (*hits, *found)):
+            found = during(since.date() + timedelta(days=1), today)[:_SEARCHED]
         more = [
             replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
         ]
@@ -78,7 +83,7 @@ def read_for_changes(
         verdicts = _reversals(workspace.models, first, others)
     if not verdicts:
         return hits
-    known = Known((one for own in turns for one in own), verdicts)
+    known = FactVersions((one for own in turns for one in own), verdicts)
     winner = known.latest(known.places[verdicts[0].earlier])
     facts = to_facts(workspace.knowledge, known, [*(known.places[id] for id in sorted(known.closed())), winner])
     marked, leader = (
@@ -168,11 +173,19 @@ def _in_succession(models: Models, question: str, versions: Sequence[_Version]) 
             and _may_follow(kept[-1].fact, one.fact)
             and (is_announced or not adds_up)
             and not tells_of_addition(one.fact.content.words)
-            and (is_value(one.answer) or could_clash(models, kept[-1].text, one.text))
+            and _excludes(models, question, kept[-1], one, is_announced)
             and reading.lasting(models, [one.text])[0] >= (_LASTS_IF_A_CHANGE if is_announced else _LASTS)
         ):
             kept.append(one)
     return [Verdict(old.fact.id, new.fact.id, True) for old, new in pairwise(kept)]
+
+
+def _excludes(models: Models, question: str, old: _Version, new: _Version, is_announced: bool) -> bool:
+    """Any remark on a subject gives the reader some answer. One that is no name or figure needs more support."""
+    if is_value(new.answer):
+        return True
+    is_on_the_subject = is_announced or shared_stems(question, new.text)
+    return bool(is_on_the_subject) and could_clash(models, old.text, new.text, is_announced)
 
 
 def _read(models: Models, question: str, turns: Sequence[Sequence[StoredFact]]) -> list[_Version]:

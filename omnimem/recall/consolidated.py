@@ -6,10 +6,10 @@ from itertools import islice
 from omnimem.knowledge import retention
 from omnimem.knowledge.ageing import LOWERED
 from omnimem.knowledge.usage import links
+from omnimem.recall.current import bring_up_to_date
 from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
 from omnimem.recall.routing import route
-from omnimem.recall.versions import bring_up_to_date
 from omnimem.runtime.workspace import Workspace
 
 _SEEDS = 3

@@ -10,8 +10,8 @@ from omnimem.base.knowledge_storage import Knowledge
 from omnimem.base.prompts import quote, shorten
 from omnimem.base.question_forms import form_of
 from omnimem.knowledge.constructor import uses_chat
-from omnimem.knowledge.known import known_of
 from omnimem.knowledge.vectors import encoded, likeness
+from omnimem.knowledge.versions import versions_in
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
@@ -95,8 +95,8 @@ def _is_relevant(pool: Pool, turn: int) -> bool:
 
 def _is_consistent(knowledge: Knowledge, pool: Pool, turns: Sequence[int]) -> bool:
     """Whatever has replaced the best turn's facts is at hand too."""
-    known = known_of(knowledge, turns[:1])
-    closers = (known.closer(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
+    known = versions_in(knowledge, turns[:1])
+    closers = (known.replaced_by(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
     return all(one is None or known.since(one) > pool.view.moment or known.facts[one].turn in turns for one in closers)
 
 

@@ -15,8 +15,8 @@ def anything(fact: int) -> bool:
     return True
 
 
-class Known:
-    """Facts go by their place in `facts`, which is in order of event time."""
+class FactVersions:
+    """Which facts replace or repeat which. Methods take and return places in `facts`, which is oldest first."""
 
     def __init__(self, facts: Iterable[StoredFact], verdicts: Iterable[Verdict]) -> None:
         self.facts = sorted(facts, key=in_time)
@@ -26,7 +26,7 @@ class Known:
             self.of_turn.setdefault(one.turn, []).append(place)
         self.verdicts = list(verdicts)
         self._replacers: defaultdict[int, list[int]] = defaultdict(list)
-        self._twins: defaultdict[int, list[int]] = defaultdict(list)
+        self._repetitions: defaultdict[int, list[int]] = defaultdict(list)
         self._linked: defaultdict[int, list[int]] = defaultdict(list)
         for later, earlier, replaces in sorted(
             (self.places[one.later], self.places[one.earlier], one.replaces) for one in self.verdicts
@@ -34,14 +34,14 @@ class Known:
             self._link(earlier, later, replaces)
 
     def _link(self, earlier: int, later: int, replaces: bool) -> None:
-        """A change is of one thing. If that had changed already, it is of the version that stood by then too."""
+        """What replaces a fact also replaces any earlier replacement of it that gives another value."""
         successors = [one for one in self._replacers.get(earlier, ()) if replaces and self._differ(one, later)]
         for one in (earlier, *successors):
-            (self._replacers if replaces else self._twins)[one].append(later)
+            (self._replacers if replaces else self._repetitions)[one].append(later)
             self._linked[one].append(later)
             self._linked[later].append(one)
         if not replaces:
-            self._twins[later].append(earlier)
+            self._repetitions[later].append(earlier)
 
     def _differ(self, fact: int, other: int) -> bool:
         """Whether they are of two turns, and give values of which none is shared."""
@@ -52,22 +52,22 @@ class Known:
     def since(self, fact: int) -> datetime:
         return self.facts[fact].content.since
 
-    def closer(self, fact: int, visible: Visible = anything) -> int | None:
-        """The first later fact that replaces this one, or one that says the same."""
-        same = [fact, *filter(visible, self.twins(fact))]
+    def replaced_by(self, fact: int, visible: Visible = anything) -> int | None:
+        """Return the first later fact that replaces this one or a repetition of it, or None if it still holds."""
+        same = [fact, *filter(visible, self.repetitions(fact))]
         found = (one for twin in same for one in self._replacers.get(twin, ()) if one > fact and one not in same)
         return min(filter(visible, found), default=None)
 
     def latest(self, fact: int, visible: Visible = anything) -> int:
-        while (closer := self.closer(fact, visible)) is not None:
-            fact = closer
+        while (replaced_by := self.replaced_by(fact, visible)) is not None:
+            fact = replaced_by
         return fact
 
-    def twins(self, fact: int) -> list[int]:
-        return self._twins.get(fact, [])
+    def repetitions(self, fact: int) -> list[int]:
+        return self._repetitions.get(fact, [])
 
     def chain(self, fact: int) -> list[int]:
-        """Every version and repetition of a fact, oldest first."""
+        """Return every version and repetition of a fact, oldest first."""
         found, waiting = {fact}, [fact]
         while waiting:
             waiting += (new := {*self._linked.get(waiting.pop(), ())} - found)
@@ -75,20 +75,20 @@ class Known:
         return sorted(found)
 
     def holds(self, fact: int, moment: datetime, visible: Visible = anything) -> bool:
-        closer = self.closer(fact, visible)
-        return self.since(fact) <= moment and (closer is None or moment < self.since(closer))
+        replaced_by = self.replaced_by(fact, visible)
+        return self.since(fact) <= moment and (replaced_by is None or moment < self.since(replaced_by))
 
     def closed(self) -> set[str]:
-        return {self.facts[fact].id for fact in self._linked if self.closer(fact) is not None}
+        return {self.facts[fact].id for fact in self._linked if self.replaced_by(fact) is not None}
 
 
 def in_time(fact: StoredFact) -> tuple[datetime, int]:
     return fact.content.since, fact.turn
 
 
-def versions_of(knowledge: Knowledge, ids: Iterable[str]) -> Known:
-    return Known(*knowledge.versions(ids))
+def versions_of(knowledge: Knowledge, ids: Iterable[str]) -> FactVersions:
+    return FactVersions(*knowledge.versions(ids))
 
 
-def known_of(knowledge: Knowledge, turns: Iterable[int]) -> Known:
+def versions_in(knowledge: Knowledge, turns: Iterable[int]) -> FactVersions:
     return versions_of(knowledge, [one.id for one in knowledge.facts(turns)])

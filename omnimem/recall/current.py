@@ -8,9 +8,9 @@ from omnimem.base.periods import periods
 from omnimem.base.question_forms import PAST, asks_for_one_value, form_of
 from omnimem.base.storage import Store
 from omnimem.base.times import last_moment
-from omnimem.knowledge.known import Known, known_of
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded, likeness
+from omnimem.knowledge.versions import FactVersions, versions_in
 from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
 from omnimem.runtime.workspace import Workspace
@@ -20,7 +20,7 @@ _AHEAD = 0.5
 
 def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
     """Every hit gets its facts that were closed by the time asked about."""
-    known = known_of(workspace.knowledge, islice(pool.shares(), 2 * k))
+    known = versions_in(workspace.knowledge, islice(pool.shares(), 2 * k))
     if not known.verdicts:
         return
     asked = _moment_asked(workspace.store, pool)
@@ -44,13 +44,13 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
         if (turn := known.facts[winner].turn) in pool.turns and _is_a_change(known, winner, start != fact):
             pool.adjust("current", {turn: _AHEAD - math.log(max(1e-30, pool.shares()[turn]))})
             pool.facts[turn] = [*to_facts(workspace.knowledge, known, [winner], is_visible).values()]
-    closed = [fact for fact in range(len(known.facts)) if known.closer(fact, is_visible) is not None]
+    closed = [fact for fact in range(len(known.facts)) if known.replaced_by(fact, is_visible) is not None]
     for place, found in to_facts(workspace.knowledge, known, closed, is_visible).items():
         pool.facts.setdefault(known.facts[place].turn, []).append(found)
 
 
-def _is_a_change(known: Known, fact: int, is_of_the_past: bool) -> bool:
-    return is_of_the_past or any(known.closer(one) is not None for one in known.chain(fact))
+def _is_a_change(known: FactVersions, fact: int, is_of_the_past: bool) -> bool:
+    return is_of_the_past or any(known.replaced_by(one) is not None for one in known.chain(fact))
 
 
 def _moment_asked(store: Store, pool: Pool) -> datetime | None:
