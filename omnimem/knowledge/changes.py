@@ -16,7 +16,6 @@ from omnimem.knowledge.wording import (
     ended,
     is_of_a_stranger,
     is_of_another,
-    is_value,
     tells_of_addition,
     tells_of_change,
     values,
@@ -125,6 +124,11 @@ def shared_stems(text: str, other: str) -> set[str]:
     return (_stems(text) & _stems(other)) - _stems(" ".join(STAND_INS))
 
 
+def is_value(answer: str, question: str) -> bool:
+    """Whether it has a name or a figure, other than the question's or the speaker's."""
+    return bool(values(f"is {answer}") - words_in(" ".join([question, *STAND_INS])))
+
+
 def differ(answer: str, other: str, question: str) -> bool:
     """Whether each has something that the other lacks, and that is not taken from the question."""
     mine, theirs = (_stems(text) - _stems(" ".join([question, *STAND_INS])) for text in (answer, other))
@@ -222,7 +226,12 @@ def _is_plain(pair: _Pair) -> bool:
     old, new = (values(one.content.words) for one in (pair.earlier, pair.later))
     is_of_one = pair.is_announced and pair.earlier.content.topic not in (*_ADD_UP, "family")
     are_alike = likeness(pair.earlier.vector, pair.later.vector) >= _MUCH_ALIKE
-    return is_of_one and bool(old and new - old) and are_alike and max(pair.clash) >= _CLASHES
+    return (
+        is_of_one
+        and bool(old and new - old - ended(pair.later.content.words))
+        and are_alike
+        and max(pair.clash) >= _CLASHES
+    )
 
 
 def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
@@ -264,7 +273,9 @@ def _is_used_alike(one: tuple[str, str], other: tuple[str, str]) -> bool:
 
 def _is_definite(found: _Difference) -> bool:
     """Talk of feelings gives other answers too, but they are no names or figures, and do not exclude each other."""
-    return (is_value(found.old) and is_value(found.new)) or min(found.pair.clash) >= _LIKELY_CLASHES
+    return (
+        all(is_value(one, found.question) for one in (found.old, found.new)) or min(found.pair.clash) >= _LIKELY_CLASHES
+    )
 
 
 def _has_one_answer(found: _Difference) -> bool:

@@ -13,13 +13,13 @@ from omnimem.base.question_forms import form_of, is_of_the_present
 from omnimem.base.storage import Store, Turns
 from omnimem.base.types import Hit
 from omnimem.knowledge import reading
-from omnimem.knowledge.changes import could_clash, differ, may_conflict, reversals, shared_stems
+from omnimem.knowledge.changes import could_clash, differ, is_value, may_conflict, reversals, shared_stems
 from omnimem.knowledge.constructor import drafts_of
 from omnimem.knowledge.extraction import dated, identify_fact, is_asserted, is_supposed
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded
 from omnimem.knowledge.versions import FactVersions, in_time
-from omnimem.knowledge.wording import ended, is_value, share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.runtime.models import Models
 from omnimem.runtime.workspace import Workspace
 from omnimem.sources.speakers import named_speakers
@@ -182,7 +182,7 @@ def _in_succession(models: Models, question: str, versions: Sequence[_Version]) 
 
 def _excludes(models: Models, question: str, old: _Version, new: _Version, is_announced: bool) -> bool:
     """Any remark on a subject gives the reader some answer. One that is no name or figure needs more support."""
-    if is_value(new.answer):
+    if is_value(new.answer, question):
         return True
     is_on_the_subject = is_announced or shared_stems(question, new.text)
     return bool(is_on_the_subject) and could_clash(models, old.text, new.text, is_announced)

@@ -62,11 +62,6 @@ def values(text: str) -> set[str]:
     return words_in(" ".join(capitalised(text))) | figures(text)
 
 
-def is_value(answer: str) -> bool:
-    """Whether it has a name or a figure, at its start too."""
-    return bool(values(f"is {answer}"))
-
-
 def tells_of_change(text: str) -> bool:
     return bool(_CHANGE.search(text))
 
