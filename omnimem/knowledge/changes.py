@@ -181,7 +181,10 @@ def _as_read(earlier: StoredFact, later: StoredFact) -> _Pair:
 
 
 def _is_worth_reading(pair: _Pair) -> bool:
-    """Asked of an unrelated sentence, the reader still picks some name from it."""
+    """Asked of an unrelated sentence, or of a passing remark, the reader still picks some answer from it."""
+    old = pair.earlier.content
+    if old.kind == "event" and not (pair.name in pair.old or values(old.words)):
+        return False
     if pair.is_announced:
         return pair.likeness >= _SOMEWHAT_ALIKE
     return pair.likeness >= _MUCH_ALIKE or bool(_in_common(pair))
@@ -208,7 +211,7 @@ def _replaced(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
     plain = [*filter(_is_plain, pairs)]
     found = _differences(models, [one for one in pairs if one not in plain and _is_worth_reading(one)])
     found = [one for one in found if ended(one.pair.later.content.words).isdisjoint(words_in(one.new))]
-    changed = (one.pair for one in found if one.pair.is_announced or (_is_definite(one) and _has_one_answer(one)))
+    changed = (one.pair for one in found if _is_definite(one) and (one.pair.is_announced or _has_one_answer(one)))
     return [one for one in dict.fromkeys([*plain, *changed]) if _will_last(models, one)]
 
 
@@ -273,9 +276,10 @@ def _is_used_alike(one: tuple[str, str], other: tuple[str, str]) -> bool:
 
 def _is_definite(found: _Difference) -> bool:
     """Talk of feelings gives other answers too, but they are no names or figures, and do not exclude each other."""
-    return (
-        all(is_value(one, found.question) for one in (found.old, found.new)) or min(found.pair.clash) >= _LIKELY_CLASHES
-    )
+    are_values = [is_value(one, found.question) for one in (found.old, found.new)]
+    if found.pair.is_announced:
+        return any(are_values) or min(found.pair.clash) >= _MAY_CLASH
+    return all(are_values) or min(found.pair.clash) >= _LIKELY_CLASHES
 
 
 def _has_one_answer(found: _Difference) -> bool:
