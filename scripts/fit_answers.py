@@ -3,7 +3,7 @@
     python scripts/fit_answers.py DATA STORE fit
     python scripts/fit_answers.py DATA STORE test [REWORDED]
 
-Needs scipy and matplotlib. The two parts share no question, and only M³Exam's share a history. `test` draws
+Needs scipy. The two parts share no question, and only M³Exam's share a history. `test` draws
 docs/answers.png. REWORDED is a JSON object from questions to other wordings; those are then asked both ways instead.
 """
 

@@ -63,7 +63,7 @@ _ENDS: dict[End, str] = {
     r"|(?:right )?now|current(?:ly)?|these days|nowadays|at (?:present|the moment)"
     r"|(?<=the )last(?! (?:\w+ )?(?:day|week|month|year|name))|last(?=\W*$|,| \w+ed\b)",
 }
-PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b|^\W*wh(?:o|at) \w{3,}[^\We]ed\b", re.IGNORECASE)
+PAST = re.compile(r"\b(?:did|didn't|was|were|had|used to)\b", re.IGNORECASE)
 _ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|original(?:ly)?|used to)\b", re.IGNORECASE)
 
 

@@ -22,8 +22,8 @@ from omnimem.knowledge.wording import (
     words_in,
 )
 from omnimem.runtime.models import Models
+from omnimem.sources.speakers import ONESELF
 
-_ONESELF = re.compile(r"\b(?:I|[Mm]y|me)\b")
 _HAS_ONE_ANSWER = re.compile(
     r"(?i)^(?:where|when|how|who (?:is|does)|what (?:time|day|date)|(?:what|which)(?: is|'s) (?:the|my|our|\w+'s))"
     r"|\bfavou?rite\b|^(?:what|which) (?!(?:do|does|is|am|are) ).* (?:at|for|in|on|to|with)\?$"
@@ -34,7 +34,7 @@ _VAGUE = re.compile(
     r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
 )
 _ONE_OCCASION = re.compile(r"(?i)\b(?:today|tonight|yesterday|last (?:night|week)|this (?:week|once|time))\b")
-_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|adopted|own|drive|ride|use) ")
+_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
 _ADD_UP = ("health", "likes")
 _MAY_CLASH, _LIKELY_CLASHES, _CLASHES, _SAME = 0.4, 0.75, 0.9, 0.8
 _SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD = 0.01, 0.06, 0.25, 0.5
@@ -96,7 +96,7 @@ def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
         return False
     if any(content.passed_on for content in pair):
         return pair[0].speaker == pair[1].speaker and pair[0].passed_on
-    return pair[0].speaker == pair[1].speaker or not any(_ONESELF.search(content.words) for content in pair)
+    return pair[0].speaker == pair[1].speaker or not any(ONESELF.search(content.words) for content in pair)
 
 
 def judge(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:

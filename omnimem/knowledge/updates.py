@@ -31,7 +31,6 @@ _ASKING = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o)|how)\b(?! (?:should|could|
 _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?i)^\W*(?:wh(?:at|ich)(?: (?:kinds?|types?|sorts?) of \w+| (?:foods?|music))?|who) (?:do|does|am|is|are) "
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
-    r"|^\W*wh(?:at|ich) (?:[\w+-]+ ){0,3}?(?:are (?!we |you |they )|(?:has|have) \w+ \w+ed\b)"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
 _ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 5, 3, 2, 6, 3

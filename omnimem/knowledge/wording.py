@@ -22,7 +22,6 @@ _OWNED = re.compile(r"(?:my|our) (?:(?:new|old|best|favou?rite|main) )?([^\W_]+)
 _NOT_AN_ACTOR = re.compile(r"(?i)\b(?:(?:is|are|was|were)(?! \w+ing\b)|I|me|we|us|new)\b")
 _INDEFINITE = re.compile(r"An? (?!few|couple|day|week|month|year)")
 _OF_THEIRS = re.compile(r"\b(?:his|her|their)\b")
-_NEGATION = re.compile(r"(?i)\b(?:not|never|no|cannot)\b|n't\b")
 _DECIDED = re.compile(r"(?<!not )(?<!n't )\b(?:decided|settled on|opted)\b", re.IGNORECASE)
 _ADDITION = re.compile(r"(?i)\b(?:also|as well|another|a second)\b|\btoo\W*$")
 _STEM_LETTERS, _CONTENT_LETTERS = 5, 4
@@ -73,10 +72,6 @@ def ended(text: str) -> set[str]:
 
 def tells_of_addition(text: str) -> bool:
     return bool(_ADDITION.search(text))
-
-
-def is_negated(text: str) -> bool:
-    return bool(_NEGATION.search(text))
 
 
 def tells_of_decision(text: str) -> bool:

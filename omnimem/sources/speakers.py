@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
+ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
 ROLE = re.compile(r"^(user|assistant): ?", re.IGNORECASE | re.MULTILINE)
 """How a turn that holds a whole round of a chat marks its two sides."""
 _PLACEHOLDER = re.compile(r"< ?(?:image|audio|video) ?>", re.IGNORECASE)
@@ -23,7 +23,7 @@ def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], st
 
 def is_personal(question: str) -> bool:
     """What people ask about themselves is in their own words, rather than in an assistant's reply to those."""
-    return bool(_ONESELF.search(question)) and not is_addressed(question)
+    return bool(ONESELF.search(question)) and not is_addressed(question)
 
 
 def is_addressed(question: str) -> bool:
