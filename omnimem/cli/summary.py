@@ -26,7 +26,7 @@ def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
 
     pending = memory.stats()["pending"]
     if pending["turns_to_consolidate"]:
-        say("  To have answers follow facts that changed, run `omnimem consolidate`.")
+        say("  To derive facts, the whole profile and the graph, run `omnimem consolidate`.")
     shots = pending["shots_to_caption"]
     if shots and report.encoded and memory.config.captioner.enabled:  # the estimate would load PyTorch
         seconds = caption_seconds(shots, probe_hardware(device))
