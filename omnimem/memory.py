@@ -63,10 +63,11 @@ from omnimem.knowledge.profile import profile
 from omnimem.programs.serving import recall_as_configured
 from omnimem.recall.query import View, resolve
 from omnimem.recall.search import search, search_by_example
-from omnimem.runtime.binding import Binding
+from omnimem.runtime.binding import Binding, Workspace
 from omnimem.runtime.config import Config
-from omnimem.runtime.engines import engine_named
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.openai_messages import to_turn
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -96,7 +97,7 @@ class Memory:
     ) -> None:
         self.path, self.namespace = store_path(store), _checked_namespace(namespace)
         loaded, name = _load(config) if config is not None else (None, "default")
-        self._binding = Binding(self.path, loaded, name, device, engine_named(engine))
+        self._binding = Binding(self.path, loaded, name, device, engine)
         self._store = self._binding.store
         self._is_borrowed = False
 
@@ -119,7 +120,7 @@ class Memory:
     ) -> Record:
         """Remember one turn. An unreadable file raises `MediaError`, and nothing is stored."""
         with self._writing() as workspace:
-            return operations.add(workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
+            return operations.add(*workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
 
     def add_many(
         self,
@@ -130,7 +131,7 @@ class Memory:
     ) -> Report:
         """Remember turns in batches. Unreadable files are listed in `report.failed`; the rest is kept."""
         with self._writing() as workspace:
-            return operations.add_many(workspace, checked_several(turns, "turns"), describe, progress, Report())
+            return operations.add_many(*workspace, checked_several(turns, "turns"), describe, progress, Report())
 
     def index(
         self,
@@ -145,15 +146,15 @@ class Memory:
         """
         with self._writing() as workspace:
             if not paths:
-                return operations.resume(workspace, describe, progress)
-            return index_paths(workspace, [checked_path(path) for path in paths], describe, progress, date_order)
+                return operations.resume(*workspace, describe, progress)
+            return index_paths(*workspace, [checked_path(path) for path in paths], describe, progress, date_order)
 
     def search(
         self, query: str = "", k: int = 10, *, media: Iterable[MediaInput] = (), **filters: Unpack[Filters]
     ) -> builtins.list[Hit]:
         """One fast pass over every channel, by words, by example media, or both."""
         if examples := to_attachments(media):
-            return self._query(search_by_example, checked_query(query), examples, _k(k), self._view(filters))
+            return self._query_media(search_by_example, checked_query(query), examples, _k(k), self._view(filters))
         return self.search_many([query], k, **filters)[0]
 
     def search_many(
@@ -182,15 +183,15 @@ class Memory:
         **filters: Unpack[Filters],
     ) -> Context:
         """That evidence and what matters of the profile, for a prompt, or nothing. Limits default to the config's."""
-        settings = self._workspace.config.answer
+        settings = self.config.answer
         tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
         view = self._view(filters)
-        [asked] = self._query(
+        [asked] = self._query_media(
             recalled, checked_queries([question]), _k(k), view, _lead(history, media), recall_as_configured
         )
-        context = self._query(brief, asked, view, tokens, pictures)
-        usage.note_use(self._workspace, context.hits[:_USED_OF_CONTEXT])
+        context = self._query_media(brief, asked, view, tokens, pictures)
+        usage.note_use(self._tables, self.config, context.hits[:_USED_OF_CONTEXT])
         return context
 
     def ask(
@@ -219,65 +220,65 @@ class Memory:
     ) -> Iterator[Step | Answer]:
         """Like `ask`, but yield each step as it is taken, and then the answer. The first step has the evidence."""
         questions = asking.checked(checked_queries([question]))
-        [asked] = self._query(
+        [asked] = self._query_media(
             recalled, questions, _k(k), self._view(filters), _lead(history, media), recall_as_configured
         )
-        for _, event in asking.events(self._workspace, [asked]):
+        for _, event in asking.events(*self.workspace, [asked]):
             if isinstance(event, Answer):
-                usage.note_use(self._workspace, event.evidence)
+                usage.note_use(self._tables, self.config, event.evidence)
             yield event
 
     def get(self, id: str) -> Record | None:
-        return operations.find(self._workspace.turns, id)
+        return operations.find(self._tables.turns, id)
 
     def list(
         self, limit: int = 100, offset: int = 0, *, after: When | None = None, before: When | None = None
     ) -> builtins.list[Record]:
         """Records, newest first."""
-        turns, scope = self._workspace.turns, self._view({"after": after, "before": before}).scope
+        turns, scope = self._tables.turns, self._view({"after": after, "before": before}).scope
         keys = turns.keys(checked_count(limit, "limit"), checked_count(offset, "offset"), scope.after, scope.before)
         return [entry.record for entry in turns.entries(keys)]
 
     def media(self, id: str) -> Media:
         """A file that one of this namespace's records has."""
-        return previews.media(self._workspace, id)
+        return previews.media(self._tables, id)
 
     def picture(self, id: str, second: float | None = None, side: int = 512) -> bytes:
         """A photo, or a video's frame, as an upright JPEG without EXIF data."""
-        return previews.picture(self._workspace, id, second, side)
+        return previews.picture(self._tables, self.workspace.decoder, id, second, side)
 
     def clip(self, id: str, start: float, end: float) -> bytes:
         """The sound of a recording or a video between two seconds, as WAV."""
-        return previews.clip(self._workspace, id, start, end)
+        return previews.clip(self._tables, self.workspace.decoder, id, start, end)
 
     def update(self, id: str, **changes: Any) -> Record:
         """Change any of `text`, `at`, `speaker`, `session` and `metadata`. The rest stays."""
-        with self._writing() as workspace:
-            return operations.update(workspace, id, changes)
+        with self._writing() as (tables, models, _):
+            return operations.update(tables, models, id, changes)
 
     def history(self, id: str) -> builtins.list[Record]:
         """Every version of a record, oldest first; none if there is no such record."""
-        key = self._workspace.turns.key_of(checked_text(id, "id"))
-        return [] if key is None else self._workspace.turns.history(key)
+        key = self._tables.turns.key_of(checked_text(id, "id"))
+        return [] if key is None else self._tables.turns.history(key)
 
     def forget(self, id: str) -> None:
         """Remove a record and all that came of it. Importing its source again will not bring it back.
 
         Its bytes are erased from the disk within a minute, or when this Memory is closed.
         """
-        with self._writing() as workspace, self._binding.eraser.afterwards():
-            forgetting.forget(workspace, id)
+        with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
+            forgetting.forget(tables, decoder, id)
 
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
-        with self._writing() as workspace, self._binding.eraser.afterwards():
-            return forgetting.forget_all(workspace, allow_reimport)
+        with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
+            return forgetting.forget_all(tables, decoder, allow_reimport)
 
     def consolidate(
         self, *, now: When | None = None, dry_run: bool = False, progress: OnProgress = quietly
     ) -> Consolidation:
         """Derive facts and episodes from what is new, settle conflicts, and age. A dry run reports the moves alone."""
-        return consolidate(self._workspace, self._now(now), dry_run, progress)
+        return consolidate(self._tables, self.workspace.models, self._now(now), dry_run, progress)
 
     def facts(
         self,
@@ -291,7 +292,7 @@ class Memory:
     ) -> builtins.list[Fact]:
         """Those that are true now, or `as_of` a time, or at any time of an interval; by what was `known_on` a day."""
         chosen = as_of, overlapping, known_on, optional_text(speaker, "speaker"), checked_count(limit, "limit")
-        return timeline.facts(self._workspace, checked_query(query), *chosen)
+        return timeline.facts(self._tables, self.workspace.models, checked_query(query), *chosen)
 
     def profile(self, as_of: When | None = None, speaker: str | None = None) -> Profile:
         """The standing facts and instructions that hold now, or held then: of everyone who speaks, or of one."""
@@ -299,20 +300,20 @@ class Memory:
 
     def fact_history(self, id: str) -> builtins.list[Fact]:
         """Every version of a fact, or of a record's facts, oldest first."""
-        return timeline.history(self._workspace, id)
+        return timeline.history(self._tables, id)
 
     def episodes(self, limit: int = 100, offset: int = 0, *, level: int = 0) -> builtins.list[Episode]:
         """Newest first. Levels 1 to 3 are the summaries of aged days, weeks and months."""
         counts = checked_count(level, "level"), checked_count(limit, "limit"), checked_count(offset, "offset")
-        return timeline.episodes(self._workspace, *counts)
+        return timeline.episodes(self._tables, *counts)
 
     def end_episode(self, id: str | None = None) -> None:
         """Have the next consolidation end an episode after this record, or after the newest."""
-        usage.end_episode(self._workspace, id)
+        usage.end_episode(self._tables, id)
 
     def graph(self, kind: str | None = None) -> builtins.list[Node]:
         """The people, places, organisations, projects, decisions and topics."""
-        return graph.nodes(self._workspace.knowledge, kind)
+        return graph.nodes(self._tables.knowledge, kind)
 
     def related(self, id: str, k: int = 10, *, now: When | None = None) -> builtins.list[Relation]:
         """The neighbours of a record or a fact, with the reasons for each."""
@@ -320,67 +321,72 @@ class Memory:
 
     def feedback(self, id: str, useful: bool, *, now: When | None = None) -> None:
         """Say whether a recalled record was of use. Recall and ageing learn from it what to favour."""
-        usage.feedback(self._workspace, id, useful, self._now(now))
+        usage.feedback(self._tables, id, useful, self._now(now))
 
     def pin(self, id: str, pinned: bool = True) -> None:
         """Keep a record from ageing."""
-        usage.pin(self._workspace, id, pinned)
+        usage.pin(self._tables, id, pinned)
 
     def restore(self, id: str, *, now: When | None = None) -> None:
         """Bring a record back to the short tier, to age afresh."""
-        usage.restore(self._workspace, id, self._now(now))
+        usage.restore(self._tables, id, self._now(now))
 
     def retention(self, id: str, *, now: When | None = None) -> Retention:
-        return usage.retention_of(self._workspace, id, self._now(now))
+        return usage.retention_of(self._tables, self.config, id, self._now(now))
 
     def purge(self) -> None:
         """Erase now all that was forgotten, and every leftover, in every namespace. Writers wait meanwhile."""
-        self._workspace.store.purge()
+        self._tables.store.purge()
 
     def check(self, *, repair: bool = False, progress: OnProgress = quietly) -> Checkup:
         """Hold the whole store's parts against each other. With `repair`, rebuild search tables that are at fault."""
-        return audit.check(self._workspace, repair, progress)
+        return audit.check(self._tables, self.workspace.models, repair, progress)
 
     def backup(self, folder: StrPath) -> None:
         """Copy the whole store to a new folder, while writes go on. The copy is a store."""
-        self._workspace.store.back_up(checked_path(folder))
+        self._tables.store.back_up(checked_path(folder))
 
     def export(self, folder: StrPath, *, progress: OnProgress = quietly) -> Report:
         """Write this namespace to a new folder, as JSON Lines with its media."""
-        return transfer.export(self._workspace, checked_path(folder), progress)
+        return transfer.export(self._tables, checked_path(folder), progress)
 
     def import_from(
         self, source: StrPath, *, describe: Describe | None = None, progress: OnProgress = quietly
     ) -> Report:
         """Add the turns of an export's folder, or of a JSON Lines file, to this namespace."""
         with self._writing() as workspace:
-            return transfer.import_(workspace, checked_path(source), describe, progress)
+            return transfer.import_(*workspace, checked_path(source), describe, progress)
 
     def reembed(self, config: ConfigSource, *, skip_missing: bool = False, progress: OnProgress = quietly) -> Report:
         """Switch the whole store, every namespace of it, to the encoders of another config."""
         loaded, name = _load(config)
-        report = reembed(self._workspace.store, loaded, self._binding.device, skip_missing, progress)
+        report = reembed(self._tables.store, loaded, self._binding.device, skip_missing, progress)
         self._binding.config, self._binding.config_name = loaded, name
         return report
 
     def stats(self) -> dict[str, Any]:
         """Counts of this namespace's records and media, and of the work that is left."""
-        return namespace_stats(self._workspace)
+        return namespace_stats(self._tables)
 
     @property
     def config(self) -> Config:
-        return self._workspace.config
+        return self.workspace.models.config
+
+    @property
+    def workspace(self) -> Workspace:
+        """The namespace's tables, the models and the decoders, for systems that build on the same encodings."""
+        return self._binding.workspace(self.namespace)
 
     def namespaces(self) -> builtins.list[str]:
         """The names of the store's namespaces that hold records."""
-        return self._workspace.store.namespaces()
+        return self._tables.store.namespaces()
 
     def close(self) -> None:
         if not self._is_borrowed:
             self._binding.close()
 
     def __len__(self) -> int:
-        return self._workspace.turns.count()
+        return self._tables.turns.count()
 
     def __bool__(self) -> bool:
         return True
@@ -392,24 +398,28 @@ class Memory:
         self.close()
 
     @property
-    def _workspace(self) -> Workspace:
-        return self._binding.workspace(self.namespace)
+    def _tables(self) -> Tables:
+        return self.workspace.tables
 
     @contextmanager
     def _writing(self) -> Iterator[Workspace]:
-        workspace = self._workspace
-        with workspace.writes.under_way():
+        workspace = self.workspace
+        with workspace.tables.writes.under_way():
             yield workspace
 
     def _ask(self, questions: Iterable[str], k: int, lead: Lead, filters: Filters) -> builtins.list[Answer]:
         asked = asking.checked(checked_queries(questions))
-        answers = self._query(asking.ask, asked, _k(k), self._view(filters), lead, recall_as_configured)
-        usage.note_use(self._workspace, (hit for answer in answers for hit in answer.evidence))
+        answers = self._query_media(asking.ask, asked, _k(k), self._view(filters), lead, recall_as_configured)
+        usage.note_use(self._tables, self.config, (hit for answer in answers for hit in answer.evidence))
         return answers
 
-    def _query(self, operation: Callable[Concatenate[Workspace, P], T], /, *arguments: P.args, **more: P.kwargs) -> T:
-        with self._workspace.models.precedence.taken():
-            return steadily(lambda: self._workspace, lambda workspace: operation(workspace, *arguments, **more))
+    def _query(self, operation: Callable[Concatenate[Tables, Models, P], T], /, *given: P.args, **more: P.kwargs) -> T:
+        return self._query_media(lambda tables, models, _: operation(tables, models, *given, **more))
+
+    def _query_media(
+        self, operation: Callable[Concatenate[Tables, Models, DecodePool, P], T], /, *given: P.args, **more: P.kwargs
+    ) -> T:
+        return steadily(lambda: self.workspace, lambda workspace: operation(*workspace, *given, **more))
 
     def _now(self, now: When | None) -> datetime:
         return moment_of(now, self._store.zone, "now")

@@ -89,12 +89,14 @@ def right(case: Case, question: Question, text: str) -> float:
 
 
 def samples(case: Case, memory: Memory) -> Iterator[Sample]:
-    workspace, view = memory._workspace, memory._view({"now": case.now})
+    tables, view = memory.workspace.tables, memory._view({"now": case.now})
     for question in case.questions:
         asked = [
-            up_to_date(workspace, one) for one in recalled(workspace, [question.text], 10, view, Lead()) if one.hits
+            up_to_date(tables, memory.workspace.models, one)
+            for one in recalled(*memory.workspace, [question.text], 10, view, Lead())
+            if one.hits
         ]
-        made = results(workspace.models, [propose(workspace, one) for one in asked])
+        made = results(memory.workspace.models, [propose(*memory.workspace, one) for one in asked])
         proposals = [(one, right(case, question, one.text)) for found, _ in made for one in found]
         yield Sample(proposals, right(case, question, ABSTENTION))
 

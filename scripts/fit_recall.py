@@ -39,9 +39,11 @@ class Sample:
 def samples(data: str, store: str) -> Iterator[Sample]:
     for fold, case, memory in histories(data, store):
         asked = [one for one in case.questions if one.clues and one.type not in ("REF", "adversarial")]
-        workspace, view = memory._workspace, memory._view({"now": case.now})
-        for question, pool in zip(asked, gather(workspace, [one.text for one in asked], K, view), strict=True):
-            clues = {workspace.turns.key_of(id) for id in question.clues}
+        tables, view = memory.workspace.tables, memory._view({"now": case.now})
+        for question, pool in zip(
+            asked, gather(tables, memory.workspace.models, [one.text for one in asked], K, view), strict=True
+        ):
+            clues = {tables.turns.key_of(id) for id in question.clues}
             signals = np.array([[pool.signals[name].get(turn, 0) for name in WEIGHTS] for turn in pool.turns])
             is_clue = np.array([turn in clues for turn in pool.turns])
             yield Sample(fold, case.benchmark, question.type, signals, is_clue, len(clues))

@@ -16,7 +16,7 @@ def indexed(cases: Iterable[Case], store: str) -> Iterator[tuple[Case, Memory]]:
     calls = Calls(Cache(Path(store, "eval", "calls.sqlite")))
     for case in cases:
         with Memory(store, case.namespace) as memory:
-            memory._workspace.models.build_with(calls.build)
+            memory.workspace.models.build_with(calls.build)
             memory.add_many(case.turns)
             yield case, memory
 

@@ -202,7 +202,7 @@ def test_a_forget_that_stops_between_catalogue_and_tables_has_happened(memory, m
         memory.forget("1")
     assert memory.get("1") is None and memory.check().problems == []
     assert [hit.record.id for hit in memory.recall("pottery")] == ["2"]
-    assert memory._workspace.segments.size("text") == 1
+    assert memory.workspace.tables.segments.size("text") == 1
 
 
 def test_a_photo_that_another_writer_perceives_meanwhile_is_searchable_when_add_returns(open_memory):

@@ -176,8 +176,20 @@ def test_the_value_that_held_comes_first(rents, latest, until, expected):
 
 def test_before_and_after_an_event_pass_over_the_other_side(memory, rents):
     hits = [type(hit)(hit.record, 1.0, hit.matches) for hit in rents]
-    assert set(ids(dating.around_event(memory._workspace, "Rent before moving house?", hits))[:2]) == {"1", "4"}
-    assert set(ids(dating.around_event(memory._workspace, "Rent after moving house?", hits))[:2]) == {"move", "7"}
+    assert set(
+        ids(dating.around_event(memory.workspace.tables, memory.workspace.models, "Rent before moving house?", hits))[
+            :2
+        ]
+    ) == {
+        "1",
+        "4",
+    }
+    assert set(
+        ids(dating.around_event(memory.workspace.tables, memory.workspace.models, "Rent after moving house?", hits))[:2]
+    ) == {
+        "move",
+        "7",
+    }
 
 
 def test_a_summary_is_in_order_and_says_what_the_pictures_show(memory, tmp_path):

@@ -42,7 +42,7 @@ def test_a_recorded_default_does_not_count_as_written(open_memory, server, chat,
     memory = open_memory(chat=chat, knowledge={"chat": True, "links": True})
     memory.add_many([HOME])
     if is_released:  # which recorded the whole section, and no mark
-        store = memory._workspace.store
+        store = memory.workspace.tables.store
         with store.transaction():
             store.set_setting("chat_chosen", None)
     with Memory(memory.path) as reopened:

@@ -145,7 +145,7 @@ def test_a_file_keeps_its_record_when_its_metadata_is_replaced_or_it_is_emptied(
 def test_a_file_overwritten_at_the_same_size_is_not_taken_for_the_old_one(memory, tmp_path):
     os.utime(path := photo(tmp_path / "in" / "a.bmp", "red"), (1e9, 1e9))
     memory.index(path)
-    id, locate = memory.list()[0].media[0].id, memory._workspace.store.files.locate
+    id, locate = memory.list()[0].media[0].id, memory.workspace.tables.store.files.locate
     os.utime(photo(path, "blue"), (1.1e9, 1.1e9))
     assert locate(id) is None
     photo(path, "red")
@@ -158,7 +158,7 @@ def test_a_touched_file_is_hashed_once(memory, folder, monkeypatch):
     monkeypatch.setattr(files, "sha256", lambda path: hashed.append(path) or sha256(path))
     os.utime(item.path, (1e9, 1e9))
     for _ in range(3):
-        assert memory._workspace.store.files.locate(item.id) == item.path
+        assert memory.workspace.tables.store.files.locate(item.id) == item.path
         files._hash_at.cache_clear()  # as in a new process
     assert hashed == [item.path]
 

@@ -204,7 +204,7 @@ def test_a_purge_reaches_the_tables_of_an_unfinished_reembedding(open_memory, mo
 
 
 def test_a_purge_leaves_alone_a_file_on_its_way_in(memory):
-    with memory._workspace.store.files.staging() as staging:
+    with memory.workspace.tables.store.files.staging() as staging:
         (staging / "arriving").touch()
         memory.purge()
         assert (staging / "arriving").exists()

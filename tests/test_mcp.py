@@ -327,7 +327,7 @@ def test_over_http_keys_pages_and_paths_are_checked(memory, tmp_path, monkeypatc
     (tmp_path / "keys.toml").write_text(lines)
     keys, uses = Keys.load(tmp_path / "keys.toml"), []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(type(memory._workspace.usage), "note_uses", lambda *used: uses.append(used))
+    monkeypatch.setattr(type(memory.workspace.tables.usage), "note_uses", lambda *used: uses.append(used))
 
     def call(tool, mode="auto", key=mine, **arguments):
         return asyncio.run(_call(url, tool, arguments, auth=BearerAuth(key), mode=mode))

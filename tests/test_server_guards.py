@@ -119,7 +119,7 @@ def test_a_read_only_key_changes_nothing_by_any_route(serve, memory, tmp_path, m
     monkeypatch.setattr(records, "router", router)
     file = memory.add("Kiln day", [photo(tmp_path / "a.png", "red")], id="t").media[0].id
     client, uses = serve(keys=KEYS), []
-    monkeypatch.setattr(type(memory._workspace.usage), "note_uses", lambda *used: uses.append(used))
+    monkeypatch.setattr(type(memory.workspace.tables.usage), "note_uses", lambda *used: uses.append(used))
     let_in = {
         (method, path.split("/")[2])
         for path, operations in client.get("/openapi.json").json()["paths"].items()

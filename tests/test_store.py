@@ -158,7 +158,7 @@ def test_the_vector_index_filters_first_and_finds_what_a_scan_finds(memory, mode
     assert not table(memory, "visual").list_indices()
 
     def nearest(query, scope):
-        found = memory._workspace.segments.nearest("text", query, scope, 10)
+        found = memory.workspace.tables.segments.nearest("text", query, scope, 10)
         return [last_number(segment.text) for segment, _ in found[:10]]
 
     shared = [len({*nearest(query, Scope())} & {*np.argsort(vectors[:400] @ query)[-10:]}) for query in vectors[400:]]
@@ -205,7 +205,7 @@ def test_media_bytes_stay_out_of_the_tables(memory, tmp_path):
 def test_a_long_word_is_a_keyword(memory, length):
     word = ("bf6eab0c" * 16)[:length]
     memory.add(f"Commit {word}")
-    assert len(memory._workspace.segments.keyword(word, Scope(), 5)) == 1
+    assert len(memory.workspace.tables.segments.keyword(word, Scope(), 5)) == 1
 
 
 def test_an_old_sqlite_is_refused_with_a_remedy(tmp_path, monkeypatch):
@@ -219,6 +219,6 @@ def test_a_connection_is_renewed_before_it_has_cached_many_versions(memory, monk
     handles = []
     for number in range(12):
         memory.add(f"Kiln firing {number}")
-        handles.append(memory._workspace.segments._tables.get("text"))
+        handles.append(memory.workspace.tables.segments._tables.get("text"))
     assert len({*map(id, handles)}) == 3
     assert len(memory.search("kiln", k=20)) == 12

@@ -15,7 +15,7 @@ from omnimem.base.errors import ConfigError, ModelError, OmnimemError
 from omnimem.protocols import Space
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.engines import File, Perceived, Perceiver, Stage
+from omnimem.runtime.engines import File, Perceived, Stage
 from omnimem.runtime.models import Models
 
 _CPUS_PER_ACTOR = 4  # beyond that, more copies of a model gain more than more threads
@@ -35,9 +35,9 @@ class Crew:
     gpus: int
 
 
-def on_ray(stage: Stage, perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+def on_ray(stage: Stage, models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """Ray runs a dead actor's task again, and passes on the result of one attempt only."""
-    ray, models = _connected(), perceiver.models
+    ray, models = _connected(), models
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     crew = plan(nodes, models.device, models.config.ray.actors)
     size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
@@ -123,7 +123,7 @@ class _Tally:
 
 
 class _Actor:
-    """A `Perceiver`. Our errors travel back as results, so that they keep their type and message."""
+    """One process with its models. Our errors travel back as results, so that they keep their type and message."""
 
     def __init__(
         self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int, tally: Any
@@ -148,7 +148,7 @@ class _Actor:
         if unseen := [file.path for file in files if not file.path.is_file()]:
             return ConfigError(f"A Ray node cannot see {unseen[0]}. Mount the media at the same path on every node.")
         try:
-            return list(self._stage(self, files))
+            return list(self._stage(self.models, self.pool, files))
         except OmnimemError as error:
             return error
 

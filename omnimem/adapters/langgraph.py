@@ -95,7 +95,7 @@ class OmnimemStore(BaseStore):
         A forgotten id stays forgotten, so a key's ids are numbered, and it has the first that is not.
         """
         stem = hashlib.sha256(json.dumps([namespace, key]).encode()).hexdigest()[:32]
-        marks = self.memory._workspace.marks
+        marks = self.memory.workspace.tables.marks
 
         def is_usable(number: int) -> bool:
             return not marks.is_forgotten(f"{stem}-{number}")

@@ -9,7 +9,8 @@ from omnimem.ingest.indexer import Indexer
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models, space_key
-from omnimem.runtime.workspace import Workspace, record_config, recorded_config, recorded_spaces
+from omnimem.runtime.recorded import record_config, recorded_config, recorded_spaces
+from omnimem.runtime.tables import Tables
 
 
 def reembed(store: Store, config: Config, device: str, skip_missing: bool, progress: OnProgress) -> Report:
@@ -22,16 +23,16 @@ def reembed(store: Store, config: Config, device: str, skip_missing: bool, progr
             role: space for role, space in recorded_spaces(store).items() if getattr(old, role) == getattr(config, role)
         }
         models = Models(config, device, kept, claim=lambda role, space: None)
-        pool = DecodePool(config.decode.workers, config.decode.deadline)
+        decoder = DecodePool(config.decode.workers, config.decode.deadline)
 
         def build(report: Report) -> None:
             # A row is written only for a space that is known, so those in use are settled first.
             for role in filter(models.enabled, recorded_spaces(store)):
                 models.producer(role)
             for namespace in store.namespaces():
-                workspace = Workspace(store, namespace, edition, models, pool)
-                keys = list(workspace.turns.stale(workspace.turns.keys(), edition))
-                Indexer(workspace, keys, report, progress).perceive()
+                tables = Tables(store, namespace, edition, models.text_space)
+                keys = list(tables.turns.stale(tables.turns.keys(), edition))
+                Indexer(tables, models, decoder, keys, report, progress).perceive()
                 report.updated += len(keys)
             if not skip_missing:
                 _refuse_losses(report)
@@ -42,7 +43,7 @@ def reembed(store: Store, config: Config, device: str, skip_missing: bool, progr
                 build(Report())  # what was written meanwhile
                 _switch(store, config, models, edition)
         finally:
-            pool.close()
+            decoder.close()
         store.drop_editions(keep=edition)
         store.drop_spaces(keep=map(space_key, models.spaces.values()))
     return report

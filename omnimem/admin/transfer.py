@@ -16,23 +16,25 @@ from omnimem.ingest.checks import to_attachments, to_record
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.intake import FileTurn
 from omnimem.ingest.publish import each_entry
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources import jsonl
 
 _STAGE = "Exporting"
 
 
-def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
+def export(tables: Tables, target: Path, progress: OnProgress) -> Report:
     """Oldest first, so that turns of equal time arrive in the same order again."""
-    report, turns = Report(), workspace.turns
+    report, turns = Report(), tables.turns
     keys, origins = turns.keys()[::-1], turns.origins()
-    pinned = {key for key, outline in workspace.knowledge.outlines().items() if outline.pinned}
-    with new_folder(target, workspace.store.path) as folder:
+    pinned = {key for key, outline in tables.knowledge.outlines().items() if outline.pinned}
+    with new_folder(target, tables.store.path) as folder:
         (folder / "media").mkdir()
         with (folder / jsonl.TURNS).open("w", encoding="utf-8", newline="\n") as lines:
-            for entry in each_entry(workspace.turns, keys):
+            for entry in each_entry(tables.turns, keys):
                 progress(_STAGE, len(report.ids), len(keys))
-                media = [_media(workspace.store, entry, at, folder, report) for at in range(len(entry.links))]
+                media = [_media(tables.store, entry, at, folder, report) for at in range(len(entry.links))]
                 if not (versions := turns.history(entry.key)):
                     continue  # forgotten meanwhile
                 *earlier, latest = map(jsonl.fields_of, versions)
@@ -40,13 +42,15 @@ def export(workspace: Workspace, target: Path, progress: OnProgress) -> Report:
                 extras = {"media": media, "history": earlier, "origin": origin, "pinned": entry.key in pinned}
                 lines.write(jsonl.as_line({"id": entry.record.id, **latest, **{k: v for k, v in extras.items() if v}}))
                 report.ids.append(entry.record.id)
-        if tombstones := workspace.marks.tombstones():
+        if tombstones := tables.marks.tombstones():
             (folder / jsonl.FORGOTTEN).write_text("".join(map(jsonl.as_line, map(jsonl.tombstone_fields, tombstones))))
     progress(_STAGE, len(keys), len(keys))
     return report
 
 
-def import_(workspace: Workspace, source: Path, describe: Describe | None, progress: OnProgress) -> Report:
+def import_(
+    tables: Tables, models: Models, decoder: DecodePool, source: Path, describe: Describe | None, progress: OnProgress
+) -> Report:
     """The file is read twice, so that a mistake in it is met before anything is stored."""
     check_describe(describe)
     path = source / jsonl.TURNS if os.path.isdir(source) else source  # noqa: PTH112
@@ -55,12 +59,12 @@ def import_(workspace: Workspace, source: Path, describe: Describe | None, progr
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError(f"{path} is not a regular file, and cannot be read twice. Save it as one.")
     tombstones = list(jsonl.read_tombstones(forgotten)) if has_tombstones else []
-    if not (_count_checked(workspace.store, path) or tombstones):
+    if not (_count_checked(tables.store, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
-    workspace.marks.add_tombstones(tombstones)
+    tables.marks.add_tombstones(tombstones)
     report, pinned = Report(), list[str]()
-    operations.add_many(workspace, _turns(path, report, pinned), describe, progress, report)
-    workspace.usage.mark(filter(None, map(workspace.turns.key_of, pinned)), pinned=True, tier="short")
+    operations.add_many(tables, models, decoder, _turns(path, report, pinned), describe, progress, report)
+    tables.usage.mark(filter(None, map(tables.turns.key_of, pinned)), pinned=True, tier="short")
     return report
 
 

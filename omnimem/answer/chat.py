@@ -14,7 +14,9 @@ from omnimem.base.prompts import quote
 from omnimem.base.types import Match
 from omnimem.context.evidence import Limits, assemble
 from omnimem.protocols import Prompt, Reply, Result
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _INSTRUCTIONS = f"""\
 You answer questions from a person's memory. The evidence is dated and numbered, oldest first. Quoted strings are what \
@@ -32,14 +34,16 @@ _FURTHER_CLAUSE = re.compile(r"[,;:—] *\w|\bbut\b")
 _UNCITED_HITS = 3
 
 
-def consult(workspace: Workspace, question: Question) -> Work[tuple[list[Proposal], list[str]]]:
+def consult(
+    tables: Tables, models: Models, decoder: DecodePool, question: Question
+) -> Work[tuple[list[Proposal], list[str]]]:
     """Its reply, and notes. Each prompt is the one before it and what came of that, so a server can reuse its work."""
-    settings, clips = workspace.config.answer, workspace.config.models()["chat"].options.get("max_audio", 0)
+    settings, clips = models.config.answer, models.config.models()["chat"].options.get("max_audio", 0)
     limits = Limits(settings.max_tokens, settings.max_media, clips)
-    evidence = assemble(workspace, question.topic, question.hits, question.today, limits)
+    evidence = assemble(tables, models, decoder, question.topic, question.hits, question.today, limits)
     if not evidence.hits:
         return [], []
-    tools, results = Tools(workspace, question, evidence, can_hear=bool(clips)), list[Result]()
+    tools, results = Tools(tables, models, decoder, question, evidence, can_hear=bool(clips)), list[Result]()
     earlier = "".join(f"Just now, {quote(speaker)}: {quote(text)}\n" for speaker, text in question.earlier)
     asking = f"\n{earlier}Today is {question.today}.\nQuestion: {quote(question.text)}"
     parts = [*question.shown, "Evidence:", *evidence.parts(), asking]
@@ -48,7 +52,7 @@ def consult(workspace: Workspace, question: Question) -> Work[tuple[list[Proposa
         [reply] = yield "chat", [Prompt(parts, _INSTRUCTIONS, _REPLY_TOKENS, tools=offered, results=[*results])]
         tools.notes += reply.notes
         if not reply.calls:
-            return (yield from _concluded(workspace, question, tools, reply, results)), tools.notes
+            return (yield from _concluded(tables, models, decoder, question, tools, reply, results)), tools.notes
         for call in reply.calls[: _MOST_CALLS_A_STEP if steps_left else 0]:
             if any((call.name, call.arguments) == (one.call.name, one.call.arguments) for one in results):
                 results.append(Result(call, "You have had the result of that call."))
@@ -60,7 +64,13 @@ def consult(workspace: Workspace, question: Question) -> Work[tuple[list[Proposa
 
 
 def _concluded(
-    workspace: Workspace, question: Question, tools: Tools, reply: Reply, results: list[Result]
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    question: Question,
+    tools: Tools,
+    reply: Reply,
+    results: list[Result],
 ) -> Work[list[Proposal]]:
     """A reply like "Not mentioned by name, but her sister [1]" is an answer. An abstention's reasons are a note."""
     hits = tools.hits
@@ -82,7 +92,7 @@ def _concluded(
 
     def used(index: int) -> list[Match]:
         return [
-            *where_said(workspace.store, hits[index], read.text),
+            *where_said(tables.store, hits[index], read.text),
             *(match for at, match in tools.shown if at == index),
         ]
 
@@ -91,4 +101,4 @@ def _concluded(
     known = (
         None if has_seen else "\n".join([source, *(one.text for one in results), *(one for _, one in question.earlier)])
     )
-    return [(yield from checked(workspace, question, proposal, known))]
+    return [(yield from checked(tables, models, decoder, question, proposal, known))]

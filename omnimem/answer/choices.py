@@ -13,7 +13,9 @@ from omnimem.base.types import Hit, Match
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt
 from omnimem.recall.affinity import affinity
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-Ha-h])(?:\)|\.(?=\s))\s*")
 _PICK = "{passage}\n\nQuestion: {stem}\nOptions:\n{options}\nAnswer with the letter of the right option."
@@ -40,9 +42,9 @@ def options_of(question: str) -> tuple[str, dict[str, str]]:
     return question[: marks[0].start()].strip(), dict(zip(ascii_uppercase, texts, strict=False))
 
 
-def pick_option(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def pick_option(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     stem, options = options_of(inquiry.question)
-    if not (found := passages(workspace, inquiry, inquiry.hits, _TOKENS)):
+    if not (found := passages(tables, models, decoder, inquiry, inquiry.hits, _TOKENS)):
         return []
     lines = "\n".join(f"{letter}. {text}" for letter, text in options.items())
     prompt = Prompt(
@@ -64,14 +66,14 @@ def pick_option(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     return [Proposal(f"{letter}. {options[letter]}", [(source.hit, [])], signs)]
 
 
-def pick_file(workspace: Workspace, inquiry: Inquiry) -> list[Proposal]:
+def pick_file(tables: Tables, models: Models, inquiry: Inquiry) -> list[Proposal]:
     """The file that the question describes best: mostly by how it looks or sounds, and a little by its turn's words."""
     described = _ASKING_FOR_IT.sub("", _NEXT_SENTENCE.split(inquiry.topic)[0], count=1).strip(" ?.") or inquiry.topic
     more = inquiry.search(described) if inquiry.search else []
     hits = [*{hit.record.id: hit for hit in sorted([*inquiry.hits, *more], key=lambda hit: hit.score)}.values()]
     if not (hits := [hit for hit in hits if hit.record.media]):
         return []
-    [perceived] = affinity(workspace, [described], hits)[1]
+    [perceived] = affinity(tables, models, [described], hits)[1]
     values = perceived + _WORDS_WEIGHT * np.log([max(inquiry.share(hit), _LEAST_SHARE) for hit in hits])
     best, *others = np.argsort(-values, kind="stable").tolist()
     match = next(_files(hits[best]))

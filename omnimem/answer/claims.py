@@ -15,8 +15,9 @@ from omnimem.base.types import Match, Step
 from omnimem.context.media import ShownMedia, gather
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.affinity import affinity
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _BREAK = re.compile(r"[,;:.?!]\s+(?:and\s+)?(?:that\s+)?")
 _OPEN_ENDED = re.compile(r"\b(?:by|since|until|before|after)\b", re.IGNORECASE)
@@ -37,23 +38,25 @@ class _Verdict(NamedTuple):
     chance: float
 
 
-def verify(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+def verify(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
+) -> Work[tuple[list[Proposal], list[str]]]:
     """Yes means that the statement holds, or that it conflicts with memory if that was the question."""
-    if not (found := passages(workspace, inquiry, inquiry.hits[:_HITS], _TOKENS)):
+    if not (found := passages(tables, models, decoder, inquiry, inquiry.hits[:_HITS], _TOKENS)):
         return [], []
     hits, claims = [one.hit for one in found], _claims(inquiry)
-    written, seen = affinity(workspace, claims, hits)
+    written, seen = affinity(tables, models, claims, hits)
     is_written_of = written.max(axis=1) >= _WRITTEN
     if inquiry.relevance.is_slight and is_written_of.sum() < 2:  # the reranker is lost in a long statement
         return [], []
     sources = written.argmax(axis=1).tolist()
     read = [found] if len(claims) == 1 else [[found[source]] for source in sources]
-    verdicts = yield from _in_text(workspace.models, inquiry, claims, read, [found[source] for source in sources])
+    verdicts = yield from _in_text(models, inquiry, claims, read, [found[source] for source in sources])
     if len(claims) > 1:  # the reader also denies what the words are not about, such as what a recording sounds like
         verdicts = [verdict if is_of else None for verdict, is_of in zip(verdicts, is_written_of, strict=True)]
     cited: dict[int, list[Match]] = {source: [] for source in sources}
-    may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
-    shown_media, notes = gather(workspace.store, workspace.pool, hits, pictures=1 if may_look else 0, clips=0)
+    may_look = models.enabled("captioner") and models.config.answer.max_media
+    shown_media, notes = gather(tables.store, decoder, hits, pictures=1 if may_look else 0, clips=0)
     if shown_media and (len(claims) > 1 or verdicts == [None]):
         shown = shown_media[0]
         if looked := (yield from _in_picture(shown, found[shown.index], claims, seen[:, shown.index])):

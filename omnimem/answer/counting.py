@@ -14,7 +14,9 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import periods
 from omnimem.base.types import Step
 from omnimem.context.snippets import stems
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _DIFFERENCE = re.compile(
     r"(?i)\bhow (?:much|many)(?: \w+)? (?:more|less|fewer|\w+er)\b.*\b(?:than|compared)|\bby how (?:much|many)\b"
@@ -55,23 +57,35 @@ def counted_thing(question: str) -> str:
     return found["thing"] if found else ""
 
 
-def work_out(workspace: Workspace, inquiry: Inquiry, is_stated: bool) -> Work[list[Proposal]]:
+def work_out(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, is_stated: bool
+) -> Work[list[Proposal]]:
     """Things are counted only if their number is not stated."""
     question, thing = inquiry.question, counted_thing(inquiry.question)
     if _DIFFERENCE.search(question):
-        return (yield from _difference(workspace, inquiry))
-    if (operation(question) or _OF_SEVERAL.search(question)) and (found := (yield from _total(workspace, inquiry))):
+        return (yield from _difference(tables, models, decoder, inquiry))
+    if (operation(question) or _OF_SEVERAL.search(question)) and (
+        found := (yield from _total(tables, models, decoder, inquiry))
+    ):
         return found
-    return (yield from _count(workspace, inquiry)) if thing and thing not in _MEASURES and not is_stated else []
+    return (
+        (yield from _count(tables, models, decoder, inquiry))
+        if thing and thing not in _MEASURES and not is_stated
+        else []
+    )
 
 
-def _count(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def _count(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     """Each statement is asked which thing it tells of. Times are told apart by their days. Print is left out."""
     period, question = time_asked(_TOTAL.sub("", inquiry.question), inquiry.today)
     is_times = counted_thing(question).casefold() == "times"
     which = inquiry.reworded(_COUNTED.sub("When" if is_times else r"Which \g<thing>", question))
-    said = [one for one in widely(workspace, which, which.topic) if not any(item.ocr for item in one.hit.record.media)]
-    findings = yield from read_each(workspace.models, which, said[:_MOST_READ])
+    said = [
+        one
+        for one in widely(tables, models, decoder, which, which.topic)
+        if not any(item.ocr for item in one.hit.record.media)
+    ]
+    findings = yield from read_each(models, which, said[:_MOST_READ])
     told = [one for one in findings if one.reading.text and one.reading.doubt < TOLD]
     told = told if is_times else [item for one in told for item in one_by_one(one) if item.is_told]
     told = [one for one in told if not period or is_within(one.time, period)]
@@ -92,12 +106,14 @@ def _how_many(item: Finding) -> Decimal:
     return numbers[0] if numbers else Decimal(1)
 
 
-def _total(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def _total(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     """Each statement with a number is asked for its own part. An amount that comes again is taken as told twice."""
     period, question = time_asked(_AVERAGE.sub("", _TOTAL.sub("", inquiry.question)), inquiry.today)
     part, is_average = inquiry.reworded(question), bool(_AVERAGE.search(inquiry.question))
-    numbered = [one for one in widely(workspace, part, *_SIDES.split(part.topic)[:3]) if any(_amounts(one))]
-    findings = yield from read_each(workspace.models, part, numbered[:_MOST_READ])
+    numbered = [
+        one for one in widely(tables, models, decoder, part, *_SIDES.split(part.topic)[:3]) if any(_amounts(one))
+    ]
+    findings = yield from read_each(models, part, numbered[:_MOST_READ])
     named = [next((one for one in numbered if side & stems(one.said)), None) for side in _sides(question)]
     parts: dict[Decimal, _Amount] = {}
     for one in findings:
@@ -118,10 +134,10 @@ def _total(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     return (yield from _calculated(written, amounts[0].form, Decimal(value), amounts, sorting("summed", findings)))
 
 
-def _difference(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def _difference(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     """Between the two amounts of one unit that fit the question best, unless a third fits as well."""
     sides = _SIDES.split(inquiry.topic)
-    found = widely(workspace, inquiry, *sides[:2] if sides[1:] else ())
+    found = widely(tables, models, decoder, inquiry, *sides[:2] if sides[1:] else ())
     if not (amounts := [amount for one in found for amount in _amounts(one)]):
         return []
     is_money = any(one.unit == "money" for one in amounts if one.statement is amounts[0].statement)

@@ -13,7 +13,7 @@ from omnimem.base.types import Hit
 from omnimem.recall.affinity import affinity
 from omnimem.recall.search import words_of
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
 _CLAUSE_END = re.compile(r"[,;]? (?:and|but|then|until) ")
@@ -94,12 +94,12 @@ def foremost(hits: Sequence[Hit], latest: bool, until: date | None, rivalry: flo
     return [replace(chosen, score=hits[0].score), *(_passed_over(hit) for hit in known if hit is not chosen)]
 
 
-def around_event(workspace: Workspace, question: str, hits: Sequence[Hit]) -> Sequence[Hit]:
+def around_event(tables: Tables, models: Models, question: str, hits: Sequence[Hit]) -> Sequence[Hit]:
     """Where a question places itself before or after an event, pass over the hits on the other side of it."""
     relation = _RELATION.search(question)
     if not relation or any(periods(relation["event"], hits[0].record.at.date())):
         return hits
-    [matching] = np.add(*affinity(workspace, [relation["event"]], hits))
+    [matching] = np.add(*affinity(tables, models, [relation["event"]], hits))
     event = hits[int(matching.argmax())].record.at
     kept = [hit if (hit.record.at < event) == bool(relation["before"]) else _passed_over(hit) for hit in hits]
     return sorted(kept, key=lambda hit: -hit.score) if matching.any() else hits

@@ -16,41 +16,45 @@ from omnimem.base.question_forms import Form, end_of, form_of
 from omnimem.base.types import Hit
 from omnimem.context.evidence import asks_for_file
 from omnimem.context.relevance import relevance
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _RIVALRY = 0.1
 _QUESTION_CHARACTERS, _OPTIONS_CHARACTERS = 500, 2000
 
 
-def propose(workspace: Workspace, question: Question) -> Work[tuple[list[Proposal], list[str]]]:
+def propose(
+    tables: Tables, models: Models, decoder: DecodePool, question: Question
+) -> Work[tuple[list[Proposal], list[str]]]:
     """Every reply that could be given, and notes on the media that could not be looked at."""
-    inquiry = inquiry_of(workspace, question)
+    inquiry = inquiry_of(tables, models, question)
     has_options = bool(choices.options_of(inquiry.question)[1])
     listed = [] if has_options else events.events_to_order(inquiry)
     if inquiry.form in ("conflict", "yes or no") and not (has_options or listed):
-        return (yield from verify(workspace, inquiry))
+        return (yield from verify(tables, models, decoder, inquiry))
     if inquiry.form == "summary" and not has_options:
-        return (yield from summarise(workspace, inquiry))
+        return (yield from summarise(tables.store, models, decoder, inquiry))
     if inquiry.relevance.is_none and not any(periods(inquiry.question, inquiry.today)):
         return [], []
     if has_options:
-        return (yield from choices.pick_option(workspace, inquiry)), []
-    if asks_for_file(inquiry.question) and (files := choices.pick_file(workspace, inquiry)):
+        return (yield from choices.pick_option(tables, models, decoder, inquiry)), []
+    if asks_for_file(inquiry.question) and (files := choices.pick_file(tables, models, inquiry)):
         return files, []
     if listed:
-        return (yield from events.order(workspace, inquiry, listed)), []
-    if inquiry.form == "sequence" and (found := (yield from events.sequence(workspace, inquiry))):
+        return (yield from events.order(tables, models, decoder, inquiry, listed)), []
+    if inquiry.form == "sequence" and (found := (yield from events.sequence(tables, models, decoder, inquiry))):
         return found, []
-    return (yield from look_up(workspace, inquiry))
+    return (yield from look_up(tables, models, decoder, inquiry))
 
 
-def inquiry_of(workspace: Workspace, question: Question) -> Inquiry:
+def inquiry_of(tables: Tables, models: Models, question: Question) -> Inquiry:
     question = replace(question, text=_ending(question.text), about=_ending(question.about))
     form = form_of(question.text)
-    text, hits = _at_the_time_asked(workspace, question, form)
+    text, hits = _at_the_time_asked(tables, models, question, form)
     is_current = any(fact.valid_to is None for fact in hits[0].facts)
     outdated = [hit for hit in question.hits if is_current and hit.facts and hit.record.id != hits[0].record.id]
-    relevant = relevance(workspace, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
+    relevant = relevance(tables, models, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
     asked = Inquiry(question.text, question.topic, question.today, hits, form, relevant, outdated, question.search)
     return asked.reworded(text)
 
@@ -61,7 +65,7 @@ def _ending(text: str) -> str:
     return text if len(text) <= most else re.sub(r"^[^.?!]*[.?!]\s+(?=\S)", "", text[-most:])
 
 
-def _at_the_time_asked(workspace: Workspace, question: Question, form: Form) -> tuple[str, Sequence[Hit]]:
+def _at_the_time_asked(tables: Tables, models: Models, question: Question, form: Form) -> tuple[str, Sequence[Hit]]:
     """Where a value changed, the hit that held at the time asked about comes first.
 
     Once an "as of" has been dealt with, it is taken out of the question: the reader would look for that date.
@@ -74,7 +78,7 @@ def _at_the_time_asked(workspace: Workspace, question: Question, form: Form) -> 
         return undated, [best]
     if form not in ("fact", "list", "number") or " or " in text or counting.operation(text):
         return text, question.hits
-    hits, (end, _) = dating.around_event(workspace, text, question.hits), end_of(text)
+    hits, (end, _) = dating.around_event(tables, models, text, question.hits), end_of(text)
     if not (end or until):
         return text, hits
     hits = dating.foremost(hits, end != "first", period.last if period else None, _RIVALRY)

@@ -20,7 +20,9 @@ from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
 from omnimem.recall.affinity import affinity
 from omnimem.recall.parts import parts
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _DAYS_IN = {"day": 1, "week": 7, "month": 30.44, "year": 365.25}
 _UNIT = re.compile(rf"\b({'|'.join(_DAYS_IN)})s\b", re.IGNORECASE | re.ASCII)
@@ -46,18 +48,20 @@ _DENIED = (0.5, 0.85)  # without a word in common, and with one
 _TOKENS, _MOST_EVENTS, _MOST_READ = 200, 5, 10
 
 
-def time_between(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def time_between(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     """From an event until today, or else between the two events that together cover most of the question."""
     question, hits = inquiry.question, own_words(inquiry.question, inquiry.hits)
     events = [one.strip(" ,.?") for one in _LINK.split(_ASKING.sub("", question)) if stems(one)]
     if inquiry.relevance.is_slight:
         return []
     if _UNTIL_TODAY.search(question) and not _UNTIL_THEN.match(question):
-        hit, time = _when(workspace, inquiry, question, hits)
+        hit, time = _when(tables, models, decoder, inquiry, question, hits)
         found: list[tuple[Hit, date]] = [(hit, time.day), (hit, inquiry.today)]
         is_plain = "ago" in question or "since" in question or bool(time.phrase)
     else:
-        found = _named_events(workspace, inquiry, events) or _two_events(workspace, question, events, hits)
+        found = _named_events(tables, models, decoder, inquiry, events) or _two_events(
+            tables, models, question, events, hits
+        )
         is_plain = len(events) > 1 or bool(_HAS_TWO_ENDS.search(question))
     if not (found and is_plain):
         return []
@@ -65,7 +69,7 @@ def time_between(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]
     count = round(abs((found[0][1] - found[1][1]).days) / _DAYS_IN[unit])
     used, written = [*{hit.record.id: hit for hit, _ in found}.values()], " - ".join(str(day) for _, day in found)
     text = f"{count} {unit}{'s' * (count != 1)}"
-    return (yield from _checked(workspace, inquiry, written, text, [(event, used) for event in events]))
+    return (yield from _checked(tables, models, decoder, inquiry, written, text, [(event, used) for event in events]))
 
 
 def events_to_order(inquiry: Inquiry) -> list[str]:
@@ -80,11 +84,13 @@ def events_to_order(inquiry: Inquiry) -> list[str]:
     )
 
 
-def order(workspace: Workspace, inquiry: Inquiry, events: Sequence[str]) -> Work[list[Proposal]]:
+def order(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, events: Sequence[str]
+) -> Work[list[Proposal]]:
     """Each event is dated by the turn that matches it best, unless the question itself dates it."""
     dated = []
     for event in events:
-        hit, time = _when(workspace, inquiry, event, _telling_of(workspace, inquiry, event))
+        hit, time = _when(tables, models, decoder, inquiry, event, _telling_of(tables, models, inquiry, event))
         dated.append(((next(periods(event, inquiry.today), None) or time).day, event, hit))
     dated.sort(key=lambda one: one[0])
     if inquiry.form != "sequence" and end_of(inquiry.question.partition(",")[0].partition(":")[0] + "?")[0] == "last":
@@ -93,16 +99,20 @@ def order(workspace: Workspace, inquiry: Inquiry, events: Sequence[str]) -> Work
         return []
     text = ", ".join(event for _, event, _ in dated[: None if inquiry.form == "sequence" else 1])
     written = "; ".join(f"{event}: {spoken(day)}" for day, event, _ in dated)
-    return (yield from _checked(workspace, inquiry, written, text, [(event, [hit]) for _, event, hit in dated]))
+    return (
+        yield from _checked(
+            tables, models, decoder, inquiry, written, text, [(event, [hit]) for _, event, hit in dated]
+        )
+    )
 
 
-def sequence(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
+def sequence(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
     """The things of one kind that a question does not name, oldest first."""
     period, question = dating.time_asked(re.split(r",? from (?=\w+ to )", inquiry.question)[0], inquiry.today)
     if not (asked := _ORDER_OF.search(question)):
         return []
     which = inquiry.reworded(f"Which {asked['things']} {asked['verb'] or ''}".strip() + "?")
-    findings = yield from read_each(workspace.models, which, widely(workspace, which, which.topic)[:_MOST_READ])
+    findings = yield from read_each(models, which, widely(tables, models, decoder, which, which.topic)[:_MOST_READ])
     told = [one for one in findings if one.is_told and (not period or dating.is_within(one.time, period))]
     items = distinct(question, told)
     expected = NUMBERS.index(asked["count"].lower()) + 1 if asked["count"] else len(items)
@@ -117,36 +127,44 @@ def sequence(workspace: Workspace, inquiry: Inquiry) -> Work[list[Proposal]]:
     ]
 
 
-def _when(workspace: Workspace, inquiry: Inquiry, event: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
+def _when(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, event: str, hits: Sequence[Hit]
+) -> tuple[Hit, Period]:
     """An event is often spoken of many times, and dated once."""
-    if not hits[0].record.media and (found := related(workspace, inquiry.reworded(event), hits[:_MOST_EVENTS])):
+    if not hits[0].record.media and (
+        found := related(tables, models, decoder, inquiry.reworded(event), hits[:_MOST_EVENTS])
+    ):
         near = [one for one in found if one.odds > found[0].odds - _AS_RELATED]
-        timed = [(one.hit, dating.time_of(workspace.models, event, one.hit, one.said)) for one in near]
+        timed = [(one.hit, dating.time_of(models, event, one.hit, one.said)) for one in near]
         if dated := [(hit, time) for hit, time in timed if time.phrase]:
             return dated[0]
-    return dating.likeliest(workspace.models, event, hits)
+    return dating.likeliest(models, event, hits)
 
 
-def _named_events(workspace: Workspace, inquiry: Inquiry, events: Sequence[str]) -> list[tuple[Hit, date]]:
+def _named_events(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, events: Sequence[str]
+) -> list[tuple[Hit, date]]:
     """Each of two events by its own search, if their words say when they were."""
     if len(events) != 2 or inquiry.hits[0].record.media:
         return []
-    found = [_when(workspace, inquiry, event, _telling_of(workspace, inquiry, event)) for event in events]
+    found = [
+        _when(tables, models, decoder, inquiry, event, _telling_of(tables, models, inquiry, event)) for event in events
+    ]
     is_dated = all(time.phrase for _, time in found) and found[0][1].day != found[1][1].day
     return [(hit, time.day) for hit, time in found if is_dated]
 
 
 def _two_events(
-    workspace: Workspace, question: str, events: Sequence[str], hits: Sequence[Hit]
+    tables: Tables, models: Models, question: str, events: Sequence[str], hits: Sequence[Hit]
 ) -> list[tuple[Hit, date]]:
     """One turn may date both."""
-    matching = np.add(*affinity(workspace, [*dict.fromkeys([*parts(question), *events])], hits))
+    matching = np.add(*affinity(tables, models, [*dict.fromkeys([*parts(question), *events])], hits))
     prior = _PRIOR * np.log([max(hit.score, 1e-9) for hit in hits])
 
     def cover(chosen: list[int]) -> float:
         return float(matching[:, chosen].max(axis=1).sum() + prior[chosen].sum())
 
-    times = [dating.time_of(workspace.models, question, hit) for hit in hits]
+    times = [dating.time_of(models, question, hit) for hit in hits]
     pairs = [  # an undated turn may only be going on about what another of its day has dated
         [one, other]
         for one, other in combinations(range(len(hits)), 2)
@@ -160,16 +178,22 @@ def _two_events(
     return [(hits[at], times[at].day) for at in pair]
 
 
-def _telling_of(workspace: Workspace, inquiry: Inquiry, event: str) -> Sequence[Hit]:
+def _telling_of(tables: Tables, models: Models, inquiry: Inquiry, event: str) -> Sequence[Hit]:
     """Best first. A question's own hits may all be of its other event."""
     if inquiry.search and (hits := inquiry.search(event)):
         return own_words(inquiry.question, hits)
     hits = own_words(inquiry.question, inquiry.hits)
-    return [hits[int(np.add(*affinity(workspace, [event], hits)).argmax())]]
+    return [hits[int(np.add(*affinity(tables, models, [event], hits)).argmax())]]
 
 
 def _checked(
-    workspace: Workspace, inquiry: Inquiry, written: str, text: str, events: Sequence[tuple[str, Sequence[Hit]]]
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    inquiry: Inquiry,
+    written: str,
+    text: str,
+    events: Sequence[tuple[str, Sequence[Hit]]],
 ) -> Work[list[Proposal]]:
     """Some turn is always the nearest to an event. It must tell of it, unless its picture is described."""
     used = [*{hit.record.id: hit for _, hits in events for hit in hits}.values()]
@@ -177,7 +201,7 @@ def _checked(
     prompts, unknown = [], []
     for event, hits in events if described < _DESCRIBED else ():
         level = [replace(hit, score=1.0) for hit in hits]
-        if found := passages(workspace, inquiry.reworded(f"{inquiry.question} {event}"), level, _TOKENS):
+        if found := passages(tables, models, decoder, inquiry.reworded(f"{inquiry.question} {event}"), level, _TOKENS):
             asked = _MENTIONED.format(passage=joined(found), event=found[0].reworded(event))
             prompts.append(Prompt([asked], max_tokens=4, choices=("yes", "no")))
             known = stems(" ".join([joined(found), *(hit.record.text for hit in hits)]))

@@ -12,8 +12,9 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import Period
 from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import is_addressed, is_assistant
 
 TOLD = 0.3
@@ -43,18 +44,20 @@ class Finding:
         return self.reading.is_quoted and self.reading.doubt < TOLD
 
 
-def related(workspace: Workspace, inquiry: Inquiry, hits: Sequence[Hit]) -> list[Passage]:
+def related(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, hits: Sequence[Hit]
+) -> list[Passage]:
     """The statements that may bear on a question, best first by their own words, whatever their turns' ranks."""
     level = [replace(hit, score=1.0) for hit in hits]
-    found = statements(passages(workspace, inquiry, level, _TOKENS)) if level else []
+    found = statements(passages(tables, models, decoder, inquiry, level, _TOKENS)) if level else []
     return sorted((one for one in found if one.odds >= _RELATED), key=lambda one: -one.odds)
 
 
-def widely(workspace: Workspace, inquiry: Inquiry, *searches: str) -> list[Passage]:
+def widely(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, *searches: str) -> list[Passage]:
     """What people said in its hits, and in those of further searches."""
     more = [hit for words in searches for hit in inquiry.search(words)] if inquiry.search else []
     hits = [*{hit.record.id: hit for hit in [*more, *inquiry.hits]}.values()]
-    return related(workspace, inquiry, own_words(inquiry.question, hits))
+    return related(tables, models, decoder, inquiry, own_words(inquiry.question, hits))
 
 
 def own_words(question: str, hits: Sequence[Hit]) -> Sequence[Hit]:

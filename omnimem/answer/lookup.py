@@ -14,8 +14,9 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
 from omnimem.base.types import Step
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _TOKENS, _OUTDATED_TOKENS = 480, 280
 _SURELY_TOLD = 0.05
@@ -29,33 +30,35 @@ _OF_ANY_NUMBER = re.compile(r"(?i)^\W*(?:what|which)(?: \w+)? (?:am|is|are) (?:m
 _TIME_UNIT = re.compile(r"(?i)\b(?:second|minute|hour|day|night|week|fortnight|month|year|decade)|\bsince\b")
 
 
-def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+def look_up(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
+) -> Work[tuple[list[Proposal], list[str]]]:
     """A guess from a picture never overrides an answer that the words give."""
     period, undated = dating.time_asked(inquiry.question, inquiry.today)
     end, plain = end_of(undated)
     timed = {"date": _WHAT_DATE.sub("When", inquiry.question), "span": inquiry.question}
     asked = inquiry.reworded(timed.get(inquiry.form, plain if end == "last" else undated))
-    if not (found := passages(workspace, asked, asked.hits, _TOKENS)):
+    if not (found := passages(tables, models, decoder, asked, asked.hits, _TOKENS)):
         return [], []
-    reading = yield from _read_whole(workspace, asked, found)
+    reading = yield from _read_whole(tables, models, decoder, asked, found)
     is_told, is_date = reading.is_quoted and reading.doubt < TOLD, any(periods(f"on {reading.text}", inquiry.today))
     if _wants_a_date(inquiry, reading, is_told, is_date):
-        return (yield from _dated(workspace.models, inquiry, reading, found)), []
+        return (yield from _dated(models, inquiry, reading, found)), []
     if inquiry.form in ("span", "number"):
         is_stated = is_told and not is_date and _states(inquiry, reading)
-        worked = yield from _worked_out(workspace, inquiry, is_stated)
+        worked = yield from _worked_out(tables, models, decoder, inquiry, is_stated)
     else:
         is_stated, worked = True, []
     if worked and not is_stated:
         return worked, []
     each = inquiry.reworded(plain)
     findings = yield from read_each(
-        workspace.models, each, _read_alone(workspace, each, found, reading, bool(end or period))
+        models, each, _read_alone(tables, models, decoder, each, found, reading, bool(end or period))
     )
     if period:
-        reading, findings, found = yield from _in_period(workspace, inquiry, period, findings, found)
+        reading, findings, found = yield from _in_period(tables, models, decoder, inquiry, period, findings, found)
         is_told = reading.is_quoted and reading.doubt < TOLD
-    proposals = [*weighed(workspace.store, inquiry, reading, found, findings, end)]
+    proposals = [*weighed(tables.store, inquiry, reading, found, findings, end)]
     if inquiry.form in ("span", "number"):
         signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
         proposals = [one.with_signs(signs) for one in proposals]
@@ -64,17 +67,19 @@ def look_up(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal]
     told = [reading] * is_told + [one.reading for one in findings if one.is_told and one.reading.doubt < _SURELY_TOLD]
     if any(one.source and inquiry.share(one.source.hit) >= _NEAR_THE_BEST for one in told):
         return [*proposals, *worked], []
-    seen, notes = yield from look(workspace, inquiry)
+    seen, notes = yield from look(tables.store, models, decoder, inquiry)
     return [*proposals, *seen], notes
 
 
-def _read_whole(workspace: Workspace, inquiry: Inquiry, found: Sequence[Passage]) -> Work[Reading]:
+def _read_whole(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, found: Sequence[Passage]
+) -> Work[Reading]:
     """A change is often told in passing, and the first value plainly. Then that one's doubt holds for both."""
     [reading] = yield from read(inquiry.topic, [found])
     yield Step("read", inquiry.question, found[0].restored(reading.text), [one.hit for one in found])
     is_current = reading.is_quoted and reading.source and reading.source.hit is inquiry.hits[0]
     if is_current and reading.doubt >= _SURELY_TOLD:
-        old = passages(workspace, inquiry, inquiry.outdated, _OUTDATED_TOKENS)
+        old = passages(tables, models, decoder, inquiry, inquiry.outdated, _OUTDATED_TOKENS)
         for before in (yield from read(inquiry.topic, [old] if old else [])):
             return replace(reading, doubt=min(reading.doubt, before.doubt)) if before.is_quoted else reading
     return reading
@@ -99,13 +104,19 @@ def _wants_a_date(inquiry: Inquiry, reading: Reading, is_told: bool, is_date: bo
 
 
 def _in_period(
-    workspace: Workspace, inquiry: Inquiry, period: Period, findings: Sequence[Finding], found: Sequence[Passage]
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    inquiry: Inquiry,
+    period: Period,
+    findings: Sequence[Finding],
+    found: Sequence[Passage],
 ) -> Work[tuple[Reading, list[Finding], list[Passage]]]:
     """Only what was found in the period counts. If nothing was, the reader is asked again, with the date."""
     within = [one for one in findings if dating.is_within(one.time, period)]
     if told := [one for one in within if one.is_told]:
         return min((one.reading for one in told), key=lambda one: one.doubt), within, [one.statement for one in told]
-    return (yield from _read_whole(workspace, inquiry, found)), within, [*found]
+    return (yield from _read_whole(tables, models, decoder, inquiry, found)), within, [*found]
 
 
 def _states(inquiry: Inquiry, reading: Reading) -> bool:
@@ -122,10 +133,12 @@ def _states(inquiry: Inquiry, reading: Reading) -> bool:
     )
 
 
-def _worked_out(workspace: Workspace, inquiry: Inquiry, is_stated: bool) -> Work[list[Proposal]]:
-    found = yield from counting.work_out(workspace, inquiry, is_stated)
+def _worked_out(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, is_stated: bool
+) -> Work[list[Proposal]]:
+    found = yield from counting.work_out(tables, models, decoder, inquiry, is_stated)
     if inquiry.form == "span" and not (found or is_stated):
-        return (yield from events.time_between(workspace, inquiry))
+        return (yield from events.time_between(tables, models, decoder, inquiry))
     return found
 
 
@@ -163,7 +176,13 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
 
 
 def _read_alone(
-    workspace: Workspace, inquiry: Inquiry, found: Sequence[Passage], reading: Reading, is_of_a_time: bool
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    inquiry: Inquiry,
+    found: Sequence[Passage],
+    reading: Reading,
+    is_of_a_time: bool,
 ) -> list[Passage]:
     """The best statements, and the best of later days, which may tell of a change."""
     best = sorted(statements(found), key=lambda one: -one.odds)
@@ -171,9 +190,14 @@ def _read_alone(
     is_number = inquiry.form == "number" or sort_of(reading.text) == "number"
     chosen, source = [*held, *_with_numbers(best, is_number)][: _ALONE + len(held)], reading.source
     if is_of_a_time or _wants_all(inquiry):
-        chosen = [*chosen, *_with_numbers(related(workspace, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL]]
+        chosen = [
+            *chosen,
+            *_with_numbers(related(tables, models, decoder, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL],
+        ]
     if source and reading.doubt < TOLD and not OF_ANOTHER_TIME.search(inquiry.question):
-        later = related(workspace, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day])
+        later = related(
+            tables, models, decoder, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day]
+        )
         chosen += [one for one in _with_numbers(later, is_number) if is_number or one.odds >= _RELATED][:_LATER]
     return [*{(one.key, one.text): one for one in chosen}.values()]
 

@@ -14,7 +14,9 @@ from omnimem.base.types import Hit
 from omnimem.context.evidence import Limits, select
 from omnimem.context.extracts import NOUNS
 from omnimem.context.snippets import Snippet
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.quotations import label_length
 from omnimem.sources.speakers import is_assistant, unmarked
 
@@ -63,14 +65,16 @@ class Passage:
         return f"On {spoken(self.day)}, {self.text}"
 
 
-def passages(workspace: Workspace, inquiry: Inquiry, hits: Sequence[Hit], tokens: int) -> list[Passage]:
+def passages(
+    tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, hits: Sequence[Hit], tokens: int
+) -> list[Passage]:
     """Best first. Only the sentences that matter most are kept: reading is most of what an answer costs."""
-    limits = Limits(min(tokens, workspace.config.answer.max_tokens), is_sparing=True)
-    evidence = select(workspace, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
+    limits = Limits(min(tokens, models.config.answer.max_tokens), is_sparing=True)
+    evidence = select(tables, models, decoder, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
     found, asker = [], _asker(inquiry)
     for index, hit in enumerate(evidence.hits):
         own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
-        made = partial(_passage, inquiry.topic, asker, hit, workspace.turns.key_of(hit.record.id) or 0)
+        made = partial(_passage, inquiry.topic, asker, hit, tables.turns.key_of(hit.record.id) or 0)
         stated = (replace(one, text=REQUEST.sub("", one.text).strip() or one.text) for one in own)
         found.append(replace(made(own), parts=[] if hit.record.media else [made([one]) for one in stated]))
     return found

@@ -16,7 +16,8 @@ from omnimem.base.types import Step
 from omnimem.context.media import gather
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
 
 _LOOK = "{question}\nGive a very brief answer."
 NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
@@ -82,14 +83,14 @@ def as_read(store: Store, inquiry: Inquiry, reading: Reading, group: Sequence[Pa
     return Proposal(source.restored(reading.text), [(source.hit, where_said(store, source.hit, reading.text))], signs)
 
 
-def look(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+def look(store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
     """What the vision-language model sees in the best picture, and notes on what it could not be shown.
 
     A picture does not tell what someone is called, unless that is written in it.
     """
-    may_look = workspace.models.enabled("captioner") and workspace.config.answer.max_media
+    may_look = models.enabled("captioner") and models.config.answer.max_media
     hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
-    shown_media, notes = gather(workspace.store, workspace.pool, hits, pictures=1 if may_look else 0, clips=0)
+    shown_media, notes = gather(store, decoder, hits, pictures=1 if may_look else 0, clips=0)
     if (
         not shown_media
         or not (media := shown_media[0].match.media)

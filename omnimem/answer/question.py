@@ -17,10 +17,12 @@ from omnimem.recall.listing import listed
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
 from omnimem.recall.search import rank, words_of
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import unmarked
 
-Recall: TypeAlias = Callable[[Workspace, Sequence[str], int, View], list[list[Hit]]]
+Recall: TypeAlias = Callable[[Tables, Models, Sequence[str], int, View], list[list[Hit]]]
 
 _EARLIER_TURNS, _TOPICAL_TURNS, _EARLIER_TOKENS = 4, 2, 80
 _REFERS_BACK = re.compile(
@@ -58,26 +60,37 @@ class Question:
 
 
 def recalled(
-    workspace: Workspace, questions: Sequence[str], k: int, view: View, lead: Lead, find: Recall = recall
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    questions: Sequence[str],
+    k: int,
+    view: View,
+    lead: Lead,
+    find: Recall = recall,
 ) -> list[Question]:
     def search(words: str) -> list[Hit]:
-        return find(workspace, [words], k, view)[0]
+        return find(tables, models, [words], k, view)[0]
 
     earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in lead.history[-_EARLIER_TURNS:]]
     asked = [
-        Question(text, [], view.today, earlier=earlier, search=search, during=partial(listed, workspace, text, view))
+        Question(
+            text, [], view.today, earlier=earlier, search=search, during=partial(listed, tables, models, text, view)
+        )
         for text in questions
     ]
     if lead.media:
-        return [_about_files(workspace, one, lead.media, k, view) for one in asked]
+        return [_about_files(tables, models, decoder, one, lead.media, k, view) for one in asked]
     if earlier:
         return [_following(one, search, k) for one in asked]
-    found = find(workspace, questions, k, view)
+    found = find(tables, models, questions, k, view)
     return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
 
 
-def up_to_date(workspace: Workspace, question: Question) -> Question:
-    hits = read_for_changes(workspace, question.text, question.hits, question.today, question.search, question.during)
+def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
+    hits = read_for_changes(
+        tables, models, question.text, question.hits, question.today, question.search, question.during
+    )
     return replace(question, hits=hits)
 
 
@@ -88,16 +101,24 @@ def _following(question: Question, search: Callable[[str], list[Hit]], k: int) -
     return replace(first, hits=_merged(search(first.topic), search(second.topic))[:k])
 
 
-def _about_files(workspace: Workspace, question: Question, media: Sequence[Attachment], k: int, view: View) -> Question:
+def _about_files(
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    question: Question,
+    media: Sequence[Attachment],
+    k: int,
+    view: View,
+) -> Question:
     """The records that look or sound like the files lead, and then what was said about those."""
     channels, heard, shown = [], [], []
     for item in media:
-        with borrowed(workspace, item) as file:
-            found, said = from_example(workspace, file, view.scope)
+        with borrowed(tables.store, decoder, item) as file:
+            found, said = from_example(tables.segments, models, decoder, file, view.scope)
             channels += found
             heard.append(shorten(said, _EARLIER_TOKENS))
-            shown += shown_file(workspace.pool, file, said)
-    near = rank(workspace, channels, "", k, view)
+            shown += shown_file(decoder, file, said)
+    near = rank(tables, models.config, channels, "", k, view)
     alike = [replace(hit, score=hit.score / near[0].score) for hit in near if hit.score >= _ALIKE]
     alike = [hit for hit in alike if hit.score >= _AS_ALIKE]
     words = [*heard, *(shorten(unmarked(words_of(hit)), _EARLIER_TOKENS) for hit in alike[:1])]

@@ -7,13 +7,15 @@ from omnimem.answer.passages import spoken
 from omnimem.answer.steps import Work
 from omnimem.base.captions import TAG_MARK
 from omnimem.base.periods import periods
+from omnimem.base.storage import Store
 from omnimem.base.types import Hit, Media
 from omnimem.context.extracts import NOUNS
 from omnimem.context.media import gather
 from omnimem.ingest.describe import caption_prompt
 from omnimem.protocols import Picture
 from omnimem.recall.search import words_of
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
 from omnimem.sources.quotations import label_length
 from omnimem.sources.speakers import unmarked
 
@@ -22,7 +24,9 @@ _MIN_SHARE = 0.01  # of the second hit's score: the best may be the only one tha
 _WORDS_SAID, _WORDS_SHOWN = 24, 14
 
 
-def summarise(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
+def summarise(
+    store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry
+) -> Work[tuple[list[Proposal], list[str]]]:
     """The best hits come in while there is room. Pictures that have only tags are captioned now."""
     if not (hits := _in_period(inquiry) or ([] if inquiry.relevance.is_slight else inquiry.hits)):
         return [], []
@@ -34,8 +38,8 @@ def summarise(workspace: Workspace, inquiry: Inquiry) -> Work[tuple[list[Proposa
             room -= length
     chosen.sort(key=lambda hit: hit.record.at)
     pictures, notes = {}, []
-    for hit in chosen if workspace.models.enabled("captioner") and workspace.config.answer.max_media else ():
-        shown_media, unseen = gather(workspace.store, workspace.pool, [hit], pictures=1, clips=0)
+    for hit in chosen if models.enabled("captioner") and models.config.answer.max_media else ():
+        shown_media, unseen = gather(store, decoder, [hit], pictures=1, clips=0)
         notes += unseen
         for one in shown_media:
             if isinstance(one.part, Picture) and one.match.media and one.match.text.startswith(TAG_MARK):

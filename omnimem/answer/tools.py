@@ -18,7 +18,9 @@ from omnimem.context.evidence import Evidence, Limits, select
 from omnimem.context.media import ShownMedia, gather, media_to_show, text_in
 from omnimem.context.relevance import relevance
 from omnimem.protocols import Call, Part, Prompt, Result, Tool
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _Number = Annotated[int, Field(ge=1, description="The number of the evidence")]
 _Second = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -95,8 +97,17 @@ _Taken = tuple[Step, Sequence[Part]]
 class Tools:
     """`hits` are numbered from 1, as the model cites them. `shown` has the media that it was given of each."""
 
-    def __init__(self, workspace: Workspace, question: Question, evidence: Evidence, can_hear: bool) -> None:
-        self._workspace, self._question, self._settings = workspace, question, workspace.config.answer
+    def __init__(
+        self,
+        tables: Tables,
+        models: Models,
+        decoder: DecodePool,
+        question: Question,
+        evidence: Evidence,
+        can_hear: bool,
+    ) -> None:
+        self._tables, self._models, self._decoder = tables, models, decoder
+        self._question, self._settings = question, models.config.answer
         self._can_hear = can_hear
         self.hits, self.notes = [*evidence.hits], [*evidence.notes]
         self.shown = [(shown.index, shown.match) for shown in evidence.shown_media]
@@ -109,7 +120,7 @@ class Tools:
             "search": bool(self._question.search),
             "list_period": bool(self._question.during),
             "look": may_look,
-            "read_region": may_look and self._workspace.models.enabled("ocr"),
+            "read_region": may_look and self._models.enabled("ocr"),
             "listen": bool(kinds - {"image"}),
         }
         return [_tool(name, arguments) for name, arguments in _ARGUMENTS.items() if usable.get(name, True)]
@@ -150,9 +161,19 @@ class Tools:
         """What is already in the evidence is named by its number."""
         numbers = {hit.record.id: number for number, hit in enumerate(self.hits, start=1)}
         new = [hit for hit in hits if hit.record.id not in numbers]
-        relevant, limits = relevance(self._workspace, words, new), Limits(self._settings.max_tokens // 2)
+        relevant, limits = relevance(self._tables, self._models, words, new), Limits(self._settings.max_tokens // 2)
         new = [] if action == "search" and relevant.is_none else new
-        more = select(self._workspace, words, new, self._question.today, limits, relevant, len(self.hits) + 1)
+        more = select(
+            self._tables,
+            self._models,
+            self._decoder,
+            words,
+            new,
+            self._question.today,
+            limits,
+            relevant,
+            len(self.hits) + 1,
+        )
         self.hits += more.hits
         lines = [more.text or "Nothing new was found."]
         if known := [numbers[hit.record.id] for hit in hits if hit.record.id in numbers]:
@@ -163,7 +184,7 @@ class Tools:
 
     def _look(self, asked: _Look, can_see: bool) -> Work[_Taken]:
         """A model that cannot see has the captioner look for it."""
-        may_look = can_see or self._workspace.models.enabled("captioner")
+        may_look = can_see or self._models.enabled("captioner")
         if not (may_look and (shown := self._picture(asked.evidence, asked.second))):
             return Step("look", asked.question, "There is nothing to see there."), []
         hits = [self.hits[shown.index]]
@@ -181,8 +202,8 @@ class Tools:
             return Step("read", request, "Left must be less than right, and top less than bottom."), []
         if not (whole := self._picture(asked.evidence, asked.second)):
             return Step("read", request, "There is nothing to see there."), []
-        text = text_in(self._workspace.models, self._workspace.pool, whole.match, region)
-        media = media_to_show(self._workspace.pool, whole.index, whole.match, region).parts() if can_see else []
+        text = text_in(self._models, self._decoder, whole.match, region)
+        media = media_to_show(self._decoder, whole.index, whole.match, region).parts() if can_see else []
         return Step("read", request, quote(text) if text else "No text is there.", [self.hits[whole.index]]), media
 
     def _listen(self, asked: _Listen) -> _Taken:
@@ -193,21 +214,19 @@ class Tools:
         request = f"{clock(start)} to {clock(end)}"
         if not item or start >= end:
             return Step("listen", request, "There is nothing to hear there."), []
-        phrases = self._workspace.store.files.pieces(item.id, "speech")
+        phrases = self._tables.store.files.pieces(item.id, "speech")
         heard = [one for one in phrases if (one.start or 0) < end and (one.end or 0) > start]
         match = Match(item, start, end, " ".join(one.text for one in heard))
         self.shown.insert(0, (asked.evidence - 1, match))
         may_play = self._can_hear and (item.modality == "audio" or bool(phrases))
-        media = (
-            media_to_show(self._workspace.pool, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
-        )
+        media = media_to_show(self._decoder, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
         said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
     def _picture(self, number: int, second: float | None) -> ShownMedia | None:
         """Without a second, the picture or the shot that matched."""
         shown_media, notes = gather(
-            self._workspace.store, self._workspace.pool, self.hits[number - 1 : number], pictures=1, clips=0
+            self._tables.store, self._decoder, self.hits[number - 1 : number], pictures=1, clips=0
         )
         self.notes += notes
         if not shown_media:
@@ -215,7 +234,7 @@ class Tools:
         shown = replace(shown_media[0], index=number - 1)
         if second is not None and (item := shown.match.media) and item.duration:
             at = min(second, item.duration)
-            shown = media_to_show(self._workspace.pool, number - 1, replace(shown.match, start=at, end=at))
+            shown = media_to_show(self._decoder, number - 1, replace(shown.match, start=at, end=at))
         self.shown.insert(0, (shown.index, shown.match))
         return shown
 

@@ -17,7 +17,9 @@ from omnimem.context.media import ShownMedia, gather
 from omnimem.context.relevance import Relevance, relevance
 from omnimem.context.snippets import Snippet
 from omnimem.protocols import Part
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _LEAST_VALUE = -4.5
 _LEAST_TOKENS = 4
@@ -59,15 +61,24 @@ class Evidence:
 
 
 def assemble(
-    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, limits: Limits, first: int = 1
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    question: str,
+    hits: Sequence[Hit],
+    today: date,
+    limits: Limits,
+    first: int = 1,
 ) -> Evidence:
     """Empty if no hit bears on the question. The best hit gets the number `first`."""
-    relevant = relevance(workspace, question, hits)
-    return select(workspace, question, [] if relevant.is_none else hits, today, limits, relevant, first)
+    relevant = relevance(tables, models, question, hits)
+    return select(tables, models, decoder, question, [] if relevant.is_none else hits, today, limits, relevant, first)
 
 
 def select(
-    workspace: Workspace,
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
     question: str,
     hits: Sequence[Hit],
     today: date,
@@ -76,17 +87,15 @@ def select(
     first: int = 1,
 ) -> Evidence:
     """As much of the hits as fits, the sentences that bear most on the question first."""
-    keys = [workspace.turns.key_of(hit.record.id) or 0 for hit in hits]
+    keys = [tables.turns.key_of(hit.record.id) or 0 for hit in hits]
     layout = _Layout(hits, keys, relevant, today, first, asks_for_file(question))
     chosen = everything = snippets.cut(hits)
     if limits.is_sparing or snippets.size(everything) > limits.tokens or not layout.fits(everything, limits.tokens):
-        ranked = snippets.ranked(workspace.models, workspace.turns, question, hits, everything)
+        ranked = snippets.ranked(models, tables.turns, question, hits, everything)
         least = max((one.value for one in ranked), default=0) + _LEAST_VALUE if limits.is_sparing else -math.inf
         chosen = _best(layout, everything, [one for one in ranked if one.value >= least], limits.tokens)
     kept = sorted({one.hit for one in chosen})
-    shown_media, notes = gather(
-        workspace.store, workspace.pool, [hits[index] for index in kept], limits.pictures, limits.clips
-    )
+    shown_media, notes = gather(tables.store, decoder, [hits[index] for index in kept], limits.pictures, limits.clips)
     shown = [replace(one, hit=kept.index(one.hit)) for one in chosen]
     return Evidence([hits[index] for index in kept], layout.text(chosen), shown, shown_media, notes)
 

@@ -40,7 +40,7 @@ class ShownMedia:
 
 
 def gather(
-    store: Store, pool: DecodePool, hits: Sequence[Hit], pictures: int, clips: int
+    store: Store, decoder: DecodePool, hits: Sequence[Hit], pictures: int, clips: int
 ) -> tuple[list[ShownMedia], list[str]]:
     """The pictures and clips of the best hits, and a note on each that could not be had."""
     files = store.files
@@ -54,7 +54,7 @@ def gather(
         present = (pair for pair in candidates if _is_present(files, pair[1], notes))
         chosen += [(index, match, job(match)) for index, match in islice(present, limit)]
     shown_media = []
-    decoded = pool.collect([job for _, _, job in chosen])
+    decoded = decoder.collect([job for _, _, job in chosen])
     for (index, match, _), parts in zip(chosen, decoded, strict=True):
         if isinstance(parts, MediaError):
             notes.append(f"{_media(match).path} could not be looked at: {parts}.")
@@ -64,26 +64,26 @@ def gather(
 
 
 def media_to_show(
-    pool: DecodePool, index: int, match: Match, region: Region | None = None, is_sound: bool = False
+    decoder: DecodePool, index: int, match: Match, region: Region | None = None, is_sound: bool = False
 ) -> ShownMedia:
     """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
     job = _clip_job(match) if is_sound else replace(_picture_job(match), region=region)
-    return ShownMedia(index, match, cut(pool, _media(match), job))
+    return ShownMedia(index, match, cut(decoder, _media(match), job))
 
 
-def text_in(models: Models, pool: DecodePool, match: Match, region: Region) -> str:
+def text_in(models: Models, decoder: DecodePool, match: Match, region: Region) -> str:
     item = _media(match)
-    sheets = cut(pool, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
+    sheets = cut(decoder, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
     return "\n".join(filter(None, map(models.ocr.read, sheets)))
 
 
-def shown_file(pool: DecodePool, file: File, said: str) -> list[Part]:
+def shown_file(decoder: DecodePool, file: File, said: str) -> list[Part]:
     """A file that comes with a question: its picture or middle frame, or what is said in it."""
     modality = file.info.modality
     if modality == "audio":
         return [f"The asker plays a recording, which says: {json.dumps(said, ensure_ascii=False)}"]
     second = middle(0.0, file.info.duration) if modality == "video" else None
-    [pictures] = pool.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
+    [pictures] = decoder.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
     if isinstance(pictures, MediaError):
         raise pictures
     return [f"The asker shows this {NOUNS[modality]}:", pictures[0]]

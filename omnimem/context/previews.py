@@ -10,41 +10,41 @@ from omnimem.ingest.checks import checked_count, checked_text
 from omnimem.media.jobs import PromptClip, PromptPictures
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import Job
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _MAX_SIDE, _MAX_CLIP_SECONDS = 4096, 600
 
 
-def media(workspace: Workspace, id: str) -> Media:
-    entries = workspace.turns.entries(workspace.turns.having(checked_text(id, "id")))
+def media(tables: Tables, id: str) -> Media:
+    entries = tables.turns.entries(tables.turns.having(checked_text(id, "id")))
     item = next((item for entry in entries for item in entry.record.media if item.id == id), None)
     if item is None:
-        raise NotFoundError(f"The namespace {workspace.namespace!r} has no media {id!r}. Records list their media.")
-    if workspace.store.files.locate(id) is None:
+        raise NotFoundError(f"The namespace {tables.namespace!r} has no media {id!r}. Records list their media.")
+    if tables.store.files.locate(id) is None:
         raise unreadable(item.name, MissingMediaError("it has moved or changed"))
     return item
 
 
-def picture(workspace: Workspace, id: str, second: float | None, side: int) -> bytes:
-    item = media(workspace, id)
+def picture(tables: Tables, decoder: DecodePool, id: str, second: float | None, side: int) -> bytes:
+    item = media(tables, id)
     if item.modality == "audio":
         raise InputError(f"{item.name} is a recording, and has no picture. Ask for a clip of it.")
     at = None if second is None else min(_second(second), item.duration or 0.0)
     job = PromptPictures(item.path, item.modality, [at], min(_MAX_SIDE, checked_count(side, "side", least=1)))
-    return bytes(cut(workspace.pool, item, job).jpeg)
+    return bytes(cut(decoder, item, job).jpeg)
 
 
-def clip(workspace: Workspace, id: str, start: float, end: float) -> bytes:
-    item = media(workspace, id)
+def clip(tables: Tables, decoder: DecodePool, id: str, start: float, end: float) -> bytes:
+    item = media(tables, id)
     if item.modality == "image":
         raise InputError(f"{item.name} is a picture, and has no sound. Ask for the picture.")
     if not 0 < _second(end) - _second(start) <= _MAX_CLIP_SECONDS:
         raise InputError(f"A clip must end after it starts, and within {_MAX_CLIP_SECONDS} seconds.")
-    return bytes(cut(workspace.pool, item, PromptClip(item.path, start, end)).wav)
+    return bytes(cut(decoder, item, PromptClip(item.path, start, end)).wav)
 
 
-def cut(pool: DecodePool, item: Media, job: Job) -> Any:
-    [found] = pool.collect([job])
+def cut(decoder: DecodePool, item: Media, job: Job) -> Any:
+    [found] = decoder.collect([job])
     if isinstance(found, MediaError):
         raise unreadable(item.name, found) from found
     return found[0]

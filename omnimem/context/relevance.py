@@ -9,7 +9,8 @@ from omnimem.base.types import Hit
 from omnimem.recall.affinity import affinity
 from omnimem.recall.calibration import NO_RELATION, beyond_chance
 from omnimem.recall.search import passage
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _JUDGED_HITS = 3
 _SLIGHT_RELATION = -8.5
@@ -43,15 +44,13 @@ class Relevance:
         return self.odds < odds and max(self.perceived.values(), default=0) < perceived
 
 
-def relevance(workspace: Workspace, question: str, hits: Sequence[Hit]) -> Relevance:
+def relevance(tables: Tables, models: Models, question: str, hits: Sequence[Hit]) -> Relevance:
     pairs = [(question, text) for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
-    can_judge = pairs and workspace.models.enabled("reranker")
+    can_judge = pairs and models.enabled("reranker")
     written, perceived = np.zeros((2, len(hits)))
     if not can_judge or any(hit.record.media for hit in hits):
-        [written], [perceived] = affinity(workspace, [question], hits)
-    if can_judge:
-        odds = max(workspace.models.reranker.score(pairs))
-    else:  # roughly what a reranker would say, but too roughly to rule a hit out
-        odds = max(NO_RELATION, 8 * float(written.max(initial=0)) - 12)
+        [written], [perceived] = affinity(tables, models, [question], hits)
+    guess = max(NO_RELATION, 8 * float(written.max(initial=0)) - 12)  # of the reranker's, too rough to rule a hit out
+    odds = max(models.reranker.score(pairs)) if can_judge else guess
     by_id = {hit.record.id: float(one) for hit, one in zip(hits, perceived, strict=True)}
-    return Relevance(round(odds, 2), by_id, beyond_chance(workspace.segments.size("visual")))
+    return Relevance(round(odds, 2), by_id, beyond_chance(tables.segments.size("visual")))

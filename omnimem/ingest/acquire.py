@@ -17,10 +17,10 @@ from omnimem.base.errors import MediaError, MissingMediaError
 from omnimem.base.files import FileInfo
 from omnimem.base.limits import MAX_DOWNLOAD_BYTES
 from omnimem.base.redaction import guard_http_log
+from omnimem.base.storage import Store
 from omnimem.base.types import Attachment, Report, warn
 from omnimem.media.jobs import Glance, Probe
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.workspace import Workspace
 from omnimem.sources.documents import is_url
 
 request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
@@ -55,20 +55,22 @@ class Streamed(Attachment):
     stream: BinaryIO
 
 
-def acquire(workspace: Workspace, items: Sequence[Attachment], staging: Path) -> list[Acquired | MediaError]:
+def acquire(
+    store: Store, decoder: DecodePool, items: Sequence[Attachment], staging: Path
+) -> list[Acquired | MediaError]:
     """Fetch or copy what the store is to keep, and recognise it all in the decoding workers."""
     places: list[Path | MediaError] = []
     known: dict[Path, FileInfo | MediaError | None] = {}
     for item in items:
         try:
-            with writing_in(workspace.store.path):
-                place = _place(workspace.pool, item, staging)
-            known[place] = item.info if isinstance(item, Recognised) else workspace.store.files.recognise(place)
+            with writing_in(store.path):
+                place = _place(decoder, item, staging)
+            known[place] = item.info if isinstance(item, Recognised) else store.files.recognise(place)
             places.append(place)
         except MediaError as error:
             places.append(error)
     unknown = [path for path, info in known.items() if info is None]
-    for path, found in zip(unknown, workspace.pool.collect([Probe(path) for path in unknown]), strict=True):
+    for path, found in zip(unknown, decoder.collect([Probe(path) for path in unknown]), strict=True):
         known[path] = found if isinstance(found, MediaError) else found[0]
 
     def result(place: Path | MediaError) -> Acquired | MediaError:
@@ -127,7 +129,7 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
         warn(report, f"{name} {info.damage}. Index a whole copy if you have one.")
 
 
-def _place(pool: DecodePool, item: Attachment, staging: Path) -> Path:
+def _place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
     _check_path(source, staging)
@@ -143,7 +145,7 @@ def _place(pool: DecodePool, item: Attachment, staging: Path) -> Path:
         elif not stat.S_ISREG(Path(source).stat().st_mode):
             raise MediaError("it is not a regular file (`omnimem index` takes folders)")
         elif item.copy:
-            _check_before_long_copy(pool, Path(source))
+            _check_before_long_copy(decoder, Path(source))
             shutil.copyfile(source, copy)
         else:
             return Path(source)
@@ -162,9 +164,9 @@ def _check_path(source: str, staging: Path) -> None:
             check(source)
 
 
-def _check_before_long_copy(pool: DecodePool, path: Path) -> None:
+def _check_before_long_copy(decoder: DecodePool, path: Path) -> None:
     if path.stat().st_size > _LONG_COPY_BYTES:
-        [found] = pool.collect([Glance(path)])
+        [found] = decoder.collect([Glance(path)])
         if isinstance(found, MediaError):
             raise found
 

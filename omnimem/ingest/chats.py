@@ -10,7 +10,8 @@ from omnimem.ingest import operations
 from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, printable, report_damage
 from omnimem.ingest.checks import to_record
 from omnimem.ingest.identity import Identified
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats.messages import Export, File, Message
 from omnimem.sources.folder import Found
 from omnimem.sources.quotations import without_marks
@@ -19,9 +20,11 @@ from omnimem.sources.quotations import without_marks
 class Importer:
     """Adds to `report`, and collects in `keys` every stored turn that it was given."""
 
-    def __init__(self, workspace: Workspace, export: Export, report: Report, keys: dict[int, None]) -> None:
-        self._workspace = workspace
-        self._turns = workspace.turns
+    def __init__(
+        self, tables: Tables, decoder: DecodePool, export: Export, report: Report, keys: dict[int, None]
+    ) -> None:
+        self._tables, self._decoder = tables, decoder
+        self._turns = tables.turns
         self._export = export
         self._report = report
         self._keys = keys
@@ -31,15 +34,15 @@ class Importer:
     def store(self, batch: Sequence[Identified]) -> None:
         """Files are read only for the turns that lack them."""
         wanted = [self._wanted(one.message) for one in batch]
-        with self._workspace.store.files.staging() as staging:
+        with self._tables.store.files.staging() as staging:
             self._acquire({file.member for files in wanted for file in files if file.member}, staging)
-            with self._workspace.store.transaction():
+            with self._tables.store.transaction():
                 for one, files in zip(batch, wanted, strict=True):
                     self._store_one(one, files)
 
     def _wanted(self, message: Message) -> list[File]:
         """Exports number their files afresh, so names count only where a turn has some of its files."""
-        if not message.files or self._workspace.marks.is_forgotten(id := str(message.turn.id)):
+        if not message.files or self._tables.marks.is_forgotten(id := str(message.turn.id)):
             return []
         held = [link for link in self._links(self._turns.key_of(id)) if self._is_held(link)]
         if len(held) >= len(message.files):
@@ -51,7 +54,7 @@ class Importer:
 
     def _is_held(self, link: Link) -> bool:
         """A file that lies in a folder is copied once its zip is given."""
-        if link.file is None or link.file.damage or self._workspace.store.files.locate(link.file.id) is None:
+        if link.file is None or link.file.damage or self._tables.store.files.locate(link.file.id) is None:
             return False
         return link.copy or not self._export.bundle.is_zipped
 
@@ -63,20 +66,20 @@ class Importer:
             except MediaError as error:
                 self._found[member] = _UnreachableError(str(error))
         if items := [Attachment(path, copy=False) for path in paths.values()]:
-            self._found.update(zip(paths, acquire(self._workspace, items, staging), strict=True))
+            self._found.update(zip(paths, acquire(self._tables.store, self._decoder, items, staging), strict=True))
 
     def _store_one(self, identified: Identified, files: list[File]) -> None:
         message = identified.message
         earlier = message.line.earlier if message.line else ()
         try:
-            versions = [to_record(turn, self._workspace.store.zone) for turn in (*earlier, message.turn)]
+            versions = [to_record(turn, self._tables.store.zone) for turn in (*earlier, message.turn)]
         except InputError as error:
             place = message.line.place.rpartition(", ")[2] if message.line else f"message of {message.turn.at}"
             self._report.failed.append(Failure(f"{printable(self._export.path)}, {place}", str(error)))
             return
         record = versions[-1]
-        if self._workspace.marks.is_forgotten(record.id):
-            self._workspace.marks.add(identified.marks)
+        if self._tables.marks.is_forgotten(record.id):
+            self._tables.marks.add(identified.marks)
             self._report.forgotten += 1
             return
         links = [link for file in files if (link := self._link(record, file))]
@@ -87,7 +90,7 @@ class Importer:
             self._report.updated += 1
         else:
             self._report.unchanged += 1
-        self._workspace.marks.add(identified.marks, key)
+        self._tables.marks.add(identified.marks, key)
         self._keys[key] = None
         self._report.ids.append(record.id)
 
@@ -98,7 +101,7 @@ class Importer:
         if message.line and message.line.origin:
             self._turns.set_origin(key, message.line.origin)
         if message.line and message.line.pinned:
-            self._workspace.usage.mark([key], pinned=True, tier="short")
+            self._tables.usage.mark([key], pinned=True, tier="short")
         return key
 
     def _revise(self, key: int, new: Record, follows: Sequence[str]) -> bool:
@@ -111,7 +114,7 @@ class Importer:
         if not changes or _edited(new) < _edited(versions[-1]):
             return False
         metadata = versions[-1].metadata | ({"edited": new.metadata["edited"]} if _edited(new) else {})
-        operations.revise(self._workspace, new.id, changes | {"metadata": metadata})
+        operations.revise(self._tables, new.id, changes | {"metadata": metadata})
         return True
 
     def _attach(self, key: int, links: list[Link]) -> bool:
@@ -135,7 +138,7 @@ class Importer:
             return None
         if file.member not in self._registered:  # which moves an unpacked file
             self._registered.add(file.member)
-            self._workspace.store.files.register(found.info, found.path, found.staged)
+            self._tables.store.files.register(found.info, found.path, found.staged)
             report_damage(self._report, printable(path), found.info)
         return Link(printable(file.name), file.caption, None if found.staged else str(path), found.staged, found.info)
 

@@ -10,7 +10,9 @@ from omnimem.ingest.batches import in_batches
 from omnimem.ingest.tags import suggests_writing
 from omnimem.media.jobs import PromptPictures, Sheets, Stills
 from omnimem.protocols import ChatModel, Ocr, Picture, Pixels, Prompt
-from omnimem.runtime.engines import File, Perceived, Perceiver
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.engines import File, Perceived
+from omnimem.runtime.models import Models
 
 OCR_SIDE = 2000
 _CAPTION_SIDE = 1024
@@ -23,19 +25,19 @@ def looks_written(files: Files, id: str) -> bool:
     return any(suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
 
 
-def read(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+def read(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """Of a video's shots, only those that look written are read."""
-    ocr: Ocr = perceiver.models.ocr
+    ocr: Ocr = models.ocr
     shots = [[shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)] for file in files]
 
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
         return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
 
-    return _per_shot(perceiver, files, shots, Sheets, OCR_SIDE, texts, batch_size=1)
+    return _per_shot(decoder, files, shots, Sheets, OCR_SIDE, texts, batch_size=1)
 
 
-def caption(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
-    captioner: ChatModel = perceiver.models.captioner
+def caption(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+    captioner: ChatModel = models.captioner
 
     def write(pictures: Sequence[Picture]) -> Sequence[str | MediaError]:
         try:
@@ -44,8 +46,8 @@ def caption(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
             _captions(captioner, [_blank()])  # this raises too, unless the fault lay with a picture
             return [_caption_alone(captioner, picture) for picture in pictures]
 
-    batch_size = 4 if perceiver.models.hardware.device == "cpu" else 64
-    return _per_shot(perceiver, files, [file.shots for file in files], PromptPictures, _CAPTION_SIDE, write, batch_size)
+    batch_size = 4 if models.hardware.device == "cpu" else 64
+    return _per_shot(decoder, files, [file.shots for file in files], PromptPictures, _CAPTION_SIDE, write, batch_size)
 
 
 def caption_prompt(picture: Picture) -> Prompt:
@@ -78,7 +80,7 @@ def _blank() -> Picture:
 
 
 def _per_shot(
-    perceiver: Perceiver,
+    decoder: DecodePool,
     files: Sequence[File],
     shots: Sequence[Sequence[Piece]],
     job: type[Stills],
@@ -91,7 +93,7 @@ def _per_shot(
         job(file.path, file.info.modality, [middle(shot.start, shot.end) for shot in its_shots], side)
         for file, its_shots in zip(files, shots, strict=True)
     ]
-    for index, texts in in_batches(perceiver.pool.stream(jobs), process, batch_size):
+    for index, texts in in_batches(decoder.stream(jobs), process, batch_size):
         if isinstance(texts, MediaError):
             yield index, texts
         elif refused := next((one for one in texts if isinstance(one, MediaError)), None):

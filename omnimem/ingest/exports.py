@@ -10,7 +10,9 @@ from omnimem.ingest.acquire import printable
 from omnimem.ingest.chats import Importer
 from omnimem.ingest.identity import Identified, lines, whatsapp
 from omnimem.ingest.indexer import Indexer
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats import formats
 from omnimem.sources.chats.bundles import Archive, Folder, is_zip, opened
 from omnimem.sources.chats.messages import Export, Message
@@ -24,11 +26,19 @@ _BATCH_MESSAGES = 256
 class Exports:
     """`refusals` has the error of each export that could not be read, or had nothing in it."""
 
-    def __init__(self, workspace: Workspace, date_order: str | None, report: Report, progress: OnProgress) -> None:
+    def __init__(
+        self,
+        tables: Tables,
+        models: Models,
+        decoder: DecodePool,
+        date_order: str | None,
+        report: Report,
+        progress: OnProgress,
+    ) -> None:
         if date_order not in (None, *ORDERS):
             raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
         self.refusals: list[InputError] = []
-        self._workspace = workspace
+        self._tables, self._models, self._decoder = tables, models, decoder
         self._date_order = date_order
         self._report = report
         self._progress = progress
@@ -38,7 +48,7 @@ class Exports:
         """Returns the files that belong to no export."""
         claimed = {path for one in found if not one.problem for path in self._take(one.path)}
         if self._keys:
-            indexer = Indexer(self._workspace, list(self._keys), self._report, self._progress)
+            indexer = Indexer(self._tables, self._models, self._decoder, list(self._keys), self._report, self._progress)
             indexer.perceive()
             indexer.describe(describe)
         return [one for one in found if one.path not in claimed]
@@ -68,7 +78,7 @@ class Exports:
         if (format := formats.format_of(export)) is None:
             return set()
         try:
-            with self._workspace.store.files.staging() as staging:
+            with self._tables.store.files.staging() as staging:
                 messages = formats.read(export, format, staging)
         except InputError as error:
             self._refuse(export.path, error)
@@ -88,9 +98,9 @@ class Exports:
         elif skipped:
             self._skip(export.path, f"the chat was read, but for its {skipped}")
         if export.tombstones:
-            self._workspace.marks.add_tombstones(export.tombstones)
+            self._tables.marks.add_tombstones(export.tombstones)
         identified = self._identified(export, format, messages) if messages else []
-        importer = Importer(self._workspace, export, self._report, self._keys)
+        importer = Importer(self._tables, self._decoder, export, self._report, self._keys)
         for start in range(0, len(messages), _BATCH_MESSAGES):
             self._progress(_STAGE, start, len(messages))
             importer.store(batch := identified[start : start + _BATCH_MESSAGES])
@@ -98,9 +108,9 @@ class Exports:
 
     def _identified(self, export: Export, format: formats.Format, messages: list[Message]) -> list[Identified]:
         if format == "whatsapp":
-            return whatsapp.identified(self._workspace, messages)
+            return whatsapp.identified(self._tables, messages)
         if format == "lines":
-            return lines.identified(self._workspace, messages, export.path)
+            return lines.identified(self._tables, self._models, messages, export.path)
         return list(map(Identified, messages))
 
     def _skip(self, path: Path, reason: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.files import FileInfo, Stamp
 from omnimem.base.limits import MAX_TEXT_CHARACTERS
-from omnimem.base.storage import Link, Origin
+from omnimem.base.storage import Link, Origin, Store
 from omnimem.base.text_files import read_text
 from omnimem.base.times import parse_time
 from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, warn
@@ -27,7 +27,8 @@ from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
 from omnimem.media.jobs import Probe
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.folder import Found, walk
 
 _BATCH_FILES = 128
@@ -64,15 +65,21 @@ class _Read:
 
 
 def index_paths(
-    workspace: Workspace, paths: Sequence[Path], describe: Describe | None, progress: OnProgress, date_order: str | None
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    paths: Sequence[Path],
+    describe: Describe | None,
+    progress: OnProgress,
+    date_order: str | None,
 ) -> Report:
     """Chat exports come first, and take their attachments with them. A bad one is raised if nothing else is there."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
     found = _each_once(walk(paths))
-    exports = Exports(workspace, date_order, report, progress)
+    exports = Exports(tables, models, decoder, date_order, report, progress)
     if loose := exports.index(found, describe):
-        _index_files(workspace, loose, describe, progress, report)
+        _index_files(tables, models, decoder, loose, describe, progress, report)
     if exports.refusals and not (report.ids or report.forgotten):
         raise exports.refusals[0]
     report.seconds = time.monotonic() - began
@@ -85,22 +92,32 @@ def _each_once(found: Iterable[Found]) -> list[Found]:
 
 
 def _index_files(
-    workspace: Workspace, found: list[Found], describe: Describe | None, progress: OnProgress, report: Report
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    found: list[Found],
+    describe: Describe | None,
+    progress: OnProgress,
+    report: Report,
 ) -> None:
-    records, earlier = _Records(workspace, report), len(report.failed)
-    operations.add_many(workspace, records.turns(found, progress), describe, _without_storing(progress), report)
+    records, earlier = _Records(tables, models, decoder, report), len(report.failed)
+    operations.add_many(
+        tables, models, decoder, records.turns(found, progress), describe, _without_storing(progress), report
+    )
     report.unchanged -= records.revised
     report.updated += records.revised
-    _drop_empty(workspace, report.failed[earlier:], report)
+    _drop_empty(tables, report.failed[earlier:], report)
 
 
-def _read_all(workspace: Workspace, found: list[Found], report: Report, progress: OnProgress) -> Iterator[_Read]:
+def _read_all(
+    store: Store, decoder: DecodePool, found: list[Found], report: Report, progress: OnProgress
+) -> Iterator[_Read]:
     for start in range(0, len(found), _BATCH_FILES):
         progress("Reading files", start, len(found))
         batch = found[start : start + _BATCH_FILES]
         media = [one for one in batch if not one.problem and not one.is_note]
-        with workspace.store.files.staging() as staging:
-            results = acquire(workspace, [Attachment(one.path, copy=False) for one in media], staging)
+        with store.files.staging() as staging:
+            results = acquire(store, decoder, [Attachment(one.path, copy=False) for one in media], staging)
         recognised = dict(zip(media, results, strict=True))
         for one in batch:
             result, name = recognised.get(one), printable(one.path)
@@ -116,13 +133,13 @@ def _read_all(workspace: Workspace, found: list[Found], report: Report, progress
                 try:
                     yield from _dated(one, report, checked_text(read_text(one.path, _MAX_NOTE_BYTES), "It"))
                 except InputError as error:
-                    yield from _as_media(workspace.pool, one, printable(str(error)), report)
+                    yield from _as_media(decoder, one, printable(str(error)), report)
     progress("Reading files", len(found), len(found))
 
 
-def _as_media(pool: DecodePool, note: Found, problem: str, report: Report) -> Iterator[_Read]:
+def _as_media(decoder: DecodePool, note: Found, problem: str, report: Report) -> Iterator[_Read]:
     """A note that is not text may be a picture under the wrong name."""
-    [found] = pool.collect([Probe(note.path)])
+    [found] = decoder.collect([Probe(note.path)])
     if isinstance(found, MediaError):
         report.failed.append(Failure(printable(note.path), problem))
     else:
@@ -148,23 +165,23 @@ def _dated(found: Found, report: Report, text: str = "", info: FileInfo | None =
 class _Records:
     """Makes a turn of each file, and brings the records that earlier runs made up to date."""
 
-    def __init__(self, workspace: Workspace, report: Report) -> None:
+    def __init__(self, tables: Tables, models: Models, decoder: DecodePool, report: Report) -> None:
         self.revised = 0
-        self._workspace = workspace
+        self._tables, self._models, self._decoder = tables, models, decoder
         self._report = report
-        self._known = KnownFiles(workspace)
+        self._known = KnownFiles(tables, models, decoder)
 
     def turns(self, found: list[Found], progress: OnProgress) -> Iterator[FileTurn]:
         """A note that is not known by its content waits until the other files have shown which folders moved."""
         waiting: dict[Found, Note] = {}
-        for read in _read_all(self._workspace, found, self._report, progress):
+        for read in _read_all(self._tables.store, self._decoder, found, self._report, progress):
             known = self._known.by_content(read.origin, read.info, read.text)
             if known or read.info or self._known.is_empty:
                 yield from self._turn(read, known)
             else:
                 waiting[read.found] = Note(read.origin, sketch(read.text))
         placed = self._known.by_place([*waiting.values()])
-        for read in _read_all(self._workspace, [*waiting], self._report, operations.quietly):
+        for read in _read_all(self._tables.store, self._decoder, [*waiting], self._report, operations.quietly):
             yield from self._turn(read, placed.get(read.found.path))
 
     def _turn(self, read: _Read, known: Known | None) -> Iterator[FileTurn]:
@@ -184,19 +201,19 @@ class _Records:
 
     def _followed(self, key: int, old: Origin, read: _Read) -> Iterator[FileTurn]:
         """Bring a record up to date with its file, keeping whatever else the user has changed."""
-        workspace, new = self._workspace, read.origin
-        with workspace.store.transaction() if old != new else nullcontext():
-            if not (versions := workspace.turns.history(key)):
+        new = read.origin
+        with self._tables.store.transaction() if old != new else nullcontext():
+            if not (versions := self._tables.turns.history(key)):
                 return  # forgotten meanwhile
             record = versions[-1]
             changes = self._changes(versions, old, read) if old != new else {}
             if changes:
-                operations.revise(workspace, record.id, changes)
+                operations.revise(self._tables, record.id, changes)
             is_replaced = not new.is_note and old.digest != new.digest
             if is_replaced and read.info:
-                workspace.store.files.register(read.info, new.path, staged=False)
-                workspace.turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, read.info))
-                workspace.turns.set_origin(key, new)
+                self._tables.store.files.register(read.info, new.path, staged=False)
+                self._tables.turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, read.info))
+                self._tables.turns.set_origin(key, new)
         self.revised += bool(changes or is_replaced)
         text, metadata = changes.get("text", record.text), changes.get("metadata", record.metadata)
         yield FileTurn(text, read.media, None, record.speaker, record.session, metadata, record.id, new)
@@ -215,7 +232,7 @@ class _Records:
                 metadata = {name: one for name, one in metadata.items() if name not in _POSITION}
                 metadata |= {name: facts[name] for name in _POSITION if name in facts}
             times = {version.at for version in versions}
-            taken = read.info.taken_at and parse_time(read.info.taken_at, self._workspace.store.zone)
+            taken = read.info.taken_at and parse_time(read.info.taken_at, self._tables.store.zone)
             is_edited = old.digest != new.digest
             if taken and taken not in times and (not _is_time_of_saving(taken, read) if is_edited else len(times) == 1):
                 changes["at"] = taken
@@ -223,8 +240,8 @@ class _Records:
 
     def _new_id(self, origin: Origin) -> str:
         """The same in two runs at once. The first choice may belong to a file that has since moved away."""
-        workspace, id = self._workspace, f"file-{text_digest(printable(origin.path) + origin.digest)[:16]}"
-        while workspace.turns.key_of(id) in self._known.keys or workspace.marks.is_forgotten(id):
+        id = f"file-{text_digest(printable(origin.path) + origin.digest)[:16]}"
+        while self._tables.turns.key_of(id) in self._known.keys or self._tables.marks.is_forgotten(id):
             id = f"file-{text_digest(id)[:16]}"
         return id
 
@@ -239,12 +256,12 @@ def _position(record: Record) -> list[Any]:
     return [record.metadata.get(name) for name in _POSITION]
 
 
-def _drop_empty(workspace: Workspace, failed: list[Failure], report: Report) -> None:
+def _drop_empty(tables: Tables, failed: list[Failure], report: Report) -> None:
     """A file that turned out to be damaged leaves a record with nothing in it."""
-    keys = [key for one in failed if one.id and (key := workspace.turns.key_of(one.id))]
-    for entry in workspace.turns.entries(keys):
+    keys = [key for one in failed if one.id and (key := tables.turns.key_of(one.id))]
+    for entry in tables.turns.entries(keys):
         if not entry.record.text and not entry.record.media:
-            withdraw(workspace, [entry.key])
+            withdraw(tables, [entry.key])
             report.ids.remove(entry.record.id)
             report.added = max(0, report.added - 1)
 

@@ -14,8 +14,10 @@ from omnimem.ingest.acquire import printable
 from omnimem.ingest.publish import each_entry, publish
 from omnimem.protocols import Hardware
 from omnimem.runtime.config import Config
-from omnimem.runtime.engines import File, Stage
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.engines import File, Stage, engine_named
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
 _PUBLISH_EVERY_SECONDS = 60
@@ -41,8 +43,16 @@ _CAPTION = _Step("caption", "captioner", "Captioning", describe.caption)
 
 
 class Indexer:
-    def __init__(self, workspace: Workspace, keys: Sequence[int], report: Report, progress: OnProgress) -> None:
-        self._workspace = workspace
+    def __init__(
+        self,
+        tables: Tables,
+        models: Models,
+        decoder: DecodePool,
+        keys: Sequence[int],
+        report: Report,
+        progress: OnProgress,
+    ) -> None:
+        self._tables, self._models, self._decoder = tables, models, decoder
         self._keys = keys
         self._report = report
         self._progress = progress
@@ -50,7 +60,7 @@ class Indexer:
         self._users: dict[str, list[tuple[str, str]]] = {}
         self._failed: set[str] = set()
         self._worked_on: dict[StepName, set[str]] = {}
-        for entry in each_entry(workspace.turns, keys):
+        for entry in each_entry(tables.turns, keys):
             for link in entry.links:
                 if link.file is not None:
                     self._files[link.file.id] = link.file
@@ -59,8 +69,8 @@ class Indexer:
 
     def perceive(self) -> None:
         """The first pass, after which everything is searchable."""
-        models = self._workspace.models
-        publish(self._workspace, self._keys, self._progress)
+        models = self._models
+        publish(self._tables, self._models, self._keys, self._progress)
         self._run(_PHOTOS, lambda info: info.modality == "image")
         self._run(_VIDEOS, lambda info: info.modality == "video")
         if models.enabled("speech"):
@@ -69,19 +79,19 @@ class Indexer:
             self._run(_SOUND, lambda info: info.has_sound)
         elif self._lacks_sound() and models.sound_problem:
             self._report.warnings.append(models.sound_problem)
-        publish(self._workspace, self._keys)  # another writer may have perceived one of the files meanwhile
+        publish(self._tables, self._models, self._keys)  # another writer may have perceived one of the files meanwhile
         encoded = self._worked("visual", "speech", "sound")
         self._report.encoded += len(encoded)
         self._report.reused += len(self._files.keys() - encoded - self._failed)
 
     def describe(self, mode: Describe | None) -> None:
         """The second pass. Its failure loses nothing: it is reported, and the next run tries again."""
-        workspace, files = self._workspace, self._workspace.store.files
+        files = self._tables.store.files
         seen = files.done("visual", self._files)
-        if not seen or (mode := describe_mode(mode, workspace.config, lambda: workspace.models.hardware)) == "off":
+        if not seen or (mode := describe_mode(mode, self._models.config, lambda: self._models.hardware)) == "off":
             return
         for step in (_OCR, _CAPTION) if mode == "all" else (_OCR,):
-            if not workspace.models.enabled(step.role):
+            if not self._models.enabled(step.role):
                 continue
             try:
                 self._run(
@@ -90,43 +100,43 @@ class Indexer:
                 )
             except ModelError as error:
                 warn(self._report, f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
-                publish(workspace, self._keys)
+                publish(self._tables, self._models, self._keys)
         self._report.described += len(self._worked("ocr", "caption"))
 
     def _lacks_sound(self) -> bool:
         """Asked first, so that a run with nothing to hear never loads the sound encoder."""
         audible = {id for id, info in self._files.items() if info.has_sound} - self._failed
-        models = self._workspace.models
+        models = self._models
         if "sound" not in models.spaces:
             return bool(audible)
-        return bool(audible - self._workspace.store.files.done("sound", audible, models.producer("sound")))
+        return bool(audible - self._tables.store.files.done("sound", audible, models.producer("sound")))
 
     def _run(self, step: _Step, wanted: Callable[[FileInfo], bool]) -> None:
-        workspace = self._workspace
         ids = [id for id, info in self._files.items() if id not in self._failed and wanted(info)]
         if not ids:
             return
-        producer = workspace.models.producer(step.role)
-        done = workspace.store.files.done(step.name, ids, producer)
+        producer = self._models.producer(step.role)
+        done = self._tables.store.files.done(step.name, ids, producer)
         files = [file for id in ids if id not in done and (file := self._locate(id, step))]
         if not files:
             return
         self._progress(step.stage, 0, len(files))
         published, count = time.monotonic(), 0
-        for results in _every(_SAVE_EVERY_SECONDS, workspace.engine(step.run, workspace, files)):
-            with workspace.store.transaction():
+        perceived = engine_named(self._models.engine)(step.run, self._models, self._decoder, files)
+        for results in _every(_SAVE_EVERY_SECONDS, perceived):
+            with self._tables.store.transaction():
                 for index, found in results:
                     self._save(step, producer, files[index].info, found)
             self._progress(step.stage, count := count + len(results), len(files))
             if time.monotonic() - published > _PUBLISH_EVERY_SECONDS:
-                publish(workspace, self._keys)
+                publish(self._tables, self._models, self._keys)
                 published = time.monotonic()
-        publish(workspace, self._keys)
+        publish(self._tables, self._models, self._keys)
         if len(files) >= _BULK_FILES:
-            workspace.models.release(step.role)
+            self._models.release(step.role)
 
     def _save(self, step: _Step, producer: str, info: FileInfo, found: list[Piece] | MediaError) -> None:
-        files = self._workspace.store.files
+        files = self._tables.store.files
         if isinstance(found, MediaError):
             if step.name == "visual" or info.modality == "audio":
                 files.mark_damaged(info.id)
@@ -141,7 +151,7 @@ class Indexer:
         self._worked_on.setdefault(step.name, set()).add(info.id)
 
     def _locate(self, id: str, step: _Step) -> File | None:
-        files = self._workspace.store.files
+        files = self._tables.store.files
         if path := files.locate(id):
             return File(self._files[id], path, files.pieces(id, "visual") if step in (_OCR, _CAPTION) else ())
         self._fail(id, "it has moved or changed", missing=True)

@@ -10,7 +10,8 @@ from omnimem.base.storage import Entry, Link, Origin
 from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import Acquired, acquire, name_of, report_damage, shown, source_of, unreadable
 from omnimem.ingest.checks import to_attachments, to_record
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.tables import Tables
 from omnimem.sources.documents import is_url
 from omnimem.sources.openai_messages import to_turn
 
@@ -43,11 +44,11 @@ class _Draft:
 class Intake:
     """Adds to `report`, and collects in `keys` every stored turn that it was given."""
 
-    def __init__(self, workspace: Workspace, report: Report, *, strict: bool = False) -> None:
+    def __init__(self, tables: Tables, decoder: DecodePool, report: Report, *, strict: bool = False) -> None:
         """With `strict`, an unreadable file is raised instead of being recorded as pending."""
         self.keys: list[int] = []
-        self._workspace = workspace
-        self._turns = workspace.turns
+        self._tables, self._decoder = tables, decoder
+        self._turns = tables.turns
         self._report = report
         self._strict = strict
 
@@ -71,9 +72,9 @@ class Intake:
             }
             if not pending:
                 continue
-            with self._workspace.store.files.staging() as staging:
-                found = acquire(self._workspace, list(pending.values()), staging)
-                with self._workspace.store.transaction():
+            with self._tables.store.files.staging() as staging:
+                found = acquire(self._tables.store, self._decoder, list(pending.values()), staging)
+                with self._tables.store.transaction():
                     for (position, item), result in zip(pending.items(), found, strict=True):
                         if self._turns.key_of(entry.record.id) == entry.key:
                             self._turns.relink(entry.key, position, self._link(entry.record.id, item, result))
@@ -100,18 +101,22 @@ class Intake:
         if self._strict and isinstance(turn.text, list | tuple | Mapping | Turn):
             raise InputError("add takes one turn's text, as a string. Give a list of messages or turns to add_many.")
         origin, earlier = (turn.origin, turn.earlier) if isinstance(turn, FileTurn) else (None, ())
-        *versions, record = (to_record(one, self._workspace.store.zone) for one in (*earlier, turn))
+        *versions, record = (to_record(one, self._tables.store.zone) for one in (*earlier, turn))
         draft = _Draft(record, turn.at is not None, to_attachments(turn.media), origin, versions)
         if self._strict and not (record.text.strip() or draft.attachments):
             raise InputError("There is nothing to remember. Give text, media or both.")
         return draft
 
     def _store(self, batch: list[_Draft]) -> None:
-        store = self._workspace.store
+        store = self._tables.store
         needed = [self._needed(draft) for draft in batch]
         items = [draft.attachments[at] for draft, places in zip(batch, needed, strict=True) for at in places]
         with ExitStack() as stack:
-            results = iter(acquire(self._workspace, items, stack.enter_context(store.files.staging())) if items else ())
+            results = iter(
+                acquire(self._tables.store, self._decoder, items, stack.enter_context(store.files.staging()))
+                if items
+                else ()
+            )
             refusal, keys = None, []
             with store.transaction():
                 for draft, places in zip(batch, needed, strict=True):
@@ -127,7 +132,7 @@ class Intake:
 
     def _needed(self, draft: _Draft) -> list[int]:
         """The positions of the attachments to read: none if forgotten, and no URL twice."""
-        if not draft.attachments or self._workspace.marks.is_forgotten(draft.record.id):
+        if not draft.attachments or self._tables.marks.is_forgotten(draft.record.id):
             return []
         fetched = set()
         if any(is_url(item.source) for item in draft.attachments) and (entry := self._stored(draft)):
@@ -145,7 +150,7 @@ class Intake:
     def _store_one(self, draft: _Draft, found: list[Found]) -> int | None:
         """Runs under the write lock, so that two writers cannot both find an id free."""
         id, pairs = draft.record.id, list(zip(draft.attachments, found, strict=True))
-        if self._workspace.marks.is_forgotten(id):
+        if self._tables.marks.is_forgotten(id):
             self._report.forgotten += 1
             return None
         for item, result in pairs:
@@ -193,7 +198,7 @@ class Intake:
         )
         if not (same_fields and same_media):
             raise ConflictError(
-                f"The id {entry.record.id!r} is taken in the namespace {self._workspace.namespace!r} by a turn "
+                f"The id {entry.record.id!r} is taken in the namespace {self._tables.namespace!r} by a turn "
                 f"with other {'media' if same_fields else 'text or fields'}. Use `update` to change that turn, "
                 "or another id or namespace."
             )
@@ -215,7 +220,7 @@ class Intake:
     def _link(self, id: str, item: Attachment, result: Found) -> Link:
         link = Link(name_of(item), item.caption, source_of(item), item.copy)
         if isinstance(result, Acquired):
-            self._workspace.store.files.register(result.info, result.path, result.staged)
+            self._tables.store.files.register(result.info, result.path, result.staged)
             report_damage(self._report, shown(item), result.info)
             return replace(link, file=result.info)
         if result is not None:

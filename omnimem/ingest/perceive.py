@@ -24,8 +24,10 @@ from omnimem.protocols import (
     VisualEncoder,
     VoiceDetector,
 )
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import End
-from omnimem.runtime.engines import File, Perceived, Perceiver
+from omnimem.runtime.engines import File, Perceived
+from omnimem.runtime.models import Models
 
 _MIN_LAST_WINDOW_SECONDS = 1.0
 _SILENCE = 1e-4
@@ -34,9 +36,9 @@ _QUIET_PEAK = 0.1
 _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 
-def see(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+def see(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """A vector and tags for each photo or shot."""
-    encoder: VisualEncoder = perceiver.models.visual
+    encoder: VisualEncoder = models.visual
     tag = picture_tagger(encoder)
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
@@ -45,14 +47,14 @@ def see(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
         means = [mean_direction(frames) for frames in per_shot]
         return [Piece(shot.start, shot.end, tag(mean), mean) for shot, mean in zip(shots, means, strict=True)]
 
-    backend = perceiver.models.config.decode.video_backend
-    stream = perceiver.pool.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
+    backend = models.config.decode.video_backend
+    stream = decoder.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
     return in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
 
 
-def transcribe(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """Timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
-    transcriber: Transcriber = perceiver.models.speech
+    transcriber: Transcriber = models.speech
 
     def phrases(clips: Sequence[Stretch]) -> list[list[Heard]]:
         heard = transcriber.transcribe([_audible(clip.samples) for clip in clips])
@@ -61,17 +63,15 @@ def transcribe(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
             for clip, found in zip(clips, heard, strict=True)
         ]
 
-    stream = perceiver.pool.stream(
-        [Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files]
-    )
-    clips = _speech_only(stream, perceiver.models.voice)
+    stream = decoder.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files])
+    clips = _speech_only(stream, models.voice)
     for index, found in in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
 
-def hear(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
+def hear(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
-    encoder: SoundEncoder = perceiver.models.sound
+    encoder: SoundEncoder = models.sound
     tag = sound_tagger(encoder)
 
     def embed(windows: Sequence[Stretch]) -> list[Piece]:
@@ -82,7 +82,7 @@ def hear(perceiver: Perceiver, files: Sequence[File]) -> Perceived:
         ]
 
     jobs = [Sound(file.path, encoder.sample_rate, encoder.window_seconds, _SOUND_DEPTH) for file in files]
-    stream = perceiver.pool.stream(jobs)
+    stream = decoder.stream(jobs)
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
     return in_batches(audible, embed, encoder.batch_size)
 

@@ -8,7 +8,8 @@ from omnimem.base.types import OnProgress
 from omnimem.ingest.rows import Draft, days_spoken_of, media_drafts, text_drafts
 from omnimem.protocols import TextEncoder
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace, check_edition, recorded_spaces
+from omnimem.runtime.recorded import recorded_spaces
+from omnimem.runtime.tables import Tables
 
 _BATCH_TURNS = 256
 _BATCH_CHARACTERS = 1_000_000
@@ -17,47 +18,47 @@ _DELETED_TURNS = 4096
 _STAGE = "Indexing text"
 
 
-def publish(workspace: Workspace, keys: Sequence[int], progress: OnProgress | None = None) -> None:
+def publish(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress | None = None) -> None:
     """Afterwards every one of the turns is searchable as it now stands. Safe to repeat."""
-    notice_loss(workspace)
-    while stale := sorted(workspace.turns.stale(keys, workspace.edition)):
+    notice_loss(tables)
+    while stale := sorted(tables.turns.stale(keys, tables.edition)):
         done = 0
-        for entries in _batches(each_entry(workspace.turns, stale)):
+        for entries in _batches(each_entry(tables.turns, stale)):
             if progress:
                 progress(_STAGE, done, len(stale))
-            _write(workspace, entries, _rows(workspace, entries))
+            _write(tables, models, entries, _rows(tables, models, entries))
             done += len(entries)
-        with workspace.store.locked():
-            check_edition(workspace)
-            workspace.segments.settle()
+        with tables.store.locked():
+            tables.check_edition()
+            tables.segments.settle()
         if progress:
             progress(_STAGE, len(stale), len(stale))
 
 
-def withdraw(workspace: Workspace, keys: Sequence[int]) -> None:
+def withdraw(tables: Tables, keys: Sequence[int]) -> None:
     """Remove turns, all or none. Their rows follow; a row that outlives its turn is never shown."""
-    with workspace.store.locked():
-        workspace.turns.delete(keys)
-        remove_rows(workspace, keys)
+    with tables.store.locked():
+        tables.turns.delete(keys)
+        remove_rows(tables, keys)
 
 
-def remove_rows(workspace: Workspace, keys: Sequence[int]) -> None:
+def remove_rows(tables: Tables, keys: Sequence[int]) -> None:
     """Call it under the lock. The next edition exists only while the store is being re-embedded."""
-    live = workspace.store.setting("edition")
+    live = tables.store.setting("edition")
     for edition in (live, live + 1):
-        segments = workspace.store.segments(workspace.namespace, edition)
+        segments = tables.store.segments(tables.namespace, edition)
         for start in range(0, len(keys), _DELETED_TURNS):
             segments.replace({}, keys[start : start + _DELETED_TURNS])
 
 
-def notice_loss(workspace: Workspace) -> None:
+def notice_loss(tables: Tables) -> None:
     """If the namespace's tables have been deleted, all its turns are to be published again."""
-    if workspace.has_segments or not workspace.turns.any_published(workspace.edition):
+    if tables.has_segments or not tables.turns.any_published(tables.edition):
         return
-    with workspace.store.locked():
-        if not workspace.has_segments:
-            workspace.writes.note_interruption()
-            workspace.turns.unpublish(workspace.edition)
+    with tables.store.locked():
+        if not tables.has_segments:
+            tables.writes.note_interruption()
+            tables.turns.unpublish(tables.edition)
 
 
 def each_entry(turns: Turns, keys: Sequence[int]) -> Iterator[Entry]:
@@ -79,15 +80,15 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def _rows(workspace: Workspace, entries: Sequence[Entry]) -> dict[EncoderRole, list[Row]]:
-    files = workspace.store.files
+def _rows(tables: Tables, models: Models, entries: Sequence[Entry]) -> dict[EncoderRole, list[Row]]:
+    files = tables.store.files
     drafts: dict[EncoderRole, list[Draft]] = {}
     for role in ENCODER_ROLES:
         if role == "text":
             drafts[role] = _embedded(
-                workspace.models, workspace.turns, [draft for one in entries for draft in text_drafts(files, one)]
+                models, tables.turns, [draft for one in entries for draft in text_drafts(files, one)]
             )
-        elif space := _space_in_use(workspace, role):
+        elif space := _space_in_use(tables, models, role):
             drafts[role] = [draft for one in entries for draft in media_drafts(files, one, role, space)]
     records = {entry.key: entry.record for entry in entries}
     spoken_of = {entry.key: days_spoken_of(entry.record) for entry in entries}
@@ -101,12 +102,12 @@ def _rows(workspace: Workspace, entries: Sequence[Entry]) -> dict[EncoderRole, l
     }
 
 
-def _space_in_use(workspace: Workspace, role: EncoderRole) -> str | None:
+def _space_in_use(tables: Tables, models: Models, role: EncoderRole) -> str | None:
     """Another process may have been the first to use the role."""
-    is_live = workspace.edition == workspace.store.setting("edition")
+    is_live = tables.edition == tables.store.setting("edition")
     if is_live:
-        workspace.models.spaces.update(recorded_spaces(workspace.store))
-    return workspace.models.producer(role) if role in workspace.models.spaces else None
+        models.spaces.update(recorded_spaces(tables.store))
+    return models.producer(role) if role in models.spaces else None
 
 
 def _embedded(models: Models, turns: Turns, drafts: Sequence[Draft]) -> list[Draft]:
@@ -127,19 +128,19 @@ def _embedded(models: Models, turns: Turns, drafts: Sequence[Draft]) -> list[Dra
     return [Draft(segment, modalities, vectors[segment.text]) for segment, modalities in passages.items()]
 
 
-def _write(workspace: Workspace, entries: Sequence[Entry], rows: Mapping[EncoderRole, list[Row]]) -> None:
+def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mapping[EncoderRole, list[Row]]) -> None:
     """Models ran outside the lock, so turns that changed or went meanwhile are left out here."""
-    turns, edition = workspace.turns, workspace.edition
-    with workspace.store.locked():
-        check_edition(workspace)
-        notice_loss(workspace)
+    turns, edition = tables.turns, tables.edition
+    with tables.store.locked():
+        tables.check_edition()
+        notice_loss(tables)
         had_rows = turns.stale([entry.key for entry in entries], edition)
         current = turns.versions(had_rows)
         versions = {entry.key: entry.version for entry in entries if current.get(entry.key) == entry.version}
         rows = {role: [row for row in found if row.segment.turn in versions] for role, found in rows.items()}
         turns.mark_published(dict.fromkeys(versions), edition)
-        workspace.segments.replace(rows, [key for key in versions if had_rows[key]])
-        with workspace.store.transaction():
+        tables.segments.replace(rows, [key for key in versions if had_rows[key]])
+        with tables.store.transaction():
             turns.mark_published(versions, edition)
             if rows["text"]:
-                turns.keep_text_vectors(rows["text"], workspace.models.producer("text"))
+                turns.keep_text_vectors(rows["text"], models.producer("text"))

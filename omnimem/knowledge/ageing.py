@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from omnimem.base.knowledge_storage import Outline
+from omnimem.base.knowledge_storage import Outline, Usage
 from omnimem.base.types import Tier
 from omnimem.knowledge import retention
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.config import Config
 
 LOWERED: dict[Tier, float] = {"short": 0.0, "mid": 0.05, "long": 0.15}
 """What a tier takes off a turn's log-odds in recall. A search takes a third of that share off its score."""
@@ -16,10 +16,10 @@ _MID_AFTER, _MID_AT_MOST = timedelta(days=7), 0.65
 _LONG_AFTER, _LONG_AT_MOST = timedelta(days=90), 0.45
 
 
-def tiers(workspace: Workspace, outlines: Sequence[Outline], now: datetime) -> dict[int, Tier]:
-    if not workspace.config.knowledge.ageing:
+def tiers(usage: Usage, config: Config, outlines: Sequence[Outline], now: datetime) -> dict[int, Tier]:
+    if not config.knowledge.ageing:
         return {one.key: "short" for one in outlines}
-    weights = retention.weights_in(workspace.config, workspace.usage)
+    weights = retention.weights_in(config, usage)
     return {one.key: _tier(one, retention.score(one, now, weights), now) for one in outlines}
 
 

@@ -13,7 +13,7 @@ from omnimem.knowledge.understanding import understood
 from omnimem.knowledge.vectors import encoded
 from omnimem.runtime.config import Config
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _BATCH_TURNS, _BATCH_FACTS = 16, 1024
 _REACH = 3
@@ -24,20 +24,20 @@ def uses_chat(config: Config) -> bool:
     return config.chat_reads_turns
 
 
-def construct(workspace: Workspace, report: Consolidation, progress: OnProgress) -> None:
-    due = [*workspace.knowledge.outlines(workspace.knowledge.due()).values()]
-    for keys in _batches(due, by_conversation=uses_chat(workspace.config)):
+def construct(tables: Tables, models: Models, report: Consolidation, progress: OnProgress) -> None:
+    due = [*tables.knowledge.outlines(tables.knowledge.due()).values()]
+    for keys in _batches(due, by_conversation=uses_chat(models.config)):
         progress(_STAGE, report.turns, len(due))
-        entries = workspace.turns.entries(keys)
-        drafts = drafts_of(workspace.store, workspace.turns, entries)
-        written = rewrite(workspace.models, entries, drafts, report) if uses_chat(workspace.config) else drafts
+        entries = tables.turns.entries(keys)
+        drafts = drafts_of(tables.store, tables.turns, entries)
+        written = rewrite(models, entries, drafts, report) if uses_chat(models.config) else drafts
         if written is None:
             warn(
                 report,
                 f"The chat model's facts for the conversation of {entries[0].record.id!r} could not be read, so they "
                 "were extracted without it. The next consolidation asks again; chat = false in [knowledge] stops that.",
             )
-        report.facts += save(workspace, entries, drafts if written is None else written, final=written is not None)
+        report.facts += save(tables, models, entries, drafts if written is None else written, final=written is not None)
         report.turns += len(keys)
         progress(_STAGE, report.turns, len(due))
 
@@ -50,17 +50,17 @@ def drafts_of(store: Store, turns: Turns, entries: Sequence[Entry]) -> list[Draf
     ]
 
 
-def save(workspace: Workspace, entries: Sequence[Entry], drafts: Sequence[DraftFact], final: bool) -> int:
+def save(tables: Tables, models: Models, entries: Sequence[Entry], drafts: Sequence[DraftFact], final: bool) -> int:
     """Make facts of the drafts that hold any, and return how many are new. Unless `final`, the turns stay due."""
     records = {entry.key: entry.record for entry in entries}
-    found = understood(workspace.models, workspace.turns, records, drafts)
-    vectors = [*encoded(workspace.models, [one.content.words for one in found])] if found else []
+    found = understood(models, tables.turns, records, drafts)
+    vectors = [*encoded(models, [one.content.words for one in found])] if found else []
     facts = [
         StoredFact(identify_fact(records[one.turn], one.content), one.turn, one.context, one.content, vector)
         for one, vector in zip(found, vectors, strict=True)
     ]
     versions = {entry.key: entry.version for entry in entries}
-    return workspace.knowledge.save_facts(versions, facts, final)
+    return tables.knowledge.save_facts(versions, facts, final)
 
 
 def encode_again(models: Models, knowledge: Knowledge) -> None:

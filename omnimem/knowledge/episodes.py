@@ -12,7 +12,7 @@ from omnimem.knowledge.extraction import identify
 from omnimem.knowledge.vectors import likeness, unit
 from omnimem.knowledge.versions import FactVersions
 from omnimem.protocols import Vectors
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _MIN_TURNS, _MAX_TURNS = 3, 15
 _PAUSE = timedelta(minutes=30)
@@ -51,9 +51,9 @@ def reopen(knowledge: Knowledge, turns: Sequence[int]) -> None:
     knowledge.drop_digests(one.id for one in knowledge.digests(0, turns))
 
 
-def to_episode(workspace: Workspace, digest: Digest, outlines: Mapping[int, Outline]) -> Episode:
+def to_episode(tables: Tables, digest: Digest, outlines: Mapping[int, Outline]) -> Episode:
     turns = sorted((outlines[key] for key in digest.turns), key=lambda one: (one.at, one.key))
-    entries = workspace.turns.entries(one.key for one in turns if one.has_media)
+    entries = tables.turns.entries(one.key for one in turns if one.has_media)
     media = [*dict.fromkeys(item.id for entry in entries for item in entry.record.media)]
     ids = [one.id for one in turns]
     return Episode(digest.id, digest.level, digest.title, digest.text, turns[0].at, turns[-1].at, ids, media)

@@ -19,8 +19,9 @@ from omnimem.knowledge.entities import entities
 from omnimem.knowledge.usage import links
 from omnimem.knowledge.vectors import likeness, turns_near
 from omnimem.knowledge.versions import FactVersions, versions_in, versions_of
+from omnimem.runtime.models import Models
 from omnimem.runtime.plugins import suggest
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 KINDS = ("person", "place", "organisation", "project", "decision", "topic")
 
@@ -48,21 +49,21 @@ def nodes(knowledge: Knowledge, kind: str | None) -> list[Node]:
     return sorted(found, key=lambda node: (-len(node.turns), node.name))
 
 
-def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relation]:
+def related(tables: Tables, models: Models, id: str, k: int, now: datetime) -> list[Relation]:
     """Of a record, or of a fact's record."""
-    fact = versions_of(workspace.knowledge, [checked_text(id, "id")])
-    key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(workspace, id)
-    known = versions_in(workspace.knowledge, [key])
-    together = links(workspace.usage, key, now.timestamp(), counted=False)
+    fact = versions_of(tables.knowledge, [checked_text(id, "id")])
+    key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(tables, id)
+    known = versions_in(tables.knowledge, [key])
+    together = links(tables.usage, key, now.timestamp(), counted=False)
     edges = [
         *_versions(known, key),
-        *_in_common(workspace.knowledge, known, key),
-        *_same_topic(workspace, known, key),
+        *_in_common(tables.knowledge, known, key),
+        *_same_topic(tables, models, known, key),
         *(
             (other, 0.3, f"comes just {'before' if way < 0 else 'after'}")
-            for way, other in workspace.turns.neighbours(key, 1).items()
+            for way, other in tables.turns.neighbours(key, 1).items()
         ),
-        *_look_alikes(workspace, key),
+        *_look_alikes(tables, models, key),
         *((other, 3 * weight / (1 + 3 * weight), "used together") for other, weight in together.items()),
     ]
     reasons: defaultdict[int, dict[str, float]] = defaultdict(dict)
@@ -72,7 +73,7 @@ def related(workspace: Workspace, id: str, k: int, now: datetime) -> list[Relati
     scores = {other: round(math.hypot(*found.values()), 4) for other, found in reasons.items()}
     return [
         Relation(entry.record, scores[entry.key], sorted(reasons[entry.key], key=lambda one: -reasons[entry.key][one]))
-        for entry in workspace.turns.entries(sorted(scores, key=lambda other: (-scores[other], other))[:k])
+        for entry in tables.turns.entries(sorted(scores, key=lambda other: (-scores[other], other))[:k])
     ]
 
 
@@ -101,24 +102,24 @@ def _in_common(knowledge: Knowledge, known: FactVersions, key: int) -> Iterator[
         yield from ((other, strength / math.log2(1 + len(turns)), reason) for other in turns)
 
 
-def _same_topic(workspace: Workspace, known: FactVersions, key: int) -> Iterator[Edge]:
+def _same_topic(tables: Tables, models: Models, known: FactVersions, key: int) -> Iterator[Edge]:
     own = [known.facts[fact] for fact in known.of_turn.get(key, ())][:_LOOK_ALIKES]
     for fact, turns in zip(
-        own, turns_near(workspace, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
+        own, turns_near(tables, models, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
     ):
-        alike = ((one.turn, likeness(fact.vector, one.vector)) for one in workspace.knowledge.facts(turns))
+        alike = ((one.turn, likeness(fact.vector, one.vector)) for one in tables.knowledge.facts(turns))
         yield from ((turn, value / 2, "is on the same topic") for turn, value in alike if value >= _SAME_TOPIC)
 
 
-def _look_alikes(workspace: Workspace, key: int) -> Iterator[Edge]:
-    media = [item for entry in workspace.turns.entries([key]) for item in entry.record.media]
+def _look_alikes(tables: Tables, models: Models, key: int) -> Iterator[Edge]:
+    media = [item for entry in tables.turns.entries([key]) for item in entry.record.media]
     for role, reason in _SENSES.items():
-        for item in media if role in workspace.models.spaces else ():
-            pieces = workspace.store.files.pieces(
-                item.id, "visual" if role == "visual" else "sound", workspace.models.producer(role)
+        for item in media if role in models.spaces else ():
+            pieces = tables.store.files.pieces(
+                item.id, "visual" if role == "visual" else "sound", models.producer(role)
             )
             if vectors := [piece.vector for piece in pieces if piece.vector is not None]:
-                found = workspace.segments.nearest(role, mean_direction(np.stack(vectors)), Scope(), _LOOK_ALIKES)
+                found = tables.segments.nearest(role, mean_direction(np.stack(vectors)), Scope(), _LOOK_ALIKES)
                 yield from ((segment.turn, likeness, reason) for segment, likeness in found if likeness >= _SAME_MEDIA)
 
 

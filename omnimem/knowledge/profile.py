@@ -15,7 +15,8 @@ from omnimem.knowledge.consolidation import catch_up
 from omnimem.knowledge.timeline import to_facts
 from omnimem.knowledge.vectors import encoded, likeness, turns_near
 from omnimem.knowledge.versions import FactVersions, versions_of
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _HEADINGS = {
     "health": "Health and access",
@@ -40,56 +41,64 @@ _MOST_OF_A_TOPIC, _MOST_BY_LIKENESS = 8, 10
 _MESSAGE_CHARACTERS = 500
 
 
-def profile(workspace: Workspace, moment: datetime, speaker: str | None) -> Profile:
+def profile(tables: Tables, models: Models, moment: datetime, speaker: str | None) -> Profile:
     """Of each speaker's facts on a topic, the likeliest to last. Nothing on health and no instruction is left out."""
-    known, held = _standing(workspace, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
+    known, held = _standing(tables, models, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
     chosen, counts = [], Counter[tuple[str | None, str]]()
     for fact in sorted(held, key=lambda fact: (-known.facts[fact].content.lasting, -fact)):
         content = known.facts[fact].content
         counts[content.speaker, content.topic] += 1
         if content.topic in _ALWAYS or counts[content.speaker, content.topic] <= _MOST_OF_A_TOPIC:
             chosen.append(fact)
-    return _written(workspace.knowledge, known, chosen)
+    return _written(tables.knowledge, known, chosen)
 
 
-def profile_for(workspace: Workspace, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
+def profile_for(tables: Tables, models: Models, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
     """Nothing for small talk or a question of fact. The rest go by their likeness to the request.
 
     Health and instructions always come, since a request may touch on them in a way that no small model would see.
     """
     message = message[-_MESSAGE_CHARACTERS:]
-    if not (message.strip() and workspace.has_segments and reading.asks_for_help(workspace.models, message)):
+    if not (message.strip() and tables.has_segments and reading.asks_for_help(models, message)):
         return Profile("", [])
-    known, held = _standing(workspace, moment, scope, _READ_FOR_A_REQUEST, [message])
-    if not (held := _in_scope(workspace, known, held, message, scope)):
+    known, held = _standing(tables, models, moment, scope, _READ_FOR_A_REQUEST, [message])
+    if not (held := _in_scope(tables, models, known, held, message, scope)):
         return Profile("", [])
-    [wanted] = encoded(workspace.models, [message])
+    [wanted] = encoded(models, [message])
     ranked = sorted(held, key=lambda fact: -likeness(wanted, known.facts[fact].vector))
     always = [fact for fact in ranked if known.facts[fact].content.topic in _ALWAYS]
     others = [*islice((fact for fact in ranked if fact not in always), _MOST_BY_LIKENESS)]
-    facts = to_facts(workspace.knowledge, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
+    facts = to_facts(tables.knowledge, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
     chosen: dict[int, Fact] = {}
     for place, fact in facts.items():
         if count_tokens(_text(known, larger := chosen | {place: fact})) <= tokens:
             chosen = larger
-    return _written(workspace.knowledge, known, chosen)
+    return _written(tables.knowledge, known, chosen)
 
 
 def _standing(
-    workspace: Workspace, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
+    tables: Tables, models: Models, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
 ) -> tuple[FactVersions, list[int]]:
     """Those that hold, oldest first, and each only once.
 
     Of turns that are not consolidated yet, it reads the likeliest to tell such a fact, and then to have changed one.
     """
-    if due := workspace.knowledge.due():
+    if due := tables.knowledge.due():
         among, last = replace(scope, modalities=()), sorted(due)[-depth:]
-        corrected = workspace.knowledge.corrected(depth)
-        catch_up(workspace, [*last, *corrected, *_all(turns_near(workspace, [*_SEARCHES, *searches], depth, among))])
-        told = versions_of(workspace.knowledge, workspace.knowledge.standing()).facts[-_MOST_OF_A_TOPIC * depth :]
-        catch_up(workspace, _all(turns_near(workspace, [one.content.gist for one in told], _READ_NEAR_A_FACT, among)))
-    known = versions_of(workspace.knowledge, workspace.knowledge.standing())
-    outlines = workspace.knowledge.outlines(known.of_turn)
+        corrected = tables.knowledge.corrected(depth)
+        catch_up(
+            tables,
+            models,
+            [*last, *corrected, *_all(turns_near(tables, models, [*_SEARCHES, *searches], depth, among))],
+        )
+        told = versions_of(tables.knowledge, tables.knowledge.standing()).facts[-_MOST_OF_A_TOPIC * depth :]
+        catch_up(
+            tables,
+            models,
+            _all(turns_near(tables, models, [one.content.gist for one in told], _READ_NEAR_A_FACT, among)),
+        )
+    known = versions_of(tables.knowledge, tables.knowledge.standing())
+    outlines = tables.knowledge.outlines(known.of_turn)
 
     def was_said(fact: int) -> bool:
         return (turn := known.facts[fact].turn) in outlines and outlines[turn].at <= moment
@@ -113,10 +122,12 @@ def _topic(known: FactVersions, fact: int) -> str:
     return "" if content.passed_on else content.topic or next(filter(None, replaced), "")
 
 
-def _in_scope(workspace: Workspace, known: FactVersions, facts: Sequence[int], message: str, scope: Scope) -> list[int]:
+def _in_scope(
+    tables: Tables, models: Models, known: FactVersions, facts: Sequence[int], message: str, scope: Scope
+) -> list[int]:
     """A filter that hides a turn hides its facts too."""
     turns = sorted({known.facts[fact].turn for fact in facts})
-    allowed = _all(turns_near(workspace, [message], len(turns), replace(scope, turns=turns))) if turns else set()
+    allowed = _all(turns_near(tables, models, [message], len(turns), replace(scope, turns=turns))) if turns else set()
     return [fact for fact in facts if known.facts[fact].turn in allowed]
 
 

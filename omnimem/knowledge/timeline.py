@@ -16,13 +16,15 @@ from omnimem.knowledge.episodes import to_episode
 from omnimem.knowledge.vectors import encoded, likeness, turns_near
 from omnimem.knowledge.versions import FactVersions, Visible, anything, in_time, versions_in, versions_of
 from omnimem.knowledge.wording import share_in, stems
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _PAGE, _SEARCHED_TURNS, _ALIKE = 256, 200, 0.3
 
 
 def facts(
-    workspace: Workspace,
+    tables: Tables,
+    models: Models,
     query: str,
     as_of: When | None,
     overlapping: tuple[When | None, When | None] | None,
@@ -31,14 +33,14 @@ def facts(
     limit: int,
 ) -> list[Fact]:
     """Newest first, or with a query the most like it first. An instant is an interval too, so all queries agree."""
-    first, last = _interval(workspace.store, as_of if as_of is not None else known_on, overlapping)
+    first, last = _interval(tables.store, as_of if as_of is not None else known_on, overlapping)
     if as_of is not None and overlapping is not None:
         raise InputError("A moment (as_of) and a span of time exclude each other. Give one of them.")
-    until = None if known_on is None else moment_of(known_on, workspace.store.zone, "known_on")
+    until = None if known_on is None else moment_of(known_on, tables.store.zone, "known_on")
 
     def wanted(ids: Sequence[str]) -> Iterable[Fact]:
-        known = versions_of(workspace.knowledge, ids)
-        outlines = workspace.knowledge.outlines(known.of_turn) if until else {}
+        known = versions_of(tables.knowledge, ids)
+        outlines = tables.knowledge.outlines(known.of_turn) if until else {}
         learned = {key for key, one in outlines.items() if until and one.learned <= until}
 
         def visible(fact: int) -> bool:
@@ -52,32 +54,32 @@ def facts(
             return has_begun and (first is None or replaced_by is None or first < known.since(replaced_by))
 
         places = (known.places[id] for id in ids if id in known.places)
-        return to_facts(workspace.knowledge, known, islice(filter(is_wanted, places), limit), visible).values()
+        return to_facts(tables.knowledge, known, islice(filter(is_wanted, places), limit), visible).values()
 
-    pages = [_most_like(workspace, query)] if query.strip() else _newest(workspace.knowledge, last, speaker)
+    pages = [_most_like(tables, models, query)] if query.strip() else _newest(tables.knowledge, last, speaker)
     return [*islice((fact for page in pages for fact in wanted(page)), limit)]
 
 
-def history(workspace: Workspace, id: str) -> list[Fact]:
+def history(tables: Tables, id: str) -> list[Fact]:
     """Of a fact, or of every fact of a record."""
-    key = workspace.turns.key_of(checked_text(id, "id"))
-    known = versions_of(workspace.knowledge, [id]) if key is None else versions_in(workspace.knowledge, [key])
+    key = tables.turns.key_of(checked_text(id, "id"))
+    known = versions_of(tables.knowledge, [id]) if key is None else versions_in(tables.knowledge, [key])
     if key is None and not known.facts:
         raise NotFoundError(
-            f"The namespace {workspace.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
+            f"The namespace {tables.namespace!r} has no fact or record {id!r}. `omnimem facts` shows ids."
         )
-    return [*to_facts(workspace.knowledge, known, range(len(known.facts))).values()]
+    return [*to_facts(tables.knowledge, known, range(len(known.facts))).values()]
 
 
-def episodes(workspace: Workspace, level: int, limit: int, offset: int) -> list[Episode]:
+def episodes(tables: Tables, level: int, limit: int, offset: int) -> list[Episode]:
     """Newest first."""
     if level > 3:
         raise InputError(f"There is no level {level}. Episodes are level 0, and summaries 1 to 3.")
-    digests, outlines = workspace.knowledge.digests(level), workspace.knowledge.outlines()
+    digests, outlines = tables.knowledge.digests(level), tables.knowledge.outlines()
     places = {key: place for place, key in enumerate(outlines)}
     chosen = [one for one in digests if places.keys() >= {*one.turns}]
     chosen.sort(key=lambda one: -max(map(places.__getitem__, one.turns)))
-    return [to_episode(workspace, one, outlines) for one in chosen[offset : offset + limit]]
+    return [to_episode(tables, one, outlines) for one in chosen[offset : offset + limit]]
 
 
 def to_facts(
@@ -135,21 +137,21 @@ def _newest(knowledge: Knowledge, until: datetime | None, speaker: str | None) -
         yield page
 
 
-def _most_like(workspace: Workspace, query: str) -> list[str]:
+def _most_like(tables: Tables, models: Models, query: str) -> list[str]:
     """A query that names someone keeps to what is by or about them, and is all of that if it asks nothing else."""
-    if not workspace.knowledge.newest(None, None, 1, 0):
+    if not tables.knowledge.newest(None, None, 1, 0):
         return []
-    named, subject = named_in(entities(workspace.knowledge), query)
-    about = {id for one in named for id, _ in workspace.knowledge.naming(one.spellings, speakers=True)}
+    named, subject = named_in(entities(tables.knowledge), query)
+    about = {id for one in named for id, _ in tables.knowledge.naming(one.spellings, speakers=True)}
     if named and not subject:
-        theirs = [one for one in versions_of(workspace.knowledge, about).facts if one.id in about]
+        theirs = [one for one in versions_of(tables.knowledge, about).facts if one.id in about]
         return [one.id for one in sorted(theirs, key=in_time, reverse=True)]
-    literal = {*workspace.knowledge.containing(query.strip())}
-    [turns], [wanted] = turns_near(workspace, [query], _SEARCHED_TURNS, Scope()), encoded(workspace.models, [subject])
-    near = {one.id for one in workspace.knowledge.facts(turns) if not named or one.id in about}
-    found = [one for one in versions_of(workspace.knowledge, near | literal).facts if one.id in near | literal]
+    literal = {*tables.knowledge.containing(query.strip())}
+    [turns], [wanted] = turns_near(tables, models, [query], _SEARCHED_TURNS, Scope()), encoded(models, [subject])
+    near = {one.id for one in tables.knowledge.facts(turns) if not named or one.id in about}
+    found = [one for one in versions_of(tables.knowledge, near | literal).facts if one.id in near | literal]
     if stale := [one for one in found if one.vector is None]:  # of another encoder, until the next consolidation
-        fresh = zip(stale, encoded(workspace.models, [one.content.words for one in stale]), strict=True)
+        fresh = zip(stale, encoded(models, [one.content.words for one in stale]), strict=True)
         found = [*(one for one in found if one.vector is not None), *(replace(one, vector=it) for one, it in fresh)]
     words = stems(subject)
     scores = {

@@ -21,7 +21,7 @@ from omnimem.knowledge.vectors import encoded
 from omnimem.knowledge.versions import FactVersions, in_time
 from omnimem.knowledge.wording import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
 
 Search: TypeAlias = Callable[[str], Sequence[Hit]]
@@ -49,7 +49,13 @@ class _Version:
 
 
 def read_for_changes(
-    workspace: Workspace, question: str, hits: Sequence[Hit], today: date, search: Search | None, during: During | None
+    tables: Tables,
+    models: Models,
+    question: str,
+    hits: Sequence[Hit],
+    today: date,
+    search: Search | None,
+    during: During | None,
 ) -> Sequence[Hit]:
     """The turn with the latest answer goes first, and those that it has outdated are marked.
 
@@ -59,8 +65,8 @@ def read_for_changes(
     question = question[-_QUESTION_CHARACTERS:]
     if not hits or not is_of_the_present(question, today):
         return hits
-    turns, verdicts = _sentences(workspace.store, workspace.turns, question, hits, today), []
-    if anchor := _anchor(workspace.models, question, turns):
+    turns, verdicts = _sentences(tables.store, tables.turns, question, hits, today), []
+    if anchor := _anchor(models, question, turns):
         ids, since = {hit.record.id for hit in hits}, anchor.fact.content.since
         found = search(anchor.fact.content.words)[:_SEARCHED] if search else []
         if during and since.date() < today and not any(one.record.at > since for one in (*hits, *found)):
@@ -68,23 +74,23 @@ def read_for_changes(
         more = [
             replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
         ]
-        extra = _sentences(workspace.store, workspace.turns, question, more, today)
-        verdicts = _replacements(workspace.models, question, anchor, turns, extra)
+        extra = _sentences(tables.store, tables.turns, question, more, today)
+        verdicts = _replacements(models, question, anchor, turns, extra)
         later = {one.later for one in verdicts}
         taken = {own[0].turn for own in extra if any(one.id in later for one in own)}
-        hits, turns = [*hits, *(one for one in more if _key(workspace.turns, one) in taken)], [*turns, *extra]
-    keys = [_key(workspace.turns, hit) for hit in hits]
+        hits, turns = [*hits, *(one for one in more if _key(tables.turns, one) in taken)], [*turns, *extra]
+    keys = [_key(tables.turns, hit) for hit in hits]
     if not verdicts and len(turns) > 1:
         first, *others = (
             max(own, key=lambda one: share_in(stems(question), stems(one.content.words)))
             for own in turns[:_FOR_REVERSALS]
         )
-        verdicts = _reversals(workspace.models, first, others)
+        verdicts = _reversals(models, first, others)
     if not verdicts:
         return hits
     known = FactVersions((one for own in turns for one in own), verdicts)
     winner = known.latest(known.places[verdicts[0].earlier])
-    facts = to_facts(workspace.knowledge, known, [*(known.places[id] for id in sorted(known.closed())), winner])
+    facts = to_facts(tables.knowledge, known, [*(known.places[id] for id in sorted(known.closed())), winner])
     marked, leader = (
         {known.facts[place].turn: fact for place, fact in facts.items()},
         known.facts[winner].turn,

@@ -14,7 +14,8 @@ from omnimem.base.types import Hit, Retention
 from omnimem.ingest.operations import key_of
 from omnimem.knowledge import retention
 from omnimem.knowledge.episodes import reopen
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.config import Config
+from omnimem.runtime.tables import Tables
 
 _TOGETHER_SECONDS = 300
 _FIRST, _MOST, _PRUNED = 0.1, 10.0, 0.01
@@ -35,12 +36,12 @@ def unnoted() -> Iterator[None]:
         _is_noting.reset(token)
 
 
-def note_use(workspace: Workspace, hits: Iterable[Hit]) -> None:
+def note_use(tables: Tables, config: Config, hits: Iterable[Hit]) -> None:
     """A query neither waits nor fails for the sake of this."""
-    keys = {key for hit in hits if (key := workspace.turns.key_of(hit.record.id))}
-    if keys and _is_noting.get() and workspace.config.knowledge.learning:
+    keys = {key for hit in hits if (key := tables.turns.key_of(hit.record.id))}
+    if keys and _is_noting.get() and config.knowledge.learning:
         try:
-            workspace.usage.note_uses(keys, time.time())
+            tables.usage.note_uses(keys, time.time())
         except StoreError as error:
             log.warning("This use of the memory is not recorded. %s", error)
 
@@ -65,39 +66,39 @@ def strength(times: Sequence[float], now: float) -> float:
     return faded(now)
 
 
-def feedback(workspace: Workspace, id: str, useful: bool, now: datetime) -> None:
+def feedback(tables: Tables, id: str, useful: bool, now: datetime) -> None:
     if not isinstance(useful, bool):
         raise InputError(f"useful must be True or False, not {useful!r:.40}.")
-    outline = _outline(workspace, id)
+    outline = _outline(tables, id)
     found = retention.traits(outline, now)
-    with workspace.store.transaction():
-        workspace.usage.note_feedback(outline.key, useful, found)
+    with tables.store.transaction():
+        tables.usage.note_feedback(outline.key, useful, found)
         if useful:
-            workspace.usage.note_uses([outline.key], now.timestamp())
+            tables.usage.note_uses([outline.key], now.timestamp())
 
 
-def pin(workspace: Workspace, id: str, pinned: bool) -> None:
-    workspace.usage.mark([key_of(workspace, id)], pinned=bool(pinned), **({"tier": "short"} if pinned else {}))
+def pin(tables: Tables, id: str, pinned: bool) -> None:
+    tables.usage.mark([key_of(tables, id)], pinned=bool(pinned), **({"tier": "short"} if pinned else {}))
 
 
-def restore(workspace: Workspace, id: str, now: datetime) -> None:
-    workspace.usage.mark([key_of(workspace, id)], tier="short", restored=now)
+def restore(tables: Tables, id: str, now: datetime) -> None:
+    tables.usage.mark([key_of(tables, id)], tier="short", restored=now)
 
 
-def end_episode(workspace: Workspace, id: str | None) -> None:
-    keys = workspace.turns.keys(1) if id is None else [key_of(workspace, id)]
-    with workspace.store.transaction():
-        workspace.usage.mark(keys, ends_episode=True)
-        reopen(workspace.knowledge, keys)
+def end_episode(tables: Tables, id: str | None) -> None:
+    keys = tables.turns.keys(1) if id is None else [key_of(tables, id)]
+    with tables.store.transaction():
+        tables.usage.mark(keys, ends_episode=True)
+        reopen(tables.knowledge, keys)
 
 
-def retention_of(workspace: Workspace, id: str, now: datetime) -> Retention:
-    outline = _outline(workspace, id)
-    score = retention.score(outline, now, retention.weights_in(workspace.config, workspace.usage))
+def retention_of(tables: Tables, config: Config, id: str, now: datetime) -> Retention:
+    outline = _outline(tables, id)
+    score = retention.score(outline, now, retention.weights_in(config, tables.usage))
     return Retention(outline.tier, score, outline.pinned)
 
 
-def _outline(workspace: Workspace, id: str) -> Outline:
-    for outline in workspace.knowledge.outlines([key_of(workspace, id)]).values():
+def _outline(tables: Tables, id: str) -> Outline:
+    for outline in tables.knowledge.outlines([key_of(tables, id)]).values():
         return outline
     raise NotFoundError(f"The record {id!r} has just been forgotten.")

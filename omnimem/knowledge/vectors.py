@@ -8,7 +8,7 @@ from omnimem.base.storage import Scope
 from omnimem.protocols import Vectors
 from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 
 def encoded(models: Models, texts: Sequence[str]) -> Vectors:
@@ -17,14 +17,11 @@ def encoded(models: Models, texts: Sequence[str]) -> Vectors:
     return unit(vectors - stock_queries(models, "text").mean(axis=0))
 
 
-def turns_near(workspace: Workspace, texts: Sequence[str], count: int, scope: Scope) -> list[list[int]]:
+def turns_near(tables: Tables, models: Models, texts: Sequence[str], count: int, scope: Scope) -> list[list[int]]:
     """For each text, the nearest turns, nearest first."""
-    if not (texts and workspace.has_segments and workspace.segments.size("text")):
+    if not (texts and tables.has_segments and tables.segments.size("text")):
         return [[] for _ in texts]
-    found = (
-        workspace.segments.nearest("text", vector, scope, count)
-        for vector in workspace.models.text.encode_queries(texts)
-    )
+    found = (tables.segments.nearest("text", vector, scope, count) for vector in models.text.encode_queries(texts))
     return [[*dict.fromkeys(segment.turn for segment, _ in rows)][:count] for rows in found]
 
 

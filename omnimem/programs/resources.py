@@ -19,7 +19,8 @@ from omnimem.recall.fusion import Candidate
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
 from omnimem.recall.search import to_hits
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _DEPTH = 20
 _MODALITIES = {"visual": ("image", "video"), "sound": ("audio", "video")}
@@ -29,23 +30,24 @@ _PASSAGE = 1000
 class Resources:
     """Many programs may use it in turn. `turns` has each turn's words and raw text, in the order to write them."""
 
-    def __init__(self, workspace: Workspace, view: View) -> None:
-        self.workspace, self.view = workspace, view
-        self.has_chat = workspace.config.chat_reads_turns
+    def __init__(self, tables: Tables, models: Models, view: View) -> None:
+        self.tables, self.models = tables, models
+        self.view = view
+        self.has_chat = models.config.chat_reads_turns
         self.turns: list[tuple[str, str]] = []
         self._handles = Handles()
         self._versions: dict[int, int] = {}
         self._matches: dict[str, list[Match]] = {}
         self._found = lru_cache(4096)(self._search)
-        models = [workspace.models.producer("text"), workspace.config.chat and workspace.config.chat.model]
-        self._cache = Cache(workspace.store, repr([workspace.namespace, *models]))
+        producers = [models.producer("text"), models.config.chat and models.config.chat.model]
+        self._cache = Cache(tables.store, repr([tables.namespace, *producers]))
 
     def catch_up(self) -> bool:
         """Take in the new turns. False if one that was taken in has changed or gone, which no program can undo."""
-        keys = self.workspace.turns.keys()[::-1]
-        if not self._versions.items() <= self.workspace.turns.versions(keys).items():
+        keys = self.tables.turns.keys()[::-1]
+        if not self._versions.items() <= self.tables.turns.versions(keys).items():
             return False
-        for entry in each_entry(self.workspace.turns, [key for key in keys if key not in self._versions]):
+        for entry in each_entry(self.tables.turns, [key for key in keys if key not in self._versions]):
             self._versions[entry.key] = entry.version
             self.turns.append(self._handles.issue(entry.key, entry.record))
             self._found.cache_clear()
@@ -59,7 +61,7 @@ class Resources:
     def evidence(self, text: str, k: int) -> list[Hit]:
         """The real turns that a program's output cites, with what its searches since the last call matched in them."""
         matches, self._matches = self._matches, {}
-        records = [entry.record for entry in self.workspace.turns.entries(self._handles.cited(text)[:k])]
+        records = [entry.record for entry in self.tables.turns.entries(self._handles.cited(text)[:k])]
         return [
             Hit(record, 1 / rank, matches.get(record.id) or [Match(None, None, None, record.text[:_PASSAGE])])
             for rank, record in enumerate(records, start=1)
@@ -67,7 +69,7 @@ class Resources:
 
     def encode(self, texts: Sequence[str], are_queries: bool) -> Vectors:
         def make(marked: list[str]) -> list[bytes]:
-            encoder = self.workspace.models.text
+            encoder = self.models.text
             method = encoder.encode_queries if are_queries else encoder.encode_passages
             return [vector.astype("<f4").tobytes() for vector in method([text[1:] for text in marked])]
 
@@ -76,7 +78,7 @@ class Resources:
 
     def complete(self, prompt: Prompt) -> str:
         def make(_: list[str]) -> list[bytes]:
-            return [self.workspace.models.chat.complete([prompt])[0].text.encode(errors="replace")]
+            return [self.models.chat.complete([prompt])[0].text.encode(errors="replace")]
 
         return self._cache.get([f"C{prompt!r}"], make)[0].decode()
 
@@ -93,19 +95,25 @@ class Resources:
         return results
 
     def _search(self, way: Way, query: str, k: int) -> list[tuple[str, Hit]]:
-        hits = recall(self.workspace, [query], k, self.view)[0] if way == "recall" else self._one_channel(way, query, k)
-        handles = (self._handles.of_key.get(self.workspace.turns.key_of(hit.record.id) or 0) for hit in hits)
+        hits = (
+            recall(self.tables, self.models, [query], k, self.view)[0]
+            if way == "recall"
+            else self._one_channel(way, query, k)
+        )
+        handles = (self._handles.of_key.get(self.tables.turns.key_of(hit.record.id) or 0) for hit in hits)
         return [(handle, hit) for handle, hit in zip(handles, hits, strict=True) if handle]
 
     def _one_channel(self, way: Way, query: str, k: int) -> list[Hit]:
         if way == "keyword":
-            channels = [keyword_channel(self.workspace.segments, query)]
+            channels = [keyword_channel(self.tables.segments, query)]
         else:
-            [every] = word_channels(self.workspace, [query], replace(self.view.scope, modalities=_MODALITIES[way]))
+            [every] = word_channels(
+                self.tables, self.models, [query], replace(self.view.scope, modalities=_MODALITIES[way])
+            )
             channels = [channel for channel in every if channel.role == way]
         best: dict[int, tuple[float, Segment]] = {}
         for segment, score in (found for channel in channels for found in channel.look_up(Scope(), k)):
             best.setdefault(segment.turn, (score, segment))
         return to_hits(
-            self.workspace.turns, [Candidate(turn, score, [one]) for turn, (score, one) in best.items()], k, Scope()
+            self.tables.turns, [Candidate(turn, score, [one]) for turn, (score, one) in best.items()], k, Scope()
         )

@@ -14,21 +14,22 @@ from omnimem.programs.resources import Resources
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
 from omnimem.runtime.config import Config
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _UNFILTERED = Scope(after=[], before=[], modalities=[])
 
 
-def recall_by_program(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
-    served: _Served = workspace.memo.setdefault("program", _Served())
+def recall_by_program(tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+    served: _Served = tables.memo.setdefault("program", _Served())
     with served.lock:
         try:
-            return served.recall(workspace, questions, k, view)
+            return served.recall(tables, models, questions, k, view)
         except BaseException as error:
             served.stop()
             if isinstance(error, ProgramError):
                 raise ConfigError(
-                    f"The program {workspace.config.program} failed. {error} Mend it, or unset `program`."
+                    f"The program {models.config.program} failed. {error} Mend it, or unset `program`."
                 ) from error
             raise
 
@@ -41,11 +42,11 @@ class _Served:
         self._running: tuple[Program, Resources] | None = None
         self._written = 0
 
-    def recall(self, workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+    def recall(self, tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
         if self._running is None or not self._running[1].catch_up():
             self.stop()
-            (fresh := Resources(workspace, view)).catch_up()
-            self._running, self._written = (Program(_source(workspace.config), fresh, Limits()), fresh), 0
+            (fresh := Resources(tables, models, view)).catch_up()
+            self._running, self._written = (Program(_source(models.config), fresh, Limits()), fresh), 0
         program, resources = self._running
         resources.look_from(view)
         for words, raw_text in resources.turns[self._written :]:
@@ -66,9 +67,11 @@ def _source(config: Config) -> str:
         raise ProgramError(str(error)) from error
 
 
-def recall_as_configured(workspace: Workspace, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+def recall_as_configured(
+    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View
+) -> list[list[Hit]]:
     """A program knows no filters, and filtering its results would lose evidence. So a filtered query is ours."""
-    if not workspace.config.program or view.scope != _UNFILTERED:
-        return recall(workspace, questions, k, view)
+    if not models.config.program or view.scope != _UNFILTERED:
+        return recall(tables, models, questions, k, view)
 
-    return recall_by_program(workspace, questions, k, view)
+    return recall_by_program(tables, models, questions, k, view)

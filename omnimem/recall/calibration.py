@@ -12,7 +12,7 @@ import numpy as np
 from omnimem.base.storage import EncoderRole, Scope, Segments
 from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 NO_RELATION = -10.0
 """The reranker's log-odds below which a passage has nothing to do with a query."""
@@ -41,17 +41,17 @@ _MEASURED = {
 }
 
 
-def calibration(workspace: Workspace, role: EncoderRole, rows: int) -> Calibration:
+def calibration(tables: Tables, models: Models, role: EncoderRole, rows: int) -> Calibration:
     """As configured, as measured for the model, or else as found now among these rows."""
-    spec = getattr(workspace.config, role)
+    spec = getattr(models.config, role)
     if spec.floor is not None and spec.scale is not None:
         return Calibration(spec.floor, spec.scale)
     if spec.model in _MEASURED:
         return _MEASURED[spec.model]
     key = f"{role} calibration", (rows**2).bit_length()  # again whenever the rows grow by 40%
-    if key not in workspace.memo:
-        workspace.memo[key] = _from_stock_queries(workspace.models, workspace.segments, role)
-    found: Calibration = workspace.memo[key]
+    if key not in tables.memo:
+        tables.memo[key] = _from_stock_queries(models, tables.segments, role)
+    found: Calibration = tables.memo[key]
     return found
 
 

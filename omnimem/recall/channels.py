@@ -10,7 +10,7 @@ from omnimem.protocols import Vectors
 from omnimem.recall.calibration import Calibration, calibration
 from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 
 _KEYWORD_WEIGHT = 1.5
 _BY_EXAMPLE = Calibration(floor=0.5, scale=0.15)  # like with like: no gap between modalities
@@ -40,16 +40,16 @@ def usable_roles(models: Models, segments: Segments, scope: Scope) -> dict[Encod
     return {role: size for role, size in sizes.items() if role != "sound" or models.can_hear()}
 
 
-def word_channels(workspace: Workspace, queries: Sequence[str], scope: Scope) -> list[list[Channel]]:
+def word_channels(tables: Tables, models: Models, queries: Sequence[str], scope: Scope) -> list[list[Channel]]:
     """Each query's channels. All queries share each encoder's batches."""
     channels: list[list[Channel]] = [[] for _ in queries]
-    for role, size in usable_roles(workspace.models, workspace.segments, scope).items() if queries else ():
-        fit = calibration(workspace, role, size)
-        vectors, offsets = _centred(workspace.models, role, workspace.models.get(role).encode_queries(queries), fit)
+    for role, size in usable_roles(models, tables.segments, scope).items() if queries else ():
+        fit = calibration(tables, models, role, size)
+        vectors, offsets = _centred(models, role, models.get(role).encode_queries(queries), fit)
         for found, query, vector, offset in zip(channels, queries, vectors, offsets, strict=True):
-            found.append(Channel(role, partial(_nearest, workspace.segments, role, vector, fit, offset)))
+            found.append(Channel(role, partial(_nearest, tables.segments, role, vector, fit, offset)))
             if role == "text":
-                found.append(keyword_channel(workspace.segments, query))
+                found.append(keyword_channel(tables.segments, query))
     return channels
 
 

@@ -13,18 +13,19 @@ from omnimem.knowledge.vectors import encoded, likeness
 from omnimem.knowledge.versions import FactVersions, versions_in
 from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _AHEAD = 0.5
 
 
-def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
+def bring_up_to_date(tables: Tables, models: Models, pool: Pool, k: int) -> None:
     """Every hit gets its facts that were closed by the time asked about."""
-    known = versions_in(workspace.knowledge, islice(pool.shares(), 2 * k))
+    known = versions_in(tables.knowledge, islice(pool.shares(), 2 * k))
     if not known.verdicts:
         return
-    asked = _moment_asked(workspace.store, pool)
-    moment, outlines = asked or pool.view.moment, workspace.knowledge.outlines(known.of_turn)
+    asked = _moment_asked(tables.store, pool)
+    moment, outlines = asked or pool.view.moment, tables.knowledge.outlines(known.of_turn)
 
     def is_visible(fact: int) -> bool:
         outline = outlines.get(known.facts[fact].turn)
@@ -32,7 +33,7 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
 
     own = known.of_turn.get(next(iter(pool.shares())), []) if asked else []
     if len(own) > 1:
-        [wanted] = encoded(workspace.models, [pool.question])
+        [wanted] = encoded(models, [pool.question])
         own = [max(own, key=lambda fact: likeness(wanted, known.facts[fact].vector))]
     for fact in own:
         versions = known.chain(fact)
@@ -43,9 +44,9 @@ def bring_up_to_date(workspace: Workspace, pool: Pool, k: int) -> None:
         winner = known.latest(start, is_visible)
         if (turn := known.facts[winner].turn) in pool.turns and _is_a_change(known, winner, start != fact):
             pool.adjust("current", {turn: _AHEAD - math.log(max(1e-30, pool.shares()[turn]))})
-            pool.facts[turn] = [*to_facts(workspace.knowledge, known, [winner], is_visible).values()]
+            pool.facts[turn] = [*to_facts(tables.knowledge, known, [winner], is_visible).values()]
     closed = [fact for fact in range(len(known.facts)) if known.replaced_by(fact, is_visible) is not None]
-    for place, found in to_facts(workspace.knowledge, known, closed, is_visible).items():
+    for place, found in to_facts(tables.knowledge, known, closed, is_visible).items():
         pool.facts.setdefault(known.facts[place].turn, []).append(found)
 
 

@@ -17,7 +17,7 @@ from omnimem.recall.query import View
 from omnimem.recall.search import passage, to_hits
 from omnimem.recall.weights import OWN
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
 
 _READ_FIRST, _READ_LATER = 24, 12
@@ -26,47 +26,48 @@ _BATCH_QUESTIONS = 64
 
 
 def recall(
-    workspace: Workspace, questions: Sequence[str], k: int, view: View, consolidated: bool = True
+    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View, consolidated: bool = True
 ) -> list[list[Hit]]:
     """A hit's score is its odds against the best hit. Unless `consolidated`, only turns are looked at."""
     batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
     return [
-        to_hits(workspace.turns, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
+        to_hits(tables.turns, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
         for batch in batches
-        for pool in gather(workspace, batch, k, view, consolidated)
+        for pool in gather(tables, models, batch, k, view, consolidated)
     ]
 
 
 def gather(
-    workspace: Workspace, questions: Sequence[str], k: int, view: View, consolidated: bool = False
+    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View, consolidated: bool = False
 ) -> list[Pool]:
     """Every signal for each question. All the questions share each model's batches."""
     depth = max(k, DEPTH)
-    speakers = workspace.turns.speakers()
+    speakers = tables.turns.speakers()
     named = [named_speakers(speakers, question) for question in questions]
     pools = [Pool(question, who, view) for question, (who, _) in zip(questions, named, strict=True)]
     # A speaker's name draws a vector towards all that they ever said, so only the keywords keep it.
     spans = [parts(rest) if rest.strip() else [] for _, rest in named]
-    channels = iter(word_channels(workspace, [span for group in spans for span in group], view.scope))
+    channels = iter(word_channels(tables, models, [span for group in spans for span in group], view.scope))
     live = [(pool, [next(channels) for _ in group]) for pool, group in zip(pools, spans, strict=True) if group]
     for pool, groups in live:
-        groups[0] = [keyword_channel(workspace.segments, pool.question) if one.by_keyword else one for one in groups[0]]
+        groups[0] = [keyword_channel(tables.segments, pool.question) if one.by_keyword else one for one in groups[0]]
         pool.channels = groups[0]
         match_parts(pool, groups, depth)
         match_time(pool, groups[0], depth)
-        match_context(workspace.turns, pool, pool.shares(OWN))
-    _read(workspace.models, workspace.turns, pools, _READ_FIRST)
+        match_context(tables.turns, pool, pool.shares(OWN))
+    _read(models, tables.turns, pools, _READ_FIRST)
     for pool, groups in live:
-        match_context(workspace.turns, pool, pool.shares(OWN))
+        match_context(tables.turns, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
-            follow(workspace, pool)
-    _read(workspace.models, workspace.turns, pools, _READ_LATER)
+            follow(tables, pool)
+    _read(models, tables.turns, pools, _READ_LATER)
     if consolidated:
         consult(
-            workspace,
+            tables,
+            models,
             [pool for pool, _ in live],
             k,
-            partial(_read, workspace.models, workspace.turns, count=_READ_LATER),
+            partial(_read, models, tables.turns, count=_READ_LATER),
         )
     return pools
 

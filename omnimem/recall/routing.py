@@ -17,7 +17,7 @@ from omnimem.recall.neighbours import admit_turns
 from omnimem.recall.pool import Pool
 from omnimem.recall.search import passage, to_hits
 from omnimem.runtime.models import Models
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
 
 Route: TypeAlias = Literal["turns", "facts", "episodes"]
@@ -76,15 +76,15 @@ def look(knowledge: Knowledge, pool: Pool, route: Route, view: Vectors) -> None:
     pool.adjust(route, {turn: weight * value for turn, value in lead.items()})
 
 
-def is_satisfied(workspace: Workspace, pools: Sequence[Pool]) -> list[bool]:
+def is_satisfied(tables: Tables, models: Models, pools: Sequence[Pool]) -> list[bool]:
     best = [[*islice(pool.shares(), _JUDGED)] for pool in pools]
-    if uses_chat(workspace.config):
-        replies = workspace.models.chat.complete([_prompt(workspace, *pair) for pair in zip(pools, best, strict=True)])
+    if uses_chat(models.config):
+        replies = models.chat.complete([_prompt(tables, *pair) for pair in zip(pools, best, strict=True)])
         relevant = [reply.text.casefold().startswith("yes") for reply in replies]
     else:
         relevant = [any(_is_relevant(pool, turn) for turn in turns) for pool, turns in zip(pools, best, strict=True)]
     return [
-        is_so and _is_consistent(workspace.knowledge, pool, turns)
+        is_so and _is_consistent(tables.knowledge, pool, turns)
         for is_so, pool, turns in zip(relevant, pools, best, strict=True)
     ]
 
@@ -100,20 +100,20 @@ def _is_consistent(knowledge: Knowledge, pool: Pool, turns: Sequence[int]) -> bo
     return all(one is None or known.since(one) > pool.view.moment or known.facts[one].turn in turns for one in closers)
 
 
-def _prompt(workspace: Workspace, pool: Pool, turns: Sequence[int]) -> Prompt:
-    hits = to_hits(workspace.turns, pool.candidates(turns), _JUDGED, pool.view.scope)
+def _prompt(tables: Tables, pool: Pool, turns: Sequence[int]) -> Prompt:
+    hits = to_hits(tables.turns, pool.candidates(turns), _JUDGED, pool.view.scope)
     evidence = "\n".join(f"[{n}] {quote(shorten(passage(hit), _TOKENS))}" for n, hit in enumerate(hits, start=1))
     return Prompt([evidence, f"Question: {quote(pool.question)}"], _JUDGING, 8, choices=("yes", "no"))
 
 
-def route(workspace: Workspace, pools: Sequence[Pool], read: Callable[[Sequence[Pool]], None]) -> None:
+def route(tables: Tables, models: Models, pools: Sequence[Pool], read: Callable[[Sequence[Pool]], None]) -> None:
     """The first round takes the planned route. Each further one takes the next, with the question as it was asked."""
-    due = [*zip(pools, plan(workspace.models, pools), strict=True)]
+    due = [*zip(pools, plan(models, pools), strict=True)]
     for pool, its_plan in due:
-        look(workspace.knowledge, pool, its_plan.route, its_plan.rewritten)
-    for number in range(min(len(_ROUTES), workspace.config.knowledge.rounds - 1)):
-        verdicts = is_satisfied(workspace, [pool for pool, _ in due]) if due else []
+        look(tables.knowledge, pool, its_plan.route, its_plan.rewritten)
+    for number in range(min(len(_ROUTES), models.config.knowledge.rounds - 1)):
+        verdicts = is_satisfied(tables, models, [pool for pool, _ in due]) if due else []
         due = [pair for pair, is_done in zip(due, verdicts, strict=True) if not is_done]
         for pool, its_plan in due:
-            look(workspace.knowledge, pool, sorted(_ROUTES, key=its_plan.route.__eq__)[number], its_plan.view)
+            look(tables.knowledge, pool, sorted(_ROUTES, key=its_plan.route.__eq__)[number], its_plan.view)
         read([pool for pool, _ in due])

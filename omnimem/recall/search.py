@@ -14,7 +14,10 @@ from omnimem.recall.channels import Channel, word_channels
 from omnimem.recall.examples import borrowed, from_example
 from omnimem.recall.fusion import Candidate, fuse
 from omnimem.recall.query import View
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.config import Config
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5
@@ -24,22 +27,22 @@ _JUDGED_HITS = 5
 _SURE_BY_KEYWORD, _SURE_BY_MEANING = 1.1, 1.25
 
 
-def search(workspace: Workspace, queries: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+def search(tables: Tables, models: Models, queries: Sequence[str], k: int, view: View) -> list[list[Hit]]:
     """A query without words finds nothing, and nor does one for something that is not there."""
-    worded = iter(word_channels(workspace, [query for query in queries if query.strip()], view.scope))
-    return [_search(workspace, next(worded), query, k, view) if query.strip() else [] for query in queries]
+    worded = iter(word_channels(tables, models, [query for query in queries if query.strip()], view.scope))
+    return [_search(tables, models, next(worded), query, k, view) if query.strip() else [] for query in queries]
 
 
 def search_by_example(
-    workspace: Workspace, query: str, examples: Sequence[Attachment], k: int, view: View
+    tables: Tables, models: Models, decoder: DecodePool, query: str, examples: Sequence[Attachment], k: int, view: View
 ) -> list[Hit]:
     perceived = []
     for example in examples:
-        with borrowed(workspace, example) as file:
-            perceived.append(from_example(workspace, file, view.scope))
+        with borrowed(tables.store, decoder, example) as file:
+            perceived.append(from_example(tables.segments, models, decoder, file, view.scope))
     words = [text for text in (query, *(said for _, said in perceived)) if text.strip()]
-    groups = [*(found for found, _ in perceived), *word_channels(workspace, words, view.scope)]
-    return rank(workspace, [channel for group in groups for channel in group], query, k, view)
+    groups = [*(found for found, _ in perceived), *word_channels(tables, models, words, view.scope)]
+    return rank(tables, models.config, [channel for group in groups for channel in group], query, k, view)
 
 
 def to_hits(turns: Turns, candidates: Sequence[Candidate], k: int, scope: Scope) -> list[Hit]:
@@ -63,23 +66,23 @@ def passage(hit: Hit) -> str:
     return text and signature(hit.record) + text
 
 
-def rank(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
-    return _best(workspace, [*_look_up(channels, query, k, view)], k, view)
+def rank(tables: Tables, config: Config, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
+    return _best(tables, config, [*_look_up(channels, query, k, view)], k, view)
 
 
-def _search(workspace: Workspace, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
+def _search(tables: Tables, models: Models, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
     """Something is always nearest. Unless a channel is sure of it, the reranker must find one of the best related."""
     results = [*_look_up(channels, query, k, view)]
     is_sure = any(
-        found and max(value for _, value in found) > _sure_from(workspace.segments, one) for one, found in results
+        found and max(value for _, value in found) > _sure_from(tables.segments, one) for one, found in results
     )
-    if is_sure or any(periods(query, view.today)) or not workspace.models.enabled("reranker"):
-        return _best(workspace, results, k, view)
-    hits = _best(workspace, results, max(k, _JUDGED_HITS), view)
+    if is_sure or any(periods(query, view.today)) or not models.enabled("reranker"):
+        return _best(tables, models.config, results, k, view)
+    hits = _best(tables, models.config, results, max(k, _JUDGED_HITS), view)
     texts = [text for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
     if any(all(word in text.casefold() for word in query.casefold().split()) for text in texts):
         return hits[:k]
-    odds = workspace.models.reranker.score([(query, text) for text in texts]) if texts else []
+    odds = models.reranker.score([(query, text) for text in texts]) if texts else []
     return hits[:k] if any(one > NO_RELATION for one in odds) else []
 
 
@@ -89,12 +92,12 @@ def _sure_from(segments: Segments, channel: Channel) -> float:
     return beyond_chance(segments.size(channel.role))
 
 
-def _best(workspace: Workspace, results: Sequence[tuple[Channel, Scored]], k: int, view: View) -> list[Hit]:
+def _best(tables: Tables, config: Config, results: Sequence[tuple[Channel, Scored]], k: int, view: View) -> list[Hit]:
     found = fuse((channel.role, scored) for channel, scored in results)
-    if workspace.config.knowledge.ageing and (tiers := workspace.usage.tiers(one.turn for one in found)):
+    if config.knowledge.ageing and (tiers := tables.usage.tiers(one.turn for one in found)):
         aged = (replace(one, score=one.score * (1 - LOWERED[tiers.get(one.turn, "short")] / 3)) for one in found)
         found = sorted(aged, key=lambda one: -round(one.score, 4))
-    return to_hits(workspace.turns, found, k, view.scope)
+    return to_hits(tables.turns, found, k, view.scope)
 
 
 def _look_up(channels: Sequence[Channel], query: str, k: int, view: View) -> Iterator[tuple[Channel, Scored]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo
@@ -22,24 +22,14 @@ class File:
     shots: Sequence[Piece] = ()
 
 
-class Perceiver(Protocol):
-    """The models and decoders of one process."""
-
-    @property
-    def models(self) -> Models: ...
-
-    @property
-    def pool(self) -> DecodePool: ...
-
-
 Perceived: TypeAlias = Iterator[tuple[int, list[Piece] | MediaError]]
 """Each file's position among those given, once, with what was found in it."""
-Stage: TypeAlias = Callable[[Perceiver, Sequence[File]], Perceived]
-Engine: TypeAlias = Callable[[Stage, Perceiver, Sequence[File]], Perceived]
+Stage: TypeAlias = Callable[[Models, DecodePool, Sequence[File]], Perceived]
+Engine: TypeAlias = Callable[[Stage, Models, DecodePool, Sequence[File]], Perceived]
 
 
-def local(stage: Stage, perceiver: Perceiver, files: Sequence[File]) -> Perceived:
-    return stage(perceiver, files)
+def local(stage: Stage, models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+    return stage(models, decoder, files)
 
 
 def engine_named(name: str) -> Engine:

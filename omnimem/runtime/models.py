@@ -74,7 +74,10 @@ class _Role(Generic[T]):
 
 
 class Models:
-    """`spaces` are those already recorded; `claim` records an encoder's space or refuses it."""
+    """The models by role. `device` and `engine` say where they run.
+
+    `spaces` are those that the store has recorded; `claim` records an encoder's space or refuses it.
+    """
 
     text = _Role[TextEncoder]()
     visual = _Role[VisualEncoder]()
@@ -95,9 +98,10 @@ class Models:
         device: str,
         spaces: Mapping[str, Space],
         claim: Callable[[EncoderRole, Space], None],
+        engine: str = "local",
     ) -> None:
         self.config = config
-        self.device = device
+        self.device, self.engine = device, engine
         self.spaces = dict(spaces)
         self.sound_problem: str | None = None
         self.memo: dict[str, Any] = {}

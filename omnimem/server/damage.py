@@ -14,7 +14,7 @@ class DamagedRecord(Record):
 
 
 def damage_in(memory: Memory, record: Record) -> list[str]:
-    turns = memory._workspace.turns
+    turns = memory.workspace.tables.turns
     keys = [key] if (key := turns.key_of(record.id)) else []
     links = (link for entry in turns.entries(keys) for link in entry.links)
     return [f"{link.name} {link.file.damage}." for link in links if link.file and link.file.damage]

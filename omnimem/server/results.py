@@ -44,9 +44,9 @@ def _withheld(messages: list[str]) -> list[str]:
 
 
 def _has(memory: Memory, id: str) -> bool:
-    return memory._workspace.turns.key_of(id) is not None
+    return memory.workspace.tables.turns.key_of(id) is not None
 
 
 def _records(memory: Memory) -> set[tuple[str, int]]:
-    keys = {name: memory.for_namespace(name)._workspace.turns.keys() for name in memory.namespaces()}
+    keys = {name: memory.for_namespace(name).workspace.tables.turns.keys() for name in memory.namespaces()}
     return {(name, key) for name in keys for key in keys[name]}

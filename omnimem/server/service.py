@@ -55,7 +55,7 @@ class Service:
     def warm_up(self) -> None:
         """So that the first question need not wait for PyTorch."""
         try:
-            self.memory._workspace.models.text.encode_queries(["hello"])
+            self.memory.workspace.models.text.encode_queries(["hello"])
             for namespace in self.memory.namespaces():
                 self.changed(namespace)
         except OmnimemError as error:

@@ -15,7 +15,7 @@ log = logging.getLogger("omnimem")
 
 def erase_first(memory: Memory) -> None:
     """Call it before waiting for work in the background to end. A host soon kills a process that is slow to stop."""
-    memory._workspace.store.erase_forgotten()
+    memory.workspace.tables.store.erase_forgotten()
 
 
 class _StoppedError(Exception):

@@ -53,7 +53,7 @@ class Race:
                 bars.append(failure(label, error))
         log.info("%s: omnimem", _TITLES[kind][0])
         with Memory(self.folder / kind, config=self.config, device=self.device) as memory:
-            memory._workspace.models.build_with(self._stopwatch.build)
+            memory.workspace.models.build_with(self._stopwatch.build)
             _index(memory, [first])
             self._stopwatch.reset()
             seconds = seconds_of(lambda: _index(memory, rest))
@@ -63,9 +63,10 @@ class Race:
         return Comparison(*_TITLES[kind], [*bars, _bar("omnimem", rest, seconds)], facts)
 
     def _picture_facts(self, memory: Memory, sample: Sequence[Item], plain: Rows, seconds: float) -> dict[str, float]:
-        workspace = memory._workspace
+        tables = memory.workspace.tables
         stored = (
-            workspace.store.files.pieces(one.info.id, "visual", workspace.models.producer("visual")) for one in sample
+            tables.store.files.pieces(one.info.id, "visual", memory.workspace.models.producer("visual"))
+            for one in sample
         )
         precision, ceiling = machine.ceilings(self.device).popitem()
         done = self._stopwatch.inputs["visual"] * self.peers.vision.operations / 1e9

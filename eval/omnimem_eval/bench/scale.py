@@ -56,7 +56,7 @@ class Growth:
             log.info("Adding %s turns one by one", f"{count:,}")
             for text in texts[: count - timed]:
                 grown.add(text)
-            grown._workspace.models.build_with(build_backend)
+            grown.workspace.models.build_with(build_backend)
             early, late = (fmean(times[1:]) for times in _by_turns([new.add, grown.add], texts[count - timed :]))
             return Comparison(
                 "A single add",
@@ -79,7 +79,7 @@ class Growth:
 
     def _filled(self, name: str, size: int, passages: int = 1) -> Memory:
         memory = self._opened(name)
-        memory._workspace.models.build_with(_blending)
+        memory.workspace.models.build_with(_blending)
         for first in range(0, size, _CHUNK):
             log.info("Storing synthetic turns: %s of %s", f"{first:,}", f"{size:,}")
             memory.add_many(synthetic.turns(range(first, min(size, first + _CHUNK)), passages))
@@ -91,14 +91,14 @@ def _blending(role: str, spec: ModelSpec, revision: str | None, device: str) -> 
 
 
 def _add_pictures(memory: Memory) -> None:
-    workspace = memory._workspace
-    keys, blend = workspace.turns.keys(), workspace.models.get("visual").encode_passages
+    tables = memory.workspace.tables
+    keys, blend = tables.turns.keys(), memory.workspace.models.get("visual").encode_passages
     for first in range(0, len(keys), _CHUNK):
-        entries = list(each_entry(workspace.turns, keys[first : first + _CHUNK]))
+        entries = list(each_entry(tables.turns, keys[first : first + _CHUNK]))
         vectors = zip(entries, blend([entry.record.text for entry in entries]), strict=True)
         rows = [Row(Segment(one.key, "synthetic", None, None, ""), v, one.record, ["image"]) for one, v in vectors]
-        workspace.segments.replace({"visual": rows}, [])
-    workspace.segments.settle()
+        tables.segments.replace({"visual": rows}, [])
+    tables.segments.settle()
 
 
 def _by_turns(calls: Sequence[Callable[[str], object]], texts: Sequence[str]) -> list[tuple[float, ...]]:
@@ -114,9 +114,9 @@ def _search_milliseconds(*memories: Memory) -> list[float]:
 
 def _recall(memory: Memory, role: EncoderRole) -> float:
     """Of the ten nearest rows, with as many fetched as a search fetches."""
-    segments: Any = memory._workspace.segments
+    segments: Any = memory.workspace.tables.segments
     shares = []
-    for vector in memory._workspace.models.get(role).encode_queries(synthetic.queries(_QUERIES // 2)):
+    for vector in memory.workspace.models.get(role).encode_queries(synthetic.queries(_QUERIES // 2)):
         scan = segments._tables.get(role).search(vector).distance_type("dot").bypass_vector_index()
         exact = scan.select(["turn", "_distance"]).limit(_K).to_arrow()["turn"].to_pylist()
         found = [segment.turn for segment, _ in segments.nearest(role, vector, Scope(), MIN_DEPTH)[:_K]]

@@ -89,7 +89,9 @@ def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
                 name = f"Clue recall@{_SHOWN}, {_familiarity(question, replayed)}"
                 scores[name][arm].append(metrics.recall(ids, question.clues))
         with trial.memory(f"{case.namespace}-replay") as memory:
-            withdraw(memory._workspace, memory._workspace.turns.keys())  # forgetting would erase the cache of calls
+            withdraw(
+                memory.workspace.tables, memory.workspace.tables.turns.keys()
+            )  # forgetting would erase the cache of calls
     return [figure for name, arms in scores.items() for figure in compared(name, arms)]
 
 

@@ -47,7 +47,7 @@ class Trial:
         knowledge = self.config.knowledge.model_copy(update={"learning": False, **settings})
         config = self.config.model_copy(update={"knowledge": knowledge})
         with Memory(self.store, namespace, config, device=self.device) as memory:
-            memory._workspace.models.build_with(self.calls.build)
+            memory.workspace.models.build_with(self.calls.build)
             yield memory
 
 
@@ -62,11 +62,11 @@ def rows(path: Path, shape: type[Row]) -> list[Row]:
 
 
 def recalled(memory: Memory, questions: Sequence[str], filters: Filters, consolidated: bool) -> list[list[Hit]]:
-    return recall(memory._workspace, questions, K, memory._view(filters), consolidated)
+    return recall(memory.workspace.tables, memory.workspace.models, questions, K, memory._view(filters), consolidated)
 
 
 def answered(memory: Memory, questions: Sequence[str], found: Sequence[Sequence[Hit]], filters: Filters) -> list[str]:
-    return [one.text for one in answer(memory._workspace, questions, found, memory._view(filters).today)]
+    return [one.text for one in answer(*memory.workspace, questions, found, memory._view(filters).today)]
 
 
 def compared(measure: str, arms: Mapping[str, Sequence[float]]) -> list[Figure]:

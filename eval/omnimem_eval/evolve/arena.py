@@ -51,7 +51,7 @@ class Arena:
             memory = self.memory.for_namespace(case.namespace)
             index_case(memory, case, self.progress)
             view = memory._view({"now": case.now or memory.list(1)[0].at})
-            self._prepared[case.id] = Resources(memory._workspace, view)
+            self._prepared[case.id] = Resources(memory.workspace.tables, memory.workspace.models, view)
             self._prepared[case.id].catch_up()
         return self._prepared[case.id]
 
@@ -70,9 +70,11 @@ class Arena:
 
         @cache
         def reply() -> str:
-            if resources.workspace.models.enabled("chat"):
+            if resources.models.enabled("chat"):
                 return respond(resources, program.schema, question.text, context)
-            return answer(resources.workspace, [question.text], [hits], resources.view.today)[0].text
+            return answer(
+                *self.memory.for_namespace(case.namespace).workspace, [question.text], [hits], resources.view.today
+            )[0].text
 
         attempt = Attempt(
             case, question, context, evidence, reply, program.read, lambda text: program.write(text, text)

@@ -71,9 +71,9 @@ class Examiner:
     def _recalled(self, question: Question, hits: list[Hit] | Exception, seconds: float) -> Outcome:
         if isinstance(hits, Exception):
             return failed(self._name, question, hits)
-        workspace = self._history.workspace
-        limits = Limits(workspace.config.answer.max_tokens)
-        evidence = assemble(workspace, question.text, hits, self._history.today, limits)
+        memory = self._history.memory
+        limits = Limits(memory.config.answer.max_tokens)
+        evidence = assemble(*memory.workspace, question.text, hits, self._history.today, limits)
         ids, texts = [hit.record.id for hit in hits], [text_of(hit.record) for hit in hits]
         return Outcome(
             self._name, question.id, ids, texts, evidence_tokens=estimate_tokens(evidence.text), recall_seconds=seconds
@@ -81,7 +81,7 @@ class Examiner:
 
     def _answer(self, asked: Sequence[tuple[str, list[Hit]]]) -> list[str]:
         questions, found = zip(*asked, strict=True)
-        return [one.text for one in answer(self._history.workspace, questions, found, self._history.today)]
+        return [one.text for one in answer(*self._history.workspace, questions, found, self._history.today)]
 
 
 def failed(system: str, question: Question, error: Exception) -> Outcome:

@@ -71,8 +71,7 @@ class Runner:
         return line is not None and line.outcome.error is None
 
     def _index(self, case: Case, memory: Memory) -> History:
-        workspace = memory._workspace
-        workspace.models.build_with(self.calls.build)
+        memory.workspace.models.build_with(self.calls.build)
         with self.timed("indexing"):
             unread = index_case(memory, case, self.progress, self.describe, self.allow_missing_media)
         if len(memory) != len(case.turns):
@@ -81,7 +80,7 @@ class Runner:
                 f"history {len(case.turns)}. Choose another --store."
             )
         self.record.unread_media[case.namespace] = unread
-        return History(case.turns, case.now, case.persona, memory, workspace)
+        return History(case.turns, case.now, case.persona, memory)
 
     def _outcomes(self, name: str, history: History, questions: Sequence[Question]) -> Iterator[list[Outcome]]:
         """A system that cannot start, or cannot go on, fails the questions that are left."""

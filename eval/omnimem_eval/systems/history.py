@@ -12,7 +12,7 @@ from omnimem.base.storage import Entry
 from omnimem.base.times import day_of, parse_when
 from omnimem.base.types import Media, Record, Turn, When
 from omnimem.memory import Memory
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.binding import Workspace
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,16 @@ class History:
     now: When | None
     persona: str
     memory: Memory
-    workspace: Workspace
+
+    @property
+    def workspace(self) -> Workspace:
+        """The encodings and the models that all systems share."""
+        return self.memory.workspace
 
     @cached_property
     def entries(self) -> list[Entry]:
         """The stored turns, oldest first."""
-        turns = self.workspace.turns
+        turns = self.workspace.tables.turns
         return turns.entries(reversed(turns.keys()))
 
     @cached_property
@@ -40,7 +44,7 @@ class History:
     def today(self) -> date:
         if self.now is None:
             return self.records[-1].at.date()
-        return day_of(parse_when(self.now, self.workspace.store.zone, "now"))
+        return day_of(parse_when(self.now, self.workspace.tables.store.zone, "now"))
 
     @property
     def folder(self) -> Path:

@@ -69,7 +69,7 @@ class LongText:
     @cached_property
     def _parts(self) -> list[Part]:
         media = {line.id: line for line in self._script if isinstance(line, Media)}
-        decoded = self._history.workspace.pool.collect([_job(item) for item in media.values()])
+        decoded = self._history.workspace.decoder.collect([_job(item) for item in media.values()])
         shown = dict(zip(media, decoded, strict=True))
         parts: list[Part] = []
         for line in self._script:

@@ -21,4 +21,4 @@ class NoMemory:
         history = self._history
         if self._has_chat:
             return [reply.text for reply in ask_directly(history, _TASK, [], questions)]
-        return [one.text for one in answer(history.workspace, questions, [[] for _ in questions], history.today)]
+        return [one.text for one in answer(*history.workspace, questions, [[] for _ in questions], history.today)]

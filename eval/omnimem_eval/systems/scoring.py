@@ -28,18 +28,18 @@ class Scorer:
     """A turn scores as its best passage, picture, shot or stretch of sound."""
 
     def __init__(self, history: History) -> None:
-        self._workspace = history.workspace
+        self._tables, self._models = history.workspace.tables, history.workspace.models
         self._records = history.records
         self._positions = {entry.key: position for position, entry in enumerate(history.entries)}
 
     def keyword(self, question: str) -> Scores:
-        segments = self._workspace.segments
+        segments = self._tables.segments
         return self._by_turn(segments.keyword(question, Scope(), len(self._records)) if segments.size("text") else [])
 
     def dense(self, questions: Sequence[str], role: EncoderRole = "text") -> list[Scores]:
         if not self._has(role):
             return [self._by_turn([]) for _ in questions]
-        vectors = self._workspace.models.get(role).encode_queries(questions)
+        vectors = self._models.get(role).encode_queries(questions)
         return [self._by_turn(self._nearest(role, vector)) for vector in vectors]
 
     def multimodal(self, questions: Sequence[str]) -> list[Scores]:
@@ -49,12 +49,12 @@ class Scorer:
 
     def turn_vectors(self) -> Vectors:
         """The mean direction of each turn's passages; zero for a turn without text."""
-        models = self._workspace.models
+        models = self._models
         encoder: TextEncoder = models.text
         sums = np.zeros((len(self._records), encoder.space.dimension), np.float32)
         anywhere = np.ones(encoder.space.dimension, np.float32)
         segments = [segment for segment, _ in self._nearest("text", anywhere)] if self._has("text") else []
-        vectors = self._workspace.turns.text_vectors({segment.text for segment in segments}, models.producer("text"))
+        vectors = self._tables.turns.text_vectors({segment.text for segment in segments}, models.producer("text"))
         for segment in segments:
             sums[self._positions[segment.turn]] += vectors[segment.text]
         units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-9))
@@ -70,11 +70,11 @@ class Scorer:
         ]
 
     def _has(self, role: EncoderRole) -> bool:
-        return bool(self._workspace.segments.size(role)) and (role != "sound" or self._workspace.models.can_hear())
+        return bool(self._tables.segments.size(role)) and (role != "sound" or self._models.can_hear())
 
     def _nearest(self, role: EncoderRole, vector: Vectors) -> Scored:
         """Every row: asking for more turns than there are leaves none out."""
-        return self._workspace.segments.nearest(role, vector, Scope(), len(self._records) + 1)
+        return self._tables.segments.nearest(role, vector, Scope(), len(self._records) + 1)
 
     def _by_turn(self, found: Scored) -> Scores:
         values = np.full(len(self._records), np.nan)

@@ -17,8 +17,10 @@ from omnimem.ingest.identity import has_left
 from omnimem.ingest.identity.sketches import BANDS, sketch
 from omnimem.ingest.publish import each_entry
 from omnimem.media.jobs import Probe
+from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.engines import File
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 
 _SHARED_BANDS = (BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
 _SAME_PICTURE = 0.999
@@ -48,11 +50,11 @@ class KnownFiles:
     Ask `by_content` about all the files of a run first, and then `by_place` about the notes that are left.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._unclaimed = workspace.turns.origins()
+    def __init__(self, tables: Tables, models: Models, decoder: DecodePool) -> None:
+        self._tables, self._models, self._decoder = tables, models, decoder
+        self._unclaimed = tables.turns.origins()
         self.keys = set(self._unclaimed)
-        self.is_empty = not (self._unclaimed or workspace.marks.has_tombstones())
+        self.is_empty = not (self._unclaimed or tables.marks.has_tombstones())
         self._by_clue: defaultdict[Path | str | None, list[int]] = defaultdict(list)
         for key, origin in self._unclaimed.items():
             clues: set[Path | str | None] = {origin.path, _real(origin.path), origin.digest, origin.essence}
@@ -77,7 +79,7 @@ class KnownFiles:
             return self._claim(key)
         if origin.is_note and any(old.is_note for old in here.values()):
             return None
-        marks, whole = self._workspace.marks, _whole(origin.digest, origin.path.name)
+        marks, whole = self._tables.marks, _whole(origin.digest, origin.path.name)
         if not (found := marks.notes([whole, *_contents(origin)])):
             return None
         for note in filter(None, found.get(whole, ())):
@@ -113,7 +115,7 @@ class KnownFiles:
         place = former or note.origin
         if keys := [key for key, old in self._here(place).items() if old.is_note]:
             return self._claim(keys[0])
-        held = {digest for digests in self._workspace.marks.notes(_places(place)).values() for digest in digests}
+        held = {digest for digests in self._tables.marks.notes(_places(place)).values() for digest in digests}
         return self._kept_out(note) if held and not held & self._forgotten_met else None
 
     def _similar(self, strays: dict[str, list[int]], note: Note) -> Known | None:
@@ -126,7 +128,7 @@ class KnownFiles:
             return next((old for old in enough if old != path and has_left(old, path)), None)
 
         keys = [key for band in note.bands for key in strays.get(band, ()) if key in self._unclaimed]
-        forgotten = (Path(old) for olds in self._workspace.marks.notes(note.bands).values() for old in olds if old)
+        forgotten = (Path(old) for olds in self._tables.marks.notes(note.bands).values() for old in olds if old)
         if old := likeliest(self._unclaimed[key].path for key in keys):
             self._note_move(old, note.origin)
             return self._claim(next(key for key in keys if self._unclaimed[key].path == old))
@@ -137,7 +139,7 @@ class KnownFiles:
 
     def _kept_out(self, note: Note) -> Known:
         """Under this name only, since it may be a new note after all."""
-        self._workspace.marks.add(_marks(note.origin, bands=()))
+        self._tables.marks.add(_marks(note.origin, bands=()))
         return Known(is_guess=True)
 
     def _former_places(self, origin: Origin) -> Iterator[tuple[tuple[Path, Path], Origin]]:
@@ -145,7 +147,7 @@ class KnownFiles:
         for now in origin.path.parents:
             for was in sorted(self._moves.get(now, ())):
                 old = replace(origin, path=was / origin.path.relative_to(now))
-                if self._here(old) or self._workspace.marks.notes(_places(old)):
+                if self._here(old) or self._tables.marks.notes(_places(old)):
                     yield (now, was), old
 
     def _here(self, origin: Origin) -> dict[int, Origin]:
@@ -170,14 +172,14 @@ class KnownFiles:
         wanted, strays = {band for note in notes for band in note.bands}, defaultdict(list)
         for key, origin in self._unclaimed.items() if wanted else ():
             if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
-                for band in wanted.intersection(sketch(_written(self._workspace.turns, key, origin))):
+                for band in wanted.intersection(sketch(_written(self._tables.turns, key, origin))):
                     strays[band].append(key)
         return strays
 
     def _replaces(self, file: File, key: int) -> bool:
         """Whether a file is a whole copy of the damaged one in its place, or looks like one with no noted essence."""
-        workspace, new = self._workspace, file.info
-        old = next((link.file for entry in workspace.turns.entries([key]) for link in entry.links), None)
+        new = file.info
+        old = next((link.file for entry in self._tables.turns.entries([key]) for link in entry.links), None)
         if not old or old.modality != new.modality:
             return False
         if old.damage:
@@ -186,8 +188,8 @@ class KnownFiles:
             return False
         if new.modality == "audio":
             return True
-        [(_, seen)] = perceive.see(workspace, [file])
-        stored = workspace.store.files.pieces(old.id, "visual", workspace.models.producer("visual"))
+        [(_, seen)] = perceive.see(self._models, self._decoder, [file])
+        stored = self._tables.store.files.pieces(old.id, "visual", self._models.producer("visual"))
         return (
             not isinstance(seen, MediaError)
             and len(seen) == len(stored)
@@ -198,18 +200,18 @@ class KnownFiles:
         )
 
 
-def marks_of(workspace: Workspace, keys: Sequence[int]) -> Iterator[Mark]:
+def marks_of(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iterator[Mark]:
     """The tombstones that keep out the files which these turns were made of, or to which they refer in place."""
-    origins, files = workspace.turns.origins(keys), workspace.store.files
+    origins, files = tables.turns.origins(keys), tables.store.files
     unread = [(key, one.digest) for key, one in origins.items() if not (one.is_note or one.essence)]
     paths = {key: path for key, id in unread if (path := files.locate(id))}
-    for key, found in zip(paths, workspace.pool.collect(list(map(Probe, paths.values()))), strict=True):
+    for key, found in zip(paths, decoder.collect(list(map(Probe, paths.values()))), strict=True):
         if not isinstance(found, MediaError):  # else its content alone is known
             origins[key] = replace(origins[key], essence=found[0].essence)
     for key, origin in origins.items():
         yield from ((one, "") for one in _contents(origin))
-        yield from _marks(origin, sketch(_written(workspace.turns, key, origin)) if origin.is_note else ())
-    for entry in each_entry(workspace.turns, [key for key in keys if key not in origins]):
+        yield from _marks(origin, sketch(_written(tables.turns, key, origin)) if origin.is_note else ())
+    for entry in each_entry(tables.turns, [key for key in keys if key not in origins]):
         for link in entry.links:
             if link.file and link.source and not link.copy:
                 yield _whole(link.file.id, Path(link.source).name), link.source

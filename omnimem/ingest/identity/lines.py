@@ -12,23 +12,22 @@ from omnimem.base.types import Turn
 from omnimem.ingest import operations
 from omnimem.ingest.checks import to_attachments
 from omnimem.ingest.identity import Identified, has_left
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.models import Models
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats.messages import Message, digest
 from omnimem.sources.jsonl import DERIVED_ID
 
 
-def identified(workspace: Workspace, messages: Sequence[Message], path: Path) -> list[Identified]:
+def identified(tables: Tables, models: Models, messages: Sequence[Message], path: Path) -> list[Identified]:
     """Each line with its turn's id and marks. A new line keeps its own id unless another turn has that."""
     here = os.path.realpath(path)
     contents = [[_content(turn) for turn in (one.turn, *_earlier(one))] for one in messages]
-    by_content = [_noted(workspace, marks) for marks in contents]
-    holders = [
-        None if known else _holder(workspace.turns, one) for one, known in zip(messages, by_content, strict=True)
-    ]
+    by_content = [_noted(tables, marks) for marks in contents]
+    holders = [None if known else _holder(tables.turns, one) for one, known in zip(messages, by_content, strict=True)]
     votes = Counter(file for known in by_content for file in {file for _, file in known})
     unknown = [one.turn for one, known in zip(messages, by_content, strict=True) if not known]
     left = (file for file in votes if has_left(Path(file), Path(here)))
-    replaced = [here, *(file for file in left if votes[file] >= _edits(workspace, unknown, file))]
+    replaced = [here, *(file for file in left if votes[file] >= _edits(tables, unknown, file))]
     repeated = [file for file, count in votes.items() if 2 * count > len(messages)]
     agreeing, differing = holders.count(True), holders.count(False)
     ids: dict[str, str] = {}
@@ -40,9 +39,9 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
             ids[content] = known[0][0]
         elif content not in ids:
             formers = replaced + repeated if turn.at else replaced  # without times, two talks may well begin alike
-            edited = _noted(workspace, [mark for file in formers for mark in _places(turn, file)])
+            edited = _noted(tables, [mark for file in formers for mark in _places(turn, file)])
             # A turn or a tombstone that no line has marked came by `add`, by `import` or from format 2.
-            is_forgotten, owners = workspace.marks.is_forgotten(own), workspace.marks.notes([_id(own)]).get(_id(own))
+            is_forgotten, owners = tables.marks.is_forgotten(own), tables.marks.notes([_id(own)]).get(_id(own))
             is_own = (is_forgotten and agreeing > differing) or (
                 not owners
                 and (
@@ -52,7 +51,7 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
                 )
             )
             if holder and owners and not edited:
-                _undo_overwriting(workspace, turn, owners)
+                _undo_overwriting(tables, models, turn, owners)
             choices = [id for id, _ in edited] + [own] * bool(is_own)
             ids[content] = next((id for id in choices if id not in taken), f"{own[:200]}-{digest(content)[:12]}")
             taken.add(ids[content])
@@ -64,16 +63,16 @@ def identified(workspace: Workspace, messages: Sequence[Message], path: Path) ->
     return marked
 
 
-def _edits(workspace: Workspace, turns: Sequence[Turn], file: str) -> int:
-    return sum(bool(_noted(workspace, _places(turn, file))) for turn in turns)
+def _edits(tables: Tables, turns: Sequence[Turn], file: str) -> int:
+    return sum(bool(_noted(tables, _places(turn, file))) for turn in turns)
 
 
-def _undo_overwriting(workspace: Workspace, line: Turn, owners: Sequence[str]) -> None:
+def _undo_overwriting(tables: Tables, models: Models, line: Turn, owners: Sequence[str]) -> None:
     """In format 2, a line overwrote another file's of the same id. `owners` are the digests of that one's texts."""
-    *earlier, latest = workspace.turns.history(operations.key_of(workspace, str(line.id)))
+    *earlier, latest = tables.turns.history(operations.key_of(tables, str(line.id)))
     texts = [one.text for one in earlier if digest(one.text) in owners]
     if texts and latest.text == line.text and digest(line.text) not in owners:
-        operations.update(workspace, latest.id, {"text": texts[-1]})
+        operations.update(tables, models, latest.id, {"text": texts[-1]})
 
 
 def _holder(turns: Turns, message: Message) -> bool | None:
@@ -84,9 +83,9 @@ def _holder(turns: Turns, message: Message) -> bool | None:
     return any((version.text, version.speaker) in given for version in turns.history(key))
 
 
-def _noted(workspace: Workspace, marks: list[str]) -> list[tuple[str, str]]:
+def _noted(tables: Tables, marks: list[str]) -> list[tuple[str, str]]:
     """The turns that these marks lead to, as their ids and the files that they were read from."""
-    found = workspace.marks.notes(marks)
+    found = tables.marks.notes(marks)
     return [tuple(json.loads(note)) for mark in marks for note in found.get(mark, ()) if note]
 
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from omnimem.base.storage import Marks, Turns
 from omnimem.ingest.identity import slots
 from omnimem.ingest.identity.slots import PREFIX, ZONE_STEP_MINUTES, Slot, minute_of
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats.messages import Message, digest
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
@@ -50,27 +50,27 @@ class Overlap:
 _Matches = dict[Frame, dict[int, list[Slot]]]
 
 
-def overlap_of(workspace: Workspace, messages: Sequence[Message]) -> Overlap:
+def overlap_of(tables: Tables, messages: Sequence[Message]) -> Overlap:
     """An export may bridge several stored chats. One that repeats none is anchored to a session of its own."""
     overlap = Overlap()
     sessions = [
-        dict(frames) for _, frames in groupby(sorted(_matches(workspace, messages).items(), key=_session), _session)
+        dict(frames) for _, frames in groupby(sorted(_matches(tables, messages).items(), key=_session), _session)
     ]
     for frames in sorted(sessions, key=lambda frames: -max(map(len, frames.values()))):
-        _join(workspace.turns, messages, frames, overlap)
+        _join(tables.turns, messages, frames, overlap)
     if not overlap.anchors:
-        session = _new_session(workspace.turns, workspace.marks, messages[0])
-        shifts = _forgotten_chat(workspace, messages) if workspace.marks.has_tombstones() else {}
+        session = _new_session(tables.turns, tables.marks, messages[0])
+        shifts = _forgotten_chat(tables, messages) if tables.marks.has_tombstones() else {}
         overlap.anchors = {at: Frame(session, shift) for at, shift in (shifts or {0: timedelta(0)}).items()}
-        overlap.slots, overlap.is_new = slots.stored_in(workspace.turns, session), not shifts
+        overlap.slots, overlap.is_new = slots.stored_in(tables.turns, session), not shifts
     return overlap
 
 
-def _matches(workspace: Workspace, messages: Sequence[Message]) -> _Matches:
+def _matches(tables: Tables, messages: Sequence[Message]) -> _Matches:
     """For each frame, the slots that would have the text and the speaker of a message."""
     asked = [list(_readings(message)) for message in messages]
     held: defaultdict[tuple[str, date, int], dict[tuple[str, datetime, str], list[Slot]]] = defaultdict(dict)
-    for said, slot in slots.saying(workspace, (said for readings in asked for said in readings)):
+    for said, slot in slots.saying(tables, (said for readings in asked for said in readings)):
         held[said].setdefault((slot.session, slot.minute, slot.speaker), []).append(slot)
     names = {name: digest(name) for name in {message.turn.speaker for message in messages}}
     present = set(names.values())
@@ -178,7 +178,7 @@ def _new_session(turns: Turns, marks: Marks, first: Message) -> str:
     return session
 
 
-def _forgotten_chat(workspace: Workspace, messages: Sequence[Message]) -> dict[int, timedelta]:
+def _forgotten_chat(tables: Tables, messages: Sequence[Message]) -> dict[int, timedelta]:
     """The shift of each message of a chat forgotten whole in format 2, which left only minutes and speakers."""
     firsts: dict[tuple[datetime, str | None], int] = {}
     for at, message in enumerate(messages):
@@ -189,7 +189,7 @@ def _forgotten_chat(workspace: Workspace, messages: Sequence[Message]) -> dict[i
         return {
             at
             for at in among
-            if any(slots.chatless_tombstones(workspace.turns, workspace.marks, turns[at][0] + shift, turns[at][1]))
+            if any(slots.chatless_tombstones(tables.turns, tables.marks, turns[at][0] + shift, turns[at][1]))
         }
 
     everything, step = range(len(turns)), timedelta(minutes=ZONE_STEP_MINUTES)
@@ -198,7 +198,7 @@ def _forgotten_chat(workspace: Workspace, messages: Sequence[Message]) -> dict[i
     best = max(shifts, key=lambda shift: len(hits(shift, sample)))
     found = hits(best, everything)
     is_talk = len({turns[at][1] for at in found}) > 1 or (0 in found and (not best or len(found) >= _CERTAIN_MESSAGES))
-    if not (is_talk and (_is_dense(found) or (found == {0} and not _is_of_another_chat(workspace.turns, messages[0])))):
+    if not (is_talk and (_is_dense(found) or (found == {0} and not _is_of_another_chat(tables.turns, messages[0])))):
         return {}
     seasons = {at: shift for shift in (best - _HOUR, best + _HOUR) for at in hits(shift, set(everything) - found)}
     moved = seasons if _is_dense(seasons) else {}

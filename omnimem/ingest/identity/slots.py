@@ -7,7 +7,7 @@ from datetime import date, datetime
 from itertools import count
 
 from omnimem.base.storage import Mark, Marks, Original, Turns
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats.messages import digest
 
 PREFIX = "whatsapp-"
@@ -37,16 +37,16 @@ def minute_of(at: object) -> datetime:
     return at.replace(second=0, microsecond=0, tzinfo=None)
 
 
-def saying(workspace: Workspace, said: Iterable[tuple[str, date, int]]) -> Iterator[tuple[tuple[str, date, int], Slot]]:
+def saying(tables: Tables, said: Iterable[tuple[str, date, int]]) -> Iterator[tuple[tuple[str, date, int], Slot]]:
     """The slots of any chat that hold a text, on a day, at so many minutes past a quarter of an hour."""
     wanted = set(said)
-    for slot in map(_stored, workspace.turns.once_having("text", {text for text, _, _ in wanted}, PREFIX)):
+    for slot in map(_stored, tables.turns.once_having("text", {text for text, _, _ in wanted}, PREFIX)):
         for text in slot.texts:
             if (one := (text, slot.minute.date(), slot.minute.minute % ZONE_STEP_MINUTES)) in wanted:
                 yield one, slot
-    if workspace.marks.has_tombstones():
+    if tables.marks.has_tombstones():
         marks = {_said(*one): one for one in wanted}
-        for mark, notes in workspace.marks.notes(marks).items():
+        for mark, notes in tables.marks.notes(marks).items():
             yield from ((marks[mark], _forgotten(note, marks[mark][0])) for note in notes if note)
 
 

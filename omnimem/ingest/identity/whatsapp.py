@@ -17,7 +17,7 @@ from omnimem.base.types import Record
 from omnimem.ingest.identity import Identified, slots
 from omnimem.ingest.identity.overlap import Frame, Overlap, is_edited, overlap_of
 from omnimem.ingest.identity.slots import PREFIX, Slot, minute_of
-from omnimem.runtime.workspace import Workspace
+from omnimem.runtime.tables import Tables
 from omnimem.sources.chats.messages import Message, digest
 
 _COMPARED_CHARACTERS = 200
@@ -25,10 +25,10 @@ _SAME_FILE, _SAME_TEXT, _UNKNOWN, _UNFIT = 3, 2, 0.6, -1  # the likeness of two 
 _NUMBER = re.compile(r"^\d+-")  # iOS numbers each export's files afresh
 
 
-def identified(workspace: Workspace, messages: Sequence[Message]) -> list[Identified]:
+def identified(tables: Tables, messages: Sequence[Message]) -> list[Identified]:
     """New messages get the times that they would have had in the stored chat's zone, so that it stays in order."""
-    overlap = overlap_of(workspace, messages)
-    chats, anchored = _Chats(workspace, overlap), sorted(overlap.anchors)
+    overlap = overlap_of(tables, messages)
+    chats, anchored = _Chats(tables, overlap), sorted(overlap.anchors)
     groups: defaultdict[tuple[Frame, datetime, str | None], dict[int, Message]] = defaultdict(dict)
     for at, message in enumerate(messages):
         minute, name, place = minute_of(message.turn.at), message.turn.speaker, bisect(anchored, at)
@@ -51,10 +51,10 @@ def identified(workspace: Workspace, messages: Sequence[Message]) -> list[Identi
 class _Chats:
     """The slots of the chats that an export overlaps. Each is handed out once."""
 
-    def __init__(self, workspace: Workspace, overlap: Overlap) -> None:
-        self._workspace = workspace
+    def __init__(self, tables: Tables, overlap: Overlap) -> None:
+        self._tables = tables
         self._overlap = overlap
-        self._has_tombstones = workspace.marks.has_tombstones()
+        self._has_tombstones = tables.marks.has_tombstones()
         self._taken: set[str] = set()
         self._slots: defaultdict[tuple[str, datetime, str], dict[str, Slot]] = defaultdict(dict)
         for slot in overlap.slots:
@@ -67,11 +67,11 @@ class _Chats:
         for speaker, spelt in {digest(name): name, **self._overlap.former_names[name]}.items():
             known = list(self._slots.get((session, then, speaker), {}).values())
             if self._has_tombstones:
-                known += slots.forgotten_at(self._workspace.marks, session, then, speaker)
+                known += slots.forgotten_at(self._tables.marks, session, then, speaker)
                 known += (
                     ()
                     if self._overlap.is_new
-                    else slots.chatless_tombstones(self._workspace.turns, self._workspace.marks, then, spelt)
+                    else slots.chatless_tombstones(self._tables.turns, self._tables.marks, then, spelt)
                 )
             for slot in known:
                 found.setdefault(slot.id, slot)
@@ -81,7 +81,7 @@ class _Chats:
         """The ids of those messages of one speaker and minute that have a slot."""
         turn = next(iter(messages.values())).turn
         free = self.slots(frame, minute_of(turn.at), turn.speaker)
-        entries = self._workspace.turns.entries(slot.key for slot in free if slot.key)
+        entries = self._tables.turns.entries(slot.key for slot in free if slot.key)
         records, taken = {entry.record.id: entry.record for entry in entries}, {}
         for least in (_SAME_FILE, _SAME_TEXT, 0):
             for at, message in messages.items():
@@ -94,7 +94,7 @@ class _Chats:
         return taken
 
     def new_ids(self, session: str, minute: datetime, name: str | None) -> Iterator[str]:
-        turns, marks = self._workspace.turns, self._workspace.marks
+        turns, marks = self._tables.turns, self._tables.marks
         for number in count():
             id = PREFIX + digest(session, str(minute), name, number)
             if id not in self._taken and turns.key_of(id) is None and not marks.is_forgotten(id):

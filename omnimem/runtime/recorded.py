@@ -1,80 +1,22 @@
-"""Bind a store to a config, refusing encoders other than those its vectors came from."""
+"""The config and vector spaces that a store records, so that it refuses encoders whose vectors would not match."""
 
 import logging
-from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from omnimem.base.errors import ConfigError, StoreError
-from omnimem.base.knowledge_storage import Knowledge, Usage
+from omnimem.base.errors import ConfigError
 from omnimem.base.redaction import redacted
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Marks, Segments, Store, Turns, Writes
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Store
 from omnimem.protocols import Space
 from omnimem.runtime.config import Config
-from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.engines import Engine, local
 from omnimem.runtime.models import Models
 
 log = logging.getLogger("omnimem")
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """Everything that an operation on one namespace works with."""
-
-    store: Store
-    namespace: str
-    edition: int
-    models: Models
-    pool: DecodePool
-    engine: Engine = local
-    memo: dict[Any, Any] = field(default_factory=dict)
-    """What is worth computing only once for these rows."""
-
-    @property
-    def config(self) -> Config:
-        return self.models.config
-
-    @cached_property
-    def turns(self) -> Turns:
-        return self.store.turns(self.namespace)
-
-    @cached_property
-    def marks(self) -> Marks:
-        return self.store.marks(self.namespace)
-
-    @cached_property
-    def segments(self) -> Segments:
-        return self.store.segments(self.namespace, self.edition)
-
-    @cached_property
-    def knowledge(self) -> Knowledge:
-        return self.store.knowledge(self.namespace, self.models.text_space)
-
-    @cached_property
-    def usage(self) -> Usage:
-        return self.store.usage(self.namespace)
-
-    @cached_property
-    def writes(self) -> Writes:
-        return self.store.writes(self.namespace)
-
-    @property
-    def has_segments(self) -> bool:
-        return self.store.has_segments(self.namespace, self.edition)
-
-    @property
-    def is_current(self) -> bool:
-        """False once the store has been re-embedded."""
-        return bool(self.edition >= self.store.setting("edition"))
-
-    def close(self) -> None:
-        self.pool.close()
-        self.models.release(*self.config.models())
-
-
-def bind(store: Store, namespace: str, config: Config | None, name: str, device: str, engine: Engine) -> Workspace:
-    """Use `config`, called `name` in messages, or without one what the store recorded."""
+def models_for(store: Store, config: Config | None, name: str, device: str, engine: str) -> Models:
+    """Return the models of `config`, called `name` in messages, or without one those that the store recorded."""
 
     def is_undecided() -> bool:
         """Until an encoder has worked, the recorded config may be a mistake, and a given one replaces it."""
@@ -84,9 +26,9 @@ def bind(store: Store, namespace: str, config: Config | None, name: str, device:
         with store.transaction():
             if is_undecided():
                 record_config(store, config or Config.load())
-    edition, recorded, spaces = store.setting("edition"), recorded_config(store), recorded_spaces(store)
+    recorded, spaces = recorded_config(store), recorded_spaces(store)
     config = config or recorded
-    models = Models(config, device, spaces, partial(_claim, store, config, name))
+    models = Models(config, device, spaces, partial(_claim, store, config, name), engine)
     for role in ENCODER_ROLES:
         wanted = getattr(config, role)
         if role not in spaces or not wanted.enabled or wanted == getattr(recorded, role):
@@ -94,8 +36,7 @@ def bind(store: Store, namespace: str, config: Config | None, name: str, device:
         if wanted.model != getattr(recorded, role).model:
             raise _mismatch(role, spaces[role].model, wanted.model, name)
         models.get(role)  # other options may or may not change the space: building it tells
-    pool = DecodePool(config.decode.workers, config.decode.deadline)
-    return Workspace(store, namespace, edition, models, pool, engine)
+    return models
 
 
 def recorded_config(store: Store) -> Config:
@@ -120,12 +61,6 @@ def record_config(store: Store, config: Config) -> None:
         "config", {key: one for key, one in chosen.items() if key in ENCODER_ROLES or one != default[key]}
     )
     store.set_setting("chat_chosen", bool(config.knowledge.chat))
-
-
-def check_edition(workspace: Workspace) -> None:
-    """Stop a writer whose encoders were replaced while it worked."""
-    if not workspace.is_current:
-        raise StoreError("The store was re-embedded meanwhile. The turns are stored; run `omnimem index`.")
 
 
 def _claim(store: Store, config: Config, name: str, role: EncoderRole, space: Space) -> None:
