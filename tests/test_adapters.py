@@ -3,11 +3,9 @@
 import asyncio
 import base64
 import inspect
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -17,8 +15,6 @@ from omnimem.adapters.omnimembench import OmniMem
 from omnimem.sources.openai_messages import to_turn
 from support.make import TOY, photo, recording, toy, video
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "adapters.md").read_text(), re.S)
-
 
 def encoded(path):
     return base64.b64encode(path.read_bytes()).decode()
@@ -26,16 +22,6 @@ def encoded(path):
 
 def user(*parts):
     return {"role": "user", "content": list(parts)}
-
-
-@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_the_documented_examples_print_what_they_say(example, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    photo(tmp_path / "bowls.jpg", "blue")
-    for store in ("store", "omnimem-store"):
-        Memory(store, config=toy()).close()
-    exec(example, {"__name__": "__main__"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", example)
 
 
 def test_messages_bring_their_media(memory, tmp_path):

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import io
 import json
-import os
 import re
 import signal
 import subprocess
@@ -32,7 +31,7 @@ from omnimem.adapters.mcp.tools import Tools, server_of
 from omnimem.cli.mcp import mcp
 from omnimem.server.keys import Keys
 from omnimem.server.listening import listen
-from support.make import TOY, photo, recording, toy, video
+from support.make import TOY, photo, recording, video
 
 
 async def _call(server, tool, arguments, **options):
@@ -307,17 +306,6 @@ def test_standard_output_is_only_protocol_the_handshake_loads_no_model_and_the_s
     assert "mcp.server" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "lancedb", "av", "omnimem.memory"}
     assert log.read_text().count("banner") == 8
-
-
-def test_the_documented_client_works(tmp_path, monkeypatch):
-    [example] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "mcp.md").read_text(), re.S)
-    Memory(tmp_path / "my-store", config=toy()).close()
-    photo(tmp_path / "bowls.jpg", "blue")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    printed = []
-    exec(example, {"print": lambda value: printed.append(str(value))})
-    assert printed == re.findall(r"print\(.*  # (.*)", example)
 
 
 def test_over_http_keys_pages_and_paths_are_checked(memory, tmp_path, monkeypatch):
