@@ -101,12 +101,15 @@ def serve(memory):
     """Starts a real server on the store, and gives a client of it. Without `keys`, that sends the key that was made."""
     import httpx
 
-    from omnimem.server.running import Settings, serving
+    from omnimem.server.app import Settings, serving
+    from omnimem.server.process import listen
 
     with ExitStack() as stack:
 
         def start(**settings):
-            running = stack.enter_context(serving(memory, Settings(**{"consolidating": False, **settings})))
+            chosen = Settings(**{"consolidating": False, **settings})
+            listener = stack.enter_context(listen("127.0.0.1", 0, chosen.keys))
+            running = stack.enter_context(serving(memory, listener, chosen))
             headers = {} if "keys" in settings else {"Authorization": f"Bearer {running.key}"}
             return stack.enter_context(httpx.Client(base_url=running.url, headers=headers, trust_env=False, timeout=60))
 

@@ -22,15 +22,13 @@ from mcp.client.oauth import BearerAuth
 from mcp.types import ListRootsResult, Root
 from PIL import Image
 
-from omnimem import ConfigError, Memory, Turn
-from omnimem.adapters.mcp import service
+from omnimem import Memory, Turn
+from omnimem.adapters.mcp import Settings, service
 from omnimem.adapters.mcp.blocks import NOTICE
-from omnimem.adapters.mcp.http import serving
-from omnimem.adapters.mcp.settings import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
-from omnimem.cli.mcp import mcp
+from omnimem.adapters.mcp.transports import serving_http
 from omnimem.server.keys import Keys
-from omnimem.server.listening import listen
+from omnimem.server.process import listen
 from support.make import TOY, photo, recording, video
 
 
@@ -245,7 +243,7 @@ def test_the_profile_is_a_tool_and_a_resource(memory):
         server = server_of(tools)
         [resource] = asyncio.run(server.read_resource("omnimem://profile"))
         assert '"I am allergic to walnuts." (id "nuts")' in resource.content
-        assert tools.profile()[0].text == resource.content
+        assert words(asyncio.run(_call(server, "profile", {}))) == resource.content
 
 
 def test_hosts_are_told_which_tools_destroy_and_which_reach_out():
@@ -323,7 +321,10 @@ def test_over_http_keys_pages_and_paths_are_checked(memory, tmp_path, monkeypatc
     def status(key, **headers):
         return httpx.post(url, json={}, headers={"Authorization": f"Bearer {key}", **headers}, timeout=60).status_code
 
-    with listen("127.0.0.1", 0, keys) as listener, serving(Settings(folders=[inside.parent]), listener, keys) as served:
+    with (
+        listen("127.0.0.1", 0, keys) as listener,
+        serving_http(Settings(folders=[inside.parent]), listener, keys) as served,
+    ):
         url, key_file, _ = served
         assert key_file is None
         assert (status("wrong"), status(other), status(mine, Origin="http://example.invalid")) == (401, 403, 403)
@@ -352,8 +353,7 @@ def test_over_http_a_key_is_made_for_the_owner_alone():
     assert server.returncode == 0 and not (path.exists() or path.with_name("catalogue.sqlite-wal").exists())
 
 
-def test_an_open_address_needs_a_key(monkeypatch):
+def test_an_open_address_needs_a_key(omnimem, monkeypatch):
     monkeypatch.delenv("OMNIMEM_KEY", raising=False)
     monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("It listened."))
-    with pytest.raises(ConfigError, match="OMNIMEM_KEY"):
-        mcp(http=True, host="0.0.0.0")
+    assert "OMNIMEM_KEY" in omnimem("mcp", "--http", "--host", "0.0.0.0", status=1).err

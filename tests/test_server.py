@@ -246,7 +246,7 @@ def test_no_key_is_printed_into_a_log(memory, omnimem, tmp_path, monkeypatch, op
             {path.name: (path.read_text(), path.stat().st_mode & 0o777) for path in memory.path.glob("server.*")}
         )
 
-    monkeypatch.setattr("omnimem.server.stopping.stoppable", lambda: nullcontext(look))
+    monkeypatch.setattr("omnimem.server.process.stoppable", lambda: nullcontext(look))
     with (tmp_path / "log").open("w") as log, redirect_stdout(log):
         errors = omnimem("serve", "--port", 0, "--no-consolidate", *options).err
     announced, printed = json.loads(seen["server.json"][0]), (tmp_path / "log").read_text()

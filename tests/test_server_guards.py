@@ -13,7 +13,7 @@ import pytest
 from omnimem import Attachment, ConfigError, MediaError, Memory
 from omnimem.server.keys import Grant, Keys
 from omnimem.server.routes import records
-from omnimem.server.routes.wiring import new_router
+from omnimem.server.routes.common import new_router
 from omnimem.server.service import Service
 from omnimem.server.sources import Allowed
 from support.make import photo

@@ -1,7 +1,10 @@
 """The command line. Results go to standard output; progress and errors go to standard error."""
 
+import ctypes
 import io
 import logging
+import os
+import platform
 import sys
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
@@ -10,16 +13,17 @@ import typer
 
 from omnimem import __version__
 from omnimem.base.errors import ConfigError, OmnimemError
-from omnimem.cli import admin, demo, doctor, index, knowledge, mcp, query, serve, usage, write
-from omnimem.cli.heap import keep_freed_memory
+from omnimem.cli import admin, demo, index, knowledge, records, serve
+from omnimem.cli.options import expand_groups
 from omnimem.cli.output import StatusHandler, say, status
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     index.index,
-    write.add,
-    query.search,
-    query.ask,
+    records.add,
+    records.search,
+    records.ask,
     knowledge.consolidate,
     knowledge.profile,
     knowledge.facts,
@@ -27,19 +31,19 @@ _COMMANDS: list[Callable[..., None]] = [
     knowledge.episodes,
     knowledge.graph,
     knowledge.related,
-    usage.pin,
-    usage.restore,
-    usage.feedback,
-    write.correct,
-    write.forget,
+    records.pin,
+    records.restore,
+    records.feedback,
+    records.correct,
+    records.forget,
     admin.purge,
     admin.backup,
     admin.export,
     admin.import_,
-    write.reembed,
-    query.stats,
-    doctor.doctor,
-    mcp.mcp,
+    admin.reembed,
+    admin.stats,
+    admin.doctor,
+    serve.mcp,
     serve.serve,
 ]
 
@@ -48,8 +52,20 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         say(f"omnimem {__version__}")
     else:
-        keep_freed_memory()
+        _keep_freed_memory()
         _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])))
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc keep a little freed memory for a model's next layer, unless the user has tuned it.
+
+    By default it is given back after each layer and faulted in again, at a tenth of an int8 model's time.
+    """
+    is_tuned = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not is_tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _name(command: Callable[..., None]) -> str:
@@ -91,7 +107,7 @@ def _app(commands: list[Callable[..., None]], plug_ins: list[EntryPoint]) -> typ
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for command in commands:
-        app.command(_name(command))(command)
+        app.command(_name(command))(expand_groups(command))
     for entry in plug_ins:
         _add_plug_in(app, entry)
     return app

@@ -2,7 +2,7 @@
 
 import mimetypes
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.types import Attachment, Describe, Report
-from omnimem.cli.options import DEFAULT_NAMESPACE, Config, Device, Json, Store, open_existing
+from omnimem.cli.options import DEFAULT_NAMESPACE, Json, MemoryOptions
 from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
 from omnimem.cli.summary import fail_for_files, say_summary, say_what_is_left
 from omnimem.sources.folder import existing
@@ -23,29 +23,18 @@ Mode = Literal["raw", "caption"]
 
 
 @dataclass(frozen=True)
-class _Job:
-    store: Path | None
-    namespace: str | None
-    config: str | None
-    device: str
-    engine: str
-    describe: Describe | None
-    json: bool
+class _IndexOptions(MemoryOptions):
+    namespace: Annotated[str | None, Option(help="Default: default, or for a tier like 00001-512k.")] = None
+    engine: Annotated[Literal["local", "ray"], Option(help="Encode here, or on a Ray cluster.")] = "local"
+    json: Json = False
 
-    def open(self, namespace: str) -> "Memory":
-        from omnimem.memory import Memory
-
-        return Memory(self.store, self.namespace or namespace, self.config, device=self.device, engine=self.engine)
-
-    def summarise(self, memory: "Memory", report: Report) -> dict[str, Any]:
-        if not self.json:
-            say_summary(memory, report)
-        if not self.json and (report.added or report.updated or report.encoded):
-            say_what_is_left(memory, report, self.device)
-        return {"namespace": memory.namespace, "records": len(memory), **asdict(report)}
+    def open_for(self, namespace: str) -> "Memory":
+        """The namespace that the user named, or else this one."""
+        return replace(self, namespace=self.namespace or namespace).open_or_create(self.engine)
 
 
 def index(
+    options: _IndexOptions,
     paths: Annotated[list[Path] | None, Argument(help="Folders, media, .txt and .md files, chat exports.")] = None,
     tier: Annotated[str | None, Option(help="An OmniMemBench tier: 128K, 256K, 512K or 1M.")] = None,
     data: Annotated[Path | None, Option(help="The folder that holds the tiers' data/. Default: download it.")] = None,
@@ -53,7 +42,7 @@ def index(
     character: Annotated[str | None, Option(help="One character, like 00001. Default: all.")] = None,
     mode: Annotated[Mode | None, Option(help="Ignore the tier's captions (raw, the default) or store them.")] = None,
     describe: Annotated[
-        Literal["all", "text", "off"] | None,
+        Describe | None,
         Option(
             help="Captions and OCR (all), OCR of documents only (text), or neither. Default: all on CUDA, else text."
         ),
@@ -61,43 +50,41 @@ def index(
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, Option(help="For a WhatsApp chat whose dates leave the order open.")
     ] = None,
-    store: Store = None,
-    namespace: Annotated[str | None, Option(help="Default: default, or for a tier like 00001-512k.")] = None,
-    config: Config = None,
-    device: Device = "auto",
-    engine: Annotated[Literal["local", "ray"], Option(help="Encode here, or on a Ray cluster.")] = "local",
-    json: Json = False,
 ) -> None:
     """Index folders, files and chat exports, or a benchmark tier. With neither, finish unfinished work."""
-    job = _Job(store, namespace, config, device, engine, describe, json)
-    if tier is None and (data or media or character or mode):
-        raise InputError("--data, --media, --character and --mode go with --tier. Add one, like --tier 512K.")
-    if tier is not None and paths:
-        raise InputError("Give either paths or --tier, not both.")
     if tier is None:
-        _index_paths(job, paths or [], date_order)
+        if data or media or character or mode:
+            raise InputError("--data, --media, --character and --mode go with --tier. Add one, like --tier 512K.")
+        _index_paths(options, paths or [], describe, date_order)
+    elif paths:
+        raise InputError("Give either paths or --tier, not both.")
     else:
-        _index_tier(job, _histories(tier, data, character), media, mode or "raw")
+        from omnimem.sources.hub import download_tier
+        from omnimem.sources.tiers import find_histories, tier_name
+
+        tier = tier_name(tier)
+        histories = find_histories(data or download_tier(tier, character), tier, character)
+        _index_tier(options, histories, media, mode or "raw", describe)
 
 
-def _index_paths(job: _Job, paths: Sequence[Path], date_order: str | None) -> None:
+def _index_paths(options: _IndexOptions, paths: list[Path], describe: Describe | None, date_order: str | None) -> None:
     from omnimem.sources.chats.messages import LEFT_OUT
 
     if paths:
         existing(paths)  # before a store is made
         names = [DEFAULT_NAMESPACE]
     else:
-        with open_existing(job.store, job.namespace, job.config, job.device) as memory:
-            names = [job.namespace] if job.namespace else memory.namespaces()
+        with options.open() as memory:
+            names = [options.namespace] if options.namespace else memory.namespaces()
     results, failed, found = [], [], 0
     for name in names:
-        with job.open(name) as memory:
+        with options.open_for(name) as memory:
             with progress_bars() as progress:
-                report = memory.index(*paths, describe=job.describe, date_order=date_order, progress=progress)
-            results.append(job.summarise(memory, report))
+                report = memory.index(*paths, describe=describe, date_order=date_order, progress=progress)
+            results.append(_summarise(options, memory, report))
         failed += [failure for failure in report.failed if failure.reason != LEFT_OUT]  # which is no one's mistake
         found += len(report.ids) + report.forgotten
-    if job.json:
+    if options.json:
         say_json(results)
     fail_for_files(failed, "indexed")
     if paths and not found:
@@ -107,29 +94,23 @@ def _index_paths(job: _Job, paths: Sequence[Path], date_order: str | None) -> No
         )
 
 
-def _histories(tier: str, data: Path | None, character: str | None) -> list["History"]:
-    from omnimem.sources.hub import download_tier
-    from omnimem.sources.tiers import find_histories, tier_name
-
-    tier = tier_name(tier)
-    return find_histories(data or download_tier(tier, character), tier, character)
-
-
-def _index_tier(job: _Job, histories: Sequence["History"], media: Path | None, mode: Mode) -> None:
+def _index_tier(
+    options: _IndexOptions, histories: Sequence["History"], media: Path | None, mode: Mode, describe: Describe | None
+) -> None:
     from omnimem.sources.tiers import rebuild_command
 
-    if len(histories) > 1 and job.namespace:
+    if len(histories) > 1 and options.namespace:
         raise InputError("Each character needs a namespace of its own. Add --character, or leave out --namespace.")
-    _forecast(job, histories, media, mode)
+    _say_estimate(options, histories, media, mode, describe)
     results, failed, lacking = [], set(), []
     for history in histories:
-        with job.open(history.namespace(mode)) as memory:
+        with options.open_for(history.namespace(mode)) as memory:
             with progress_bars() as progress:
-                report = memory.add_many(history.turns(media, mode), describe=job.describe, progress=progress)
-            results.append(job.summarise(memory, report))
+                report = memory.add_many(history.turns(media, mode), describe=describe, progress=progress)
+            results.append(_summarise(options, memory, report))
         failed |= {failure.source for failure in report.failed}
         lacking += [history.character] if report.failed else []
-    if job.json:
+    if options.json:
         say_json(results)
     if failed:
         raise MediaError(
@@ -140,7 +121,9 @@ def _index_tier(job: _Job, histories: Sequence["History"], media: Path | None, m
         )
 
 
-def _forecast(job: _Job, histories: Sequence["History"], media: Path | None, mode: Mode) -> None:
+def _say_estimate(
+    options: _IndexOptions, histories: Sequence["History"], media: Path | None, mode: Mode, describe: Describe | None
+) -> None:
     """Also reads every tier file, so that a bad one is met before hours of work."""
     from omnimem.admin.estimate import Workload
     from omnimem.ingest.indexer import describe_mode
@@ -150,12 +133,12 @@ def _forecast(job: _Job, histories: Sequence["History"], media: Path | None, mod
     for history in histories:
         turns = history.turns(media, mode)
         sources = [str(item.source) for turn in turns for item in turn.media if isinstance(item, Attachment)]
-        work.add(len(turns), ((source, _kind(source)) for source in sources))
+        work.add(len(turns), ((source, _modality(source)) for source in sources))
     if len(histories) == 1:
         return
-    with job.open(histories[0].namespace(mode)) as memory:
-        hardware = probe_hardware(job.device)
-        describe = describe_mode(job.describe, memory.config, lambda: hardware)
+    with options.open_for(histories[0].namespace(mode)) as memory:
+        hardware = probe_hardware(options.device)
+        describe = describe_mode(describe, memory.config, lambda: hardware)
     status(
         f"{len(histories)} characters, {work.turns:,} turns and {len(work.files):,} distinct files. Estimate: about "
         f"{duration(work.seconds(describe, hardware))} on {hardware.device} and {size(work.disk_bytes())} of disk, "
@@ -163,6 +146,15 @@ def _forecast(job: _Job, histories: Sequence["History"], media: Path | None, mod
     )
 
 
-def _kind(source: str) -> str:
+def _summarise(options: _IndexOptions, memory: "Memory", report: Report) -> dict[str, Any]:
+    """Prints the summary as text, unless JSON is wanted, and returns its JSON form."""
+    if not options.json:
+        say_summary(memory, report)
+        if report.added or report.updated or report.encoded:
+            say_what_is_left(memory, report, options.device)
+    return {"namespace": memory.namespace, "records": len(memory), **asdict(report)}
+
+
+def _modality(source: str) -> str:
     kind = (mimetypes.guess_type(source)[0] or "").split("/")[0]
     return kind if kind in ("image", "audio") else "video"

@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -17,16 +17,16 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 _BAR = "{desc:<26}{percentage:3.0f}% |{bar:20}| {n_fmt}/{total_fmt}, {rate_noinv_fmt}, {remaining} left"
 _LOGGED_EVERY_SECONDS = 10
 _MATCHES_SHOWN = 3
-_LINE = 220
+_LINE_CHARACTERS = 220
 
 
 def say(text: str = "") -> None:
-    sys.stdout.write(_plain(text) + "\n")
+    sys.stdout.write(_escaped(text) + "\n")
     sys.stdout.flush()
 
 
 def status(text: str) -> None:
-    tqdm.write(_plain(text), file=sys.stderr)
+    tqdm.write(_escaped(text), file=sys.stderr)
 
 
 def say_json(value: Any) -> None:
@@ -38,8 +38,8 @@ class StatusHandler(logging.Handler):
         status(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-class _Log:
-    """Takes a bar's place where there is no terminal to redraw it on: each state is a line."""
+class _LineWriter:
+    """Writes each state of a progress bar as a line, where there is no terminal to redraw it on."""
 
     def write(self, text: str) -> None:
         if text.strip():
@@ -52,60 +52,50 @@ class _Log:
 @contextmanager
 def progress_bars() -> Iterator[OnProgress]:
     """A bar for each stage, with its rate and the time left."""
-    bars: dict[str, Any] = {}
-    shown: dict[str, Any] = (
-        {"mininterval": 0.2} if sys.stderr.isatty() else {"mininterval": _LOGGED_EVERY_SECONDS, "file": _Log()}
-    )
+    terminal: dict[str, Any] = {"mininterval": 0.2}
+    where = terminal if sys.stderr.isatty() else {"mininterval": _LOGGED_EVERY_SECONDS, "file": _LineWriter()}
+    bar: Any = None
+    shown_stage = None
 
     def show(stage: str, done: int, total: int) -> None:
-        if stage not in bars or done < bars[stage].n:
-            close()
-            bars[stage] = tqdm(desc=stage, total=total, unit="", bar_format=_BAR, smoothing=0, **shown)
-        bars[stage].total = total
-        bars[stage].update(done - bars[stage].n)
+        nonlocal bar, shown_stage
+        if stage != shown_stage or done < bar.n:
+            stack.close()
+            bar = stack.enter_context(tqdm(desc=stage, total=total, unit="", bar_format=_BAR, smoothing=0, **where))
+        shown_stage, bar.total = stage, total
+        bar.update(done - bar.n)
         if done == total:
-            bars[stage].close()
+            stack.close()
 
-    def close() -> None:
-        while bars:
-            bars.popitem()[1].close()
-
-    try:
+    with ExitStack() as stack:
         yield show
-    finally:
-        close()
 
 
-def say_hits(hits: Sequence[Hit]) -> None:
+def hit_lines(hits: Sequence[Hit]) -> Iterator[str]:
     for number, hit in enumerate(hits, start=1):
         record = hit.record
         time = f" {record.at:%H:%M}" if record.at.hour or record.at.minute else ""
-        say(
-            f"[{number}] {record.at.date()}{time}  turn {record.id}" + (f"  {record.speaker}" if record.speaker else "")
-        )
-        own = next(
-            (match.text for match in hit.matches if match.media is None and match.text in record.text),
-            record.text,
-        )
-        path = record.metadata.get("path") if not record.media else None
-        if own:
-            say(f"    {f'{path}: ' if path else ''}{one_line(own)}")
-        shown = [match for match in hit.matches if match.media][:_MATCHES_SHOWN]
-        for match in shown or [Match(item, None, None, item.caption or "") for item in record.media][:_MATCHES_SHOWN]:
-            _say_match(match)
+        speaker = f"  {record.speaker}" if record.speaker else ""
+        yield f"[{number}] {record.at.date()}{time}  turn {record.id}{speaker}"
+        passages = (match.text for match in hit.matches if match.media is None and match.text in record.text)
+        if text := next(passages, record.text):
+            path = record.metadata.get("path") if not record.media else None
+            yield f"    {f'{path}: ' if path else ''}{one_line(text)}"
+        matches = [match for match in hit.matches if match.media]
+        matches = matches or [Match(item, None, None, item.caption or "") for item in record.media]
+        yield from map(_match_line, matches[:_MATCHES_SHOWN])
         for fact in hit.facts:
             if fact.valid_to:
-                say(f"    no longer true since {fact.valid_to.date()}: {one_line(fact.text)}")
+                yield f"    no longer true since {fact.valid_to.date()}: {one_line(fact.text)}"
 
 
 def say_answer(answer: Answer) -> None:
     say(answer.text)
     if answer.evidence:
         say("\nEvidence:" if answer.confidence is None else f"\nConfidence: {answer.confidence:.0%}. Evidence:")
-        say_hits(answer.evidence)
+        say("\n".join(hit_lines(answer.evidence)))
     elif answer.nearest:
-        say("\nNearest:")
-        say_hits(answer.nearest[:1])
+        say("\n".join(["\nNearest:", *hit_lines(answer.nearest[:1])]))
     for note in answer.notes:
         status(f"Note: {note}")
 
@@ -124,16 +114,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _say_match(match: Match) -> None:
+def _match_line(match: Match) -> str:
     assert match.media is not None
     span = "" if match.start is None or match.end is None else f" at {clock(match.start)}-{clock(match.end + 0.5)}"
-    say(f"    {match.media.modality} {match.media.name}{span}" + (f": {one_line(match.text)}" if match.text else ""))
+    return f"    {match.media.modality} {match.media.name}{span}" + (f": {one_line(match.text)}" if match.text else "")
 
 
 def one_line(text: str) -> str:
-    flat = " ".join(text[: 4 * _LINE].split())
-    return flat if len(flat) <= _LINE else flat[: _LINE - 1] + "…"
+    flat = " ".join(text[: 4 * _LINE_CHARACTERS].split())
+    return flat if len(flat) <= _LINE_CHARACTERS else flat[: _LINE_CHARACTERS - 1] + "…"
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from omnimem.base import errors
 from omnimem.base.disk import ANNOUNCEMENT, store_path
 from omnimem.base.limits import MAX_SERVED
-from omnimem.base.types import Answer, Filters, Hit, Record
-from omnimem.cli.options import open_existing
+from omnimem.base.types import Answer, Hit, Record
+from omnimem.cli.options import MemoryOptions
 
 if TYPE_CHECKING:
     import httpx
@@ -35,17 +35,16 @@ class Remote:
     client: "httpx.Client"
 
     def add(self, text: str, media: Sequence[str], **fields: Any) -> Record:
-        return self._post("/v1/records", {"text": text, **fields}, Record, "turn", media)
+        return self._post("/v1/records", "turn", {"text": text, **fields}, media, Record)
 
-    def search(self, query: str, k: int, *, media: Sequence[str], **filters: Unpack[Filters]) -> list[Hit]:
-        return self._post("/v1/search", {"query": query, "k": k, **filters}, list[Hit], "search", media)
+    def search(self, *, media: Sequence[str], **body: Any) -> list[Hit]:
+        return self._post("/v1/search", "search", body, media, list[Hit])
 
-    def ask(self, question: str, k: int, *, history: Any, media: Sequence[str], **filters: Unpack[Filters]) -> Answer:
-        return self._post(
-            "/v1/ask", {"question": question, "k": k, "history": history, **filters}, Answer, "ask", media
-        )
+    def ask(self, *, media: Sequence[str], **body: Any) -> Answer:
+        return self._post("/v1/ask", "ask", body, media, Answer)
 
-    def _post(self, route: str, body: object, kind: type[T], field: str = "", media: Sequence[str] = ()) -> T:
+    def _post(self, route: str, field: str, body: object, media: Sequence[str], kind: type[T]) -> T:
+        """With media, the body goes in this `field` of a form, beside the files."""
         import httpx
         from pydantic import TypeAdapter
 
@@ -69,54 +68,45 @@ class Remote:
 
 
 @contextmanager
-def reach(
-    store: Path | None,
-    namespace: str,
-    config: str | None,
-    device: str,
-    media: Sequence[str] = (),
-    new: bool = False,
-    k: int = 1,
+def local_or_remote(
+    options: MemoryOptions, media: Sequence[str], k: int = 1, *, create: bool = False
 ) -> Iterator["Memory | Remote"]:
-    """The store itself, unless its server would do just the same. With `new`, it need not hold anything yet."""
+    """The store's server, if one is running that would give the same result. Otherwise the memory itself."""
     with ExitStack() as stack:
-        is_plain = config is None and device == "auto" and k <= MAX_SERVED and all(map(_can_be_uploaded, media))
-        if is_plain and (client := _connect(stack, store_path(store), namespace, media, new)):
+        has_defaults = options.config is None and options.device == "auto"
+        can_be_served = has_defaults and k <= MAX_SERVED and all(map(_can_be_uploaded, media))
+        if can_be_served and (client := _connect(stack, options, media, create)):
             yield Remote(client)
-        elif new:
-            from omnimem.memory import Memory
-
-            yield stack.enter_context(Memory(store, namespace, config, device=device))
         else:
-            yield stack.enter_context(open_existing(store, namespace, config, device))
+            yield stack.enter_context(options.open_or_create() if create else options.open())
 
 
 def _can_be_uploaded(path: str) -> bool:
     return path.isprintable() and os.access(path, os.R_OK) and Path(path).is_file()
 
 
-def _connect(stack: ExitStack, store: Path, namespace: str, media: Sequence[str], new: bool) -> "httpx.Client | None":
+def _connect(stack: ExitStack, options: MemoryOptions, media: Sequence[str], create: bool) -> "httpx.Client | None":
     """None if no server is there, or if it will not serve us. Nothing is sent before it has proved that it has the key.
 
     A server that was killed leaves its announcement, and another user may since have taken its port.
     """
-    if not (store / ANNOUNCEMENT).is_file():
+    if not (announcement := store_path(options.store) / ANNOUNCEMENT).is_file():
         return None
     import httpx
 
     from omnimem.server.keys import new_secret, proof
 
     try:
-        announced = json.loads((store / ANNOUNCEMENT).read_text())
+        announced = json.loads(announcement.read_text())
         client = stack.enter_context(httpx.Client(base_url=announced["url"], trust_env=False, timeout=None))
         key, challenge = str(announced["key"]), new_secret()
         health = client.get("/health", params={"challenge": challenge}, timeout=_GREETING_SECONDS).json()
         size = _FORM_BYTES + sum(Path(path).stat().st_size for path in media)
         if health["proof"] != proof(key, challenge) or size > health["max_upload_bytes"]:
             return None
-        client.params = client.params.set("namespace", namespace)
+        client.params = client.params.set("namespace", options.namespace)
         client.headers["Authorization"] = f"Bearer {key}"
         newest = client.get("/v1/records", params={"limit": 1}, timeout=_GREETING_SECONDS)
     except (httpx.HTTPError, OSError, ValueError, LookupError, TypeError):
         return None  # left by a server that was killed: the command opens the store itself
-    return client if newest.is_success and (new or newest.json()) else None
+    return client if newest.is_success and (create or newest.json()) else None

@@ -1,6 +1,6 @@
 """What a run of indexing prints when it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from omnimem.base.errors import MediaError
@@ -17,7 +17,8 @@ def say_summary(memory: "Memory", report: Report) -> None:
     say(f"Indexed {memory.namespace} in {duration(report.seconds)}: {counted(len(memory), 'record')} in {memory.path}")
     say("  turns: " + _figures(report, "added", "updated", "unchanged", "forgotten"))
     say("  files: " + _figures(report, "encoded", "reused", "described"))
-    say_problems(report)
+    for line in problem_lines(report):
+        say(line)
 
 
 def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
@@ -33,12 +34,17 @@ def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
         say(f"  Pictures and shots with only tags: {shots:,}. --describe all would take about {duration(seconds)}.")
 
 
-def say_problems(report: Report) -> None:
-    _say_list("skipped", report.skipped)
-    _say_list("unreadable", [failure for failure in report.failed if not failure.missing])
-    _say_list("missing", [failure for failure in report.failed if failure.missing])
+def problem_lines(report: Report) -> Iterator[str]:
+    unreadable = [failure for failure in report.failed if not failure.missing]
+    missing = [failure for failure in report.failed if failure.missing]
+    for label, failures in (("skipped", report.skipped), ("unreadable", unreadable), ("missing", missing)):
+        if reasons := {failure.source: failure.reason for failure in failures}:
+            yield f"  {label}: {counted(len(reasons), 'file')}"
+            yield from [f"    {source}: {reason}" for source, reason in reasons.items()][:_LISTED]
+        if len(reasons) > _LISTED:
+            yield f"    and {len(reasons) - _LISTED:,} more, which --json lists"
     if report.warnings:
-        say(f"  {counted(len(set(report.warnings)), 'warning')}, shown above")
+        yield f"  {counted(len(set(report.warnings)), 'warning')}, shown above"
 
 
 def fail_for_files(failures: Sequence[Failure], done: str) -> None:
@@ -49,13 +55,3 @@ def fail_for_files(failures: Sequence[Failure], done: str) -> None:
 
 def _figures(report: Report, *names: str) -> str:
     return ", ".join(f"{getattr(report, name):,} {name}" for name in names if getattr(report, name)) or "none"
-
-
-def _say_list(what: str, failures: Sequence[Failure]) -> None:
-    reasons = {failure.source: failure.reason for failure in failures}
-    if reasons:
-        say(f"  {what}: {counted(len(reasons), 'file')}")
-    for source, reason in list(reasons.items())[:_LISTED]:
-        say(f"    {source}: {reason}")
-    if len(reasons) > _LISTED:
-        say(f"    and {len(reasons) - _LISTED:,} more, which --json lists")

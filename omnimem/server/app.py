@@ -1,35 +1,33 @@
-"""Put the routes, the page and their guards together."""
+"""Put the routes, the page and their guards together, and serve them."""
 
-from dataclasses import dataclass
+import json
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
-from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from omnimem import __version__
 from omnimem.base import errors
-from omnimem.server.access import Guard, failure
+from omnimem.base.disk import ANNOUNCEMENT
+from omnimem.memory import Memory
+from omnimem.server.guards import Guard, QueueLimit, SecurityHeaders, error_response
 from omnimem.server.keys import Keys, RefusedError, proof
-from omnimem.server.routes import jobs, knowledge, media, queries, records, session, status
-from omnimem.server.routes.wiring import Problem
+from omnimem.server.process import in_thread, private_file, url_of
+from omnimem.server.routes import jobs, knowledge, queries, records, status
+from omnimem.server.routes.common import Problem
 from omnimem.server.service import Service
+from omnimem.server.sources import Allowed
+from omnimem.server.upkeep import erase_first
 
 _PAGE = Path(__file__).with_name("page")
-_SPARE_THREADS = 8
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 _STATUSES: dict[type, int] = {
     errors.InputError: 400,
     errors.MediaError: 400,
@@ -41,12 +39,53 @@ _STATUSES: dict[type, int] = {
 }
 
 
-def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -> FastAPI:
-    """It lets in the user's `keys` and the service's own."""
+@dataclass(frozen=True)
+class Settings:
+    keys: Keys = field(default_factory=lambda: Keys({}))
+    allowed: Allowed = field(default_factory=Allowed)
+    max_queue: int = 256
+    consolidating: bool = True
+
+
+@dataclass(frozen=True)
+class Server:
+    """A running server's address, the key that it made, and its thread."""
+
+    url: str
+    key: str = field(repr=False)
+    thread: threading.Thread
+
+
+@contextmanager
+def serving(memory: Memory, listener: socket.socket, settings: Settings) -> Iterator[Server]:
+    """Serves, and announces that in the store for the command line. Leaving lets the requests under way finish."""
+    with closing(Service(memory, settings.allowed, settings.consolidating)) as service:
+        app, url = _app(service, settings), url_of(listener)
+        announcement = json.dumps({"url": url, "instance": service.instance, "key": service.key})
+        (warming := threading.Thread(target=service.warm_up)).start()
+        try:
+            # The announcement is removed before the port is free.
+            with in_thread(app, listener) as thread, private_file(memory.path / ANNOUNCEMENT, announcement):
+                yield Server(url, service.key, thread)
+            erase_first(memory)
+        finally:
+            warming.join()
+
+
+def _app(service: Service, settings: Settings) -> FastAPI:
+    keys, max_upload_bytes = settings.keys, settings.allowed.max_bytes
     app = FastAPI(title="omnimem", version=__version__, docs_url=None, redoc_url=None)  # those two load from a CDN
     app.state.service = service
-    for part in (records, queries, knowledge, media, jobs, status, session):
-        app.include_router(part.router)
+    for router in (
+        records.router,
+        queries.router,
+        knowledge.router,
+        records.media_router,
+        jobs.router,
+        status.router,
+        status.session_router,
+    ):
+        app.include_router(router)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", tags=["status"], operation_id="health", responses={422: {"model": Problem}})
@@ -71,64 +110,27 @@ def build(service: Service, keys: Keys, max_upload_bytes: int, max_queue: int) -
     for kind in (errors.OmnimemError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     public = {"/", "/health", "/openapi.json", *(f"/page/{file.name}" for file in _PAGE.iterdir())}
-    app.add_middleware(_Queue, limit=max_queue)
+    app.add_middleware(QueueLimit, limit=settings.max_queue)
     app.add_middleware(
         Guard,
-        keys=keys.with_owner(service.key),
-        max_body_bytes=max_upload_bytes,
+        keys.with_owner(service.key),
+        max_upload_bytes,
         local_only=not keys,
         public=public,
         sessions=service.sessions,
     )
-    app.add_middleware(_Headers)
+    app.add_middleware(SecurityHeaders)
     return app
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):  # it was not parsed
-            return failure(errors.InputError("Send the body as JSON, with Content-Type: application/json."), 422)
+            return error_response(errors.InputError("Send the body as JSON, with Content-Type: application/json."), 422)
         faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5])
-        return failure(errors.InputError(f"{'; '.join(faults)}. /openapi.json describes each route."), 422)
+        return error_response(errors.InputError(f"{'; '.join(faults)}. /openapi.json describes each route."), 422)
     if isinstance(error, HTTPException):
-        return failure(RefusedError(error.detail), error.status_code, error.headers)
+        return error_response(RefusedError(error.detail), error.status_code, error.headers)
     if isinstance(error, RefusedError):
-        return failure(error, error.status, {"Retry-After": "5"} if error.status == 503 else None)
-    return failure(error, next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES))
-
-
-@dataclass
-class _Queue:
-    """Refuses at once when so many requests are under way or waiting."""
-
-    app: ASGIApp
-    limit: int
-    length: int = 0
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not scope.get("path", "").startswith("/v1/"):
-            return await self.app(scope, receive, send)
-        if self.length >= self.limit:
-            busy = RefusedError(f"{self.limit} requests are waiting already. Try again, or raise --max-queue.")
-            return await failure(busy, 503, {"Retry-After": "1"})(scope, receive, send)
-        current_default_thread_limiter().total_tokens = self.limit + _SPARE_THREADS  # a request may wait in a thread
-        self.length += 1
-        try:
-            return await self.app(scope, receive, send)
-        finally:
-            self.length -= 1
-
-
-@dataclass(frozen=True)
-class _Headers:
-    app: ASGIApp
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def adding(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
-                    headers.setdefault(name, value)
-            await send(message)
-
-        await self.app(scope, receive, adding)
+        return error_response(error, error.status, {"Retry-After": "5"} if error.status == 503 else None)
+    return error_response(error, next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES))

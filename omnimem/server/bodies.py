@@ -1,14 +1,13 @@
-"""What requests send."""
+"""The bodies of requests. A field has the name of the argument of `Memory` that it becomes."""
 
 import base64
-import binascii
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_SERVED
-from omnimem.base.types import Attachment, Filters, Turn
+from omnimem.base.types import Attachment, Describe, Turn
 from omnimem.server.sources import Allowed
 
 Time = Annotated[str | None, Field(description="ISO 8601. A date covers its whole day.", examples=["2024-03-02"])]
@@ -33,7 +32,7 @@ class NewMedia(Body):
             raise InputError("Each media item needs either `data`, in base64, or a `source`.")
         try:
             source = self.source if self.source is not None else base64.b64decode(self.data or "", validate=True)
-        except (binascii.Error, ValueError) as error:
+        except ValueError as error:
             raise InputError("A media item's `data` is not base64. Encode the file's bytes alone.") from error
         return allowed.attachment(Attachment(source, self.caption, self.name))
 
@@ -69,9 +68,6 @@ class Filtered(Body):
     session: str | None = None
     where: dict[str, Any] | None = None
 
-    def filters(self) -> Filters:
-        return cast(Filters, {name: getattr(self, name) for name in Filters.__annotations__})
-
 
 class Search(Filtered):
     query: str = ""
@@ -95,9 +91,12 @@ class ContextQuestion(FollowingQuestion):
 class Questions(Filtered):
     questions: Annotated[list[str], Field(max_length=256)]
 
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name != "questions"}
+
 
 class Describing(Body):
-    describe: Literal["all", "text", "off"] | None = None
+    describe: Describe | None = None
 
 
 class NewTurns(Describing):

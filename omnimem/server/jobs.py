@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from omnimem.base.errors import NotFoundError, OmnimemError, StoreError
-from omnimem.base.types import OnProgress
 from omnimem.memory import Memory
 from omnimem.server.keys import Grant, RefusedError
 from omnimem.server.results import reader_of
@@ -44,8 +43,8 @@ class Jobs:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def start(self, kind: str, namespace: str, memory: Memory, work: Callable[[OnProgress], Any]) -> Job:
-        """Only keys that cover the `namespace` see the job. Its result speaks of the records of `memory`."""
+    def start(self, kind: str, namespace: str, memory: Memory, work: Callable[..., Any]) -> Job:
+        """Queues `work(progress=...)`, whose result names records of `memory`. Only keys to `namespace` see the job."""
         with self._lock:
             ended = [id for id, (_, future) in self._jobs.items() if future.done()]
             if len(self._jobs) - len(ended) > MAX_WAITING_JOBS:
@@ -77,7 +76,7 @@ class Jobs:
         self._is_closed = True
         self._thread.shutdown()
 
-    def _run(self, job: Job, memory: Memory, work: Callable[[OnProgress], Any]) -> None:
+    def _run(self, job: Job, memory: Memory, work: Callable[..., Any]) -> None:
         def progress(stage: str, done: int, total: int) -> None:
             if self._is_closed:
                 raise StoreError("The server was stopped. What is done is kept: start the job again.")
@@ -86,7 +85,7 @@ class Jobs:
         job.state = "running"
         try:
             progress("", 0, 0)
-            self._results[job.id] = reader_of(work(progress), memory)
+            self._results[job.id] = reader_of(work(progress=progress), memory)
             job.state = "done"
         except Exception as error:
             log.warning("The job %s failed: %s", job.kind, error, exc_info=not isinstance(error, OmnimemError))

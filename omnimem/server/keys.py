@@ -1,12 +1,13 @@
-"""Keys, and what each lets a request do."""
+"""Keys, the sessions that stand for them in a browser, and what each lets a request do."""
 
 import hashlib
 import hmac
 import os
 import secrets
+import threading
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from omnimem.base.errors import ConfigError, OmnimemError
@@ -15,6 +16,7 @@ from omnimem.base.text_files import read_lines
 EVERY = "*"
 
 _MIN_KEY_CHARACTERS = 16
+_MAX_SESSIONS_PER_KEY = 100
 _FORMS = 'Each line is like "KEY" = ["ana", "bo"], or "KEY" = { namespaces = ["ana"], read_only = true }.'
 
 
@@ -89,6 +91,61 @@ def digest(secret: str) -> str:
 def proof(key: str, challenge: str) -> str:
     """What only a holder of the key can answer to a challenge: its HMAC-SHA256, in hexadecimal."""
     return hmac.new(key.encode(), challenge.encode(), "sha256").hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    """The `token` stands for the key. Pictures and players cannot send that, so they show two other secrets together.
+
+    Neither is enough alone: the `cookie` also goes to servers on the host's other ports, and the `ticket` is part of
+    an address, which may be copied or logged.
+    """
+
+    grant: Grant
+    key_digest: str
+    token: str = field(default_factory=new_secret, repr=False)
+    ticket: str = field(default_factory=new_secret, repr=False)
+    cookie: str = field(default_factory=new_secret, repr=False)
+
+    @property
+    def cookie_name(self) -> str:
+        """Its own, so that no other tab or server replaces it."""
+        return f"omnimem_{digest(self.ticket)[:12]}"
+
+
+class Sessions:
+    """What signed-in pages hold in place of their keys. Each ends when its page signs out or the server stops."""
+
+    def __init__(self) -> None:
+        self._by_token: dict[str, Session] = {}
+        self._by_ticket: dict[str, Session] = {}
+        self._lock = threading.RLock()
+
+    def begin(self, key: str, grant: Grant) -> Session:
+        """Tabs that are closed never sign out, so a key's oldest sessions make room."""
+        session = Session(grant, digest(key))
+        with self._lock:
+            self._by_token[digest(session.token)] = self._by_ticket[digest(session.ticket)] = session
+            for old in [one for one in self._by_token.values() if one.key_digest == digest(key)][
+                :-_MAX_SESSIONS_PER_KEY
+            ]:
+                self.end(old)
+        return session
+
+    def end(self, session: Session) -> None:
+        with self._lock:
+            self._by_token.pop(digest(session.token), None)
+            self._by_ticket.pop(digest(session.ticket), None)
+
+    def of_token(self, token: str) -> Session | None:
+        return self._by_token.get(digest(token))
+
+    def of_ticket(self, ticket: str, cookies: Mapping[str, str]) -> Session | None:
+        """None unless its cookie came with it."""
+        found = self._by_ticket.get(digest(ticket))
+        if found and hmac.compare_digest(digest(cookies.get(found.cookie_name, "")), digest(found.cookie)):
+            return found
+        return None
 
 
 def _read(path: Path) -> dict[str, Grant]:

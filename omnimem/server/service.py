@@ -13,8 +13,7 @@ from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
 from omnimem.server.damage import DamagedRecord, damage_in
 from omnimem.server.jobs import Jobs
-from omnimem.server.keys import new_secret
-from omnimem.server.sessions import Sessions
+from omnimem.server.keys import Sessions, new_secret
 from omnimem.server.sources import Allowed
 from omnimem.server.upkeep import Upkeep
 

@@ -1,5 +1,6 @@
-"""The tools as a model sees them. Nothing here opens the store or loads a model."""
+"""The tools. The store is opened on the first call, so that the handshake waits for little but the SDK."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -11,9 +12,9 @@ from mcp.types import ContentBlock, ListRootsResult, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field
 
 from omnimem import __version__
-from omnimem.adapters.mcp.settings import Settings
+from omnimem.adapters.mcp import Settings
 from omnimem.base.errors import InputError, OmnimemError, StoreError
-from omnimem.base.types import Attachment, Filters
+from omnimem.base.types import Filters, Hit
 
 if TYPE_CHECKING:
     from omnimem.adapters.mcp.service import Service
@@ -78,11 +79,14 @@ class Tools:
         speaker: Speaker = None,
         session: Annotated[str | None, Field(description="The conversation that it belongs to.")] = None,
         roots: Annotated[ListRootsResult | None, Resolve(_roots_for_media)] = None,
-    ) -> list[ContentBlock]:
+    ) -> str:
         """Store words, media or both for later. When something has changed, remember the new state."""
         with self._service() as service:
-            files = service.admitted(_attachments(media), roots)
-            return service.remember(text, files, at=at, speaker=speaker, session=session)
+            files = service.attachments(media, roots)
+            record = service.memory.add(text, files, at=at, speaker=speaker, session=session)
+            service.changed()
+            warnings = "".join(f"\nWarning: {_quote(one)}" for one in service.warnings(record))
+        return f"Remembered with the id {_quote(record.id)}, dated {record.at:%Y-%m-%d %H:%M}.{warnings}"
 
     def search(
         self,
@@ -100,7 +104,10 @@ class Tools:
         """Find records by their words, pictures and sound. Returns ids, dates, text and the media that matched."""
         filters = Filters(modality=modality, speaker=speaker, after=after, before=before, as_of=as_of)
         with self._service() as service:
-            return service.search(query, service.admitted(_attachments(like), roots), k, max_media, filters)
+            if not (query.strip() or like):
+                raise InputError("There is nothing to search for. Give a query, or a file under `like`.")
+            hits = service.memory.search(query, k, media=service.attachments(like, roots), **filters)
+            return service.render.hits(hits, max_media)
 
     def ask(
         self,
@@ -116,7 +123,8 @@ class Tools:
         """Answer a question from memory, following links between records, with the evidence. Slower than search."""
         messages, filters = [one.model_dump() for one in history], Filters(after=after, before=before, as_of=as_of)
         with self._service() as service:
-            return service.ask(question, messages, service.admitted(_attachments(media), roots), max_media, filters)
+            answer = service.memory.ask(question, history=messages, media=service.attachments(media, roots), **filters)
+            return service.render.answer(answer, max_media)
 
     def timeline(
         self,
@@ -126,25 +134,32 @@ class Tools:
         limit: Count = 20,
         offset: Annotated[int, Field(ge=0, description="How many to skip, for the next page.")] = 0,
         max_media: MaxMedia = 0,
-    ) -> list[ContentBlock]:
+    ) -> list[ContentBlock] | str:
         """List a period's records, newest first; or the facts nearest a subject, with the days when each was true."""
         with self._service() as service:
-            return service.timeline(about, after, before, limit, offset, max_media)
+            if not about.strip():
+                records = service.memory.list(limit, offset, after=after, before=before)
+                return service.render.hits([Hit(record, 0.0, []) for record in records], max_media)
+            if facts := service.memory.facts(about, overlapping=(after, before), limit=offset + limit)[offset:]:
+                return service.render.facts(sorted(facts, key=lambda one: one.valid_from))
+        return "No facts were found on that. Try `search`, which also finds what was written just now."
 
-    def profile(self, as_of: AsOf = None, speaker: Speaker = None) -> list[ContentBlock]:
+    def profile(self, as_of: AsOf = None, speaker: Speaker = None) -> str:
         """Get the user's health and access needs, instructions, people, home, work and likes. Use it to advise."""
         with self._service() as service:
-            return [service.profile(as_of, speaker)]
+            facts = service.memory.profile(as_of, speaker).facts
+            return service.render.facts(facts) if facts else "No standing fact is known. Try `search`."
 
     def profile_text(self) -> str:
         """The standing facts and instructions that hold now."""
-        with self._service() as service:
-            return service.profile(None, None).text
+        return self.profile()
 
     def related(self, id: Id, k: Count = 5, max_media: MaxMedia = 2) -> list[ContentBlock]:
         """Find the records that are connected with one, and why."""
         with self._service() as service:
-            return service.related(id, k, max_media)
+            found = service.memory.related(id, k)
+            hits = [Hit(one.record, one.score, []) for one in found]
+            return service.render.hits(hits, max_media, [one.reasons for one in found])
 
     def correct(
         self,
@@ -152,15 +167,22 @@ class Tools:
         text: Annotated[str | None, Field(description="The whole new text.")] = None,
         at: At = None,
         speaker: Speaker = None,
-    ) -> list[ContentBlock]:
+    ) -> str:
         """Mend a record that was wrong. For what was true and has changed since, use remember."""
+        given = {"text": text, "at": at, "speaker": speaker}
         with self._service() as service:
-            return service.correct(id, text=text, at=at, speaker=speaker)
+            if not (changes := {name: value for name, value in given.items() if value is not None}):
+                raise InputError(f"There is nothing to correct. Give one of {', '.join(given)}.")
+            service.memory.update(id, **changes)
+            service.changed()
+        return f"Corrected {_quote(id)}. The earlier version stays in its history."
 
-    def forget(self, id: Id) -> list[ContentBlock]:
+    def forget(self, id: Id) -> str:
         """Remove a record, its media and all that was derived from it, for good. Only when the user asks."""
         with self._service() as service:
-            return service.forget(id)
+            service.memory.forget(id)
+            service.changed()
+        return f"Forgot {_quote(id)}."
 
     def open(self) -> "Service":
         with self._changed:
@@ -182,7 +204,7 @@ class Tools:
 
     @contextmanager
     def _service(self) -> Iterator["Service"]:
-        """The SDK hides the message of any error but its own."""
+        """Counts the call as under way, and turns our errors into the SDK's, which hides the message of any other."""
         with self._changed:
             self._calls += 1
         try:
@@ -233,13 +255,6 @@ def server_of(
     return server
 
 
-def _attachments(files: Sequence[File]) -> list[Attachment]:
-    from omnimem.adapters.mcp.roots import as_path
-    from omnimem.sources.openai_messages import decode_data
-
-    if any(bool(file.source) == bool(file.data) for file in files):
-        raise InputError("Each file needs either a source or data. Give one of them.")
-    return [
-        Attachment(as_path(file.source) if file.source else decode_data(file.data or ""), file.caption, file.name)
-        for file in files
-    ]
+def _quote(text: str) -> str:
+    """As `base.prompts.quote`, whose module would load NumPy before the handshake."""
+    return json.dumps(text, ensure_ascii=False)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ from omnimem.runtime.plugins import suggest
 from omnimem.server import bodies
 from omnimem.server.jobs import Job
 from omnimem.server.keys import EVERY
-from omnimem.server.routes.wiring import Granted, Scoped, Served, Whole, new_router
+from omnimem.server.routes.common import GrantDep, MemoryDep, ServiceDep, StoreDep, new_router
 from omnimem.server.service import Service
 from omnimem.sources.openai_messages import to_turn
 
@@ -29,12 +30,12 @@ _POLL_SECONDS = 0.02
 
 
 @router.get("/jobs")
-def jobs(service: Served, grant: Granted) -> list[Job]:
+def jobs(service: ServiceDep, grant: GrantDep) -> list[Job]:
     return [*map(service.jobs.with_result, service.jobs.visible_to(grant).values())]
 
 
 @router.get("/jobs/{id}")
-async def job(service: Served, grant: Granted, id: str, wait: Annotated[float, Field(ge=0, le=60)] = 0) -> Job:
+async def job(service: ServiceDep, grant: GrantDep, id: str, wait: Annotated[float, Field(ge=0, le=60)] = 0) -> Job:
     """Waits up to so many seconds for it to end."""
     found, until = service.jobs.get(id, grant), time.monotonic() + wait
     while found.state in ("waiting", "running") and time.monotonic() < until:
@@ -43,76 +44,71 @@ async def job(service: Served, grant: Granted, id: str, wait: Annotated[float, F
 
 
 @router.post("/records/many", status_code=202)
-def add_many(memory: Scoped, service: Served, body: bodies.NewTurns) -> Job:
+def add_many(memory: MemoryDep, service: ServiceDep, body: bodies.NewTurns) -> Job:
     """The turns are durable once the job is done."""
     allowed = service.allowed
     turns = [one.turn(allowed) for one in body.turns]
     for turn in filter(None, map(to_turn, body.messages)):
         turns.append(replace(turn, media=[allowed.attachment(item) for item in to_attachments(turn.media)]))
-    return _write(service, memory, "add_many", lambda on: memory.add_many(turns, describe=body.describe, progress=on))
+    return _write(service, memory, "add_many", partial(memory.add_many, turns, describe=body.describe))
 
 
 @router.post("/index", status_code=202)
-def index(memory: Scoped, service: Served, body: bodies.Indexing) -> Job:
+def index(memory: MemoryDep, service: ServiceDep, body: bodies.Indexing) -> Job:
     paths = [service.allowed.tree(path) for path in body.paths]
-    options = body.model_dump(exclude={"paths"}, exclude_none=True)
-    return _write(service, memory, "index", lambda on: memory.index(*paths, **options, progress=on), *paths)
+    work = partial(memory.index, *paths, describe=body.describe, date_order=body.date_order)
+    return _write(service, memory, "index", work, *paths)
 
 
 @router.post("/import", status_code=202)
-def import_from(memory: Scoped, service: Served, body: bodies.Importing) -> Job:
+def import_from(memory: MemoryDep, service: ServiceDep, body: bodies.Importing) -> Job:
     source = service.allowed.tree(body.source)
-    return _write(
-        service, memory, "import", lambda on: memory.import_from(source, describe=body.describe, progress=on), source
-    )
+    return _write(service, memory, "import", partial(memory.import_from, source, describe=body.describe), source)
 
 
 @router.post("/consolidate", status_code=202)
-def consolidate(memory: Scoped, service: Served, body: bodies.Consolidating | None = None) -> Job:
-    options = dict(body or {})
-    return service.jobs.start(
-        "consolidate", memory.namespace, memory, lambda on: memory.consolidate(**options, progress=on)
-    )
+def consolidate(memory: MemoryDep, service: ServiceDep, body: bodies.Consolidating | None = None) -> Job:
+    return service.jobs.start("consolidate", memory.namespace, memory, partial(memory.consolidate, **dict(body or {})))
 
 
 @router.post("/export", status_code=202)
-def export(memory: Scoped, _: Whole, service: Served, body: bodies.Destination) -> Job:
+def export(memory: MemoryDep, _: StoreDep, service: ServiceDep, body: bodies.Destination) -> Job:
     """This needs a key to the whole store, since every key may read the allowed folders."""
-    folder = service.allowed.path(body.folder)
-    return service.jobs.start("export", EVERY, memory, lambda on: memory.export(folder, progress=on))
+    return service.jobs.start("export", EVERY, memory, partial(memory.export, service.allowed.path(body.folder)))
 
 
 @router.post("/backup", status_code=202)
-def backup(memory: Whole, service: Served, body: bodies.Destination) -> Job:
+def backup(memory: StoreDep, service: ServiceDep, body: bodies.Destination) -> Job:
     folder = service.allowed.path(body.folder)
-    return service.jobs.start("backup", EVERY, memory, lambda _: memory.backup(folder))
+    return service.jobs.start("backup", EVERY, memory, lambda progress: memory.backup(folder))
 
 
 @router.post("/purge", status_code=202)
-def purge(memory: Whole, service: Served) -> Job:
-    return service.jobs.start("purge", EVERY, memory, lambda _: memory.purge())
+def purge(memory: StoreDep, service: ServiceDep) -> Job:
+    return service.jobs.start("purge", EVERY, memory, lambda progress: memory.purge())
 
 
 @router.post("/check", status_code=202)
-def check(memory: Whole, service: Served, body: bodies.Checking | None = None) -> Job:
-    return service.jobs.start("check", EVERY, memory, lambda on: memory.check(**dict(body or {}), progress=on))
+def check(memory: StoreDep, service: ServiceDep, body: bodies.Checking | None = None) -> Job:
+    return service.jobs.start("check", EVERY, memory, partial(memory.check, **dict(body or {})))
 
 
 @router.post("/reembed", status_code=202)
-def reembed(memory: Whole, service: Served, body: bodies.Reembedding) -> Job:
+def reembed(memory: StoreDep, service: ServiceDep, body: bodies.Reembedding) -> Job:
     """Only to a preset: another config could name any file or endpoint."""
     if body.preset not in presets():
         raise InputError(f"{body.preset!r} is not a preset. {suggest(body.preset, presets())}")
-    return service.jobs.start(
-        "reembed", EVERY, memory, lambda on: memory.reembed(body.preset, skip_missing=body.skip_missing, progress=on)
-    )
+    work = partial(memory.reembed, body.preset, skip_missing=body.skip_missing)
+    return service.jobs.start("reembed", EVERY, memory, work)
 
 
-def _write(service: Service, memory: Memory, kind: str, work: Callable[[OnProgress], Any], *sources: Path) -> Job:
+def _write(service: Service, memory: Memory, kind: str, work: Callable[..., Any], *sources: Path) -> Job:
+    """Starts a job that adds turns. It may read only the files and hosts that are allowed."""
+
     def guarded(progress: OnProgress) -> Any:
         try:
             with service.allowed.reading(*sources):
-                return work(progress)
+                return work(progress=progress)
         finally:
             service.changed(memory.namespace)
 

@@ -2,14 +2,14 @@
 
 from omnimem.base.types import Episode, Fact, Node, Profile, Relation, Retention
 from omnimem.server.bodies import Count, K, Time
-from omnimem.server.routes.wiring import Scoped, Served, new_router
+from omnimem.server.routes.common import MemoryDep, ServiceDep, new_router
 
 router = new_router("knowledge")
 
 
 @router.get("/facts")
 def facts(
-    memory: Scoped,
+    memory: MemoryDep,
     query: str = "",
     as_of: Time = None,
     after: Time = None,
@@ -25,54 +25,54 @@ def facts(
 
 
 @router.get("/profile")
-def profile(memory: Scoped, as_of: Time = None, speaker: str | None = None) -> Profile:
+def profile(memory: MemoryDep, as_of: Time = None, speaker: str | None = None) -> Profile:
     """The standing facts and instructions that hold now, or `as_of` a time."""
     return memory.profile(as_of, speaker)
 
 
 @router.get("/facts/history")
-def fact_history(memory: Scoped, id: str) -> list[Fact]:
+def fact_history(memory: MemoryDep, id: str) -> list[Fact]:
     """Every version of a fact, or of a record's facts, oldest first."""
     return memory.fact_history(id)
 
 
 @router.get("/episodes")
-def episodes(memory: Scoped, limit: Count = 100, offset: int = 0, level: int = 0) -> list[Episode]:
+def episodes(memory: MemoryDep, limit: Count = 100, offset: int = 0, level: int = 0) -> list[Episode]:
     return memory.episodes(limit, offset, level=level)
 
 
 @router.post("/episodes/end", status_code=204)
-def end_episode(memory: Scoped, service: Served, id: str | None = None) -> None:
+def end_episode(memory: MemoryDep, service: ServiceDep, id: str | None = None) -> None:
     """After this record, or after the newest."""
     memory.end_episode(id)
     service.changed(memory.namespace)
 
 
 @router.get("/graph")
-def graph(memory: Scoped, kind: str | None = None) -> list[Node]:
+def graph(memory: MemoryDep, kind: str | None = None) -> list[Node]:
     return memory.graph(kind)
 
 
 @router.get("/record/related")
-def related(memory: Scoped, id: str, k: K = 10, now: Time = None) -> list[Relation]:
+def related(memory: MemoryDep, id: str, k: K = 10, now: Time = None) -> list[Relation]:
     return memory.related(id, k, now=now)
 
 
 @router.get("/record/retention")
-def retention(memory: Scoped, id: str, now: Time = None) -> Retention:
+def retention(memory: MemoryDep, id: str, now: Time = None) -> Retention:
     return memory.retention(id, now=now)
 
 
 @router.post("/record/pin", status_code=204)
-def pin(memory: Scoped, id: str, pinned: bool = True) -> None:
+def pin(memory: MemoryDep, id: str, pinned: bool = True) -> None:
     memory.pin(id, pinned)
 
 
 @router.post("/record/restore", status_code=204)
-def restore(memory: Scoped, id: str, now: Time = None) -> None:
+def restore(memory: MemoryDep, id: str, now: Time = None) -> None:
     memory.restore(id, now=now)
 
 
 @router.post("/record/feedback", status_code=204)
-def feedback(memory: Scoped, id: str, useful: bool, now: Time = None) -> None:
+def feedback(memory: MemoryDep, id: str, useful: bool, now: Time = None) -> None:
     memory.feedback(id, useful, now=now)

@@ -1,21 +1,32 @@
 """Search, recall and answer."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from fastapi import File, Form, Response, UploadFile
+from fastapi import Form, Response
 from fastapi.responses import StreamingResponse
 
 from omnimem.base.errors import OmnimemError
 from omnimem.base.json_output import to_json
 from omnimem.base.types import Answer, Attachment, Context, Hit, Step
 from omnimem.knowledge.usage import unnoted
-from omnimem.memory import Memory
-from omnimem.server.bodies import ContextQuestion, FollowingQuestion, NewMedia, Question, Questions, Search
-from omnimem.server.routes.wiring import ONLY_READS, Granted, Problem, Scoped, Served, new_router, parsed, uploaded
+from omnimem.server.bodies import ContextQuestion, FollowingQuestion, Question, Questions, Search
+from omnimem.server.routes.common import (
+    ONLY_READS,
+    Files,
+    GrantDep,
+    MemoryDep,
+    Problem,
+    ServiceDep,
+    new_router,
+    parsed,
+    uploaded,
+)
 from omnimem.server.service import Service
+
+T = TypeVar("T")
 
 router = new_router("queries")
 
@@ -23,90 +34,80 @@ _LINES = "application/x-ndjson"
 
 
 @router.post("/search", openapi_extra=ONLY_READS)
-def search(memory: Scoped, service: Served, body: Search) -> list[Hit]:
-    return _search(memory, service, body, [])
+def search(memory: MemoryDep, service: ServiceDep, body: Search) -> list[Hit]:
+    return _query(memory.search, service, body)
 
 
 @router.post("/search/upload", openapi_extra=ONLY_READS)
 def search_by_upload(
-    memory: Scoped,
-    service: Served,
-    files: Annotated[list[UploadFile], File()],
+    memory: MemoryDep,
+    service: ServiceDep,
+    files: Files,
     search: Annotated[str, Form(description="The JSON body of POST /v1/search.")] = "{}",
 ) -> list[Hit]:
     """Find the like of these files. They are not kept."""
-    return _search(memory, service, parsed(Search, search), uploaded(files))
+    return _query(memory.search, service, parsed(Search, search), uploaded(files))
 
 
 @router.post("/recall", openapi_extra=ONLY_READS)
-def recall(memory: Scoped, body: Question) -> list[Hit]:
-    return memory.recall(body.question, body.k, **body.filters())
+def recall(memory: MemoryDep, body: Question) -> list[Hit]:
+    return memory.recall(**dict(body))
 
 
 @router.post("/context", openapi_extra=ONLY_READS)
-def context(memory: Scoped, service: Served, body: ContextQuestion) -> Context:
-    with _perceiving(service, body.media) as media:
-        limits = body.max_tokens, body.max_media
-        return memory.context(body.question, *limits, k=body.k, history=body.history, media=media, **body.filters())
+def context(memory: MemoryDep, service: ServiceDep, body: ContextQuestion) -> Context:
+    return _query(memory.context, service, body)
 
 
 @router.post("/ask", openapi_extra=ONLY_READS)
-def ask(memory: Scoped, service: Served, body: FollowingQuestion) -> Answer:
-    return _ask(memory, service, body, [])
+def ask(memory: MemoryDep, service: ServiceDep, body: FollowingQuestion) -> Answer:
+    return _query(memory.ask, service, body)
 
 
 @router.post("/ask/upload", openapi_extra=ONLY_READS)
 def ask_by_upload(
-    memory: Scoped,
-    service: Served,
-    files: Annotated[list[UploadFile], File()],
+    memory: MemoryDep,
+    service: ServiceDep,
+    files: Files,
     ask: Annotated[str, Form(description="The JSON body of POST /v1/ask.")],
 ) -> Answer:
     """Ask about these files. They are not kept."""
-    return _ask(memory, service, parsed(FollowingQuestion, ask), uploaded(files))
+    return _query(memory.ask, service, parsed(FollowingQuestion, ask), uploaded(files))
 
 
 @router.post("/ask/stream", openapi_extra=ONLY_READS, responses={200: {"content": {_LINES: {}}}})
-def ask_stream(memory: Scoped, service: Served, grant: Granted, body: FollowingQuestion) -> Response:
+def ask_stream(memory: MemoryDep, service: ServiceDep, grant: GrantDep, body: FollowingQuestion) -> Response:
     """A line of JSON with each `step`, and then one with the `answer`, or with an `error` and its `message`."""
-    with _perceiving(service, body.media) as media:
-        events = memory.ask_stream(body.question, body.k, history=body.history, media=media, **body.filters())
-        first = next(events)  # so that bad input still gets its status
-    return StreamingResponse(_lines(chain([first], events), grant.read_only), media_type=_LINES)
+
+    def start(**arguments: Any) -> Iterator[Step | Answer]:
+        events = memory.ask_stream(**arguments)
+        return chain([next(events)], events)  # so that bad input still gets its status
+
+    return StreamingResponse(_lines(_query(start, service, body), grant.read_only), media_type=_LINES)
 
 
 @router.post("/search/many", openapi_extra=ONLY_READS)
-def search_many(memory: Scoped, body: Questions) -> list[list[Hit]]:
-    return memory.search_many(body.questions, body.k, **body.filters())
+def search_many(memory: MemoryDep, body: Questions) -> list[list[Hit]]:
+    return memory.search_many(body.questions, **body.options())
 
 
 @router.post("/recall/many", openapi_extra=ONLY_READS)
-def recall_many(memory: Scoped, body: Questions) -> list[list[Hit]]:
-    return memory.recall_many(body.questions, body.k, **body.filters())
+def recall_many(memory: MemoryDep, body: Questions) -> list[list[Hit]]:
+    return memory.recall_many(body.questions, **body.options())
 
 
 @router.post("/ask/many", openapi_extra=ONLY_READS)
-def ask_many(memory: Scoped, body: Questions) -> list[Answer]:
-    return memory.ask_many(body.questions, body.k, **body.filters())
+def ask_many(memory: MemoryDep, body: Questions) -> list[Answer]:
+    return memory.ask_many(body.questions, **body.options())
 
 
-def _search(memory: Memory, service: Service, body: Search, files: Sequence[Attachment]) -> list[Hit]:
-    with _perceiving(service, body.media, files) as media:
-        return memory.search(body.query, body.k, media=media, **body.filters())
-
-
-def _ask(memory: Memory, service: Service, body: FollowingQuestion, files: Sequence[Attachment]) -> Answer:
-    with _perceiving(service, body.media, files) as media:
-        return memory.ask(body.question, body.k, history=body.history, media=media, **body.filters())
-
-
-@contextmanager
-def _perceiving(
-    service: Service, named: Sequence[NewMedia], files: Sequence[Attachment] = ()
-) -> Iterator[list[Attachment]]:
-    media = [*(item.attachment(service.allowed) for item in named), *files]
+def _query(
+    method: Callable[..., T], service: Service, body: Search | FollowingQuestion, files: Sequence[Attachment] = ()
+) -> T:
+    """Calls the method with the body's fields as its arguments. With media, it first waits for a decoder."""
+    media = [*(item.attachment(service.allowed) for item in body.media), *files]
     with service.perceiving if media else nullcontext():
-        yield media
+        return method(**{**dict(body), "media": media})
 
 
 def _lines(events: Iterator[Step | Answer], is_read_only: bool) -> Iterator[str]:

@@ -1,40 +1,42 @@
-"""Who may talk to a server, from where, and how much they may send."""
+"""ASGI middleware: who may talk to a server, from where, how much they may send, and what browsers may do."""
 
 import ipaddress
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from anyio.to_thread import current_default_thread_limiter
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from omnimem.base.errors import ConfigError
-from omnimem.server.keys import Grant, Keys, RefusedError
-from omnimem.server.sessions import Sessions
+from omnimem.server.keys import Grant, Keys, RefusedError, Sessions
 
 MEDIA_ROUTES = "/v1/media/"
 
+_SPARE_THREADS = 8
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 _NO_KEY = (
     "This server needs a valid key. Send it as `Authorization: Bearer KEY`. "
     "The one that it made is in the store's server.json, or for MCP in its mcp-PORT.json."
 )
 
 
-def check_address(host: str, keys: Keys) -> None:
-    if not (keys or _is_loopback(host)):
-        raise ConfigError(
-            f"Listening on {host!r} would open the memory to the network. Set $OMNIMEM_KEY or give --keys first."
-        )
-
-
 @dataclass(frozen=True)
 class Guard:
-    """ASGI middleware. It leaves the request's `Grant` in `scope["grant"]`, and its `Session` in `scope["session"]`.
+    """Leaves the request's `Grant` in `scope["grant"]`, and its `Session` in `scope["session"]`.
 
     `public` paths need no key. With `local_only`, the Host header must name this machine.
+    A server of one `namespace` admits only the keys that cover it.
     """
 
     app: ASGIApp
@@ -42,6 +44,7 @@ class Guard:
     max_body_bytes: int
     local_only: bool
     public: Collection[str] = ()
+    namespace: str | None = None
     sessions: Sessions = field(default_factory=Sessions)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,7 +54,7 @@ class Guard:
             scope["grant"] = self._admit(HTTPConnection(scope))
         except RefusedError as error:
             headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
-            return await failure(error, error.status, headers)(scope, receive, send)
+            return await error_response(error, error.status, headers)(scope, receive, send)
         received = 0
 
         async def counting() -> Message:
@@ -65,7 +68,7 @@ class Guard:
 
     def _admit(self, request: HTTPConnection) -> Grant:
         headers = request.headers
-        if self.local_only and not _is_loopback(_host_of(f"//{headers.get('host', '')}")):
+        if self.local_only and not is_loopback(_host_name(headers)):
             raise RefusedError("Without $OMNIMEM_KEY or --keys, this server answers only as localhost. Use that name.")
         if _is_from_another_page(headers, request.scope["path"]):
             raise RefusedError("Other web pages cannot use this server. Open its own address.")
@@ -75,6 +78,8 @@ class Guard:
             raise RefusedError(_NO_KEY, 401)
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > self.max_body_bytes:
             raise RefusedError(self._too_large, 413)
+        if self.namespace is not None:
+            grant.require(self.namespace)
         return grant
 
     def _grant_of(self, request: HTTPConnection) -> Grant | None:
@@ -92,13 +97,52 @@ class Guard:
         return f"A request may have {self.max_body_bytes / 1e6:,.0f} MB. Send less at once, or raise --max-upload."
 
 
+@dataclass
+class QueueLimit:
+    """Refuses at once when so many requests are under way or waiting."""
+
+    app: ASGIApp
+    limit: int
+    length: int = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope.get("path", "").startswith("/v1/"):
+            return await self.app(scope, receive, send)
+        if self.length >= self.limit:
+            busy = RefusedError(f"{self.limit} requests are waiting already. Try again, or raise --max-queue.")
+            return await error_response(busy, 503, {"Retry-After": "1"})(scope, receive, send)
+        current_default_thread_limiter().total_tokens = self.limit + _SPARE_THREADS  # a request may wait in a thread
+        self.length += 1
+        try:
+            return await self.app(scope, receive, send)
+        finally:
+            self.length -= 1
+
+
+@dataclass(frozen=True)
+class SecurityHeaders:
+    """Adds those that a reply does not have yet."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def adding(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self.app(scope, receive, adding)
+
+
 def bearer_of(headers: Headers) -> str:
     """The key or token that a request sent, or an empty string."""
     scheme, _, key = headers.get("authorization", "").partition(" ")
     return key.strip() if scheme.lower() == "bearer" else ""
 
 
-def failure(error: Exception, status: int, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def error_response(error: Exception, status: int, headers: Mapping[str, str] | None = None) -> JSONResponse:
     message = str(error).encode(errors="backslashreplace").decode()
     return JSONResponse({"error": type(error).__name__, "message": message}, status, headers)
 
@@ -112,14 +156,14 @@ def _is_from_another_page(headers: Headers, path: str) -> bool:
     return headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not is_link
 
 
-def _host_of(url: str) -> str:
+def _host_name(headers: Headers) -> str:
     try:
-        return urlsplit(url).hostname or ""
+        return urlsplit(f"//{headers.get('host', '')}").hostname or ""
     except ValueError:
         return ""
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

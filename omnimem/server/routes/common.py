@@ -1,4 +1,4 @@
-"""What every route is given, and how its result is sent."""
+"""What all routes share: their dependencies, the checks of a request, and how a result is sent."""
 
 import inspect
 from collections.abc import Callable, Coroutine, Iterable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, File, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.params import Form
 from fastapi.routing import APIRoute
@@ -20,11 +20,12 @@ from omnimem.base.types import Attachment
 from omnimem.ingest.acquire import Streamed
 from omnimem.knowledge.usage import unnoted
 from omnimem.memory import Memory
-from omnimem.server.access import MEDIA_ROUTES
+from omnimem.server.guards import MEDIA_ROUTES
 from omnimem.server.keys import EVERY, Grant
 from omnimem.server.service import Service
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
+Files = Annotated[list[UploadFile], File()]
 
 ONLY_READS = {"x-read-only": True}
 """A route's `openapi_extra`, if it changes nothing in the store although its method is not GET."""
@@ -126,13 +127,13 @@ async def _grant(request: Request) -> Grant:
     return grant
 
 
-Served = Annotated[Service, Depends(_service)]
-Granted = Annotated[Grant, Depends(_grant)]
+ServiceDep = Annotated[Service, Depends(_service)]
+GrantDep = Annotated[Grant, Depends(_grant)]
 
 
-async def _scoped(
-    service: Served,
-    grant: Granted,
+async def _memory(
+    service: ServiceDep,
+    grant: GrantDep,
     namespace: Annotated[str | None, Query(description="Default: the server's.")] = None,
 ) -> Memory:
     name = service.memory.namespace if namespace is None else namespace
@@ -140,14 +141,15 @@ async def _scoped(
     return service.memory.for_namespace(name)
 
 
-async def _whole(service: Served, grant: Granted) -> Memory:
+async def _store(service: ServiceDep, grant: GrantDep) -> Memory:
     grant.require(EVERY)
     return service.memory
 
 
-Scoped = Annotated[Memory, Depends(_scoped)]
+MemoryDep = Annotated[Memory, Depends(_memory)]
 """The only way for a route to reach a namespace."""
-Whole = Annotated[Memory, Depends(_whole)]
+StoreDep = Annotated[Memory, Depends(_store)]
+"""For a route that needs a key to the whole store."""
 
 
 def parsed(kind: type[Parsed], text: str) -> Parsed:
