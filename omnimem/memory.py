@@ -11,11 +11,21 @@ from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
 from omnimem.admin import audit, transfer
+from omnimem.admin.audit import namespace_stats
 from omnimem.admin.reembed import reembed
-from omnimem.admin.stats import namespace_stats
 from omnimem.answer import ask as asking
 from omnimem.answer.briefing import brief
 from omnimem.answer.question import Lead, recalled
+from omnimem.base.checks import (
+    checked_count,
+    checked_path,
+    checked_queries,
+    checked_query,
+    checked_several,
+    checked_text,
+    optional_text,
+    to_attachments,
+)
 from omnimem.base.disk import store_path
 from omnimem.base.errors import InputError
 from omnimem.base.times import moment_of
@@ -41,22 +51,12 @@ from omnimem.base.types import (
     Step,
     Turn,
     When,
+    quietly,
 )
 from omnimem.context import previews
-from omnimem.ingest import forgetting, operations
-from omnimem.ingest.checks import (
-    checked_count,
-    checked_path,
-    checked_queries,
-    checked_query,
-    checked_several,
-    checked_text,
-    optional_text,
-    to_attachments,
-)
+from omnimem.ingest import catalogue, records
 from omnimem.ingest.folders import index_paths
-from omnimem.ingest.operations import quietly
-from omnimem.ingest.recovery import steadily
+from omnimem.ingest.recovery import run_query
 from omnimem.knowledge import graph, timeline, usage
 from omnimem.knowledge.consolidation import consolidate
 from omnimem.knowledge.profile import profile
@@ -120,7 +120,7 @@ class Memory:
     ) -> Record:
         """Remember one turn. An unreadable file raises `MediaError`, and nothing is stored."""
         with self._writing() as workspace:
-            return operations.add(*workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
+            return records.add(*workspace, Turn(text, to_attachments(media), at, speaker, session, metadata, id))
 
     def add_many(
         self,
@@ -131,7 +131,7 @@ class Memory:
     ) -> Report:
         """Remember turns in batches. Unreadable files are listed in `report.failed`; the rest is kept."""
         with self._writing() as workspace:
-            return operations.add_many(*workspace, checked_several(turns, "turns"), describe, progress, Report())
+            return records.add_many(*workspace, checked_several(turns, "turns"), describe, progress, Report())
 
     def index(
         self,
@@ -146,7 +146,7 @@ class Memory:
         """
         with self._writing() as workspace:
             if not paths:
-                return operations.resume(*workspace, describe, progress)
+                return records.resume(*workspace, describe, progress)
             return index_paths(*workspace, [checked_path(path) for path in paths], describe, progress, date_order)
 
     def search(
@@ -229,7 +229,7 @@ class Memory:
             yield event
 
     def get(self, id: str) -> Record | None:
-        return operations.find(self._tables.turns, id)
+        return catalogue.find(self._tables.turns, id)
 
     def list(
         self, limit: int = 100, offset: int = 0, *, after: When | None = None, before: When | None = None
@@ -254,7 +254,7 @@ class Memory:
     def update(self, id: str, **changes: Any) -> Record:
         """Change any of `text`, `at`, `speaker`, `session` and `metadata`. The rest stays."""
         with self._writing() as (tables, models, _):
-            return operations.update(tables, models, id, changes)
+            return records.update(tables, models, id, changes)
 
     def history(self, id: str) -> builtins.list[Record]:
         """Every version of a record, oldest first; none if there is no such record."""
@@ -267,12 +267,12 @@ class Memory:
         Its bytes are erased from the disk within a minute, or when this Memory is closed.
         """
         with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
-            forgetting.forget(tables, decoder, id)
+            records.forget(tables, decoder, id)
 
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
         with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
-            return forgetting.forget_all(tables, decoder, allow_reimport)
+            return records.forget_all(tables, decoder, allow_reimport)
 
     def consolidate(
         self, *, now: When | None = None, dry_run: bool = False, progress: OnProgress = quietly
@@ -419,7 +419,7 @@ class Memory:
     def _query_media(
         self, operation: Callable[Concatenate[Tables, Models, DecodePool, P], T], /, *given: P.args, **more: P.kwargs
     ) -> T:
-        return steadily(lambda: self.workspace, lambda workspace: operation(*workspace, *given, **more))
+        return run_query(lambda: self.workspace, lambda workspace: operation(*workspace, *given, **more))
 
     def _now(self, now: When | None) -> datetime:
         return moment_of(now, self._store.zone, "now")

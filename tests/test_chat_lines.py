@@ -7,7 +7,7 @@ import pytest
 
 from omnimem.sources.chats import formats
 from omnimem.sources.chats.bundles import Folder
-from omnimem.sources.chats.messages import Export
+from omnimem.sources.exports import Export
 
 SPACES = [one for one in map(chr, range(sys.maxunicode)) if one.isspace() and one > "~"] + ["\t", "  ", " \xa0"]
 MARKS = "\xad\u061c\u200b\u200c\u200d\u200f\u202a\u202c\u2060\u2068\ufeff"

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from omnimem import InputError
 from omnimem.base.files import Stamp
-from omnimem.ingest import folders, intake
+from omnimem.ingest import catalogue, folders
 from omnimem_stores import files
 from support.make import photo, video
 
@@ -179,7 +179,7 @@ def test_a_file_that_changes_after_hashing_does_not_lend_its_looks_to_the_old_co
     assert [len(other.search(colour)) for colour in ("red", "blue")] == [1, 0]
 
 
-@pytest.mark.parametrize("module", [folders, intake])
+@pytest.mark.parametrize("module", [folders, catalogue])
 def test_a_file_deleted_during_the_run_costs_only_itself(memory, folder, monkeypatch, module):
     path = photo(folder / "gone.png", "blue")
     after_acquiring(monkeypatch, module, lambda: path.unlink(missing_ok=True))

@@ -8,7 +8,7 @@ import pytest
 from omnimem import InputError
 from omnimem.sources.chats import formats
 from omnimem.sources.chats.bundles import Folder
-from omnimem.sources.chats.messages import Export
+from omnimem.sources.exports import Export
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from omnimem import Record, Turn
-from omnimem.sources.quotations import stretches
+from omnimem.sources.speakers import stretches
 from support.make import recording
 from support.mock_endpoint import MockEndpoint
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from omnimem import Config, InputError, OmnimemError
 from omnimem.base import text_files as text
+from omnimem.base.checks import to_attachments, to_record
 from omnimem.base.periods import periods
-from omnimem.ingest.checks import to_attachments, to_record
 from omnimem.sources import jsonl
-from omnimem.sources.documents import read_date
+from omnimem.sources.parsing import read_date
 from omnimem.sources.tiers import History
 from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench
 from omnimem_stores.words import with_terms, without_terms

@@ -19,7 +19,7 @@ from omnimem.base.prompts import shorten
 from omnimem.base.types import Attachment, Hit, Turn
 from omnimem.context.extracts import extracts
 from omnimem.memory import Memory, StrPath
-from omnimem.sources.documents import is_url, read_date
+from omnimem.sources.parsing import is_url, read_date
 from omnimem.sources.tiers import locate, unread_media
 
 _SOURCE_KEYS = {"image": "path", "audio": "url", "video": "url"}

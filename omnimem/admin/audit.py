@@ -1,14 +1,17 @@
 """Hold a store's catalogue, media and search tables against each other."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from omnimem.base.errors import StoreError
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Store
 from omnimem.base.types import Checkup, OnProgress
-from omnimem.ingest.publish import each_entry, publish
-from omnimem.ingest.recovery import mend
-from omnimem.ingest.rows import media_drafts, text_drafts
+from omnimem.ingest.publish import each_entry, notice_loss, publish
+from omnimem.ingest.records import last_wipe
+from omnimem.ingest.recovery import finish_interrupted
+from omnimem.ingest.segments import media_drafts, text_drafts
 from omnimem.runtime.models import Models, space_key
 from omnimem.runtime.recorded import recorded_spaces
 from omnimem.runtime.tables import Tables
@@ -66,7 +69,7 @@ def _check_tables(tables: Tables, models: Models, repair: bool, progress: OnProg
     stale = len(tables.turns.stale(keys, tables.edition))
     if repair:
         publish(tables, models, keys, progress)
-        mend(tables, models, tables.writes.interrupted())
+        finish_interrupted(tables, models, tables.writes.interrupted())
         found.repaired += [f"In {tables.namespace}, {fault}." for fault in faults]
     elif stale:
         found.notes.append(f"In {tables.namespace}, turns still to be indexed: {stale:,}. Run `omnimem index`.")
@@ -103,3 +106,28 @@ def _fits(store: Store, entry: Entry, role: EncoderRole, space: str, writes: lis
         return len(writes) == any(draft.segment.text.strip() for draft in text_drafts(files, entry))
     expected = sum(draft.vector is not None for draft in media_drafts(files, entry, role, space))
     return writes == ([expected] if expected else [])
+
+
+def namespace_stats(tables: Tables) -> dict[str, Any]:
+    notice_loss(tables)
+    keys, links, files = tables.turns.keys(), tables.turns.links(), tables.store.files
+    readable = {link.file.id: link.file for link in links if link.file and not link.damaged}
+    visible = {id for id, info in readable.items() if info.modality != "audio"}
+    audible = {id for id, info in readable.items() if info.has_sound}
+    undescribed = visible - files.done("caption", visible)
+    return {
+        "namespace": tables.namespace,
+        "records": len(keys),
+        "media": dict(sorted(Counter(info.modality for info in readable.values()).items())),
+        "pending": {
+            "missing_files": sum(link.file is None or link.damaged for link in links),
+            "turns_to_index": len(tables.turns.stale(keys, tables.edition)),
+            "files_to_embed": len(visible - files.done("visual", visible)),
+            "files_to_transcribe": len(audible - files.done("speech", audible)),
+            "files_without_sound_vectors": len(audible - files.done("sound", audible)),
+            "turns_to_consolidate": len(tables.knowledge.due()),
+            "shots_to_caption": sum(len(files.pieces(id, "visual")) for id in undescribed),
+        },
+        "encoders": {role: space.model for role, space in recorded_spaces(tables.store).items()},
+        "all_forgotten_at": last_wipe(tables),
+    }

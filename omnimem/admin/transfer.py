@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from omnimem.base.checks import to_attachments, to_record
 from omnimem.base.disk import is_full, new_folder, sha256
 from omnimem.base.errors import InputError
 from omnimem.base.storage import Entry, Link, Store
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
-from omnimem.ingest import operations
+from omnimem.ingest import records
 from omnimem.ingest.acquire import plain_suffix
-from omnimem.ingest.checks import to_attachments, to_record
+from omnimem.ingest.catalogue import FileTurn
 from omnimem.ingest.indexer import check_describe
-from omnimem.ingest.intake import FileTurn
 from omnimem.ingest.publish import each_entry
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -63,7 +63,7 @@ def import_(
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
     tables.marks.add_tombstones(tombstones)
     report, pinned = Report(), list[str]()
-    operations.add_many(tables, models, decoder, _turns(path, report, pinned), describe, progress, report)
+    records.add_many(tables, models, decoder, _turns(path, report, pinned), describe, progress, report)
     tables.usage.mark(filter(None, map(tables.turns.key_of, pinned)), pinned=True, tier="short")
     return report
 

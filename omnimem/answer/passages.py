@@ -17,8 +17,7 @@ from omnimem.context.snippets import Snippet
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.quotations import label_length
-from omnimem.sources.speakers import is_assistant, unmarked
+from omnimem.sources.speakers import is_assistant, label_length, unmarked
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")

@@ -16,8 +16,7 @@ from omnimem.protocols import Picture
 from omnimem.recall.search import words_of
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
-from omnimem.sources.quotations import label_length
-from omnimem.sources.speakers import unmarked
+from omnimem.sources.speakers import label_length, unmarked
 
 _MAX_WORDS = 230
 _MIN_SHARE = 0.01  # of the second hit's score: the best may be the only one that the question describes

@@ -289,3 +289,7 @@ class Filters(TypedDict, total=False):
     where: Mapping[str, Any] | None
     now: When | None
     as_of: When | None
+
+
+def quietly(stage: str, done: int, total: int) -> None:
+    """The progress callback that shows nothing."""

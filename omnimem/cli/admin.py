@@ -13,7 +13,7 @@ from omnimem.base.types import Checkup, Describe
 from omnimem.cli.options import Device, Json, Options, Store, StoreOptions, WholeStore
 from omnimem.cli.output import counted, progress_bars, say, say_json, size
 from omnimem.cli.summary import fail_for_files, problem_lines, say_summary
-from omnimem.sources.folder import existing
+from omnimem.sources.folders import existing
 
 NewFolder = Annotated[Path, Argument(help="A new or empty folder.")]
 

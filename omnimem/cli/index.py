@@ -13,7 +13,7 @@ from omnimem.base.types import Attachment, Describe, Report
 from omnimem.cli.options import DEFAULT_NAMESPACE, Json, MemoryOptions
 from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
 from omnimem.cli.summary import fail_for_files, say_summary, say_what_is_left
-from omnimem.sources.folder import existing
+from omnimem.sources.folders import existing
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -68,7 +68,7 @@ def index(
 
 
 def _index_paths(options: _IndexOptions, paths: list[Path], describe: Describe | None, date_order: str | None) -> None:
-    from omnimem.sources.chats.messages import LEFT_OUT
+    from omnimem.sources.exports import LEFT_OUT
 
     if paths:
         existing(paths)  # before a store is made
@@ -125,7 +125,7 @@ def _say_estimate(
     options: _IndexOptions, histories: Sequence["History"], media: Path | None, mode: Mode, describe: Describe | None
 ) -> None:
     """Also reads every tier file, so that a bad one is met before hours of work."""
-    from omnimem.admin.estimate import Workload
+    from omnimem.admin.machine import Workload
     from omnimem.ingest.indexer import describe_mode
     from omnimem.runtime.plugins import probe_hardware
 

@@ -10,7 +10,7 @@ from omnimem.base.limits import MAX_TEXT_CHARACTERS
 from omnimem.cli.options import FilterOptions, Options, pairs
 from omnimem.cli.output import counted, hit_lines, say_answer, say_json, status
 from omnimem.cli.remote import local_or_remote
-from omnimem.sources.documents import parse_json
+from omnimem.sources.parsing import parse_json
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory

@@ -22,7 +22,7 @@ def say_summary(memory: "Memory", report: Report) -> None:
 
 
 def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
-    from omnimem.admin.estimate import caption_seconds
+    from omnimem.admin.machine import caption_seconds
     from omnimem.runtime.plugins import probe_hardware
 
     pending = memory.stats()["pending"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from omnimem.base.prompts import count_tokens, shorten
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
-from omnimem.sources.quotations import Stretch, Voice, stretches, voice_of_media
+from omnimem.sources.speakers import Stretch, Voice, stretches, voice_of_media
 
 NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
 

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from omnimem.base.checks import checked_count, checked_text
 from omnimem.base.errors import InputError, MediaError, MissingMediaError, NotFoundError
 from omnimem.base.types import Media
 from omnimem.ingest.acquire import unreadable
-from omnimem.ingest.checks import checked_count, checked_text
 from omnimem.media.jobs import PromptClip, PromptPictures
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import Job

@@ -21,7 +21,7 @@ from omnimem.base.storage import Store
 from omnimem.base.types import Attachment, Report, warn
 from omnimem.media.jobs import Glance, Probe
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.sources.documents import is_url
+from omnimem.sources.parsing import is_url
 
 request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
 """Each sees every request of a download, redirects too, before it is sent."""

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from omnimem.base.checks import to_record
 from omnimem.base.errors import InputError, MediaError, MissingMediaError
 from omnimem.base.storage import Link
 from omnimem.base.types import Attachment, Failure, Record, Report
-from omnimem.ingest import operations
+from omnimem.ingest import catalogue
 from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, printable, report_damage
-from omnimem.ingest.checks import to_record
 from omnimem.ingest.identity import Identified
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats.messages import Export, File, Message
-from omnimem.sources.folder import Found
-from omnimem.sources.quotations import without_marks
+from omnimem.sources.exports import Export, File, Message
+from omnimem.sources.folders import Found, has_media_name
+from omnimem.sources.speakers import without_marks
 
 
 class Importer:
@@ -114,7 +114,7 @@ class Importer:
         if not changes or _edited(new) < _edited(versions[-1]):
             return False
         metadata = versions[-1].metadata | ({"edited": new.metadata["edited"]} if _edited(new) else {})
-        operations.revise(self._tables, new.id, changes | {"metadata": metadata})
+        catalogue.revise(self._tables, new.id, changes | {"metadata": metadata})
         return True
 
     def _attach(self, key: int, links: list[Link]) -> bool:
@@ -144,7 +144,7 @@ class Importer:
 
     def _complain(self, record: Record, file: Found, error: MediaError) -> None:
         name, is_missing = printable(file.path), isinstance(error, MissingMediaError)
-        if file.claims_to_be_media or is_missing or isinstance(error, _UnreachableError):
+        if has_media_name(file.path) or is_missing or isinstance(error, _UnreachableError):
             self._report.failed.append(Failure(name, str(error), record.id, is_missing))
         else:
             self._report.skipped.append(Failure(name, "it is attached to a message, but is not media", record.id))

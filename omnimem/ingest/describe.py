@@ -6,7 +6,7 @@ from typing import Any
 
 from omnimem.base.errors import MediaError, ModelError
 from omnimem.base.storage import Files, Piece
-from omnimem.ingest.batches import in_batches
+from omnimem.ingest.batching import map_in_batches
 from omnimem.ingest.tags import suggests_writing
 from omnimem.media.jobs import PromptPictures, Sheets, Stills
 from omnimem.protocols import ChatModel, Ocr, Picture, Pixels, Prompt
@@ -93,7 +93,7 @@ def _per_shot(
         job(file.path, file.info.modality, [middle(shot.start, shot.end) for shot in its_shots], side)
         for file, its_shots in zip(files, shots, strict=True)
     ]
-    for index, texts in in_batches(decoder.stream(jobs), process, batch_size):
+    for index, texts in map_in_batches(decoder.stream(jobs), process, batch_size):
         if isinstance(texts, MediaError):
             yield index, texts
         elif refused := next((one for one in texts if isinstance(one, MediaError)), None):

@@ -15,9 +15,9 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.chats import formats
 from omnimem.sources.chats.bundles import Archive, Folder, is_zip, opened
-from omnimem.sources.chats.messages import Export, Message
 from omnimem.sources.chats.stamps import ORDERS
-from omnimem.sources.folder import Found
+from omnimem.sources.exports import Export, Message
+from omnimem.sources.folders import Found
 
 _STAGE = "Storing messages"
 _BATCH_MESSAGES = 256

@@ -9,27 +9,27 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.files import FileInfo, Stamp
 from omnimem.base.limits import MAX_TEXT_CHARACTERS
 from omnimem.base.storage import Link, Origin, Store
 from omnimem.base.text_files import read_text
 from omnimem.base.times import parse_time
-from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, warn
-from omnimem.ingest import operations
+from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, quietly, warn
+from omnimem.ingest import catalogue, records
 from omnimem.ingest.acquire import Recognised, acquire, printable
-from omnimem.ingest.checks import checked_text
+from omnimem.ingest.catalogue import STORING, FileTurn
 from omnimem.ingest.exports import Exports
 from omnimem.ingest.identity.files import Known, KnownFiles, Note, text_digest
 from omnimem.ingest.identity.sketches import sketch
 from omnimem.ingest.indexer import check_describe
-from omnimem.ingest.intake import STORING, FileTurn
 from omnimem.ingest.publish import withdraw
 from omnimem.media.jobs import Probe
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.folder import Found, walk
+from omnimem.sources.folders import Found, has_media_name, walk
 
 _BATCH_FILES = 128
 _POSITION = ("latitude", "longitude")
@@ -100,12 +100,12 @@ def _index_files(
     progress: OnProgress,
     report: Report,
 ) -> None:
-    records, earlier = _Records(tables, models, decoder, report), len(report.failed)
-    operations.add_many(
-        tables, models, decoder, records.turns(found, progress), describe, _without_storing(progress), report
+    followed, earlier = _Records(tables, models, decoder, report), len(report.failed)
+    records.add_many(
+        tables, models, decoder, followed.turns(found, progress), describe, _without_storing(progress), report
     )
-    report.unchanged -= records.revised
-    report.updated += records.revised
+    report.unchanged -= followed.revised
+    report.updated += followed.revised
     _drop_empty(tables, report.failed[earlier:], report)
 
 
@@ -123,7 +123,7 @@ def _read_all(
             result, name = recognised.get(one), printable(one.path)
             if one.problem:
                 report.skipped.append(Failure(name, one.problem))
-            elif isinstance(result, MediaError) and not one.claims_to_be_media:
+            elif isinstance(result, MediaError) and not has_media_name(one.path):
                 report.skipped.append(Failure(name, "it is neither media, a .txt or .md file, nor a chat export"))
             elif isinstance(result, MediaError):
                 report.failed.append(Failure(name, str(result)))
@@ -181,7 +181,7 @@ class _Records:
             else:
                 waiting[read.found] = Note(read.origin, sketch(read.text))
         placed = self._known.by_place([*waiting.values()])
-        for read in _read_all(self._tables.store, self._decoder, [*waiting], self._report, operations.quietly):
+        for read in _read_all(self._tables.store, self._decoder, [*waiting], self._report, quietly):
             yield from self._turn(read, placed.get(read.found.path))
 
     def _turn(self, read: _Read, known: Known | None) -> Iterator[FileTurn]:
@@ -208,7 +208,7 @@ class _Records:
             record = versions[-1]
             changes = self._changes(versions, old, read) if old != new else {}
             if changes:
-                operations.revise(self._tables, record.id, changes)
+                catalogue.revise(self._tables, record.id, changes)
             is_replaced = not new.is_note and old.digest != new.digest
             if is_replaced and read.info:
                 self._tables.store.files.register(read.info, new.path, staged=False)

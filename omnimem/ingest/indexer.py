@@ -34,10 +34,10 @@ class _Step:
     run: Stage
 
 
-_PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.see)
-_VIDEOS = _Step("visual", "visual", "Embedding videos", perceive.see)
+_PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.embed_pictures)
+_VIDEOS = _Step("visual", "visual", "Embedding videos", perceive.embed_pictures)
 _SPEECH = _Step("speech", "speech", "Transcribing speech", perceive.transcribe)
-_SOUND = _Step("sound", "sound", "Embedding sound", perceive.hear)
+_SOUND = _Step("sound", "sound", "Embedding sound", perceive.embed_sound)
 _OCR = _Step("ocr", "ocr", "Reading text in pictures", describe.read)
 _CAPTION = _Step("caption", "captioner", "Captioning", describe.caption)
 

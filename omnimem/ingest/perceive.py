@@ -8,7 +8,7 @@ import numpy as np
 
 from omnimem.base.errors import MediaError
 from omnimem.base.storage import Piece
-from omnimem.ingest.batches import in_batches
+from omnimem.ingest.batching import map_in_batches
 from omnimem.ingest.tags import picture_tagger, sound_tagger
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch
@@ -36,7 +36,7 @@ _QUIET_PEAK = 0.1
 _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 
-def see(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+def embed_pictures(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """A vector and tags for each photo or shot."""
     encoder: VisualEncoder = models.visual
     tag = picture_tagger(encoder)
@@ -49,7 +49,7 @@ def see(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived
 
     backend = models.config.decode.video_backend
     stream = decoder.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
-    return in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
+    return map_in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
 
 
 def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
@@ -65,11 +65,11 @@ def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Pe
 
     stream = decoder.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files])
     clips = _speech_only(stream, models.voice)
-    for index, found in in_batches(clips, phrases, transcriber.batch_size):
+    for index, found in map_in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
 
-def hear(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+def embed_sound(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
     """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
     encoder: SoundEncoder = models.sound
     tag = sound_tagger(encoder)
@@ -84,7 +84,7 @@ def hear(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceive
     jobs = [Sound(file.path, encoder.sample_rate, encoder.window_seconds, _SOUND_DEPTH) for file in files]
     stream = decoder.stream(jobs)
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
-    return in_batches(audible, embed, encoder.batch_size)
+    return map_in_batches(audible, embed, encoder.batch_size)
 
 
 def mean_direction(vectors: Vectors) -> Vectors:

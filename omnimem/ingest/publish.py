@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row, Turns
 from omnimem.base.types import OnProgress
-from omnimem.ingest.rows import Draft, days_spoken_of, media_drafts, text_drafts
+from omnimem.ingest.segments import Draft, days_spoken_of, media_drafts, text_drafts
 from omnimem.protocols import TextEncoder
 from omnimem.runtime.models import Models
 from omnimem.runtime.recorded import recorded_spaces

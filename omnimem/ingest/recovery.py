@@ -17,7 +17,7 @@ T = TypeVar("T")
 log = logging.getLogger("omnimem")
 
 
-def steadily(current: Callable[[], Workspace], query: Callable[[Workspace], T]) -> T:
+def run_query(current: Callable[[], Workspace], query: Callable[[Workspace], T]) -> T:
     """Run a query on a mended store, and again if a re-embedding took its tables away meanwhile."""
     while True:
         workspace = current()
@@ -33,7 +33,7 @@ def steadily(current: Callable[[], Workspace], query: Callable[[Workspace], T]) 
                 return found
 
 
-def mend(tables: Tables, models: Models, interruptions: Sequence[str]) -> None:
+def finish_interrupted(tables: Tables, models: Models, interruptions: Sequence[str]) -> None:
     """Publish every turn's words and what has been perceived, and remove the rows of turns that have gone."""
     if interruptions:
         publish(tables, models, tables.turns.keys())
@@ -56,7 +56,7 @@ def _catch_up(tables: Tables, models: Models) -> None:
         if stale > MAX_TURNS_CAUGHT_UP:
             log.warning("%s turns are not fully searchable yet. `omnimem index` finishes them.", f"{stale:,}")
         else:
-            mend(tables, models, interruptions)
+            finish_interrupted(tables, models, interruptions)
     except OmnimemError as error:
         log.warning("An interrupted write cannot be finished now; `omnimem index` tries again. %s", error)
     tried.update(interruptions)

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from omnimem.base.errors import StoreError
-from omnimem.base.types import Consolidation, OnProgress
-from omnimem.ingest.operations import quietly
+from omnimem.base.types import Consolidation, OnProgress, quietly
 from omnimem.knowledge import ageing
 from omnimem.knowledge.constructor import construct, drafts_of, encode_again, save, uses_chat
 from omnimem.knowledge.episodes import keep_digests, keep_episodes

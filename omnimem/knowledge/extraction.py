@@ -11,8 +11,7 @@ from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
 from omnimem.base.storage import Entry, Files, Piece
 from omnimem.base.types import FactKind, Record
-from omnimem.sources.quotations import Voice, stretches, voice_of_media
-from omnimem.sources.speakers import unmarked
+from omnimem.sources.speakers import Voice, stretches, unmarked, voice_of_media
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError
 from omnimem.base.knowledge_storage import Digest, Knowledge
 from omnimem.base.storage import EncoderRole, Scope
 from omnimem.base.types import Node, Relation
-from omnimem.ingest.checks import checked_text
-from omnimem.ingest.operations import key_of
+from omnimem.ingest.catalogue import key_of
 from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.entities import entities
 from omnimem.knowledge.usage import links

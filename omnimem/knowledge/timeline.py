@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import count, islice
 
+from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError, NotFoundError
 from omnimem.base.knowledge_storage import Knowledge, Outline
 from omnimem.base.storage import Scope, Store
 from omnimem.base.times import moment_of, parse_time
 from omnimem.base.types import Episode, Fact, When
-from omnimem.ingest.checks import checked_text
 from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
 from omnimem.knowledge.vectors import encoded, likeness, turns_near

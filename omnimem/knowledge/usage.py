@@ -11,7 +11,7 @@ from datetime import datetime
 from omnimem.base.errors import InputError, NotFoundError, StoreError
 from omnimem.base.knowledge_storage import Outline, Usage
 from omnimem.base.types import Hit, Retention
-from omnimem.ingest.operations import key_of
+from omnimem.ingest.catalogue import key_of
 from omnimem.knowledge import retention
 from omnimem.knowledge.episodes import reopen
 from omnimem.runtime.config import Config

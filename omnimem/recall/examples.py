@@ -37,7 +37,7 @@ def from_example(
     """Channels for what an example looks and sounds like, and the words of a recording."""
     is_audio = file.info.modality == "audio"
     role: EncoderRole = "sound" if is_audio else "visual"
-    sense = perceive.hear if is_audio else perceive.see
+    sense = perceive.embed_sound if is_audio else perceive.embed_pictures
     sensed = _pieces(sense(models, decoder, [file])) if role in usable_roles(models, segments, scope) else []
     vectors = [piece.vector for piece in sensed if piece.vector is not None]
     said = _pieces(perceive.transcribe(models, decoder, [file])) if is_audio and models.enabled("speech") else []

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from typing import Any
 
+from omnimem.base.checks import checked_metadata, optional_text
 from omnimem.base.errors import InputError
 from omnimem.base.storage import Scope
 from omnimem.base.times import day_of, last_moment, parse_when
 from omnimem.base.types import Filters
-from omnimem.ingest.checks import checked_metadata, optional_text
 from omnimem.runtime.plugins import suggest
 
 _MODALITIES = ("text", "image", "audio", "video")

@@ -7,7 +7,7 @@ from omnimem.base.captions import TAG_MARK
 from omnimem.base.periods import periods
 from omnimem.base.storage import Scope, Scored, Segment, Segments, Turns
 from omnimem.base.types import Attachment, Hit, Match, Record
-from omnimem.ingest.rows import signature
+from omnimem.ingest.segments import speaker_prefix
 from omnimem.knowledge.ageing import LOWERED
 from omnimem.recall.calibration import NO_RELATION, beyond_chance
 from omnimem.recall.channels import Channel, word_channels
@@ -63,7 +63,7 @@ def passage(hit: Hit) -> str:
     """A hit's words, or the passage of them that matched, and what matched of its media's texts."""
     in_media = [match.text for match in hit.matches if match.media and not match.text.startswith(TAG_MARK)]
     text = "\n".join(dict.fromkeys(filter(None, [words_of(hit), *(one[:300] for one in in_media[:_MATCHES_READ])])))
-    return text and signature(hit.record) + text
+    return text and speaker_prefix(hit.record) + text
 
 
 def rank(tables: Tables, config: Config, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
@@ -124,4 +124,4 @@ def _match(segment: Segment, record: Record, scope: Scope) -> Match:
         return Match(media, segment.start, segment.end, segment.text)
     # Where only media were asked for, a turn's words stand for the media they came with.
     asked_for = (item for item in record.media if item.modality in scope.modalities and "text" not in scope.modalities)
-    return Match(next(asked_for, None), None, None, segment.text.removeprefix(signature(record)))
+    return Match(next(asked_for, None), None, None, segment.text.removeprefix(speaker_prefix(record)))

@@ -13,7 +13,7 @@ from omnimem.base.errors import InputError, MediaError
 from omnimem.base.types import Attachment
 from omnimem.ingest.acquire import download, name_of, path_checks, request_checks, shown, unreadable
 from omnimem.server.keys import RefusedError
-from omnimem.sources.documents import is_url
+from omnimem.sources.parsing import is_url
 
 
 @dataclass(frozen=True)

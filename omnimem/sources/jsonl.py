@@ -15,7 +15,7 @@ from omnimem.base.storage import Origin, Tombstone
 from omnimem.base.text_files import read_lines
 from omnimem.base.types import Attachment, Record, Turn
 from omnimem.runtime.plugins import suggest
-from omnimem.sources.documents import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
+from omnimem.sources.parsing import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
 
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
 DERIVED_ID = "line-"
@@ -48,6 +48,10 @@ def read_turns(path: Path) -> Iterator[Line]:
             seen[content] += 1
             id = f"{DERIVED_ID}{content.hex()}-{seen[content]}"
         yield line_of(fields, id, place, path.parent)
+
+
+def turn_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Turn:
+    return line_of(fields, id, place, folder).turn
 
 
 def line_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Line:

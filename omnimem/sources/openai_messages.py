@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 from omnimem.base.errors import InputError
 from omnimem.base.types import Attachment, Turn
-from omnimem.sources.documents import is_url
+from omnimem.sources.parsing import is_url
 
 _UNSPOKEN_ROLES = ("system", "developer", "tool", "function")
 _UNSPOKEN_TYPES = (

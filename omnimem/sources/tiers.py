@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from omnimem.base.errors import InputError
 from omnimem.base.text_files import read_text
 from omnimem.base.types import Attachment, Failure, Turn
-from omnimem.sources.documents import is_url, objects_in, parse_json, read_date, relative_parts, string_in
+from omnimem.sources.parsing import is_url, objects_in, parse_json, read_date, relative_parts, string_in
 
 TIERS = ("128k", "256k", "512k", "1m")
 

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from omnimem.base.files import FileInfo
-from omnimem.ingest.batches import in_batches
+from omnimem.ingest.batching import map_in_batches
 from omnimem.media.jobs import Shots
 from omnimem.media.shots import Pace
 from omnimem.protocols import SPEECH_CLIP_SECONDS
@@ -157,7 +157,7 @@ def _from_files(encoder: SiglipEncoder, pool: DecodePool, paths: Sequence[Path])
         return list(encoder.encode_frames(np.concatenate([shot.frames for shot in shots])))
 
     stream = pool.stream([Shots(path, FileInfo("", "image"), encoder.geometry) for path in paths])
-    for _, vectors in in_batches(stream, embed, encoder.batch_size):
+    for _, vectors in map_in_batches(stream, embed, encoder.batch_size):
         if isinstance(vectors, Exception):
             raise vectors
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_BENCHMARK_BYTES
 from omnimem.base.text_files import read_text
-from omnimem.sources.documents import parse_json, read_date
+from omnimem.sources.parsing import parse_json, read_date
 from omnimem_eval.types import Result
 
 Value = TypeVar("Value")

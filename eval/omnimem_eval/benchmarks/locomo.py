@@ -14,7 +14,7 @@ from pydantic import Field
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_DOCUMENT_BYTES
 from omnimem.base.types import Turn
-from omnimem.sources.documents import parse_json
+from omnimem.sources.parsing import parse_json
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
 from omnimem_eval.benchmarks.files import Entry, Strings

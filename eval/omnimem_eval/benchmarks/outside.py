@@ -11,7 +11,7 @@ from typing import Any
 from omnimem.base.errors import InputError
 from omnimem.base.types import Turn
 from omnimem.sources import jsonl
-from omnimem.sources.folder import Found
+from omnimem.sources.folders import has_media_name
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import files
 from omnimem_eval.benchmarks.files import Entry, Strings
@@ -39,7 +39,7 @@ def cases(data: Path, histories: Sequence[str], scorable: bool) -> list[Case]:
     turns, asked = defaultdict[str, list[Turn]](list), defaultdict[str, list[tuple[str, _Question]]](list)
     for place, fields in jsonl.objects(data / "turns.jsonl"):
         history, name = (str(fields.pop(key, "")) for key in ("history", "id"))
-        turns[history].append(jsonl.line_of(fields, name, place, data).turn)
+        turns[history].append(jsonl.turn_of(fields, name, place, data))
     for place, fields in jsonl.objects(data / "questions.jsonl"):
         question = files.checked(_Question, fields, place)
         files.require_present([question.history], [*turns], "history", f"For {place}, turns.jsonl")
@@ -100,7 +100,7 @@ def _case(name: str, turns: Sequence[Turn], asked: Sequence[tuple[str, _Question
 
 def _stored(turn: Turn, position: int) -> Turn:
     paths = ((item, Path(str(getattr(item, "source", item)))) for item in turn.media)
-    media = [item for item, path in paths if Found(path.parent, path).claims_to_be_media]
+    media = [item for item, path in paths if has_media_name(path)]
     return replace(turn, id=f"t{position:05d}", media=media)
 
 

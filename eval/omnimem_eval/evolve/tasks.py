@@ -11,7 +11,7 @@ from typing import Any
 from omnimem.base.errors import InputError
 from omnimem.runtime.plugins import suggest
 from omnimem.sources import jsonl
-from omnimem.sources.documents import string_in
+from omnimem.sources.parsing import string_in
 from omnimem.sources.tiers import tier_name
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import BENCHMARKS
@@ -112,7 +112,7 @@ def _from_lines(path: Path) -> list[Case]:
 def _case(path: Path, name: str, lines: Sequence[tuple[str, dict[str, Any]]]) -> Case:
     """Turns are renamed by position, so that no id tells."""
     said = [(place, fields) for place, fields in lines if "question" not in fields]
-    turns = [jsonl.line_of(fields, f"t{at}", place, path.parent).turn for at, (place, fields) in enumerate(said, 1)]
+    turns = [jsonl.turn_of(fields, f"t{at}", place, path.parent) for at, (place, fields) in enumerate(said, 1)]
     ids = {str(fields["id"]): str(turn.id) for (_, fields), turn in zip(said, turns, strict=True) if "id" in fields}
     asked = [(place, fields) for place, fields in lines if "question" in fields]
     questions = [_question(str(at), place, fields, ids) for at, (place, fields) in enumerate(asked, 1)]

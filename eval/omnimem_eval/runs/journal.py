@@ -10,9 +10,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import TypeAdapter
 
+from omnimem.base.checks import to_attachments
 from omnimem.base.errors import InputError
 from omnimem.base.types import MediaSource
-from omnimem.ingest.checks import to_attachments
 from omnimem_eval.runs.digests import digest
 from omnimem_eval.types import Case, Outcome
 

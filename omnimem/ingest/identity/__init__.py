@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omnimem.base.storage import Mark
-from omnimem.sources.chats.messages import Message
+from omnimem.sources.exports import Message
 
 
 @dataclass(frozen=True)

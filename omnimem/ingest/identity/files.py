@@ -188,7 +188,7 @@ class KnownFiles:
             return False
         if new.modality == "audio":
             return True
-        [(_, seen)] = perceive.see(self._models, self._decoder, [file])
+        [(_, seen)] = perceive.embed_pictures(self._models, self._decoder, [file])
         stored = self._tables.store.files.pieces(old.id, "visual", self._models.producer("visual"))
         return (
             not isinstance(seen, MediaError)

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from omnimem.base.checks import to_attachments
 from omnimem.base.storage import Turns
 from omnimem.base.types import Turn
-from omnimem.ingest import operations
-from omnimem.ingest.checks import to_attachments
+from omnimem.ingest import catalogue
 from omnimem.ingest.identity import Identified, has_left
+from omnimem.ingest.publish import publish
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats.messages import Message, digest
+from omnimem.sources.exports import Message, digest
 from omnimem.sources.jsonl import DERIVED_ID
 
 
@@ -69,10 +70,10 @@ def _edits(tables: Tables, turns: Sequence[Turn], file: str) -> int:
 
 def _undo_overwriting(tables: Tables, models: Models, line: Turn, owners: Sequence[str]) -> None:
     """In format 2, a line overwrote another file's of the same id. `owners` are the digests of that one's texts."""
-    *earlier, latest = tables.turns.history(operations.key_of(tables, str(line.id)))
+    *earlier, latest = tables.turns.history(catalogue.key_of(tables, str(line.id)))
     texts = [one.text for one in earlier if digest(one.text) in owners]
     if texts and latest.text == line.text and digest(line.text) not in owners:
-        operations.update(tables, models, latest.id, {"text": texts[-1]})
+        publish(tables, models, [catalogue.revise(tables, latest.id, {"text": texts[-1]})])
 
 
 def _holder(turns: Turns, message: Message) -> bool | None:

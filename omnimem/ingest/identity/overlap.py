@@ -11,7 +11,7 @@ from omnimem.base.storage import Marks, Turns
 from omnimem.ingest.identity import slots
 from omnimem.ingest.identity.slots import PREFIX, ZONE_STEP_MINUTES, Slot, minute_of
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats.messages import Message, digest
+from omnimem.sources.exports import Message, digest
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _MAX_SHIFT = 22 * _HOUR  # what is said at the same time of the next day is said again

@@ -8,7 +8,7 @@ from itertools import count
 
 from omnimem.base.storage import Mark, Marks, Original, Turns
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats.messages import digest
+from omnimem.sources.exports import digest
 
 PREFIX = "whatsapp-"
 ZONE_STEP_MINUTES = 15

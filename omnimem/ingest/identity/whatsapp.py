@@ -18,7 +18,7 @@ from omnimem.ingest.identity import Identified, slots
 from omnimem.ingest.identity.overlap import Frame, Overlap, is_edited, overlap_of
 from omnimem.ingest.identity.slots import PREFIX, Slot, minute_of
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats.messages import Message, digest
+from omnimem.sources.exports import Message, digest
 
 _COMPARED_CHARACTERS = 200
 _SAME_FILE, _SAME_TEXT, _UNKNOWN, _UNFIT = 3, 2, 0.6, -1  # the likeness of two texts is from 0 to 1

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 from anyio.to_thread import run_sync
 from pydantic import Field
 
+from omnimem.base.checks import to_attachments
 from omnimem.base.errors import InputError
 from omnimem.base.types import OnProgress
-from omnimem.ingest.checks import to_attachments
 from omnimem.memory import Memory
 from omnimem.runtime.config import presets
 from omnimem.runtime.plugins import suggest

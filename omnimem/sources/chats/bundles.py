@@ -13,7 +13,7 @@ from typing import IO
 from omnimem.base.disk import writing_in
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.limits import MAX_EXPANSION, MAX_FILE_BYTES, MIN_EXPANDED_BYTES
-from omnimem.sources.documents import relative_parts
+from omnimem.sources.parsing import relative_parts
 
 _HEAD_BYTES = 64 << 10
 _DEPTHS = ("", "*/", "*/*/")

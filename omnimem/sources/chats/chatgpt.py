@@ -7,19 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from omnimem.base.types import Turn
-from omnimem.sources.chats.messages import (
-    Export,
-    File,
-    Message,
-    digest,
-    facts,
-    fields,
-    items,
-    joined,
-    keyword,
-    moment,
-    words,
-)
+from omnimem.sources.exports import Export, File, Message, digest, facts, fields, items, joined, keyword, moment, words
 
 _ASSET = re.compile(r"file[-_][A-Za-z0-9]+")
 _CITATION = re.compile("\ue200(?:cite|filecite)\ue202[^\ue200\ue201]*\ue201")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from omnimem.base.types import Turn
-from omnimem.sources.chats.messages import (
+from omnimem.sources.exports import (
     NOTICES,
     Export,
     File,

@@ -9,8 +9,8 @@ from omnimem.base.errors import InputError, MediaError
 from omnimem.base.limits import MAX_EXPORT_BYTES
 from omnimem.base.text_files import decode_head, read_text
 from omnimem.sources.chats import chatgpt, claude, lines, telegram, whatsapp
-from omnimem.sources.chats.messages import Export, Message, fields, items
-from omnimem.sources.documents import parse_json
+from omnimem.sources.exports import Export, Message, fields, items
+from omnimem.sources.parsing import parse_json
 
 Format = Literal["json", "lines", "whatsapp"]
 

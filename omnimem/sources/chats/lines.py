@@ -7,7 +7,7 @@ from pathlib import Path
 from omnimem.base.limits import MAX_EXPORT_BYTES
 from omnimem.base.types import Attachment
 from omnimem.sources import jsonl
-from omnimem.sources.chats.messages import Export, Message
+from omnimem.sources.exports import Export, Message
 
 
 def recognises(export: Export) -> bool:

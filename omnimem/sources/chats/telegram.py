@@ -4,20 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from omnimem.base.types import Turn
-from omnimem.sources.chats.messages import (
-    NOTICES,
-    Export,
-    File,
-    Message,
-    digest,
-    facts,
-    fields,
-    items,
-    joined,
-    moment,
-    words,
-)
-from omnimem.sources.quotations import forwarded, quoted
+from omnimem.sources.exports import NOTICES, Export, File, Message, digest, facts, fields, items, joined, moment, words
+from omnimem.sources.speakers import forwarded, quoted
 
 _PLACEHOLDER = "(File "  # not included, over the size chosen, or unavailable
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from omnimem.base.errors import InputError
 from omnimem.base.types import Turn
 from omnimem.sources.chats.entries import Entry, entries_of, split_speaker
-from omnimem.sources.chats.messages import NOTICES, Export, File, Message, facts
 from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, Found, find_all, trimmed, unmarked, without
 from omnimem.sources.chats.stamps import infer_order, split_stamp
-from omnimem.sources.quotations import label_length
+from omnimem.sources.exports import NOTICES, Export, File, Message, facts
+from omnimem.sources.speakers import label_length
 
 _APP = LEFT_TO_RIGHT  # iOS puts it before the app's own words
 _LEAST_SPOKEN = 0.9

@@ -26,13 +26,13 @@ class Found:
     def is_note(self) -> bool:
         return self.path.suffix.lower() in _NOTES
 
-    @property
-    def claims_to_be_media(self) -> bool:
-        """Content decides what a file is. Its name decides only whether being unreadable is a failure."""
-        kind = (mimetypes.guess_type(self.path.name)[0] or "").split("/")[0]
-        suffix = self.path.suffix.lower()
-        is_media = kind in {"image", "audio", "video"} and suffix not in {".svg", ".ts", ".m3u", ".m3u8"}
-        return is_media or suffix in _MEDIA_BEYOND_MIMETYPES
+
+def has_media_name(path: Path) -> bool:
+    """Content decides what a file is. Its name decides only whether being unreadable is a failure."""
+    kind = (mimetypes.guess_type(path.name)[0] or "").split("/")[0]
+    suffix = path.suffix.lower()
+    is_media = kind in {"image", "audio", "video"} and suffix not in {".svg", ".ts", ".m3u", ".m3u8"}
+    return is_media or suffix in _MEDIA_BEYOND_MIMETYPES
 
 
 def existing(paths: Sequence[Path]) -> list[Path]:

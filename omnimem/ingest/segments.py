@@ -30,7 +30,7 @@ class Draft:
     prefix: str = ""
 
 
-def signature(record: Record) -> str:
+def speaker_prefix(record: Record) -> str:
     """Put before each passage of a turn's words, so that a query can name who said them."""
     return f"{record.speaker}: " if record.speaker else ""
 
@@ -49,7 +49,7 @@ def text_drafts(files: Files, entry: Entry) -> Iterator[Draft]:
     record = entry.record
     # A turn's words speak for its media too: "kiln day" finds the photo under modality="image".
     modalities = ["text", *(item.modality for item in record.media)]
-    yield Draft(Segment(entry.key, None, None, None, record.text), modalities, prefix=signature(record))
+    yield Draft(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
     yield Draft(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)

@@ -5,15 +5,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omnimem.base.errors import ConflictError, InputError, MediaError, MissingMediaError
-from omnimem.base.storage import Entry, Link, Origin
+from omnimem.base.checks import checked_text, to_attachments, to_record
+from omnimem.base.errors import (
+    ConflictError,
+    InputError,
+    MediaError,
+    MissingMediaError,
+    NotFoundError,
+)
+from omnimem.base.storage import Entry, Link, Origin, Turns
 from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import Acquired, acquire, name_of, report_damage, shown, source_of, unreadable
-from omnimem.ingest.checks import to_attachments, to_record
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.tables import Tables
-from omnimem.sources.documents import is_url
 from omnimem.sources.openai_messages import to_turn
+from omnimem.sources.parsing import is_url
 
 STORING = "Storing turns"
 
@@ -22,6 +28,8 @@ _BATCH_BYTES = 32 << 20
 
 Found = Acquired | MediaError | None
 """None stands for a URL that was fetched for this turn before."""
+
+_UPDATABLE = ("text", "at", "speaker", "session", "metadata")
 
 
 @dataclass(frozen=True)
@@ -243,3 +251,41 @@ def _as_turns(items: Iterable[Turn | Mapping[str, Any]]) -> Iterator[Turn]:
             )
         if turn := item if isinstance(item, Turn) else to_turn(item):
             yield turn
+
+
+def revise(tables: Tables, id: str, changes: Mapping[str, Any]) -> int:
+    """Change a turn in the catalogue, leaving its rows to be published."""
+    if unknown := changes.keys() - set(_UPDATABLE):
+        raise InputError(f"update cannot change {', '.join(sorted(unknown))}; it takes {', '.join(_UPDATABLE)}.")
+    if changes.get("at", "") is None:
+        raise InputError("A record cannot lose its time. Give `at` a date, or leave it out.")
+    with tables.store.transaction():
+        key = key_of(tables, id)
+        old = tables.turns.entries([key])[0].record
+        given = to_record(Turn(**changes), tables.store.zone)
+        new = replace(old, **{name: getattr(given, name) for name in changes})
+        if new != old:
+            tables.turns.revise(key, new)
+    return key
+
+
+def key_of(tables: Tables, id: str) -> int:
+    key = tables.turns.key_of(checked_text(id, "id"))
+    if key is None:
+        raise _not_found(tables, id)
+    return key
+
+
+def find(turns: Turns, id: str) -> Record | None:
+    key = turns.key_of(checked_text(id, "id"))
+    return next((entry.record for entry in turns.entries([] if key is None else [key])), None)
+
+
+def record_of(tables: Tables, id: str) -> Record:
+    if record := find(tables.turns, id):
+        return record
+    raise _not_found(tables, id)
+
+
+def _not_found(tables: Tables, id: str) -> NotFoundError:
+    return NotFoundError(f"The namespace {tables.namespace!r} has no record {id!r}. A search shows ids.")

@@ -9,7 +9,7 @@ from omnimem.runtime.decode_worker import End
 Result = TypeVar("Result")
 
 
-def in_batches(
+def map_in_batches(
     stream: Iterable[tuple[int, Any]],
     process: Callable[[Sequence[Any]], Sequence[Result]],
     size: int,

@@ -12,8 +12,8 @@ from typing import Any
 from omnimem.base.storage import Tombstone
 from omnimem.base.types import Turn
 from omnimem.sources.chats.bundles import Bundle
-from omnimem.sources.documents import read_date, relative_parts
 from omnimem.sources.jsonl import Line
+from omnimem.sources.parsing import read_date, relative_parts
 
 LEFT_OUT = "the export was made without it"
 NOTICES, EMPTY = "system notices", "empty messages"

@@ -1,29 +1,24 @@
 """The ways to write to a namespace."""
 
+import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
-from omnimem.base.errors import ConfigError, ConflictError, InputError, MediaError, ModelError, NotFoundError
-from omnimem.base.storage import Turns
-from omnimem.base.types import Describe, OnProgress, Record, Report, Turn
+from omnimem.base.checks import checked_text
+from omnimem.base.errors import ConfigError, ConflictError, MediaError, ModelError
+from omnimem.base.types import Describe, OnProgress, Record, Report, Turn, quietly
 from omnimem.ingest.acquire import unreadable
-from omnimem.ingest.checks import checked_text, to_record
+from omnimem.ingest.catalogue import Intake, key_of, record_of, revise
+from omnimem.ingest.identity import files, slots
 from omnimem.ingest.indexer import Indexer, check_describe
-from omnimem.ingest.intake import Intake
-from omnimem.ingest.publish import each_entry, publish, withdraw
-from omnimem.ingest.recovery import mend
+from omnimem.ingest.publish import each_entry, publish, remove_rows, withdraw
+from omnimem.ingest.recovery import finish_interrupted
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-
-_UPDATABLE = ("text", "at", "speaker", "session", "metadata")
-
-
-def quietly(stage: str, done: int, total: int) -> None:
-    """The progress callback that shows nothing."""
 
 
 def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Record:
@@ -41,7 +36,7 @@ def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Reco
             withdraw(tables, intake.keys)
         raise unreadable(failure.source, MediaError(failure.reason))
     indexer.describe(None)
-    return _get(tables, report.ids[0])
+    return record_of(tables, report.ids[0])
 
 
 def add_many(
@@ -74,7 +69,7 @@ def resume(
     with _timed(report := Report(unchanged=len(keys))):
         Intake(tables, decoder, report).retry_pending(each_entry(tables.turns, keys))
         _index(tables, models, decoder, keys, describe, progress, report)
-        mend(tables, models, tables.writes.interrupted())
+        finish_interrupted(tables, models, tables.writes.interrupted())
     return report
 
 
@@ -82,45 +77,7 @@ def update(tables: Tables, models: Models, id: str, changes: Mapping[str, Any]) 
     key = revise(tables, id, changes)
     with _stored_already():
         publish(tables, models, [key])
-    return _get(tables, id)
-
-
-def revise(tables: Tables, id: str, changes: Mapping[str, Any]) -> int:
-    """Change a turn in the catalogue, leaving its rows to be published."""
-    if unknown := changes.keys() - set(_UPDATABLE):
-        raise InputError(f"update cannot change {', '.join(sorted(unknown))}; it takes {', '.join(_UPDATABLE)}.")
-    if changes.get("at", "") is None:
-        raise InputError("A record cannot lose its time. Give `at` a date, or leave it out.")
-    with tables.store.transaction():
-        key = key_of(tables, id)
-        old = tables.turns.entries([key])[0].record
-        given = to_record(Turn(**changes), tables.store.zone)
-        new = replace(old, **{name: getattr(given, name) for name in changes})
-        if new != old:
-            tables.turns.revise(key, new)
-    return key
-
-
-def key_of(tables: Tables, id: str) -> int:
-    key = tables.turns.key_of(checked_text(id, "id"))
-    if key is None:
-        raise _not_found(tables, id)
-    return key
-
-
-def find(turns: Turns, id: str) -> Record | None:
-    key = turns.key_of(checked_text(id, "id"))
-    return next((entry.record for entry in turns.entries([] if key is None else [key])), None)
-
-
-def _get(tables: Tables, id: str) -> Record:
-    if record := find(tables.turns, id):
-        return record
-    raise _not_found(tables, id)
-
-
-def _not_found(tables: Tables, id: str) -> NotFoundError:
-    return NotFoundError(f"The namespace {tables.namespace!r} has no record {id!r}. A search shows ids.")
+    return record_of(tables, id)
 
 
 def _index(
@@ -154,3 +111,46 @@ def _timed(report: Report) -> Iterator[None]:
     began = time.monotonic()
     yield
     report.seconds += time.monotonic() - began
+
+
+def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
+    if tables.turns.key_of(checked_text(id, "id")) is not None or not tables.marks.is_forgotten(id):
+        _remove(tables, decoder, [key_of(tables, id)], keep_out=True)
+
+
+def forget_all(tables: Tables, decoder: DecodePool, allow_reimport: bool) -> int:
+    note_wipe(tables)
+    keys = tables.turns.keys()
+    _remove(tables, decoder, keys, keep_out=not allow_reimport)
+    return len(keys)
+
+
+def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: bool) -> None:
+    """Without `keep_out`, the namespace loses its tombstones too."""
+    marks = [*files.marks_of(tables, decoder, keys), *slots.marks_of(tables.turns, keys)] if keep_out else []
+    with tables.store.locked():
+        with tables.store.transaction():
+            if keep_out:
+                tables.marks.add(marks)
+                tables.marks.entomb(keys)
+            else:
+                tables.marks.clear()
+            tables.turns.delete(keys)
+            tables.store.note_forgetting(tables.namespace)
+        remove_rows(tables, keys)
+
+
+def note_wipe(tables: Tables) -> None:
+    with tables.store.transaction():
+        tables.store.set_setting(_setting(tables), datetime.now(UTC).isoformat(timespec="milliseconds"))
+
+
+def last_wipe(tables: Tables) -> str | None:
+    """Return the time in ISO 8601, or None if there has been none."""
+    noted: str | None = tables.store.setting(_setting(tables))
+    return noted
+
+
+def _setting(tables: Tables) -> str:
+    """The namespace's name may itself be private."""
+    return f"wiped {hashlib.sha256(tables.namespace.encode()).hexdigest()}"
