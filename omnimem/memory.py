@@ -54,6 +54,7 @@ from omnimem.base.types import (
     quietly,
 )
 from omnimem.context import previews
+from omnimem.context.evidence import Limits, assemble
 from omnimem.ingest import catalogue, records
 from omnimem.ingest.folders import index_paths
 from omnimem.ingest.recovery import run_query
@@ -180,16 +181,23 @@ class Memory:
         k: int = 10,
         history: Messages = (),
         media: Iterable[MediaInput] = (),
+        hits: Iterable[Hit] | None = None,
         **filters: Unpack[Filters],
     ) -> Context:
-        """That evidence and what matters of the profile, for a prompt, or nothing. Limits default to the config's."""
+        """That evidence and what matters of the profile, for a prompt, or nothing. Limits default to the config's.
+
+        Given `hits`, it lays out those alone: nothing is recalled, the profile is left out, and no use is recorded.
+        """
         settings = self.config.answer
         tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
-        view = self._view(filters)
-        [asked] = self._query_media(
-            recalled, checked_queries([question]), _k(k), view, _lead(history, media), recall_as_configured
-        )
+        view, question, lead = self._view(filters), checked_query(question), _lead(history, media)
+        if hits is not None:
+            if lead.history or lead.media:
+                raise InputError("history and media guide recall, which hits replace. Give one or the other.")
+            evidence = self._query_media(assemble, question, _checked_hits(hits), view.today, Limits(tokens, pictures))
+            return evidence.context(Profile("", []))
+        [asked] = self._query_media(recalled, [question], _k(k), view, lead, recall_as_configured)
         context = self._query_media(brief, asked, view, tokens, pictures)
         usage.note_use(self._tables, self.config, context.hits[:_USED_OF_CONTEXT])
         return context
@@ -206,8 +214,22 @@ class Memory:
         """Answer from the evidence, or abstain. It may follow OpenAI-style messages, and be about files shown."""
         return self._ask([question], k, _lead(history, media), filters)[0]
 
-    def ask_many(self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]) -> builtins.list[Answer]:
-        return self._ask(questions, k, Lead(), filters)
+    def ask_many(
+        self,
+        questions: Iterable[str],
+        k: int = 10,
+        *,
+        hits: Iterable[Iterable[Hit]] | None = None,
+        **filters: Unpack[Filters],
+    ) -> builtins.list[Answer]:
+        """Given `hits`, a list for each question, answer from those alone, and record no use of them."""
+        if hits is None:
+            return self._ask(questions, k, Lead(), filters)
+        asked = asking.checked(checked_queries(questions))
+        found = [_checked_hits(own) for own in checked_several(hits, "hits")]
+        if len(found) != len(asked):
+            raise InputError(f"There are {len(asked)} questions and {len(found)} lists of hits. Give one for each.")
+        return self._query_media(asking.answer, asked, found, self._view(filters).today)
 
     def ask_stream(
         self,
@@ -439,6 +461,13 @@ def _checked_namespace(name: str) -> str:
     if not checked_text(name, "namespace"):
         raise InputError("A namespace cannot be empty. Give it a name.")
     return name
+
+
+def _checked_hits(hits: Iterable[Hit]) -> list[Hit]:
+    found = [*checked_several(hits, "hits")]
+    if not all(isinstance(hit, Hit) for hit in found):
+        raise InputError("hits must be Hit objects, such as search and recall return.")
+    return found
 
 
 def _lead(history: Messages, media: Iterable[MediaInput]) -> Lead:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from omnimem import InputError
 from support import benchmark_files
 from support.evaluation import Evaluation, play_along, systems
 from support.make import recording
@@ -168,3 +169,22 @@ def test_an_adapter_is_held_to_k_known_turns(evaluate, data):
 def test_an_unknown_system_is_refused_before_any_work(evaluate, data, name, message):
     assert message in evaluate("omnimembench", data, "--system", name, status=1).err
     assert not (evaluate.root / "out").exists()
+
+
+def test_a_memory_answers_from_the_callers_hits_alone(open_memory, endpoint):
+    memory = open_memory(chat={"backend": "openai", "model": "mock", "base_url": endpoint.url})
+    for text in ("The kiln is blue", "The cello is red"):
+        memory.add(text, at="2024-01-01")
+    [kiln], [cello] = memory.search_many(["kiln", "cello"], k=1)
+    endpoint.default = "Blue [1]"
+    given, declined = memory.ask_many(["What colour is the kiln?"] * 2, hits=[[kiln], []], now="2024-02-01")
+    assert (given.text, given.evidence[0].record, declined.abstained) == ("Blue", kiln.record, True)
+    assert not any("cello" in request.text for request in endpoint.requests)
+    for hit, other in ((kiln, cello), (cello, kiln)):
+        text = memory.context("What colour are the kiln and the cello?", hits=[hit]).text
+        assert hit.record.text in text and other.record.text not in text
+    for hits, message in (([[kiln], []], "one for each"), ([["an id"]], "Hit objects"), ([kiln], "must be a list")):
+        with pytest.raises(InputError, match=message):
+            memory.ask_many(["Why?"], hits=hits)
+    with pytest.raises(InputError, match="one or the other"):
+        memory.context("Why?", hits=[kiln], history=[{"role": "user", "content": "Kiln day!"}])
