@@ -44,7 +44,7 @@ def program(*lines):
 
 
 def output(memory, *lines):
-    (resources := Resources(memory.workspace.tables, memory.workspace.models, memory._view({}))).catch_up()
+    resources = Resources(memory.workspace.tables, memory.workspace.models)
     with closing(Program(program(*lines), resources, Limits())) as running:
         return running.read("anything")
 
@@ -163,19 +163,19 @@ def test_a_config_line_makes_a_program_recall_real_turns(open_memory, tmp_path):
 
 def test_a_program_that_still_runs_caches_nothing_after_a_purge(memory):
     memory.add("My PIN is 4719", id="pin")
-    (running := Resources(memory.workspace.tables, memory.workspace.models, memory._view({}))).catch_up()
+    running = Resources(memory.workspace.tables, memory.workspace.models)
     running.encode(["before"], are_queries=False)
     [cache] = (memory.path / "eval").iterdir()
     assert cache.stat().st_size > 100
     memory.forget("pin")
     memory.purge()
-    Resources(memory.workspace.tables, memory.workspace.models, memory._view({}))
+    Resources(memory.workspace.tables, memory.workspace.models)
     running.encode([running.turns[0][1]], are_queries=False)
     assert cache.stat().st_size < 100
 
 
 def test_a_turn_is_cited_by_its_own_words_too_but_never_invented(memory):
     quoted = memory.add("We fired eleven blue bowls in the old kiln behind the barn")
-    (resources := Resources(memory.workspace.tables, memory.workspace.models, memory._view({}))).catch_up()
+    resources = Resources(memory.workspace.tables, memory.workspace.models)
     hits = resources.evidence("[t99] Someone fired eleven blue bowls in the old kiln behind it", 10)
     assert [hit.record for hit in hits] == [quoted]

@@ -1,4 +1,4 @@
-"""Our end of a sandboxed process: its channel, its clock and its death."""
+"""Start a sandboxed process, call it within a time limit, and end it."""
 
 import json
 import os
@@ -20,9 +20,7 @@ from omnimem.programs.interface import Limits, ProgramError, ToolError
 
 Tool = Callable[[str, list[Any], dict[str, Any]], Any]
 
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; from omnimem.programs.inside.main import serve; serve(int(sys.argv[1]))"
-)
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from omnimem.programs.sandboxed import serve; serve(int(sys.argv[1]))"
 _MESSAGE_BYTES = 4 << 20
 _START_SECONDS = 120.0
 _NEEDS = "Programs are not run without one. It needs Linux with seccomp, and libseccomp (Debian: libseccomp2)."

@@ -20,7 +20,12 @@ from omnimem.runtime.tables import Tables
 _UNFILTERED = Scope(after=[], before=[], modalities=[])
 
 
-def recall_by_program(tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
+def recall_as_configured(
+    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View
+) -> list[list[Hit]]:
+    """A program knows no filters, and filtering its results would lose evidence. So a filtered query is ours."""
+    if not models.config.program or view.scope != _UNFILTERED:
+        return recall(tables, models, questions, k, view)
     served: _Served = tables.memo.setdefault("program", _Served())
     with served.lock:
         try:
@@ -45,10 +50,10 @@ class _Served:
     def recall(self, tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
         if self._running is None or not self._running[1].catch_up():
             self.stop()
-            (fresh := Resources(tables, models, view)).catch_up()
+            fresh = Resources(tables, models)
             self._running, self._written = (Program(_source(models.config), fresh, Limits()), fresh), 0
         program, resources = self._running
-        resources.look_from(view)
+        resources.set_view(view)
         for words, raw_text in resources.turns[self._written :]:
             program.write(words, raw_text)
         self._written = len(resources.turns)
@@ -65,13 +70,3 @@ def _source(config: Config) -> str:
         return read_text(Path(config.program or ""))
     except InputError as error:
         raise ProgramError(str(error)) from error
-
-
-def recall_as_configured(
-    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View
-) -> list[list[Hit]]:
-    """A program knows no filters, and filtering its results would lose evidence. So a filtered query is ours."""
-    if not models.config.program or view.scope != _UNFILTERED:
-        return recall(tables, models, questions, k, view)
-
-    return recall_by_program(tables, models, questions, k, view)

@@ -11,7 +11,7 @@ from omnimem.programs.interface import Limits, ProgramError, ToolError
 from omnimem.programs.vectors import Collection
 from omnimem.protocols import Prompt, Vectors
 
-Way: TypeAlias = Literal["visual", "sound", "keyword", "recall"]
+SearchKind: TypeAlias = Literal["visual", "sound", "keyword", "recall"]
 
 _STORED_AT_FIRST, _STORED_FOR_A_WRITE = 2_000_000, 200_000  # characters
 _OVERHEAD = 2000  # of a document or a collection, in characters
@@ -28,7 +28,7 @@ class Services(Protocol):
 
     def complete(self, prompt: Prompt) -> str: ...
 
-    def search(self, way: Way, query: str, k: int) -> list[dict[str, Any]]: ...
+    def search(self, kind: SearchKind, query: str, k: int) -> list[dict[str, Any]]: ...
 
 
 class Tools:
@@ -84,10 +84,13 @@ class Tools:
 
     @validate_call
     def _search(
-        self, way: Way, query: Annotated[str, Field(max_length=10_000)], k: Annotated[int, Field(ge=1, le=100)] = 10
+        self,
+        kind: SearchKind,
+        query: Annotated[str, Field(max_length=10_000)],
+        k: Annotated[int, Field(ge=1, le=100)] = 10,
     ) -> list[dict[str, Any]]:
         self._spend("searches")
-        return self._services.search(way, query, k) if query.strip() else []
+        return self._services.search(kind, query, k) if query.strip() else []
 
     @validate_call
     def _complete(self, messages: list[dict[str, str]]) -> str:

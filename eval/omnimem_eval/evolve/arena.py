@@ -12,9 +12,8 @@ from omnimem.answer.ask import answer
 from omnimem.base.errors import InputError
 from omnimem.base.types import OnProgress
 from omnimem.memory import Memory
-from omnimem.programs.agent import respond
 from omnimem.programs.interface import Limits
-from omnimem.programs.program import Program
+from omnimem.programs.program import Program, respond
 from omnimem.programs.resources import Resources
 from omnimem.protocols import Vectors
 from omnimem_eval.evolve.record import Transcript
@@ -50,9 +49,8 @@ class Arena:
         if case.id not in self._prepared:
             memory = self.memory.for_namespace(case.namespace)
             index_case(memory, case, self.progress)
-            view = memory._view({"now": case.now or memory.list(1)[0].at})
-            self._prepared[case.id] = Resources(memory.workspace.tables, memory.workspace.models, view)
-            self._prepared[case.id].catch_up()
+            now = case.now or memory.list(1)[0].at
+            self._prepared[case.id] = Resources(memory.workspace.tables, memory.workspace.models, now)
         return self._prepared[case.id]
 
     def _run_on(self, source: str, asked: Sequence[Asked]) -> Iterator[Transcript]:

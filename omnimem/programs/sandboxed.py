@@ -1,24 +1,38 @@
-"""Load a program and answer our side's calls, a line of JSON each."""
+"""All that runs in the sandboxed process. It answers calls, a line of JSON each; our side trusts nothing it says."""
 
+import ctypes
 import dataclasses
+import errno
 import json
 import linecache
 import os
+import signal
+import sqlite3
 import sys
 import traceback
 import types
 import typing
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from omnimem.programs.inside.jail import lock
-from omnimem.programs.inside.kit import Models
 from omnimem.programs.interface import IMPORTS, INSTRUCTIONS
+
+Ask = Callable[..., Any]
 
 _FILE = "program.py"
 _IMPORTED_LATE = ("_strptime", "unicodedata", "encodings.ascii", "encodings.latin_1", "encodings.unicode_escape")
 _KINDS: dict[object, str] = {str: "text", int: "integer", float: "number", bool: "flag"}
 _KINDS |= {list[str]: "texts", typing.List[str]: "texts", str | None: "optional text"}  # noqa: UP006
+_SYSTEM_CALLS = (
+    *("read", "write", "exit", "exit_group", "rt_sigreturn", "rt_sigprocmask", "restart_syscall", "futex"),
+    *("brk", "mmap", "mremap", "munmap", "mprotect", "madvise"),
+    *("clock_gettime", "gettimeofday", "clock_nanosleep", "getrandom", "getpid"),
+)
+_PR_SET_PDEATHSIG = 1
+_COLLECTION_CALLS = ("add", "upsert", "update", "query", "get", "delete", "count")
+_LOG_LINES, _LOG_CHARACTERS = 20, 300
 
 _channel = os.fdopen(0, "rb")
 
@@ -47,7 +61,7 @@ def serve(memory_bytes: int) -> None:
 
 class _Host:
     def __init__(self) -> None:
-        self.toolkit = Models(_ask)
+        self.toolkit = Toolkit(_ask)
         self._module: Any = types.ModuleType("program")
         self._base: Any = None
 
@@ -105,3 +119,77 @@ def _send(**message: object) -> None:
     rest = memoryview(json.dumps(message).encode() + b"\n")
     while rest:
         rest = rest[os.write(0, rest) :]
+
+
+def lock(memory_bytes: int) -> None:
+    """Take from this process, for good, everything but its memory and the channel to its parent.
+
+    The filter alone leaves no way to open a file or a socket. Landlock, if the kernel has it, is a second wall.
+    """
+    import resource
+
+    import pyseccomp
+    from py_landlock import Landlock, LandlockDisabledError, LandlockNotAvailableError
+
+    os.environ.clear()
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for kind, limit in ((resource.RLIMIT_AS, memory_bytes), (resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, 0)):
+        resource.setrlimit(kind, (limit, limit))
+    calls = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
+    for name in _SYSTEM_CALLS:
+        calls.add_rule(pyseccomp.ALLOW, name)
+    try:
+        Landlock(strict=False).apply()
+    except (LandlockNotAvailableError, LandlockDisabledError):
+        pass
+    finally:
+        calls.load()
+
+
+class Logger:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def debug(self, message: object, *more: object) -> None:
+        self.lines = [*self.lines[1 - _LOG_LINES :], " ".join(map(str, (message, *more)))[:_LOG_CHARACTERS]]
+
+    info = warning = error = debug
+
+
+class Collection:
+    def __init__(self, ask: Ask, name: str) -> None:
+        self.name = name
+        for call in _COLLECTION_CALLS:
+            setattr(self, call, partial(ask, "collection", name, call))
+
+
+class Chroma:
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+
+    def get_or_create_collection(self, name: str, metadata: dict[str, Any] | None = None, **_: object) -> Collection:
+        self._ask("open_collection", name, (metadata or {}).get("hnsw:space", "l2"))
+        return Collection(self._ask, name)
+
+    create_collection = get_collection = get_or_create_collection
+
+    def delete_collection(self, name: str) -> None:
+        self._ask("drop_collection", name)
+
+
+class Toolkit:
+    """What a program is built with. Except for SQLite and the log, each call is a request to our side."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.db = sqlite3.connect(":memory:")
+        self.db.execute("PRAGMA temp_store = MEMORY")
+        self.chroma = Chroma(ask)
+        self.logger = Logger()
+        self.visual_search = partial(ask, "search", "visual")
+        self.sound_search = partial(ask, "search", "sound")
+        self.keyword_search = partial(ask, "search", "keyword")
+        self.recall = partial(ask, "search", "recall")
+        self._ask = ask
+
+    def llm_completion(self, messages: list[dict[str, str]], **_: object) -> str:
+        return str(self._ask("complete", messages))

@@ -1,1 +1,0 @@
-"""All that runs in the sandboxed process. Our side trusts nothing that it says."""
