@@ -4,7 +4,7 @@ import pytest
 
 from omnimem import Config, Memory, Turn
 from omnimem.programs.interface import Limits
-from omnimem.server.upkeep import Upkeep
+from omnimem.server.consolidator import Consolidator
 from omnimem_eval.evolve.commands import gated
 from support.make import photo
 from support.mock_endpoint import MockEndpoint
@@ -27,10 +27,10 @@ def chat(server):
 def test_describing_consolidating_and_recalling_send_nothing(open_memory, server, chat, tmp_path):
     memory = open_memory(chat=chat, describe="all", knowledge={"routing": True})
     assert memory.add_many([HOME, Turn(media=[photo(tmp_path / "a.png", "blue")])]).described == 1
-    upkeep = Upkeep(memory, memory.namespaces, pause=0)
-    upkeep.touch(memory.namespace)
+    consolidator = Consolidator(memory, memory.namespaces, pause=0)
+    consolidator.touch(memory.namespace)
     eventually(memory.episodes)
-    upkeep.close()
+    consolidator.close()
     assert memory.facts() and memory.context("Where do I live?").hits
     assert server.requests == []
     memory.ask("Where do I live?")

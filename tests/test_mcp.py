@@ -138,7 +138,7 @@ def test_records_are_listed_related_corrected_and_forgotten(connect, memory):
 
 
 def test_facts_follow_writes_by_themselves(connect, monkeypatch):
-    monkeypatch.setattr(service, "Upkeep", partial(service.Upkeep, pause=0))
+    monkeypatch.setattr(service, "Consolidator", partial(service.Consolidator, pause=0))
     call = connect()
     words(call("remember", text="I live in Bristol with my sister.", at="2024-03-02", speaker="Ana"))
     deadline = time.monotonic() + 60
@@ -223,9 +223,9 @@ def test_remember_says_that_a_file_is_cut_short(connect, tmp_path):
 
 
 def test_what_was_forgotten_is_erased_before_the_wait_for_a_consolidation(memory, monkeypatch):
-    tools, seen, close = Tools(Settings(memory.path, config=str(TOY))), [], service.Upkeep.close
+    tools, seen, close = Tools(Settings(memory.path, config=str(TOY))), [], service.Consolidator.close
     monkeypatch.setattr(
-        service.Upkeep, "close", lambda self: (seen.append(holds(memory.path, "Zanzibar")), close(self))
+        service.Consolidator, "close", lambda self: (seen.append(holds(memory.path, "Zanzibar")), close(self))
     )
     memory.add("Zanzibar", id="t")
     tools.forget("t")

@@ -20,10 +20,10 @@ from PIL import Image
 
 from omnimem import Attachment, Memory
 from omnimem.server.batching import Batcher
+from omnimem.server.consolidator import Consolidator
 from omnimem.server.jobs import Jobs
 from omnimem.server.keys import Grant
 from omnimem.server.sources import Allowed
-from omnimem.server.upkeep import Upkeep
 from support.make import TOY, photo, recording, video
 
 
@@ -156,16 +156,16 @@ def test_calls_that_queue_up_run_as_one_batch():
 
 @pytest.mark.parametrize("is_own", [True, False])
 def test_a_namespace_is_consolidated_after_its_writes_whoever_made_them(memory, monkeypatch, is_own):
-    monkeypatch.setattr("omnimem.server.upkeep._LOOK_SECONDS", 0.1)
-    upkeep = Upkeep(memory, list if is_own else memory.namespaces, pause=0)
+    monkeypatch.setattr("omnimem.server.consolidator._LOOK_SECONDS", 0.1)
+    consolidator = Consolidator(memory, list if is_own else memory.namespaces, pause=0)
     (ana := memory.for_namespace("ana")).add("I live in Bristol, near the harbour.")
     if is_own:
-        upkeep.touch("ana")
+        consolidator.touch("ana")
     until = time.monotonic() + 120
     while not ana.episodes() and time.monotonic() < until:
         time.sleep(0.1)
-    upkeep.close()
-    assert ana.facts() and not upkeep.problems
+    consolidator.close()
+    assert ana.facts() and not consolidator.problems
 
 
 def test_commands_use_the_server_of_their_store_and_survive_its_death(serve, omnimem, memory, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import operator
 import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,6 @@ from datetime import UTC, datetime
 from itertools import count, takewhile
 from typing import Any
 
-from omnimem.adapters.conditions import satisfies
 from omnimem.base.errors import InputError
 from omnimem.base.types import Attachment, Media, Record, Turn
 from omnimem.memory import Memory
@@ -24,6 +24,8 @@ except ImportError as error:
 
 _ITEM = "langgraph"
 _PROSE_FIELDS = ("text", "content", "memory")
+_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 class OmnimemStore(BaseStore):
@@ -164,7 +166,30 @@ def _under(prefix: tuple[str, ...]) -> dict[str, Any]:
 
 def _is_wanted(item: Item, op: SearchOp) -> bool:
     is_under = item.namespace[: len(op.namespace_prefix)] == tuple(op.namespace_prefix)
-    return is_under and all(satisfies(item.value.get(name), wanted) for name, wanted in (op.filter or {}).items())
+    return is_under and all(_satisfies(item.value.get(name), wanted) for name, wanted in (op.filter or {}).items())
+
+
+def _satisfies(value: Any, wanted: Any) -> bool:
+    """A mapping holds operators, or conditions on some of the value's fields. A list is matched item by item."""
+    if isinstance(wanted, Mapping):
+        if any(name.startswith("$") for name in wanted):
+            return all(_holds(value, name, operand) for name, operand in wanted.items())
+        return isinstance(value, Mapping) and all(_satisfies(value.get(name), part) for name, part in wanted.items())
+    if isinstance(wanted, list | tuple):
+        return isinstance(value, list) and len(value) == len(wanted) and all(map(_satisfies, value, wanted))
+    return bool(value == wanted)
+
+
+def _holds(value: Any, name: str, operand: Any) -> bool:
+    """Numbers are ordered as numbers, and other strings, such as ISO dates, as strings. The rest has no order."""
+    if name in _EQUALITIES:
+        return bool(_EQUALITIES[name](value, operand))
+    if name not in _ORDERS:
+        raise InputError(f"{name!r} is not an operator. Use one of {', '.join([*_EQUALITIES, *_ORDERS])}.")
+    try:
+        return bool(_ORDERS[name](float(value), float(operand)))
+    except (TypeError, ValueError):
+        return isinstance(value, str) and isinstance(operand, str) and bool(_ORDERS[name](value, operand))
 
 
 def _fields_of(record: Record) -> dict[str, Any]:

@@ -23,9 +23,8 @@ from omnimem.server.keys import Keys, RefusedError, proof
 from omnimem.server.process import in_thread, private_file, url_of
 from omnimem.server.routes import jobs, knowledge, queries, records, status
 from omnimem.server.routes.common import Problem
-from omnimem.server.service import Service
+from omnimem.server.service import Service, erase_forgotten
 from omnimem.server.sources import Allowed
-from omnimem.server.upkeep import erase_first
 
 _PAGE = Path(__file__).with_name("page")
 _STATUSES: dict[type, int] = {
@@ -67,7 +66,7 @@ def serving(memory: Memory, listener: socket.socket, settings: Settings) -> Iter
             # The announcement is removed before the port is free.
             with in_thread(app, listener) as thread, private_file(memory.path / ANNOUNCEMENT, announcement):
                 yield Server(url, service.key, thread)
-            erase_first(memory)
+            erase_forgotten(memory)
         finally:
             warming.join()
 

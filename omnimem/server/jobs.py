@@ -1,21 +1,21 @@
-"""Long operations, run one at a time beside the requests."""
+"""Long operations, run one at a time beside the requests. Their results never name what has been forgotten since."""
 
 import logging
 import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from omnimem.base.errors import NotFoundError, OmnimemError, StoreError
+from omnimem.base.types import Checkup, Consolidation, Report
 from omnimem.memory import Memory
 from omnimem.server.keys import Grant, RefusedError
-from omnimem.server.results import reader_of
 
-MAX_WAITING_JOBS = 32
-
-_KEPT = 200
+_MAX_WAITING, _MAX_ENDED = 32, 200
+_WITHHELD = "This is no longer shown, since it may name a record that has been forgotten. Run the job again."
 
 log = logging.getLogger("omnimem")
 
@@ -34,10 +34,14 @@ class Job:
     result: Any = None
     error: str | None = None
 
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("done", "failed")
+
 
 class Jobs:
     def __init__(self) -> None:
-        self._jobs: dict[str, tuple[Job, Future[None]]] = {}
+        self._jobs: dict[str, Job] = {}
         self._results: dict[str, Callable[[], Any]] = {}
         self._thread = ThreadPoolExecutor(1, "job")
         self._lock = threading.Lock()
@@ -46,24 +50,25 @@ class Jobs:
     def start(self, kind: str, namespace: str, memory: Memory, work: Callable[..., Any]) -> Job:
         """Queues `work(progress=...)`, whose result names records of `memory`. Only keys to `namespace` see the job."""
         with self._lock:
-            ended = [id for id, (_, future) in self._jobs.items() if future.done()]
-            if len(self._jobs) - len(ended) > MAX_WAITING_JOBS:
-                raise RefusedError(f"{MAX_WAITING_JOBS} jobs are waiting already. Try again later.", 503)
-            for id in ended[:-_KEPT]:
+            ended = [id for id, job in self._jobs.items() if job.has_ended]
+            if len(self._jobs) - len(ended) > _MAX_WAITING:
+                raise RefusedError(f"{_MAX_WAITING} jobs are waiting already. Try again later.", 503)
+            for id in ended[:-_MAX_ENDED]:
                 del self._jobs[id]
                 self._results.pop(id, None)
             job = Job(uuid.uuid4().hex, kind, namespace)
-            self._jobs[job.id] = job, self._thread.submit(self._run, job, memory, work)
+            self._thread.submit(self._run, job, memory, work)
+            self._jobs[job.id] = job
         return self.with_result(job)
 
     def visible_to(self, grant: Grant) -> dict[str, Job]:
         with self._lock:
-            return {id: job for id, (job, _) in self._jobs.items() if grant.allows(job.namespace)}
+            return {id: job for id, job in self._jobs.items() if grant.allows(job.namespace)}
 
     def get(self, id: str, grant: Grant) -> Job:
         if job := self.visible_to(grant).get(id):
             return job
-        raise NotFoundError(f"There is no job {id!r}. The server keeps the last {_KEPT}, until it stops.")
+        raise NotFoundError(f"There is no job {id!r}. The server keeps the last {_MAX_ENDED}, until it stops.")
 
     def with_result(self, job: Job) -> Job:
         """A copy to send. This reads the store."""
@@ -85,8 +90,37 @@ class Jobs:
         job.state = "running"
         try:
             progress("", 0, 0)
-            self._results[job.id] = reader_of(work(progress=progress), memory)
+            result = work(progress=progress)
+            checked = _all_records(memory) if isinstance(result, Checkup) and result != Checkup() else set()
+            self._results[job.id] = partial(_without_forgotten, result, memory, checked)
             job.state = "done"
         except Exception as error:
             log.warning("The job %s failed: %s", job.kind, error, exc_info=not isinstance(error, OmnimemError))
             job.error, job.state = str(error), "failed"
+
+
+def _without_forgotten(result: Any, memory: Memory, checked: set[tuple[str, int]]) -> Any:
+    """As much of a result as may still be shown. Its counts stay. `checked` has the records that a check covered."""
+    key_of = memory.workspace.tables.turns.key_of
+    if isinstance(result, Report) and (gone := {id for id in result.ids if key_of(id) is None}):
+        return replace(
+            result,
+            ids=[id for id in result.ids if id not in gone],
+            failed=[one for one in result.failed if one.id not in gone],
+            skipped=[one for one in result.skipped if one.id not in gone],
+            warnings=_withheld(result.warnings),
+        )
+    if isinstance(result, Consolidation):
+        return replace(result, moves={id: tier for id, tier in result.moves.items() if key_of(id) is not None})
+    if checked and not checked <= _all_records(memory):
+        return Checkup(_withheld(result.problems), _withheld(result.repaired), _withheld(result.notes))
+    return result
+
+
+def _withheld(messages: list[str]) -> list[str]:
+    return [_WITHHELD] * bool(messages)
+
+
+def _all_records(memory: Memory) -> set[tuple[str, int]]:
+    keys = {name: memory.for_namespace(name).workspace.tables.turns.keys() for name in memory.namespaces()}
+    return {(name, key) for name in keys for key in keys[name]}

@@ -4,22 +4,28 @@ import logging
 import threading
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
 from omnimem.base.errors import OmnimemError
 from omnimem.base.types import Record, Turn
 from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
-from omnimem.server.damage import DamagedRecord, damage_in
+from omnimem.server.consolidator import Consolidator
 from omnimem.server.jobs import Jobs
 from omnimem.server.keys import Sessions, new_secret
 from omnimem.server.sources import Allowed
-from omnimem.server.upkeep import Upkeep
 
 _DECODERS = 4
 
 log = logging.getLogger("omnimem")
+
+
+@dataclass(frozen=True)
+class DamagedRecord(Record):
+    """A record with files that are cut short. Each of the `warnings` says what is kept of one."""
+
+    warnings: list[str] = field(default_factory=list)
 
 
 class Service:
@@ -31,28 +37,30 @@ class Service:
         self.instance, self.key = uuid.uuid4().hex, new_secret()
         self.sessions = Sessions()
         self.jobs = Jobs()
-        self.upkeep = Upkeep(memory, memory.namespaces) if consolidating else None
-        self.perceiving, self.previewing = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
-        """Each request that decodes has a process of its own."""
+        self.consolidator = Consolidator(memory, memory.namespaces) if consolidating else None
+        self.media_slots, self.preview_slots = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
+        """These limit the requests that decode at once, since each has a process of its own."""
         self._adding = lru_cache(256)(lambda name: Batcher(partial(_add_together, memory.for_namespace(name))))
 
     def add(self, namespace: str, turn: Turn) -> Record:
         """Turns of words alone that arrive together are committed together."""
+        memory = self.memory.for_namespace(namespace)
         if turn.media or not turn.text.strip():
-            with self.perceiving:
-                record = _add(self.memory.for_namespace(namespace), turn)
+            with self.media_slots:
+                record = memory.add(**vars(turn))
         else:
             record = self._adding(namespace)(replace(turn, id=uuid.uuid4().hex if turn.id is None else turn.id))
         self.changed(namespace)
-        warnings = damage_in(self.memory.for_namespace(namespace), record) if turn.media else []
+        warnings = damage_warnings(memory, record) if turn.media else []
         return DamagedRecord(**vars(record), warnings=warnings) if warnings else record
 
     def changed(self, namespace: str) -> None:
-        if self.upkeep:
-            self.upkeep.touch(namespace)
+        """Has the namespace consolidated soon."""
+        if self.consolidator:
+            self.consolidator.touch(namespace)
 
     def warm_up(self) -> None:
-        """So that the first question need not wait for PyTorch."""
+        """Loads the text encoder, so that the first question need not wait for PyTorch."""
         try:
             self.memory.workspace.models.text.encode_queries(["hello"])
             for namespace in self.memory.namespaces():
@@ -62,17 +70,26 @@ class Service:
 
     def close(self) -> None:
         self.jobs.close()
-        if self.upkeep:
-            self.upkeep.close()
+        if self.consolidator:
+            self.consolidator.close()
 
 
-def _add(memory: Memory, turn: Turn) -> Record:
-    return memory.add(**vars(turn))
+def damage_warnings(memory: Memory, record: Record) -> list[str]:
+    """A warning for each of the record's files that is cut short. The server's log does not reach a client."""
+    turns = memory.workspace.tables.turns
+    keys = [key] if (key := turns.key_of(record.id)) else []
+    links = (link for entry in turns.entries(keys) for link in entry.links)
+    return [f"{link.name} {link.file.damage}." for link in links if link.file and link.file.damage]
+
+
+def erase_forgotten(memory: Memory) -> None:
+    """Call it before waiting for work in the background to end. A host soon kills a process that is slow to stop."""
+    memory.workspace.tables.store.erase_forgotten()
 
 
 def _add_together(memory: Memory, turns: Sequence[Turn]) -> list[Record]:
     """Each has an id, so adding it again does no harm, and raises what is wrong with it."""
     if len(turns) == 1:
-        return [_add(memory, turns[0])]
+        return [memory.add(**vars(turns[0]))]
     memory.add_many(turns)
-    return [memory.get(str(turn.id)) or _add(memory, turn) for turn in turns]
+    return [memory.get(str(turn.id)) or memory.add(**vars(turn)) for turn in turns]

@@ -16,9 +16,9 @@ from omnimem.adapters.mcp.blocks import Renderer
 from omnimem.base.errors import InputError
 from omnimem.base.types import Attachment, Record
 from omnimem.memory import Memory
-from omnimem.server.damage import damage_in
+from omnimem.server.consolidator import Consolidator
+from omnimem.server.service import damage_warnings, erase_forgotten
 from omnimem.server.sources import Allowed, is_hidden
-from omnimem.server.upkeep import Upkeep, erase_first
 from omnimem.sources.openai_messages import decode_data
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Service:
         self._allowed = Allowed(settings.folders, settings.hosts, settings.max_upload_bytes)
         self.memory = Memory(settings.store, settings.namespace, settings.config, device=settings.device)
         self.render = Renderer(self.memory, settings.max_media_bytes)
-        self._upkeep = Upkeep(self.memory, lambda: [self.memory.namespace])
+        self._consolidator = Consolidator(self.memory, lambda: [self.memory.namespace])
         self.changed()  # the last run may have ended straight after a write
 
     def attachments(self, files: Sequence["File"], roots: ListRootsResult | None) -> list[Attachment]:
@@ -50,15 +50,15 @@ class Service:
         return [allowed.attachment(item) for item in media]
 
     def warnings(self, record: Record) -> list[str]:
-        return damage_in(self.memory, record)
+        return damage_warnings(self.memory, record)
 
     def changed(self) -> None:
         """Has the namespace consolidated soon."""
-        self._upkeep.touch(self.memory.namespace)
+        self._consolidator.touch(self.memory.namespace)
 
     def close(self) -> None:
-        with self.memory, closing(self._upkeep):
-            erase_first(self.memory)
+        with self.memory, closing(self._consolidator):
+            erase_forgotten(self.memory)
 
 
 def _working_folders(listed: ListRootsResult | None) -> list[Path]:

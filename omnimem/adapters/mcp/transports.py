@@ -1,4 +1,4 @@
-"""Serve over standard input and output, or over HTTP. Each imports the SDK itself, so that stdio can hurry that."""
+"""Serve over standard input and output, or over HTTP. Each imports the SDK itself, which stdio does faster."""
 
 import gc
 import json

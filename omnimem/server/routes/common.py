@@ -89,14 +89,15 @@ class _Route(APIRoute):
 async def _refuse_unknown(request: Request) -> None:
     """A misspelt filter or namespace must not widen what a request does. Clients send `namespace` to every route."""
     takes = request.scope["route"].dependant
-    given: list[tuple[str, Iterable[str], list[str]]]
-    common = ["namespace", *["ticket"] * request.scope["path"].startswith(MEDIA_ROUTES)]
-    given = [("parameter", request.query_params, [*common, *(one.alias for one in takes.query_params)])]
+    common = ["namespace", "ticket"] if request.scope["path"].startswith(MEDIA_ROUTES) else ["namespace"]
+    _check_names("parameter", request.query_params, [*common, *(one.alias for one in takes.query_params)])
     if any(isinstance(one.field_info, Form) for one in takes.body_params):
-        given.append(("form field", await request.form(), [one.alias for one in takes.body_params]))
-    for kind, names, known in given:
-        if unknown := sorted(set(names).difference(known)):
-            raise InputError(f"This route has no {kind} {unknown[0]!r:.60}. It takes {', '.join(known)}.")
+        _check_names("form field", await request.form(), [one.alias for one in takes.body_params])
+
+
+def _check_names(kind: str, names: Iterable[str], known: list[str]) -> None:
+    if unknown := sorted(set(names).difference(known)):
+        raise InputError(f"This route has no {kind} {unknown[0]!r:.60}. It takes {', '.join(known)}.")
 
 
 def new_router(tag: str) -> APIRouter:

@@ -38,7 +38,7 @@ def jobs(service: ServiceDep, grant: GrantDep) -> list[Job]:
 async def job(service: ServiceDep, grant: GrantDep, id: str, wait: Annotated[float, Field(ge=0, le=60)] = 0) -> Job:
     """Waits up to so many seconds for it to end."""
     found, until = service.jobs.get(id, grant), time.monotonic() + wait
-    while found.state in ("waiting", "running") and time.monotonic() < until:
+    while not found.has_ended and time.monotonic() < until:
         await asyncio.sleep(_POLL_SECONDS)
     return await run_sync(service.jobs.with_result, found)
 

@@ -106,7 +106,7 @@ def _query(
 ) -> T:
     """Calls the method with the body's fields as its arguments. With media, it first waits for a decoder."""
     media = [*(item.attachment(service.allowed) for item in body.media), *files]
-    with service.perceiving if media else nullcontext():
+    with service.media_slots if media else nullcontext():
         return method(**{**dict(body), "media": media})
 
 

@@ -11,8 +11,8 @@ from fastapi.responses import FileResponse
 from omnimem.base.errors import InputError, NotFoundError
 from omnimem.base.types import Record
 from omnimem.server.bodies import Changes, Count, NewTurn, Time
-from omnimem.server.damage import DamagedRecord
 from omnimem.server.routes.common import Files, MemoryDep, ServiceDep, new_router, parsed, uploaded
+from omnimem.server.service import DamagedRecord
 
 router, media_router = new_router("records"), new_router("media")
 
@@ -102,11 +102,11 @@ def media(memory: MemoryDep, id: str) -> Response:
 @media_router.get("/media/{id}/picture", **_binary("image/jpeg"))
 def picture(memory: MemoryDep, service: ServiceDep, id: str, second: float | None = None, side: int = 512) -> Response:
     """A thumbnail of a photo, or of a video's frame."""
-    with service.previewing:
+    with service.preview_slots:
         return Response(memory.picture(id, second, side), headers=_SANDBOX, media_type="image/jpeg")
 
 
 @media_router.get("/media/{id}/clip", **_binary("audio/wav"))
 def clip(memory: MemoryDep, service: ServiceDep, id: str, start: float, end: float) -> Response:
-    with service.previewing:
+    with service.preview_slots:
         return Response(memory.clip(id, start, end), headers=_SANDBOX, media_type="audio/wav")

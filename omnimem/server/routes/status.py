@@ -23,7 +23,7 @@ def namespaces(service: ServiceDep, grant: GrantDep) -> list[str]:
 @router.get("/stats")
 def stats(memory: MemoryDep, service: ServiceDep) -> dict[str, Any]:
     """Counts, the work that is left, and why the last consolidation failed if it did."""
-    problem = service.upkeep.problems.get(memory.namespace) if service.upkeep else None
+    problem = service.consolidator.problems.get(memory.namespace) if service.consolidator else None
     return {**memory.stats(), "consolidation_problem": problem}
 
 

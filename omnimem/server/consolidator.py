@@ -13,16 +13,11 @@ _PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300
 log = logging.getLogger("omnimem")
 
 
-def erase_first(memory: Memory) -> None:
-    """Call it before waiting for work in the background to end. A host soon kills a process that is slow to stop."""
-    memory.workspace.tables.store.erase_forgotten()
-
-
 class _StoppedError(Exception):
     """Cuts a consolidation short. The next one resumes it."""
 
 
-class Upkeep:
+class Consolidator:
     """Call `touch` after each write. Every namespace that was touched is also aged once a day.
 
     Other processes' writes show in the sizes of the `watched` namespaces, which are looked at every minute.
@@ -34,13 +29,14 @@ class Upkeep:
         self._memory, self._watched, self._pause = memory, watched, pause
         self._sizes: dict[str, int] = {}
         self._due: dict[str, tuple[float, float]] = {}
+        """When the pause after a namespace's last write ends, and when it is due even without a pause."""
         self._changed = threading.Condition()
         self._is_stopped = False
-        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="consolidator", daemon=True)
         self._thread.start()
 
     def touch(self, namespace: str) -> None:
-        """Writes that never pause put it off by five minutes at most."""
+        """Schedules a consolidation. Writes that never pause put it off by five minutes at most."""
         with self._changed:
             now = time.monotonic()
             latest = min(now + _LATEST_SECONDS, self._due.get(namespace, (0.0, float("inf")))[1])
@@ -57,12 +53,13 @@ class Upkeep:
     def _run(self) -> None:
         while not self._is_stopped:
             next_look = time.monotonic() + _LOOK_SECONDS
-            while (namespace := self._next(next_look)) is not None:
+            while (namespace := self._next_due(next_look)) is not None:
                 self._consolidate(namespace)
             if not self._is_stopped:
-                self._look()
+                self._find_outside_writes()
 
-    def _next(self, until: float) -> str | None:
+    def _next_due(self, until: float) -> str | None:
+        """Waits for a namespace to fall due. None if that time comes first, or the stop."""
         with self._changed:
             while not self._is_stopped and (now := time.monotonic()) < until:
                 when, namespace = min(((min(times), name) for name, times in self._due.items()), default=(until, ""))
@@ -75,7 +72,7 @@ class Upkeep:
     def _consolidate(self, namespace: str) -> None:
         try:
             self._sizes[namespace] = len(memory := self._memory.for_namespace(namespace))
-            memory.consolidate(progress=self._go_on)
+            memory.consolidate(progress=self._raise_if_stopped)
             self.problems.pop(namespace, None)
         except _StoppedError:
             return
@@ -83,7 +80,7 @@ class Upkeep:
             self.problems[namespace] = str(error)
             log.warning("Consolidating %r failed: %s", namespace, error)
 
-    def _look(self) -> None:
+    def _find_outside_writes(self) -> None:
         try:
             for namespace in self._watched():
                 if len(self._memory.for_namespace(namespace)) != self._sizes.get(namespace, 0):
@@ -91,6 +88,6 @@ class Upkeep:
         except OmnimemError as error:
             log.warning("Cannot look for other processes' writes: %s", error)
 
-    def _go_on(self, stage: str, done: int, total: int) -> None:
+    def _raise_if_stopped(self, stage: str, done: int, total: int) -> None:
         if self._is_stopped:
             raise _StoppedError
