@@ -37,9 +37,9 @@ def data(tmp_path):
 
 def test_a_tier_is_indexed_and_a_question_answered_with_its_evidence(omnimem, data):
     command = ["--tier", "512K", "--data", make_media(data), "--character", "00001", "--config", TOY]
-    done = subprocess.run([sys.executable, "-m", "omnimem.index", *command], capture_output=True, text=True, check=True)
-    assert all(words in done.stderr for words in ("Embedding pictures", "/s", "left"))
-    assert all(words in done.stdout for words in ("00001-512k", "1 added", "3 encoded", "--describe all would take"))
+    done = omnimem("index", *command)
+    assert all(words in done.err for words in ("Embedding pictures", "/s", "left"))
+    assert all(words in done.out for words in ("00001-512k", "1 added", "3 encoded", "--describe all would take"))
     answer = omnimem("ask", "What was blue on kiln morning?", "--namespace", "00001-512k").out
     assert all(words in answer for words in ("Something blue", "2024-03-02", "turn s001.01", "1.png"))
     assert "3.flac at 0:00-0:01: cherry" in omnimem("search", "cherry", "--namespace", "00001-512k").out
@@ -101,6 +101,7 @@ def test_add_search_reembed_and_forget(omnimem, tmp_path):
         (["index", "--character", "1"], "go with --tier"),
         (["forget"], "--all"),
         (["forget", "nobody"], "no record 'nobody'"),
+        (["forget", "--all", "--namespace", ""], "cannot be empty"),
         (["search", "x", "--where", "n"], "KEY=VALUE"),
         (["add", "x", "--config", "fats"], "Did you mean 'fast'"),
     ],

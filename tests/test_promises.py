@@ -76,7 +76,7 @@ def routes(description):
 
 
 def test_the_public_interface_only_grows(serve, tmp_path):
-    commands = typer.main.get_command(cli._app(cli._COMMANDS, cli._plug_ins([])))
+    commands = typer.main.get_command(cli._app())
     offered = {
         *python_names(),
         *config_keys(Config.load()),

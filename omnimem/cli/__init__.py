@@ -53,7 +53,7 @@ def main() -> None:
         say(f"omnimem {__version__}")
     else:
         _keep_freed_memory()
-        _run(_app(_COMMANDS, _plug_ins(sys.argv[1:2])))
+        _run(_app(*sys.argv[1:2]))
 
 
 def _keep_freed_memory() -> None:
@@ -66,18 +66,6 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-
-
-def _name(command: Callable[..., None]) -> str:
-    return command.__name__.removesuffix("_")
-
-
-def _plug_ins(asked: list[str]) -> list[EntryPoint]:
-    """Other packages' commands. None is imported on the way to one of ours, and none can replace one."""
-    ours = {_name(command) for command in _COMMANDS}
-    if ours.intersection(asked):
-        return []
-    return [entry for entry in entry_points(group="omnimem.command") if entry.name not in ours]
 
 
 def _add_plug_in(app: typer.Typer, entry: EntryPoint) -> None:
@@ -97,7 +85,8 @@ def _add_plug_in(app: typer.Typer, entry: EntryPoint) -> None:
         app.command(entry.name, help="Broken; run it to see why.", context_settings=any_arguments)(broken)
 
 
-def _app(commands: list[Callable[..., None]], plug_ins: list[EntryPoint]) -> typer.Typer:
+def _app(asked: str = "") -> typer.Typer:
+    """With only the command that is asked for, if it is ours. So no plug-in is imported on the way to one."""
     app = typer.Typer(
         help="Long-term memory that has seen the photos, heard the recordings and watched the videos.",
         add_completion=False,
@@ -106,10 +95,13 @@ def _app(commands: list[Callable[..., None]], plug_ins: list[EntryPoint]) -> typ
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for command in commands:
-        app.command(_name(command))(expand_groups(command))
-    for entry in plug_ins:
-        _add_plug_in(app, entry)
+    app.callback()(lambda: None)  # or Typer takes a lone command for the whole program
+    ours = {command.__name__.removesuffix("_"): command for command in _COMMANDS}
+    for name in [asked] if asked in ours else ours:
+        app.command(name)(expand_groups(ours[name]))
+    for entry in () if asked in ours else entry_points(group="omnimem.command"):
+        if entry.name not in ours:
+            _add_plug_in(app, entry)
     return app
 
 
