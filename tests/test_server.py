@@ -58,7 +58,7 @@ def test_a_record_is_added_found_corrected_and_forgotten(serve, tmp_path):
 def test_every_method_of_memory_has_a_route(serve):
     paths = serve().get("/openapi.json").json()["paths"]
     offered = {operation["operationId"] for path in paths.values() for operation in path.values()}
-    assert {name for name in vars(Memory) if name[0] != "_"} - offered == {"close", "for_namespace"}
+    assert {name for name in vars(Memory) if name[0] != "_"} - offered == {"close", "for_namespace", "workspace"}
 
 
 def test_uploads_come_back_in_ranges_as_thumbnails_and_as_clips(serve, tmp_path):
