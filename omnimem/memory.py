@@ -14,8 +14,7 @@ from omnimem.admin import audit, transfer
 from omnimem.admin.audit import namespace_stats
 from omnimem.admin.reembed import reembed
 from omnimem.answer import ask as asking
-from omnimem.answer.briefing import brief
-from omnimem.answer.question import Lead, recalled
+from omnimem.answer.question import Preamble, recall_questions
 from omnimem.base.checks import (
     checked_count,
     checked_path,
@@ -191,14 +190,14 @@ class Memory:
         settings = self.config.answer
         tokens = settings.max_tokens if max_tokens is None else checked_count(max_tokens, "max_tokens")
         pictures = settings.max_media if max_media is None else checked_count(max_media, "max_media")
-        view, question, lead = self._view(filters), checked_query(question), _lead(history, media)
+        view, question, preamble = self._view(filters), checked_query(question), _preamble(history, media)
         if hits is not None:
-            if lead.history or lead.media:
+            if preamble.history or preamble.media:
                 raise InputError("history and media guide recall, which hits replace. Give one or the other.")
             evidence = self._query_media(assemble, question, _checked_hits(hits), view.today, Limits(tokens, pictures))
             return evidence.context(Profile("", []))
-        [asked] = self._query_media(recalled, [question], _k(k), view, lead, recall_as_configured)
-        context = self._query_media(brief, asked, view, tokens, pictures)
+        [asked] = self._query_media(recall_questions, [question], _k(k), view, preamble, recall_as_configured)
+        context = self._query_media(asking.brief, asked, view, tokens, pictures)
         usage.note_use(self._tables, self.config, context.hits[:_USED_OF_CONTEXT])
         return context
 
@@ -212,7 +211,7 @@ class Memory:
         **filters: Unpack[Filters],
     ) -> Answer:
         """Answer from the evidence, or abstain. It may follow OpenAI-style messages, and be about files shown."""
-        return self._ask([question], k, _lead(history, media), filters)[0]
+        return self._ask([question], k, _preamble(history, media), filters)[0]
 
     def ask_many(
         self,
@@ -224,7 +223,7 @@ class Memory:
     ) -> builtins.list[Answer]:
         """Given `hits`, a list for each question, answer from those alone, and record no use of them."""
         if hits is None:
-            return self._ask(questions, k, Lead(), filters)
+            return self._ask(questions, k, Preamble(), filters)
         asked = asking.checked(checked_queries(questions))
         found = [_checked_hits(own) for own in checked_several(hits, "hits")]
         if len(found) != len(asked):
@@ -243,7 +242,7 @@ class Memory:
         """Like `ask`, but yield each step as it is taken, and then the answer. The first step has the evidence."""
         questions = asking.checked(checked_queries([question]))
         [asked] = self._query_media(
-            recalled, questions, _k(k), self._view(filters), _lead(history, media), recall_as_configured
+            recall_questions, questions, _k(k), self._view(filters), _preamble(history, media), recall_as_configured
         )
         for _, event in asking.events(*self.workspace, [asked]):
             if isinstance(event, Answer):
@@ -429,9 +428,9 @@ class Memory:
         with workspace.tables.writes.under_way():
             yield workspace
 
-    def _ask(self, questions: Iterable[str], k: int, lead: Lead, filters: Filters) -> builtins.list[Answer]:
+    def _ask(self, questions: Iterable[str], k: int, preamble: Preamble, filters: Filters) -> builtins.list[Answer]:
         asked = asking.checked(checked_queries(questions))
-        answers = self._query_media(asking.ask, asked, _k(k), self._view(filters), lead, recall_as_configured)
+        answers = self._query_media(asking.ask, asked, _k(k), self._view(filters), preamble, recall_as_configured)
         usage.note_use(self._tables, self.config, (hit for answer in answers for hit in answer.evidence))
         return answers
 
@@ -470,11 +469,11 @@ def _checked_hits(hits: Iterable[Hit]) -> list[Hit]:
     return found
 
 
-def _lead(history: Messages, media: Iterable[MediaInput]) -> Lead:
+def _preamble(history: Messages, media: Iterable[MediaInput]) -> Preamble:
     messages = [*checked_several(history, "history")]
     if not all(isinstance(message, Mapping) for message in messages):
         raise InputError('history must be a list of messages, like [{"role": "user", "content": "Kiln day!"}].')
-    return Lead([turn for turn in map(to_turn, messages) if turn and turn.text], to_attachments(media))
+    return Preamble([turn for turn in map(to_turn, messages) if turn and turn.text], to_attachments(media))
 
 
 def _k(k: int) -> int:

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from fitting import histories
 
-from omnimem.recall import recall, weights
+from omnimem.recall import pool, recall
 
 SIGNALS = {
     "nothing": "^$",
@@ -30,7 +30,7 @@ LOCOMO_STRIDE = 4
 @contextmanager
 def without(mechanism: str) -> Iterator[None]:
     with ExitStack() as stack:
-        for table in (weights.OWN, weights.WEIGHTS):
+        for table in (pool.OWN, pool.WEIGHTS):
             stack.enter_context(patch.dict(table, {name: 0 for name in table if re.search(SIGNALS[mechanism], name)}))
         if mechanism == "parts":
             stack.enter_context(patch.object(recall, "parts", lambda question: [question]))

@@ -22,12 +22,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from omnimem import Config, Memory
-from omnimem.answer.confidence import confidence
-from omnimem.answer.embedded import propose
-from omnimem.answer.inquiry import Proposal
-from omnimem.answer.question import Lead, recalled, up_to_date
+from omnimem.answer.embedded.propose import propose
+from omnimem.answer.proposals import ABSTENTION, Proposal, confidence
+from omnimem.answer.question import Preamble, recall_questions, up_to_date
 from omnimem.answer.steps import results
-from omnimem.answer.verdicts import ABSTENTION
 from omnimem_eval.benchmarks import BENCHMARKS, locomo, omnimembench, outside
 from omnimem_eval.measures import shares
 from omnimem_eval.types import Case, Outcome, Question
@@ -93,7 +91,7 @@ def samples(case: Case, memory: Memory) -> Iterator[Sample]:
     for question in case.questions:
         asked = [
             up_to_date(tables, memory.workspace.models, one)
-            for one in recalled(*memory.workspace, [question.text], 10, view, Lead())
+            for one in recall_questions(*memory.workspace, [question.text], 10, view, Preamble())
             if one.hits
         ]
         made = results(memory.workspace.models, [propose(*memory.workspace, one) for one in asked])
@@ -104,8 +102,8 @@ def samples(case: Case, memory: Memory) -> Iterator[Sample]:
 def fit(by_set: dict[str, list[Sample]]) -> dict[str, float]:
     rated = ((*pair, WORTH.get(name, 1)) for name in by_set for one in by_set[name] for pair in one.proposals)
     proposals, scores, worth = zip(*rated, strict=True)
-    names = sorted({name for one in proposals for name in one.signs})
-    rows = np.array([[one.signs.get(name, 0) for name in names] for one in proposals])
+    names = sorted({name for one in proposals for name in one.features})
+    rows = np.array([[one.features.get(name, 0) for name in names] for one in proposals])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         odds = rows @ weights

@@ -15,8 +15,8 @@ from fitting import FOLDS, histories
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from omnimem.recall.pool import WEIGHTS
 from omnimem.recall.recall import gather
-from omnimem.recall.weights import WEIGHTS
 
 PENALTY = 1e-4
 K = 10

@@ -8,8 +8,8 @@ from PIL import Image
 from toy_models import colour_of
 
 from omnimem import Attachment, InputError, ModelError, Turn
-from omnimem.answer.citations import Cited, without_citations
-from omnimem.answer.spelling import as_written, is_invented, with_its_name
+from omnimem.answer.chat.citations import Cited, without_citations
+from omnimem.answer.embedded.reading import as_written, is_invented, with_its_name
 from omnimem.base.prompts import count_tokens
 from support.make import photo, recording, video
 from support.mock_endpoint import failure

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from omnimem import Turn
-from omnimem.answer import dating
+from omnimem.answer.embedded import dating
 from omnimem.base.periods import periods
 from omnimem.base.question_forms import end_of, form_of
 from support.make import photo

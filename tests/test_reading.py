@@ -9,8 +9,8 @@ import pytest
 
 from omnimem import Answer, InputError, MediaError, Turn
 from omnimem.adapters.asynchronous import AsyncMemory
-from omnimem.answer.arithmetic import calculate
-from omnimem.answer.choices import options_of
+from omnimem.answer.chat.arithmetic import calculate
+from omnimem.answer.embedded.choices import options_of
 from omnimem_eval.benchmarks import outside
 from omnimem_eval.measures import shares
 from omnimem_eval.types import Outcome

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from omnimem import Turn
 from omnimem.base.periods import periods
-from omnimem.recall.parts import parts
+from omnimem.recall.recall import parts
 from support.make import photo
 
 WORDS = "last next on in 999 a years week ago Friday 29 31st February 2023 1900-13-40 of"

@@ -17,7 +17,7 @@ from typing import Any
 from omnimem.base.errors import InputError, MediaError, OmnimemError
 from omnimem.base.prompts import shorten
 from omnimem.base.types import Attachment, Hit, Turn
-from omnimem.context.extracts import extracts
+from omnimem.context.snippets import extracts
 from omnimem.memory import Memory, StrPath
 from omnimem.sources.parsing import is_url, read_date
 from omnimem.sources.tiers import locate, unread_media

@@ -1,18 +1,23 @@
 """The path of every question: recall, have a model propose answers, and give the best if it is likely to be right."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
-from omnimem.answer.chat import consult
-from omnimem.answer.confidence import confidence
-from omnimem.answer.embedded import propose
-from omnimem.answer.question import Lead, Question, Recall, recalled, up_to_date
+from more_itertools import chunked
+
+from omnimem.answer.chat.propose import propose as propose_by_chat
+from omnimem.answer.embedded.propose import propose
+from omnimem.answer.proposals import abstain, cite, confidence
+from omnimem.answer.question import Preamble, Question, Recall, recall_questions, up_to_date
 from omnimem.answer.steps import Work, run
-from omnimem.answer.verdicts import abstain, cite
-from omnimem.base.errors import InputError
-from omnimem.base.types import Answer, Hit, Step
-from omnimem.knowledge.updates import change_in, is_gone
+from omnimem.base.errors import InputError, ModelUnavailableError
+from omnimem.base.prompts import count_tokens
+from omnimem.base.types import Answer, Context, Hit, Profile, Step
+from omnimem.context.evidence import Limits, assemble
+from omnimem.knowledge.changes import change_in, is_gone
+from omnimem.knowledge.profile import profile_for
 from omnimem.recall.query import View
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -20,6 +25,8 @@ from omnimem.runtime.tables import Tables
 
 _BATCH_QUESTIONS = 64
 _NEAREST_HITS = 3
+_PROFILE_SHARE = 0.5
+log = logging.getLogger("omnimem")
 
 
 def ask(
@@ -29,14 +36,16 @@ def ask(
     questions: Sequence[str],
     k: int,
     view: View,
-    lead: Lead,
+    preamble: Preamble,
     find: Recall,
 ) -> list[Answer]:
-    batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
+    """Recall for each question with `find`, and answer it."""
     return [
         one
-        for batch in batches
-        for one in _answers(tables, models, decoder, recalled(tables, models, decoder, batch, k, view, lead, find))
+        for batch in chunked(questions, _BATCH_QUESTIONS)
+        for one in _answers(
+            tables, models, decoder, recall_questions(tables, models, decoder, batch, k, view, preamble, find)
+        )
     ]
 
 
@@ -79,16 +88,35 @@ def checked(questions: Sequence[str]) -> Sequence[str]:
     return questions
 
 
+def brief(
+    tables: Tables, models: Models, decoder: DecodePool, question: Question, view: View, tokens: int, pictures: int
+) -> Context:
+    """Return the context for another model: the standing facts that could matter, and then the evidence.
+
+    If a model that only the profile and the changes need cannot be had, the evidence comes without them.
+    """
+    profile, notes = Profile("", []), []
+    try:
+        question = up_to_date(tables, models, question)
+        profile = profile_for(tables, models, question.text, view.moment, view.scope, int(_PROFILE_SHARE * tokens))
+    except ModelUnavailableError as error:
+        notes.append(f"The profile is left out, and changes may not be marked. {error}")
+        log.warning(notes[0])
+    limits = Limits(tokens - (count_tokens(f"{profile.text}\n\n") + 1 if profile.text else 0), pictures)
+    evidence = assemble(tables, models, decoder, question.topic, question.hits, question.today, limits)
+    return replace(evidence, notes=[*evidence.notes, *notes]).context(profile)
+
+
 def _answer(tables: Tables, models: Models, decoder: DecodePool, question: Question) -> Work[Answer]:
     question = up_to_date(tables, models, question)
-    answerer = consult if models.enabled("chat") else propose
+    answerer = propose_by_chat if models.enabled("chat") else propose
     proposals, notes = yield from answerer(tables, models, decoder, question)
     if not proposals:
         return abstain(notes)
     best = max(proposals, key=lambda one: confidence(one) or 0)
     cited = [hit for hit, _ in best.sources]
     told = [*notes, *change_in(question.hits, cited)]
-    if best.signs is not None and is_gone(best.text, cited):
+    if best.features is not None and is_gone(best.text, cited):
         return abstain(told)
     if (chance := confidence(best)) is None:
         return cite(best.text, best.sources, told)

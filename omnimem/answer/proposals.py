@@ -1,125 +1,124 @@
-"""Put a question to the evidence's words and pictures, and collect what the two small models propose."""
+"""A proposed answer, how likely it is to be right, and the cited answer or abstention that it becomes."""
 
 import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import Passage, joined
-from omnimem.answer.spelling import as_written, is_invented, with_its_name
-from omnimem.answer.steps import Work
-from omnimem.answer.verdicts import where_said
-from omnimem.base.prompts import REFUSAL, reading_prompt
-from omnimem.base.storage import Store
-from omnimem.base.types import Step
-from omnimem.context.media import gather
-from omnimem.context.snippets import stems
-from omnimem.protocols import Prompt, Reply
-from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.models import Models
+from omnimem.base.storage import StepName, Store
+from omnimem.base.types import Answer, Hit, Match
 
-_LOOK = "{question}\nGive a very brief answer."
-NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
-_FOR_A_NAME = re.compile(rf"{NAMING.pattern}|^\W*(?:who|whom|whose)\b")
-_NEXT_PASSAGE = re.compile(r"(?:\\n|\s)?On \d+ \w+ \d{4}, \w+ said:")
-_READ_TOKENS, _SEEN_TOKENS = 32, 16
-_LOOKED_AT_HITS, _MIN_SHARE_SEEN = 3, 0.1
-_UNSTATED_CONFIDENCE, _UNSTATED_DOUBT = 0.5, 0.02
+ABSTENTION = "Not mentioned."
+
+_TEXT_STEPS: tuple[StepName, ...] = ("speech", "ocr", "caption")
+WEIGHTS = {
+    "a file": -1.4,
+    "a file among others like it": -0.5,
+    "a file as described": 0.4,
+    "a file as recalled": 0.7,
+    "a file well ahead": 0.9,
+    "a list": 0.3,
+    "beside a picture": -0.7,
+    "checked": 0.0,
+    "checked in parts": 1.3,
+    "checked surely": 1.7,
+    "checked where the words are relevant": 0.6,
+    "counted": 2.3,
+    "counted as described": 1.1,
+    "counted where the words are relevant": 1.0,
+    "dated": -1.6,
+    "dated as described": 1.2,
+    "dated as recalled": 1.0,
+    "dated in dispute": -0.5,
+    "dated where the words are relevant": 0.8,
+    "dated with doubt": -1.2,
+    "dated with more doubt than its rival": -1.0,
+    "doubt": -1.0,
+    "doubt alone": -0.3,
+    "echoes the question": -2.5,
+    "followed by a value of its sort": -3.2,
+    "follows a value of its sort": 1.4,
+    "foremost in time": 2.5,
+    "found only alone": -0.7,
+    "hesitation": -0.8,
+    "in order": 0.9,
+    "its picture is described": 0.9,
+    "listed with doubt": 0.2,
+    "no name where one is asked": -1.3,
+    "not found alone": -0.5,
+    "outdone in time": -3.0,
+    "picked": 0.6,
+    "picked from the evidence": 1.2,
+    "picked surely": 0.8,
+    "picked where the words are relevant": 2.7,
+    "read": -0.3,
+    "read beside a total": -0.8,
+    "read where it must be worked out": -0.4,
+    "rivalled": -1.1,
+    "seen": 1.6,
+    "seen in a video": -1.2,
+    "seen in print": 0.4,
+    "seen in the best hit": 0.4,
+    "seen where the words are relevant": 0.3,
+    "seen with hesitation": -1.7,
+    "share of its hit": 0.6,
+    "subtracted": 1.9,
+    "summarised": 1.0,
+    "summed": 1.8,
+    "things counted": 2.1,
+    "unclear statements": -0.7,
+}
+"""`scripts/fit_answers.py` fits these."""
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The reader's reply, the passage that holds it if one does, and its chance that the passages hold no answer."""
+class Proposal:
+    """A reply, the hits that it rests on with the parts that gave it, and the features that `confidence` weighs.
+
+    A chat model's reply that could not be checked has no features. One with a `fault` has been refuted.
+    """
 
     text: str
-    source: Passage | None
-    doubt: float
-    hesitation: float
+    sources: Sequence[tuple[Hit, Sequence[Match]]]
+    features: Mapping[str, float] | None
+    fault: str = ""
 
-    @property
-    def is_quoted(self) -> bool:
-        """Whether it stands in someone's words, and not only in a date or a tag of ours."""
-        return self.source is not None and _holds(self.source.words, self.text)
-
-    def signs(self) -> dict[str, float]:
-        doubt = min(max(self.doubt, 0.001), 0.995)
-        return {"doubt": math.log(doubt / (1 - doubt)) / 3, "hesitation": self.hesitation}
+    def with_features(self, more: Mapping[str, float]) -> "Proposal":
+        return replace(self, features={**(self.features or {}), **more})
 
 
-def read(question: str, groups: Sequence[Sequence[Passage]]) -> Work[list[Reading]]:
-    """One reading of each group."""
-    texts = [joined(group) for group in groups]
-    question = groups[0][0].reworded(question) if groups else question
-    prompts = [reading_prompt(text, question, _READ_TOKENS) for text in texts]
-    found = []
-    for group, given, reply in zip(groups, texts, (yield "reader", prompts), strict=True):
-        text = with_its_name(as_written(_NEXT_PASSAGE.split(reply.text)[0].strip(" ."), given), given)
-        doubt = _UNSTATED_DOUBT if reply.doubt is None else reply.doubt
-        if (
-            group[0].restored(text) in ("", "you")
-            or REFUSAL in text.casefold()
-            or is_invented(text, f"{given} {question}")
-        ):
-            text, doubt = "", 1.0
-        holders = (one for part in (lambda one: one.words, str) for one in group if _holds(part(one), text))
-        found.append(Reading(text, next(holders, None), doubt, _hesitation(reply)))
-    return found
+def abstain(notes: Iterable[str] = ()) -> Answer:
+    return Answer(ABSTENTION, [], abstained=True, notes=[*dict.fromkeys(notes)], confidence=0.0)
 
 
-def as_read(store: Store, inquiry: Inquiry, reading: Reading, group: Sequence[Passage]) -> Proposal:
-    words = stems(reading.text) or {reading.text.casefold()}
-    source = reading.source or max(group, key=lambda one: len(words & stems(one.text)))
-    echo = len(words & stems(inquiry.question)) / len(words)
-    signs = {
-        "read": 1.0,
-        **reading.signs(),
-        "echoes the question": echo * (" or " not in inquiry.question),
-        "no name where one is asked": float(bool(NAMING.search(inquiry.question)) and reading.text.islower()),
-        "share of its hit": max(-5.0, math.log(inquiry.share(source.hit))) / 3,
-        "its picture is described": inquiry.in_media(source.hit),
-        "beside a picture": float(any(item.modality != "audio" for item in source.hit.record.media)),
-    }
-    return Proposal(source.restored(reading.text), [(source.hit, where_said(store, source.hit, reading.text))], signs)
+def cite(
+    text: str, sources: Iterable[tuple[Hit, Sequence[Match]]], notes: Iterable[str], confidence: float | None = None
+) -> Answer:
+    """Return an answer with its evidence. Each source is a hit, and the parts that gave the answer, which go first."""
+    cited = []
+    for hit, used in sources:
+        spans: dict[object, Match] = {}
+        for match in [*used, *hit.matches]:
+            spans.setdefault((match.media, match.start), match)
+        cited.append(replace(hit, matches=list(spans.values())))
+    return Answer(text, cited, abstained=False, notes=list(dict.fromkeys(notes)), confidence=confidence)
 
 
-def look(store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[tuple[list[Proposal], list[str]]]:
-    """What the vision-language model sees in the best picture, and notes on what it could not be shown.
-
-    A picture does not tell what someone is called, unless that is written in it.
-    """
-    may_look = models.enabled("captioner") and models.config.answer.max_media
-    hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
-    shown_media, notes = gather(store, decoder, hits, pictures=1 if may_look else 0, clips=0)
-    if (
-        not shown_media
-        or not (media := shown_media[0].match.media)
-        or (_FOR_A_NAME.search(inquiry.question) and not media.ocr)
-    ):
-        return [], notes
-    hit, asked = hits[shown_media[0].index], _LOOK.format(question=inquiry.question)
-    [reply] = yield "captioner", [Prompt([shown_media[0].part, asked], max_tokens=_SEEN_TOKENS)]
-    yield Step("look", inquiry.question, reply.text, [hit])
-    text, notes = reply.text.strip(" ."), [*notes, *reply.notes]
-    is_written = text.casefold() in (media.ocr or "").casefold()
-    if not text or not reply.finished or reply.notes or (_FOR_A_NAME.search(inquiry.question) and not is_written):
-        return [], notes
-    signs = {
-        "seen": 1.0,
-        "seen with hesitation": _hesitation(reply),
-        "seen in the best hit": float(hit is inquiry.hits[0]),
-        "seen where the words are relevant": min(1.0, 1 + inquiry.in_words),
-        "seen in a video": float(media.modality == "video"),
-        "seen in print": float(bool(media.ocr)),
-    }
-    return [Proposal(text, [(hit, [shown_media[0].match])], signs)], notes
+def where_said(store: Store, hit: Hit, answer: str) -> list[Match]:
+    """Return the first phrase, OCR text or caption of a hit's media that holds an answer, if its words do not."""
+    found = (
+        Match(item, piece.start, piece.end, piece.text)
+        for item in hit.record.media
+        for step in _TEXT_STEPS
+        for piece in store.files.pieces(item.id, step)
+        if answer.casefold() in piece.text.casefold()
+    )
+    return [] if answer.casefold() in hit.record.text.casefold() else list(islice(found, 1))
 
 
-def _holds(text: str, reply: str) -> bool:
-    return bool(reply and re.search(rf"(?<!\w){re.escape(reply)}(?!\w)", text, re.IGNORECASE))
-
-
-def _hesitation(reply: Reply) -> float:
-    """0 for a reply that the model found certain. Longer replies are less likely however sure it is."""
-    confidence = _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence
-    return -math.log(max(confidence, 1e-4)) / math.sqrt(max(1, len(reply.text.split())))
+def confidence(proposal: Proposal) -> float | None:
+    """Return how often a proposal with these features is right, by a logistic model. None if it is unchecked."""
+    if proposal.fault or proposal.features is None:
+        return 0.0 if proposal.fault else None
+    odds = sum(WEIGHTS.get(name, 0) * value for name, value in proposal.features.items())
+    return round((1 + math.tanh(odds / 2)) / 2, 2)

@@ -10,13 +10,12 @@ from typing import TypeAlias
 from omnimem.base.prompts import shorten
 from omnimem.base.types import Attachment, Hit, Turn
 from omnimem.context.media import shown_file
-from omnimem.knowledge.updates import read_for_changes
+from omnimem.knowledge.changes import read_for_changes
 from omnimem.protocols import Part
-from omnimem.recall.examples import borrowed, from_example
-from omnimem.recall.listing import listed
+from omnimem.recall.hits import words_of
 from omnimem.recall.query import View
 from omnimem.recall.recall import recall
-from omnimem.recall.search import rank, words_of
+from omnimem.recall.search import example_file, from_example, list_period, rank
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -34,7 +33,7 @@ _ALIKE, _AS_ALIKE = 1.7, 0.85
 
 
 @dataclass(frozen=True)
-class Lead:
+class Preamble:
     """What a question comes with: the turns just before it, and files that the asker shows."""
 
     history: Sequence[Turn] = ()
@@ -43,7 +42,10 @@ class Lead:
 
 @dataclass(frozen=True)
 class Question:
-    """`about` has the words that it goes on from. `search` and `during` find further hits, if that is allowed."""
+    """A question with its hits. `about` has the earlier words that it refers to.
+
+    `search` and `during` find further hits, by words and by period, if that is allowed.
+    """
 
     text: str
     hits: Sequence[Hit]
@@ -59,43 +61,51 @@ class Question:
         return f"{self.about} {self.text}".strip()
 
 
-def recalled(
+def recall_questions(
     tables: Tables,
     models: Models,
     decoder: DecodePool,
     questions: Sequence[str],
     k: int,
     view: View,
-    lead: Lead,
+    preamble: Preamble,
     find: Recall = recall,
 ) -> list[Question]:
+    """Return each question with its hits, recalled in the light of its history and files."""
+
     def search(words: str) -> list[Hit]:
         return find(tables, models, [words], k, view)[0]
 
-    earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in lead.history[-_EARLIER_TURNS:]]
+    earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in preamble.history[-_EARLIER_TURNS:]]
     asked = [
         Question(
-            text, [], view.today, earlier=earlier, search=search, during=partial(listed, tables, models, text, view)
+            text,
+            [],
+            view.today,
+            earlier=earlier,
+            search=search,
+            during=partial(list_period, tables, models, text, view),
         )
         for text in questions
     ]
-    if lead.media:
-        return [_about_files(tables, models, decoder, one, lead.media, k, view) for one in asked]
+    if preamble.media:
+        return [_about_files(tables, models, decoder, one, preamble.media, k, view) for one in asked]
     if earlier:
-        return [_following(one, search, k) for one in asked]
+        return [_follow_up(one, search, k) for one in asked]
     found = find(tables, models, questions, k, view)
     return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
 
 
 def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
+    """Return the question with its hits reordered and marked for what has changed."""
     hits = read_for_changes(
         tables, models, question.text, question.hits, question.today, question.search, question.during
     )
     return replace(question, hits=hits)
 
 
-def _following(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:
-    """It may go on from its history or change the subject. Both are recalled, and its pronouns say which leads."""
+def _follow_up(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:
+    """Recall a question both with its history and without. Its pronouns decide which hits lead."""
     going_on = replace(question, about=" ".join(text for _, text in question.earlier[-_TOPICAL_TURNS:]))
     first, second = (going_on, question) if _REFERS_BACK.search(question.text) else (question, going_on)
     return replace(first, hits=_merged(search(first.topic), search(second.topic))[:k])
@@ -110,10 +120,10 @@ def _about_files(
     k: int,
     view: View,
 ) -> Question:
-    """The records that look or sound like the files lead, and then what was said about those."""
+    """Recall the records that look or sound like the files, and then what was said about those."""
     channels, heard, shown = [], [], []
     for item in media:
-        with borrowed(tables.store, decoder, item) as file:
+        with example_file(tables.store, decoder, item) as file:
             found, said = from_example(tables.segments, models, decoder, file, view.scope)
             channels += found
             heard.append(shorten(said, _EARLIER_TOKENS))

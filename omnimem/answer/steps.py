@@ -44,6 +44,6 @@ def results(models: Models, works: Sequence[Work[T]]) -> list[T]:
 
 
 def chance_of(choice: str, reply: Reply) -> float:
-    """How likely the model found one of two choices. A model that gives no confidence is taken at its word."""
+    """Return how likely the model found one of two choices. One that gives no confidence is taken at its word."""
     confidence = 0.9 if reply.confidence is None else reply.confidence
     return confidence if reply.text.casefold().startswith(choice) else 1 - confidence

@@ -45,7 +45,7 @@ def told_of(text: str, name: str) -> str:
 
 
 def attributed(told: str, name: str) -> str:
-    """A sentence that lacks its speaker is the likelier to be taken for theirs if it says so."""
+    """Put "Ana said:" before a sentence that lacks the name, so that the reader takes it for theirs."""
     return told if name in told else f"{name} said: {told}"
 
 

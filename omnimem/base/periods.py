@@ -63,9 +63,10 @@ class Period:
 
 
 def periods(text: str, today: date, ahead: bool = False) -> Iterator[Period]:
-    """A date without a year, or a weekday without a week, is the latest such, or if `ahead` the next.
+    """Yield the periods that a text names, counted from `today`.
 
-    Weeks begin on Monday.
+    A date without a year, or a weekday without a week, is the latest such, or if `ahead` the next. Weeks begin on
+    Monday.
     """
     if not date.min.year + _FARTHEST_YEARS < today.year < date.max.year - _FARTHEST_YEARS:
         return
@@ -102,7 +103,7 @@ def _offset(words: dict[str, str], today: date) -> tuple[Unit, int]:
 
 
 def _on_the_calendar(phrase: str, written: str, today: date, ahead: bool) -> Iterator[Period]:
-    """Parsed with two unlike defaults, what the text leaves open comes out differently."""
+    """Yield the period of a written date. Parsing with two unlike defaults shows what the text leaves open."""
     try:
         one, other = (parser.parse(written, default=datetime(year, n, n)) for year, n in ((2000, 1), (2004, 3)))
         day = one.date()

@@ -68,12 +68,13 @@ _ELSEWHEN = re.compile(r"\b(?:before|until|previous(?:ly)?|former(?:ly)?|origina
 
 
 def form_of(question: str) -> Form:
+    """Return the kind of answer that a question asks for."""
     text = question[-_CHARACTERS:].replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return next((form for form, pattern in _FORMS.items() if re.search(pattern, text, re.IGNORECASE)), "fact")
 
 
 def end_of(question: str) -> tuple[End | None, str]:
-    """Whether it asks for the first or the last of several, and the question without the words that say so."""
+    """Return whether it asks for the first or the last of several, and the question without those words."""
     for end, words in _ENDS.items():
         if (rest := re.sub(rf" \b(?:{words})\b", "", question, count=1, flags=re.IGNORECASE)) != question:
             return end, rest

@@ -45,7 +45,7 @@ def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The same a line at a time, however long the file is. Its beginning decides the encoding."""
+    """Yield a text file's lines, however long the file is. Its beginning decides the encoding."""
     with _opened(path) as file:
         head = file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES)  # half a character would pass for a legacy one
         encoding = _checked_encoding(head, path)

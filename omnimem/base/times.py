@@ -9,7 +9,7 @@ _YEARS = range(2, 9999)  # the outermost two overflow when the time zone changes
 
 
 def parse_when(value: When, zone: tzinfo, name: str = "at") -> date | datetime:
-    """A date stays a date. A time gets the store's zone, unless it has an offset of its own.
+    """Return a date as a date, and a time in the store's zone unless it has an offset of its own.
 
     UTC is how servers write times, and says nothing about the user's day, so it is converted.
     """
@@ -26,7 +26,7 @@ def parse_when(value: When, zone: tzinfo, name: str = "at") -> date | datetime:
 
 
 def parse_time(value: When, zone: tzinfo, name: str = "at") -> datetime:
-    """The same as a time to store: a date stands for its first moment, and the offset is fixed.
+    """Return a time to store: a date stands for its first moment, and the offset is fixed.
 
     In a named zone, the times around a change of the clocks would not equal their stored selves.
     """
@@ -36,12 +36,12 @@ def parse_time(value: When, zone: tzinfo, name: str = "at") -> datetime:
 
 
 def last_moment(value: date | datetime, zone: tzinfo) -> datetime:
-    """A date covers its whole day."""
+    """Return a time as it is, and for a date the end of that day."""
     return value if isinstance(value, datetime) else datetime.combine(value, time.max, zone)
 
 
 def moment_of(value: When | None, zone: tzinfo, name: str) -> datetime:
-    """The same for a caller's argument, which defaults to now."""
+    """Return the last moment of a caller's time, which defaults to now."""
     return last_moment(datetime.now(zone) if value is None else parse_when(value, zone, name), zone)
 
 

@@ -12,10 +12,9 @@ from omnimem.base.prompts import content_part, count_tokens, quote, shorten
 from omnimem.base.times import distance
 from omnimem.base.types import Context, Hit, Profile
 from omnimem.context import snippets
-from omnimem.context.extracts import NOUNS
 from omnimem.context.media import ShownMedia, gather
 from omnimem.context.relevance import Relevance, relevance
-from omnimem.context.snippets import Snippet
+from omnimem.context.snippets import NOUNS, Snippet
 from omnimem.protocols import Part
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -33,7 +32,7 @@ _FOR_A_FILE = re.compile(
 
 @dataclass(frozen=True)
 class Limits:
-    """Tokens of text, pictures and frames, and stretches of sound. If it `is_sparing`, weak evidence gets no room."""
+    """How many tokens, pictures and clips the evidence may have. If it `is_sparing`, weak evidence gets no room."""
 
     tokens: int
     pictures: int = 0
@@ -43,7 +42,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The hits that fit, best first, which is how `text` numbers them; what it shows of them; and their media."""
+    """The hits that fit, in the order of their numbers in `text`, with the snippets and media shown of them."""
 
     hits: list[Hit]
     text: str
@@ -52,7 +51,7 @@ class Evidence:
     notes: list[str]
 
     def parts(self) -> list[Part]:
-        """The text, then each picture or clip under a label."""
+        """Return the text, then each picture or clip under a label."""
         return [*filter(None, [self.text]), *(part for shown in self.shown_media for part in shown.parts())]
 
     def context(self, profile: Profile) -> Context:
@@ -70,7 +69,7 @@ def assemble(
     limits: Limits,
     first: int = 1,
 ) -> Evidence:
-    """Empty if no hit bears on the question. The best hit gets the number `first`."""
+    """Return the evidence for a question, which is empty if no hit bears on it. Numbering begins at `first`."""
     relevant = relevance(tables, models, question, hits)
     return select(tables, models, decoder, question, [] if relevant.is_none else hits, today, limits, relevant, first)
 
@@ -86,7 +85,7 @@ def select(
     relevant: Relevance,
     first: int = 1,
 ) -> Evidence:
-    """As much of the hits as fits, the sentences that bear most on the question first."""
+    """Return as much of the hits as fits the limits, preferring the sentences that bear most on the question."""
     keys = [tables.turns.key_of(hit.record.id) or 0 for hit in hits]
     layout = _Layout(hits, keys, relevant, today, first, asks_for_file(question))
     chosen = everything = snippets.cut(hits)
@@ -106,7 +105,10 @@ def asks_for_file(question: str) -> bool:
 
 @dataclass(frozen=True)
 class _Layout:
-    """Users' text is quoted as JSON strings, so that none can pose as a heading or an instruction."""
+    """Writes snippets as dated, numbered lines.
+
+    Users' text is quoted as JSON strings, so that none can pose as a heading or an instruction.
+    """
 
     hits: Sequence[Hit]
     keys: Sequence[int]
@@ -154,7 +156,7 @@ class _Layout:
 
 
 def _best(layout: _Layout, everything: Sequence[Snippet], ranked: Sequence[Snippet], tokens: int) -> list[Snippet]:
-    """A turn with media keeps its opening words and its first file: one says whose the other is."""
+    """Return the best snippets that fit. A turn with media keeps its opening words and its first file together."""
     chosen: dict[int, Snippet] = {}
     for one in ranked:
         own = [other for other in everything if other.hit == one.hit and layout.hits[one.hit].record.media]
@@ -170,7 +172,7 @@ def _best(layout: _Layout, everything: Sequence[Snippet], ranked: Sequence[Snipp
 
 
 def _joined(chosen: Sequence[Snippet]) -> str:
-    """An ellipsis stands for what is left out between them."""
+    """Join snippets, with an ellipsis where something is left out between them."""
     gaps = (at and one.position > chosen[at - 1].position + 1 for at, one in enumerate(chosen))
     return "".join("… " * bool(is_gap) + one.text for one, is_gap in zip(chosen, gaps, strict=True)).strip()
 

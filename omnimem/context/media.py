@@ -1,16 +1,16 @@
 """Choose which pictures, frames and stretches of sound of the evidence to show, and decode them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from omnimem.base.errors import MediaError
+from omnimem.base.prompts import quote
 from omnimem.base.storage import Files, Store
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
-from omnimem.context.extracts import NOUNS
 from omnimem.context.previews import cut
+from omnimem.context.snippets import NOUNS
 from omnimem.ingest.describe import OCR_SIDE, middle
 from omnimem.media.jobs import PromptClip, PromptPictures, Region, Sheets
 from omnimem.protocols import Clip, Part, Picture
@@ -42,7 +42,7 @@ class ShownMedia:
 def gather(
     store: Store, decoder: DecodePool, hits: Sequence[Hit], pictures: int, clips: int
 ) -> tuple[list[ShownMedia], list[str]]:
-    """The pictures and clips of the best hits, and a note on each that could not be had."""
+    """Return the pictures and clips of the best hits, and a note on each that could not be had."""
     files = store.files
     views = [list(_views(files, hit)) for hit in hits] if pictures else []
     ranked = [(index, match) for index, found in enumerate(views) for match in found[:_PER_HIT_AT_FIRST]]
@@ -66,22 +66,23 @@ def gather(
 def media_to_show(
     decoder: DecodePool, index: int, match: Match, region: Region | None = None, is_sound: bool = False
 ) -> ShownMedia:
-    """One chosen picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
+    """Return one picture, region or stretch of sound. Raises `MediaError` if it cannot be had."""
     job = _clip_job(match) if is_sound else replace(_picture_job(match), region=region)
     return ShownMedia(index, match, cut(decoder, _media(match), job))
 
 
 def text_in(models: Models, decoder: DecodePool, match: Match, region: Region) -> str:
+    """Return the text in a region of a picture or frame."""
     item = _media(match)
     sheets = cut(decoder, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
     return "\n".join(filter(None, map(models.ocr.read, sheets)))
 
 
 def shown_file(decoder: DecodePool, file: File, said: str) -> list[Part]:
-    """A file that comes with a question: its picture or middle frame, or what is said in it."""
+    """Return the prompt's parts for a file shown with a question: its picture or middle frame, or its words."""
     modality = file.info.modality
     if modality == "audio":
-        return [f"The asker plays a recording, which says: {json.dumps(said, ensure_ascii=False)}"]
+        return [f"The asker plays a recording, which says: {quote(said)}"]
     second = middle(0.0, file.info.duration) if modality == "video" else None
     [pictures] = decoder.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
     if isinstance(pictures, MediaError):
@@ -90,7 +91,7 @@ def shown_file(decoder: DecodePool, file: File, said: str) -> list[Part]:
 
 
 def _views(files: Files, hit: Hit) -> Iterator[Match]:
-    """The shots that matched, then the rest: often the words name an occasion and the picture shows it."""
+    """Yield the shots that matched, then the rest: often the words name an occasion and the picture shows it."""
     matched = [match for match in hit.matches if match.media and match.media.modality != "audio"]
     others = [Match(item, None, None, item.caption or "") for item in hit.record.media if item.modality != "audio"]
     seen = set()

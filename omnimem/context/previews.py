@@ -44,6 +44,7 @@ def clip(tables: Tables, decoder: DecodePool, id: str, start: float, end: float)
 
 
 def cut(decoder: DecodePool, item: Media, job: Job) -> Any:
+    """Run a decoding job on a file, and return its first item."""
     [found] = decoder.collect([job])
     if isinstance(found, MediaError):
         raise unreadable(item.name, found) from found

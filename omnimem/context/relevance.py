@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from omnimem.base.types import Hit
-from omnimem.recall.affinity import affinity
-from omnimem.recall.calibration import NO_RELATION, beyond_chance
-from omnimem.recall.search import passage
+from omnimem.recall.channels import NO_RELATION, affinity, beyond_chance
+from omnimem.recall.hits import passage
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
@@ -45,6 +44,7 @@ class Relevance:
 
 
 def relevance(tables: Tables, models: Models, question: str, hits: Sequence[Hit]) -> Relevance:
+    """Return how much the first hits' words, and each hit's media, bear on a question."""
     pairs = [(question, text) for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
     can_judge = pairs and models.enabled("reranker")
     written, perceived = np.zeros((2, len(hits)))

@@ -1,17 +1,17 @@
-"""Cut the texts of hits into a few sentences each, and rank those by how much they bear on a question."""
+"""Cut the texts of hits into snippets of a few sentences, and rank those by how much they bear on a question."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from omnimem.base.prompts import count_tokens
+from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.storage import Turns
-from omnimem.base.types import Hit
-from omnimem.context.extracts import Extract, extracts
-from omnimem.recall.calibration import NO_RELATION
+from omnimem.base.times import clock
+from omnimem.base.types import Hit, Match, Media
+from omnimem.recall.channels import NO_RELATION
 from omnimem.runtime.models import Models
-from omnimem.sources.speakers import ROLE, is_assistant, is_personal
+from omnimem.sources.speakers import ROLE, Stretch, Voice, is_assistant, is_personal, stretches, voice_of_media
 
 _EXTRACT_TOKENS = 800
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 110, 420
@@ -22,6 +22,17 @@ _RANK_VALUE, _ODDS_VALUE, _WORD_VALUE = 0.5, 0.4, 1.0
 _REPLY_COST = (1.0, 5.0)
 _REPLY_DISTANCE, _QUESTION_DISTANCE = 1.5, 3.0
 _STEM_LETTERS = 5
+NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
+
+
+@dataclass(frozen=True)
+class Extract:
+    """Users' text under a label of ours. `author` is who wrote it, if the record's speaker only passed it on."""
+
+    label: str
+    text: str
+    media: Media | None = None
+    author: Voice | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,35 @@ class Snippet:
     odds: float = NO_RELATION
 
 
+def extracts(hit: Hit, tokens: int) -> list[Extract]:
+    """Return a hit's texts: its words, then those of the media that matched, then the rest."""
+    record = hit.record
+    matched = [match.media for match in hit.matches]
+    voices = stretches(record)
+    found = list(_around(Extract("said", record.text), hit.matches, tokens))
+    if record.media:  # long words must leave room for what the media say
+        found = [Extract(one.label, shorten(one.text, tokens // 2)) for one in found[:1]]
+    found = [part for one in found for part in _by_voice(one, record.text, voices)]
+    if isinstance(path := record.metadata.get("path"), str):
+        found.append(Extract("file", path))
+    for number, item in enumerate(record.media, start=1):
+        noun = NOUNS[item.modality] + (f" {number}" if len(record.media) > 1 else "")
+        for label, text in (
+            ("transcript of", item.transcript),
+            ("caption of", item.caption),
+            ("text in", item.ocr),
+        ):
+            found += _around(
+                _credited(Extract(f"{label} {noun}", text or "", item), voice_of_media(record)),
+                hit.matches,
+                tokens // 2,
+            )
+    found.sort(
+        key=lambda one: -1 if one.media is None else matched.index(one.media) if one.media in matched else len(matched)
+    )
+    return found or [Extract("attached", ", ".join(NOUNS[item.modality] for item in record.media))]
+
+
 def cut(hits: Sequence[Hit]) -> list[Snippet]:
     """Return every snippet, in the order of the hits and of their texts."""
     found: list[Snippet] = []
@@ -56,7 +96,7 @@ def cut(hits: Sequence[Hit]) -> list[Snippet]:
 def ranked(
     models: Models, turns: Turns, question: str, hits: Sequence[Hit], snippets: Sequence[Snippet]
 ) -> list[Snippet]:
-    """Best first: by its hit's rank, by the reranker, and by the question's words that no better one has."""
+    """Return the snippets best first: by their hit's rank, the reranker, and the question's words that they add."""
     wanted = stems(question)
     shared = {one: wanted & stems(one.text) for one in snippets}
     priors = {one: _prior(question, hits, one) for one in snippets}
@@ -83,8 +123,17 @@ def ranked(
     return found
 
 
+def size(snippets: Sequence[Snippet]) -> int:
+    return sum(count_tokens(one.text) for one in snippets)
+
+
+def stems(text: str) -> set[str]:
+    """Return a text's numbers and the beginnings of its longer words."""
+    return {word[:_STEM_LETTERS] for word in re.findall(r"\d+|[^\W\d_]{4,}", text.casefold())}
+
+
 def _exchanges(turns: Turns, hits: Sequence[Hit], snippets: Sequence[Snippet]) -> Iterator[tuple[Snippet, Snippet]]:
-    """A question at the end of one turn, and the beginning of the next: neither says much without the other."""
+    """Yield each question that ends a turn with the start of its reply: neither says much without the other."""
     spoken = [one for one in snippets if not one.extract.media]
     firsts = {turns.key_of(hits[one.hit].record.id): one for one in reversed(spoken)}
     for last in {one.hit: one for one in spoken}.values():
@@ -101,17 +150,8 @@ def _prior(question: str, hits: Sequence[Hit], one: Snippet) -> float:
     return _RANK_VALUE * math.log(max(share, 1e-9)) - (_REPLY_COST[is_personal(question)] if is_reply else 0)
 
 
-def size(snippets: Sequence[Snippet]) -> int:
-    return sum(count_tokens(one.text) for one in snippets)
-
-
-def stems(text: str) -> set[str]:
-    """The beginnings of its longer words, and its numbers."""
-    return {word[:_STEM_LETTERS] for word in re.findall(r"\d+|[^\W\d_]{4,}", text.casefold())}
-
-
 def _stretches(text: str) -> Iterator[str]:
-    """Whole sentences, joined while they are short. Each keeps the space that follows it."""
+    """Yield whole sentences, joined while they are short. Each keeps the space that follows it."""
     stretch = ""
     for sentence in _SENTENCE.findall(text):
         if stretch.strip() and (len(stretch) >= _LEAST_CHARACTERS or ROLE.match(sentence)):
@@ -120,3 +160,35 @@ def _stretches(text: str) -> Iterator[str]:
         stretch += sentence
     if stretch.strip():
         yield stretch
+
+
+def _by_voice(said: Extract, whole: str, voices: Sequence[Stretch]) -> list[Extract]:
+    """Cut some of a record's words where the voice changes: a passage of a long quotation does not say whose it is."""
+    start = whole.index(said.text.removesuffix("…"))
+    parts = [
+        _credited(replace(said, text=text), one.voice)
+        for one in voices
+        if (text := said.text[max(0, one.start - start) : max(0, one.end - start)].strip())
+    ]
+    return parts if any(one.author for one in parts) else [said]
+
+
+def _credited(extract: Extract, voice: Voice) -> Extract:
+    if not voice.passed_on:
+        return extract
+    name = quote(voice.name) if voice.name else "someone else"
+    label = f"{extract.label}, passed on from {name}" if extract.media else f"passed on from {name}"
+    return replace(extract, label=label, author=voice)
+
+
+def _around(whole: Extract, matches: Sequence[Match], tokens: int) -> Iterator[Extract]:
+    """Yield all of a short text, and of a long one the passages that matched."""
+    if not whole.text.strip():
+        return
+    inside = [match for match in matches if match.media == whole.media and match.text and match.text in whole.text]
+    if count_tokens(whole.text) <= tokens or not inside:
+        yield whole
+        return
+    for match in inside:
+        time = "" if match.start is None else f" at {clock(match.start)}"
+        yield replace(whole, label=whole.label + time, text=match.text)

@@ -1,321 +1,226 @@
-"""Whether a later statement ends an earlier one, judged by putting the same question to both.
-
-Asked outright whether something changed, small models say yes to anything. So the entailment model picks the pairs that
-could clash, and the reader must then find another answer in the later one, or find it denying the earlier's answer.
-"""
+"""Find a changed value among a question's hits by putting that question to each. This needs no consolidation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from itertools import groupby, pairwise
+from typing import TypeAlias
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
-from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
+from omnimem.base.knowledge_storage import StoredFact, Verdict
+from omnimem.base.question_forms import form_of, is_of_the_present
+from omnimem.base.storage import Store, Turns
+from omnimem.base.types import Hit
 from omnimem.knowledge import reading
-from omnimem.knowledge.vectors import likeness
-from omnimem.knowledge.wording import (
-    ended,
-    is_of_a_stranger,
-    is_of_another,
-    tells_of_addition,
-    tells_of_change,
-    values,
-    words_in,
-)
+from omnimem.knowledge.conflicts import could_clash, differ, is_value, may_conflict, reversals, shared_stems
+from omnimem.knowledge.extraction import dated, drafts_of, identify_fact, is_asserted, is_supposed
+from omnimem.knowledge.vectors import fact_vectors
+from omnimem.knowledge.versions import FactVersions, in_time, to_facts
+from omnimem.knowledge.words import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
 from omnimem.runtime.models import Models
-from omnimem.sources.speakers import ONESELF
+from omnimem.runtime.tables import Tables
+from omnimem.sources.speakers import named_speakers
 
-_HAS_ONE_ANSWER = re.compile(
-    r"(?i)^(?:where|when|how|who (?:is|does)|what (?:time|day|date)|(?:what|which)(?: is|'s) (?:the|my|our|\w+'s))"
-    r"|\bfavou?rite\b|^(?:what|which) (?!(?:do|does|is|am|are) ).* (?:at|for|in|on|to|with)\?$"
+Search: TypeAlias = Callable[[str], Sequence[Hit]]
+During: TypeAlias = Callable[[date, date], Sequence[Hit]]
+
+_ASKING = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o)|how)\b(?! (?:should|could|can|would)\b)")
+_HAS_SEVERAL_ANSWERS = re.compile(
+    r"(?i)^\W*(?:wh(?:at|ich)(?: (?:kinds?|types?|sorts?) of \w+| (?:foods?|music))?|who) (?:do|does|am|is|are) "
+    r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
 )
-_OF_ONE_THING = re.compile(r"(?i)^(?:wh(?:ere|en|o)|how)|favou?rite")
-_VAGUE = re.compile(
-    r"(?i)\b(?:narrator|happen\w*|should)\b"
-    r"|^what (?:is|was|did|will) \w+(?: do\w*)?(?: next| instead)?\?"
-)
-_ONE_OCCASION = re.compile(r"(?i)\b(?:today|tonight|yesterday|last (?:night|week)|this (?:week|once|time))\b")
-_HAVING = re.compile(r"(?i)^(?:I|we) (?:have (?:an?|one)|own|drive|ride|use) ")
-_ADD_UP = ("health", "likes")
-_MAY_CLASH, _LIKELY_CLASHES, _CLASHES, _SAME = 0.4, 0.75, 0.9, 0.8
-_SURELY_TOLD, _TOLD, _LIKELY_TOLD, _MAYBE_TOLD = 0.01, 0.06, 0.25, 0.5
-_DENIED, _SURELY_DENIED = 0.5, 0.95
-_SOMEWHAT_ALIKE, _ALIKE, _MUCH_ALIKE, _BOTH_OF_PLACES = 0.33, 0.4, 0.47, 0.12
-_LASTS, _LASTS_IF_A_CHANGE, _GOES_ON = 0.17, 0.03, 0.6
-_STEM = 4
-_COMMONEST = words_in("the and has for with that this was are his her she now new out from does every everything")
-
-
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    """Both as the models read them, with the chances that each contradicts the other."""
-
-    earlier: StoredFact
-    later: StoredFact
-    name: str
-    old: str
-    new: str
-    clash: tuple[float, ...] = (0.0, 0.0)
-
-    @property
-    def is_announced(self) -> bool:
-        return tells_of_change(self.later.content.words)
-
-    @property
-    def likeness(self) -> float:
-        if self.is_announced:
-            return similarity(self.earlier, self.later)
-        return likeness(self.earlier.vector, self.later.vector)
+_QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
+_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 5, 3, 2, 6, 3
+_LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
+_ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
 
 
 @dataclass(frozen=True)
-class _Difference:
-    """Two answers to one question."""
+class _Version:
+    """A turn's answer, and the sentence that gives it."""
 
-    pair: _Pair
-    question: str
-    old: str
-    new: str
-
-
-def similarity(fact: StoredFact, other: StoredFact) -> float:
-    """How alike they are. Two towns make their sentences unlike, though one may well have replaced the other."""
-    return likeness(fact.vector, other.vector) + _BOTH_OF_PLACES * _are_of_places(fact, other)
+    fact: StoredFact
+    text: str
+    answer: str
+    doubt: float
 
 
-def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
-    """Two people's words about themselves are of different things, as is news of another.
+def read_for_changes(
+    tables: Tables,
+    models: Models,
+    question: str,
+    hits: Sequence[Hit],
+    today: date,
+    search: Search | None,
+    during: During | None,
+) -> Sequence[Hit]:
+    """Return the hits with the turn that has the latest answer first, and those that it outdated marked.
 
-    A photo's caption is of its moment alone.
-
-    Words that were passed on bear only on their author's. They may be old, so they replace none that came first hand.
+    A change often names the old value and nothing of the question, so the first answer's words are searched for too. If
+    neither search finds anything later, the nearest later turns are read, however far they are.
     """
-    pair = earlier.content, later.content
-    if earlier.turn == later.turn or any(content.file and content.start is None for content in pair):
-        return False
-    if is_of_another(pair[1].words, pair[0].words) or any(is_of_a_stranger(content.words) for content in pair):
-        return False
-    if any(content.passed_on for content in pair):
-        return pair[0].speaker == pair[1].speaker and pair[0].passed_on
-    return pair[0].speaker == pair[1].speaker or not any(ONESELF.search(content.words) for content in pair)
-
-
-def judge(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
-    """Verdicts on the pairs whose later statement replaces or repeats the earlier."""
-    endings, others = _endings(pairs)
-    repeated, suspects = _screened(models, others)
-    replaced = _replaced(models, suspects)
-    denied = _denied(models, [one for one in suspects if one not in replaced])
-    return _verdicts([*endings, *replaced, *denied], True) + _verdicts(repeated, False)
-
-
-def reversals(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
-    """Verdicts on the pairs whose later statement says that the earlier is no longer so."""
-    endings, others = _endings(pairs)
-    _, suspects = _screened(models, [one for one in others if _in_common(one)])
-    return _verdicts([*endings, *_denied(models, suspects)], True)
-
-
-def could_clash(models: Models, old: str, new: str, is_announced: bool) -> bool:
-    [(_, clash)] = _inferred(models, [(old, new)])
-    return max(clash) >= _MAY_CLASH if is_announced else min(clash) >= _LIKELY_CLASHES
-
-
-def shared_stems(text: str, other: str) -> set[str]:
-    return (_stems(text) & _stems(other)) - _stems(" ".join(STAND_INS))
-
-
-def is_value(answer: str, question: str) -> bool:
-    """Whether it has a name or a figure, other than the question's or the speaker's."""
-    return bool(values(f"is {answer}") - words_in(" ".join([question, *STAND_INS])))
-
-
-def differ(answer: str, other: str, question: str) -> bool:
-    """Whether each has something that the other lacks, and that is not taken from the question."""
-    mine, theirs = (_stems(text) - _stems(" ".join([question, *STAND_INS])) for text in (answer, other))
-    return bool(mine - theirs and theirs - mine)
-
-
-def _are_of_places(*facts: StoredFact) -> bool:
-    return all("place" in one.content.names.values() for one in facts)
-
-
-def _verdicts(pairs: Sequence[_Pair], replaces: bool) -> list[Verdict]:
-    return [Verdict(one.earlier.id, one.later.id, replaces) for one in pairs]
-
-
-def _endings(pairs: Sequence[tuple[StoredFact, StoredFact]]) -> tuple[list[_Pair], list[_Pair]]:
-    """The pairs where something that one has is said to be gone, and the others. No model here infers that."""
-    read = [_as_read(*pair) for pair in pairs]
-    having = (one for one in read if _is_of_having(one.earlier.content))
-    gone = [one for one in having if ended(one.later.content.words) & words_in(one.earlier.content.words)]
-    return gone, [one for one in read if one not in gone]
-
-
-def _is_of_having(fact: FactContent) -> bool:
-    return bool(fact.topic == "family" or _HAVING.search(fact.words)) and not ended(fact.words)
-
-
-def _screened(models: Models, pairs: Sequence[_Pair]) -> tuple[list[_Pair], list[_Pair]]:
-    """The pairs that say the same, and those that could clash."""
-    repeated, suspects = [], []
-    for one, (entailed, clash) in zip(pairs, _inferred(models, [(one.old, one.new) for one in pairs]), strict=True):
-        if min(entailed) >= _SAME:
-            repeated.append(one)
-        elif max(clash) >= _MAY_CLASH and not tells_of_addition(one.later.content.words):
-            suspects.append(replace(one, clash=clash))
-    return repeated, suspects
-
-
-def _inferred(models: Models, pairs: Sequence[tuple[str, str]]) -> list[tuple[tuple[float, ...], ...]]:
-    """The chances that each of a pair entails the other, and contradicts it. Without the model, any pair may clash."""
-    rows = [[0.0, _CLASHES]] * 2 * len(pairs)
-    if pairs and models.enabled("entailment"):
-        models.precedence.give_way()
-        rows = models.entailment.score([both for pair in pairs for both in (pair[::-1], pair)])
-    return [tuple(zip(*both, strict=True)) for both in zip(rows[::2], rows[1::2], strict=True)]
-
-
-def _as_read(earlier: StoredFact, later: StoredFact) -> _Pair:
-    name = stand_in([earlier.content.words, later.content.words]) or STAND_INS[0]
-    return _Pair(earlier, later, name, told_of(earlier.content.words, name), told_of(later.content.words, name))
-
-
-def _is_worth_reading(pair: _Pair) -> bool:
-    """Asked of an unrelated sentence, or of a passing remark, the reader still picks some answer from it."""
-    old = pair.earlier.content
-    if old.kind == "event" and not (pair.name in pair.old or values(old.words)):
-        return False
-    if pair.is_announced:
-        return pair.likeness >= _SOMEWHAT_ALIKE
-    return pair.likeness >= _MUCH_ALIKE or bool(_in_common(pair))
-
-
-def _differences(models: Models, pairs: Sequence[_Pair]) -> list[_Difference]:
-    """The statement that the question was not written for is read first: most do not answer it."""
-    tries = [(one, _own(one.earlier.content, one), (one.new, one.old)) for one in pairs]
-    plain = (one for one in pairs if one.is_announced and one.likeness >= _MUCH_ALIKE)
-    tries += [(one, _own(one.later.content, one), (one.old, one.new)) for one in plain]
-    tries = [its for its in tries if len(its[1]) > 1 and not _VAGUE.search(its[1])]
-    firsts = reading.answers(models, [(attributed(texts[0], one.name), asked) for one, asked, texts in tries])
-    told = [(*its, *found) for its, found in zip(tries, firsts, strict=True) if _is_told(its[0], its[2][0], *found)]
-    seconds = reading.answers(models, [(attributed(texts[1], one.name), asked) for one, asked, texts, *_ in told])
+    question = question[-_QUESTION_CHARACTERS:]
+    if not hits or not is_of_the_present(question, today):
+        return hits
+    turns, verdicts = _sentences(tables.store, tables.turns, question, hits, today), []
+    if anchor := _anchor(models, question, turns):
+        ids, since = {hit.record.id for hit in hits}, anchor.fact.content.since
+        found = search(anchor.fact.content.words)[:_SEARCHED] if search else []
+        if during and since.date() < today and not any(one.record.at > since for one in (*hits, *found)):
+            found = during(since.date() + timedelta(days=1), today)[:_SEARCHED]
+        more = [
+            replace(one, score=hits[-1].score) for one in found if one.record.id not in ids and one.record.at > since
+        ]
+        extra = _sentences(tables.store, tables.turns, question, more, today)
+        verdicts = _replacements(models, question, anchor, turns, extra)
+        later = {one.later for one in verdicts}
+        taken = {own[0].turn for own in extra if any(one.id in later for one in own)}
+        hits, turns = [*hits, *(one for one in more if _key(tables.turns, one) in taken)], [*turns, *extra]
+    keys = [_key(tables.turns, hit) for hit in hits]
+    if not verdicts and len(turns) > 1:
+        first, *others = (
+            max(own, key=lambda one: share_in(stems(question), stems(one.content.words)))
+            for own in turns[:_FOR_REVERSALS]
+        )
+        verdicts = _reversals(models, first, others)
+    if not verdicts:
+        return hits
+    known = FactVersions((one for own in turns for one in own), verdicts)
+    winner = known.latest(known.places[verdicts[0].earlier])
+    facts = to_facts(tables.knowledge, known, [*(known.places[id] for id in sorted(known.closed())), winner])
+    marked, leader = (
+        {known.facts[place].turn: fact for place, fact in facts.items()},
+        known.facts[winner].turn,
+    )
+    if any(fact.valid_to for fact in hits[keys.index(leader)].facts):
+        return hits  # a stored verdict knows of a later change
     return [
-        _Difference(one, asked, *((other, answer) if texts[0] == one.new else (answer, other)))
-        for (one, asked, texts, answer, _), (other, its_doubt) in zip(told, seconds, strict=True)
-        if its_doubt < _MAYBE_TOLD and _is_quoted(other, texts[1]) and differ(answer, other, asked)
+        replace(hit, score=hits[0].score if key == leader else hit.score, facts=[marked[key]]) if key in marked else hit
+        for hit, key in sorted(zip(hits, keys, strict=True), key=lambda pair: pair[1] != leader)
     ]
 
 
-def _replaced(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
-    """Another answer replaces the first if it is told as a change, or else if it is plainly how things now are."""
-    plain = [*filter(_is_plain, pairs)]
-    found = _differences(models, [one for one in pairs if one not in plain and _is_worth_reading(one)])
-    found = [one for one in found if ended(one.pair.later.content.words).isdisjoint(words_in(one.new))]
-    changed = (one.pair for one in found if _is_definite(one) and (one.pair.is_announced or _has_one_answer(one)))
-    return [one for one in dict.fromkeys([*plain, *changed]) if _will_last(models, one)]
+def change_in(hits: Sequence[Hit], cited: Sequence[Hit]) -> list[str]:
+    """Return a note on the change, if a cited turn replaced another."""
+    ids = {hit.record.id for hit in cited}
+    ended = [fact for hit in hits for fact in hit.facts if fact.closed_by in ids and fact.valid_to]
+    return [f'This changed on {fact.valid_to:%Y-%m-%d}. Until then: "{fact.text}"' for fact in ended[:1]]
 
 
-def _will_last(models: Models, pair: _Pair) -> bool:
-    """A visit or an exception changes nothing. What is told as a change needs only not to be plainly temporary."""
-    if pair.likeness >= _MUCH_ALIKE and pair.later.content.kind == "state":
-        return True
-    if pair.is_announced:
-        return reading.lasting(models, [pair.new])[0] >= _LASTS_IF_A_CHANGE
-    return reading.ongoing(models, [pair.new])[0] >= _GOES_ON
+def is_gone(reply: str, cited: Sequence[Hit]) -> bool:
+    """Whether a reply names the very thing whose end made its source the current one."""
+    current = (fact for hit in cited for fact in hit.facts if fact.valid_to is None)
+    return any(not ended(fact.text).isdisjoint(words_in(reply)) for fact in current)
 
 
-def _is_plain(pair: _Pair) -> bool:
-    """It tells of a change, in much the same words, to a new name or figure that contradicts the old."""
-    old, new = (values(one.content.words) for one in (pair.earlier, pair.later))
-    is_of_one = pair.is_announced and pair.earlier.content.topic not in (*_ADD_UP, "family")
-    are_alike = likeness(pair.earlier.vector, pair.later.vector) >= _MUCH_ALIKE
-    return (
-        is_of_one
-        and bool(old and new - old - ended(pair.later.content.words))
-        and are_alike
-        and max(pair.clash) >= _CLASHES
+def _sentences(store: Store, turns: Turns, question: str, hits: Sequence[Hit], today: date) -> list[list[StoredFact]]:
+    """Return, for each turn, the few sentences that have most of the question's words."""
+    entries = turns.entries(_key(turns, hit) for hit in hits)
+    records, found, wanted = {entry.key: entry.record for entry in entries}, [], stems(question)
+    for turn, drafts in groupby(drafts_of(store, turns, entries), lambda one: one.turn):
+        own = (one.content for one in drafts if not one.content.passed_on or _names(question, one.content.speaker))
+        contents = [dated(content, records[turn].at, "state") for content in own]
+        chosen: dict[int, StoredFact] = {}
+        for place, content in sorted(enumerate(contents), key=lambda pair: -share_in(wanted, stems(pair[1].words))):
+            if (
+                content.since.date() <= today
+                and sum(len(one.content.words) for one in chosen.values()) < _TURN_CHARACTERS
+            ):
+                chosen[place] = StoredFact(identify_fact(records[turn], content), turn, None, content, None)
+        found += [[chosen[place] for place in sorted(chosen)]] if chosen else []
+    return found
+
+
+def _anchor(models: Models, question: str, turns: Sequence[Sequence[StoredFact]]) -> _Version | None:
+    """Return the answer of the first turn that gives one, among the best."""
+    if not _ASKING.search(question) or form_of(question) == "yes or no":
+        return None
+    versions = (version for own in turns[:_ANCHORS] for version in _read(models, question, [own]))
+    return next((one for one in versions if one.doubt < _ANCHORED), None)
+
+
+def _replacements(
+    models: Models,
+    question: str,
+    anchor: _Version,
+    turns: Sequence[Sequence[StoredFact]],
+    searched: Sequence[Sequence[StoredFact]],
+) -> list[Verdict]:
+    earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.fact)]
+    later = [own for own in [*searched, *turns] if _may_follow(anchor.fact, own[0])][:_LATER]
+    told = [one for one in _read(models, question, [*earlier, *later]) if _is_told(one, anchor, question)]
+    return _in_succession(models, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
+
+
+def _reversals(models: Models, first: StoredFact, others: Sequence[StoredFact]) -> list[Verdict]:
+    vectors = fact_vectors(models, [one.content.words for one in (first, *others)])
+    first, *others = (replace(one, vector=vector) for one, vector in zip((first, *others), vectors, strict=True))
+    pairs = (sorted((first, one), key=in_time) for one in others)
+    return reversals(
+        models, [(old, new) for old, new in pairs if _may_follow(old, new) and is_asserted(new.content.words)]
     )
 
 
-def _denied(models: Models, pairs: Sequence[_Pair]) -> list[_Pair]:
-    """A reversal gives no new value. It speaks of the same thing, as "I hate olives" does, and says that it is over."""
-    hopeful = [one for one in pairs if max(one.clash) >= _LIKELY_CLASHES and _may_reverse(one)]
-    chances = reading.denials(models, [(one.new, one.old) for one in hopeful])
-    denied = [
-        one
-        for one, chance in zip(hopeful, chances, strict=True)
-        if chance >= (_DENIED if one.clash[1] >= _CLASHES else _SURELY_DENIED)
-    ]
-    lasting = zip(denied, reading.lasting(models, [one.new for one in denied]), strict=True)
-    return [one for one, chance in lasting if chance >= (_LASTS_IF_A_CHANGE if one.is_announced else _LASTS)]
+def _key(turns: Turns, hit: Hit) -> int:
+    return turns.key_of(hit.record.id) or 0
 
 
-def _may_reverse(pair: _Pair) -> bool:
-    """Not if it tells of one occasion, or says the same of another thing, as "I like folk" does after "I like jazz"."""
-    old, new = pair.earlier.content.words, pair.later.content.words
-    people = " ".join(name for name, kind in pair.later.content.names.items() if kind == "person")
-    if len(_in_common(pair) - _stems(people)) < (1 if pair.likeness >= _SOMEWHAT_ALIKE else 2):
-        return False
-    is_of_another_value = values(new) - words_in(old) and values(old).isdisjoint(words_in(new))
-    if pair.is_announced or is_of_another_value or _ONE_OCCASION.search(new):
-        return pair.is_announced and not is_of_another_value
-    mine, theirs = _neighbours(pair.old), _neighbours(pair.new)
-    return not all(_is_used_alike(mine[stem], theirs[stem]) for stem in _in_common(pair))
+def _in_succession(models: Models, question: str, versions: Sequence[_Version]) -> list[Verdict]:
+    """Return a verdict for each answer that replaces the one before.
+
+    One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so.
+    """
+    adds_up, kept = bool(_HAS_SEVERAL_ANSWERS.search(question)), [versions[0]]
+    for one in versions[1:]:
+        is_announced = tells_of_change(one.text) or words_in(kept[-1].answer) <= words_in(one.text)
+        if (
+            differ(kept[-1].answer, one.answer, question)
+            and _may_follow(kept[-1].fact, one.fact)
+            and (is_announced or not adds_up)
+            and not tells_of_addition(one.fact.content.words)
+            and _excludes(models, question, kept[-1], one, is_announced)
+            and reading.lasting(models, [one.text])[0] >= (_LASTS_IF_A_CHANGE if is_announced else _LASTS)
+        ):
+            kept.append(one)
+    return [Verdict(old.fact.id, new.fact.id, True) for old, new in pairwise(kept)]
 
 
-def _neighbours(text: str) -> dict[str, tuple[str, str]]:
-    """For each stem, the words before and after it, articles aside."""
-    words = ["", *(word for word in re.findall(r"[^\W_]+", text.casefold()) if word not in ("a", "an", "the")), ""]
-    return {stem: (words[at - 1], words[at + 1]) for at in range(1, len(words) - 1) for stem in _stems(words[at])}
-
-
-def _is_used_alike(one: tuple[str, str], other: tuple[str, str]) -> bool:
-    """It has the same subject in both, or the same preposition, as in "stands for"."""
-    return one[0] == other[0] or (one[1] == other[1] and 0 < len(one[1]) <= 3)
-
-
-def _is_definite(found: _Difference) -> bool:
-    """Talk of feelings gives other answers too, but they are no names or figures, and do not exclude each other."""
-    are_values = [is_value(one, found.question) for one in (found.old, found.new)]
-    if found.pair.is_announced:
-        return any(are_values) or min(found.pair.clash) >= _MAY_CLASH
-    return all(are_values) or min(found.pair.clash) >= _LIKELY_CLASHES
-
-
-def _has_one_answer(found: _Difference) -> bool:
-    """One can have several pets, tastes or allergies. There, another answer replaces nothing unless it says so."""
-    if words_in(found.old) <= words_in(found.pair.new):
+def _excludes(models: Models, question: str, old: _Version, new: _Version, is_announced: bool) -> bool:
+    """Return whether the new answer rules out the old. One that is no name or figure needs more support."""
+    if is_value(new.answer, question):
         return True
-    adds_up = found.pair.earlier.content.topic in _ADD_UP and not _OF_ONE_THING.search(found.question)
-    return bool(_HAS_ONE_ANSWER.search(found.question)) and not adds_up
+    is_on_the_subject = is_announced or shared_stems(question, new.text)
+    return bool(is_on_the_subject) and could_clash(models, old.text, new.text, is_announced)
 
 
-def _is_told(pair: _Pair, text: str, answer: str, doubt: float) -> bool:
-    """The more else says that one thing has changed, the more the reader may doubt its answer."""
-    if text == pair.old or (pair.likeness >= _MUCH_ALIKE and not pair.is_announced):
-        most = _LIKELY_TOLD
-    elif pair.is_announced and pair.likeness >= _ALIKE:
-        most = _MAYBE_TOLD
-    elif pair.is_announced and not _are_of_places(pair.earlier, pair.later):
-        most = _SURELY_TOLD
-    else:
-        most = _TOLD
-    return doubt < most and _is_quoted(answer, text)
+def _read(models: Models, question: str, turns: Sequence[Sequence[StoredFact]]) -> list[_Version]:
+    asked = []
+    for own in turns:
+        words, speaker = " ".join(one.content.words for one in own), own[0].content.speaker
+        name = speaker if speaker and _names(question, speaker) else stand_in([words, question]) or STAND_INS[0]
+        asked.append((attributed(told_of(words, name), name), told_of(question, name)))
+    found = []
+    for own, (text, _), (answer, doubt) in zip(turns, asked, reading.answers(models, asked), strict=True):
+        held = max(own, key=lambda one: len(words_in(answer) & words_in(one.content.words)))
+        is_quoted = not words_in(answer).isdisjoint(words_in(held.content.words)) and not is_supposed(
+            held.content.words
+        )
+        found.append(_Version(held, text, answer, doubt if is_quoted else 1.0))
+    return found
 
 
-def _is_quoted(answer: str, text: str) -> bool:
-    return not words_in(answer).isdisjoint(words_in(text))
+def _names(question: str, speaker: str | None) -> bool:
+    return bool(named_speakers(filter(None, [speaker]), question)[0])
 
 
-def _own(content: FactContent, pair: _Pair) -> str:
-    return content.question.replace(stand_in([content.words]) or STAND_INS[0], pair.name)
+def _is_told(version: _Version, anchor: _Version, question: str) -> bool:
+    """Return whether a turn answers the question. News of a change is believed sooner, and at once if on topic."""
+    if not tells_of_change(version.text):
+        return version.doubt < _TOLD
+    names_it = words_in(anchor.answer) <= words_in(version.text) or len(shared_stems(question, version.text)) > 1
+    return version.doubt < (1.0 if names_it else _TOLD_OF_A_CHANGE)
 
 
-def _in_common(pair: _Pair) -> set[str]:
-    return shared_stems(pair.old, pair.new)
-
-
-def _stems(text: str) -> set[str]:
-    """Of its figures, and its words of three letters or more but the commonest."""
-    words = words_in(text) - _COMMONEST
-    return {word if word[0].isdigit() else word[:_STEM] for word in words if len(word) > 2 or word[0].isdigit()}
+def _may_follow(earlier: StoredFact, later: StoredFact) -> bool:
+    return earlier.content.since < later.content.since and may_conflict(earlier, later)

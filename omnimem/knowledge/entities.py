@@ -14,7 +14,7 @@ _LEAST_LETTERS = 3
 
 @dataclass(frozen=True)
 class Entity:
-    """`name` is its fullest spelling."""
+    """A person, place or thing. `name` is its fullest spelling."""
 
     name: str
     kind: str
@@ -22,7 +22,7 @@ class Entity:
 
 
 def entities(knowledge: Knowledge) -> list[Entity]:
-    """The names "Maya" and "Dr Chen" join "Maya Chen", and "Mel" a speaker "Melanie", unless another could be meant."""
+    """Return every entity. "Maya" and "Dr Chen" join "Maya Chen", unless another could be meant."""
     counts = knowledge.names()
     spelt: defaultdict[str, list[str]] = defaultdict(list)
     for name in counts:
@@ -45,7 +45,7 @@ def entities(knowledge: Knowledge) -> list[Entity]:
 
 
 def named_in(known: Sequence[Entity], query: str) -> tuple[list[Entity], str]:
-    """Those that a query names, a person also by their first name, and what else it asks."""
+    """Return the entities that a query names, a person also by their first name, and the rest of the query."""
     named, rest, folded = [], query, query.casefold()
     for entity in known:
         firsts = _TITLE.sub("", entity.name).split()[:1] if entity.kind == "person" else []

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 import numpy as np
+from more_itertools import chunked
 
 from omnimem.base.knowledge_storage import Digest, Knowledge, Outline
 from omnimem.base.types import Episode
 from omnimem.knowledge.extraction import identify
-from omnimem.knowledge.vectors import likeness, unit
+from omnimem.knowledge.vectors import cosine, unit
 from omnimem.knowledge.versions import FactVersions
 from omnimem.protocols import Vectors
 from omnimem.runtime.tables import Tables
@@ -74,8 +75,7 @@ def _id(level: int, group: Sequence[Outline]) -> str:
 
 def _save(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]], kept: set[str]) -> int:
     due = [group for group in groups if _id(level, group) not in kept]
-    for start in range(0, len(due), _BATCH):
-        batch = due[start : start + _BATCH]
+    for batch in chunked(due, _BATCH):
         versions = {one.key: one.version for group in batch for one in group}
         known = FactVersions(knowledge.facts(versions), [])
         digests = [_digest(known, _id(level, group), level, group) for group in batch]
@@ -84,13 +84,13 @@ def _save(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]],
 
 
 def _has_ended(known: FactVersions, so_far: Sequence[Outline], coming: Sequence[Outline]) -> bool:
-    """A shift of topic must last for two turns."""
+    """Return whether an episode ends here: by request, length, a pause, or a new topic that lasts two turns."""
     if so_far[-1].ends_episode or len(so_far) >= _MAX_TURNS or coming[0].at - so_far[-1].at > _PAUSE:
         return True
     if len(so_far) < _MIN_TURNS or len(coming) < 2:
         return False
     before, after = _direction(known, so_far), [_direction(known, [turn]) for turn in coming]
-    return bool(before.any() and after[0].any() and max(likeness(before, one) for one in after) < _SHIFT)
+    return bool(before.any() and after[0].any() and max(cosine(before, one) for one in after) < _SHIFT)
 
 
 def _facts(known: FactVersions, turns: Sequence[Outline]) -> list[int]:
@@ -107,7 +107,7 @@ def _rows(known: FactVersions, facts: Sequence[int]) -> Vectors:
 
 
 def _digest(known: FactVersions, id: str, level: int, turns: Sequence[Outline]) -> Digest:
-    """Its facts are picked one at a time: central, with names, and unlike those picked before."""
+    """Summarise turns by a few of their facts: those that are central, have names, and differ from each other."""
     facts = _facts(known, turns)
     rows, contents = _rows(known, facts), [known.facts[fact].content for fact in facts]
     merit = rows @ _direction(known, turns) + np.array([0.15 * bool(one.names) for one in contents])

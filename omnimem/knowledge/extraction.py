@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 
 from omnimem.base.captions import TAG_MARK
 from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
-from omnimem.base.storage import Entry, Files, Piece
+from omnimem.base.storage import Entry, Files, Piece, Store, Turns, speakers_around
 from omnimem.base.types import FactKind, Record
 from omnimem.sources.speakers import Voice, stretches, unmarked, voice_of_media
 
@@ -30,12 +30,22 @@ _SUPPOSED = re.compile(
 _QUOTED_SPEECH = re.compile(r'["\u201c][^"\u201c\u201d]*\b(?i:i|im|my)\b[^"\u201c\u201d]*["\u201d]')
 _FRAGMENT_WORDS, _JOINED_WORDS = 4, 40
 _MIN_CHARACTERS, _MAX_CHARACTERS = 8, 500
+_REACH = 3
 
 
-def contents(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[FactContent]:
-    """Words that were passed on are their author's, and nobody's if the author is not known.
+@dataclass(frozen=True)
+class DraftFact:
+    """A fact of a turn, before it is stored. It may rest on the turn before as well."""
 
-    What an assistant said is left out: it mostly echoes its user.
+    turn: int
+    content: FactContent
+    context: int | None = None
+
+
+def fact_contents(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[FactContent]:
+    """Yield a turn's sentences, each with its author: words that were passed on are not the speaker's.
+
+    Those of an unknown author are left out, as is what an assistant said, which mostly echoes its user.
     """
     record, present = entry.record, list(present)
     sources: list[tuple[Voice, str | None, Piece]] = [
@@ -55,7 +65,7 @@ def contents(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> 
 
 
 def is_asserted(words: str) -> bool:
-    """Not if it is only a question, or only supposed."""
+    """Return False for a mere question or supposition."""
     return not (is_supposed(words) or (words.endswith("?") and not re.search(r"[.!] ", words)))
 
 
@@ -64,7 +74,7 @@ def is_supposed(words: str) -> bool:
 
 
 def identify(*parts: object) -> str:
-    """The same content gets the same id, in any store."""
+    """Return an id that the same content gets in any store."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -74,7 +84,7 @@ def identify_fact(record: Record, content: FactContent) -> str:
 
 
 def sentences(text: str) -> Iterator[str]:
-    """A fragment, or a sentence that leans on the one before it, stays with that one."""
+    """Yield a text's sentences. A fragment, or one that leans on the sentence before, stays with that one."""
     found: list[str] = []
     for sentence in filter(None, (" ".join(part.split()) for part in _BREAK.split(_with_subjects(text)))):
         lengths = [len(one.split()) for one in (*found[-1:], sentence)]
@@ -89,7 +99,7 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def dated(content: FactContent, said: datetime, kind: FactKind) -> FactContent:
-    """A fact holds from when it was said, unless it tells when it began.
+    """Return the fact with absolute dates, holding from when it was said unless it tells when it began.
 
     Words that were passed on were written on another day, so their "yesterday" is left as it is.
     """
@@ -102,19 +112,28 @@ def dated(content: FactContent, said: datetime, kind: FactKind) -> FactContent:
     return replace(content, text=text, since=since, kind=kind)
 
 
+def drafts_of(store: Store, turns: Turns, entries: Sequence[Entry]) -> list[DraftFact]:
+    """Return the sentences of these turns that may be facts."""
+    return [
+        DraftFact(entry.key, content)
+        for entry in entries
+        for content in fact_contents(store.files, entry, speakers_around(turns, entry.key, _REACH))
+    ]
+
+
 def _with_subjects(text: str) -> str:
-    """In "I live in Leeds and work as a nurse", either fact may change without the other."""
+    """Split "I live in Leeds and work as a nurse" in two, since either may change without the other."""
     return _SECOND_VERB.sub(r"\1 and I ", text)
 
 
 def _without_quotations(text: str) -> str:
-    """The "I" of a quotation is someone else. Its whole sentence goes, which is only there to bring it in."""
+    """Drop the sentences that quote someone else's "I"."""
     marked = _QUOTED_SPEECH.sub("\0.", text)
     return text if marked == text else " ".join(one for one in re.split(r"(?<=[.?!])\s+", marked) if "\0" not in one)
 
 
 def _without_address(text: str, present: Iterable[str | None]) -> str:
-    """In "Thanks, Ana!" or "Hey Ana," the name is no part of what is stated, and would make all such facts alike."""
+    """Drop the name from "Thanks, Ana!" or "Hey Ana,". It would make all such facts alike."""
     called = sorted({re.escape(one) for name in present if name for one in (name, *name.split()[:1])}, reverse=True)
     if not called:
         return text
@@ -124,7 +143,7 @@ def _without_address(text: str, present: Iterable[str | None]) -> str:
 
 
 def _is_beginning(period: Period, words: str, kind: FactKind, said: datetime) -> bool:
-    """In "the launch is on 3 June" the date is the value. In "I moved in June" it is the beginning."""
+    """Return True for the date of "I moved in June", and False for that of "the launch is on 3 June"."""
     if period.day > said.date():
         return period.relative and kind != "decision" and bool(_BEGINS.search(words))
     opening = period.phrase.split()[0].casefold()

@@ -17,7 +17,7 @@ from omnimem.ingest.catalogue import key_of
 from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.entities import entities
 from omnimem.knowledge.usage import links
-from omnimem.knowledge.vectors import likeness, turns_near
+from omnimem.knowledge.vectors import cosine, turns_near
 from omnimem.knowledge.versions import FactVersions, versions_in, versions_of
 from omnimem.runtime.models import Models
 from omnimem.runtime.plugins import suggest
@@ -36,7 +36,7 @@ _SENSES: dict[EncoderRole, str] = {"visual": "looks alike", "sound": "sounds ali
 
 
 def nodes(knowledge: Knowledge, kind: str | None) -> list[Node]:
-    """Those with the most turns first."""
+    """Return the nodes of one kind or of all, those with the most turns first."""
     if kind not in (None, *KINDS):
         raise InputError(f"{kind!r} is not a kind of node. {suggest(str(kind), KINDS)}")
     outlines = knowledge.outlines()
@@ -50,7 +50,7 @@ def nodes(knowledge: Knowledge, kind: str | None) -> list[Node]:
 
 
 def related(tables: Tables, models: Models, id: str, k: int, now: datetime) -> list[Relation]:
-    """Of a record, or of a fact's record."""
+    """Return the strongest neighbours of a record, or of a fact's record."""
     fact = versions_of(tables.knowledge, [checked_text(id, "id")])
     key = fact.facts[fact.places[id]].turn if id in fact.places else key_of(tables, id)
     known = versions_in(tables.knowledge, [key])
@@ -90,7 +90,7 @@ def _versions(known: FactVersions, key: int) -> Iterator[Edge]:
 
 
 def _in_common(knowledge: Knowledge, known: FactVersions, key: int) -> Iterator[Edge]:
-    """The fewer turns share something, the more it links them."""
+    """Yield edges to the turns with the same names or episode. The fewer share one, the stronger its edges."""
     names = {name for fact in known.of_turn.get(key, ()) for name in known.facts[fact].content.names}
     groups: list[tuple[str, float, Collection[int]]] = [
         (f"also names {one.name}", 1.0, {turn for _, turn in knowledge.naming(one.spellings, speakers=False)})
@@ -107,7 +107,7 @@ def _same_topic(tables: Tables, models: Models, known: FactVersions, key: int) -
     for fact, turns in zip(
         own, turns_near(tables, models, [one.content.gist for one in own], _LOOK_ALIKES, Scope()), strict=True
     ):
-        alike = ((one.turn, likeness(fact.vector, one.vector)) for one in tables.knowledge.facts(turns))
+        alike = ((one.turn, cosine(fact.vector, one.vector)) for one in tables.knowledge.facts(turns))
         yield from ((turn, value / 2, "is on the same topic") for turn, value in alike if value >= _SAME_TOPIC)
 
 
@@ -132,7 +132,7 @@ def _named(knowledge: Knowledge) -> list[Group]:
 
 
 def _decisions(knowledge: Knowledge) -> list[Group]:
-    """Each goes by the words of its current version."""
+    """Return a group for each decision, named by the words of its current version."""
     known = versions_of(knowledge, knowledge.decisions())
     chains = {tuple(known.chain(fact)) for fact, one in enumerate(known.facts) if one.content.kind == "decision"}
     current = {chain: next(fact for fact in chain if known.replaced_by(fact) is None) for chain in chains}
@@ -143,7 +143,7 @@ def _decisions(knowledge: Knowledge) -> list[Group]:
 
 
 def _topics(knowledge: Knowledge, places: Mapping[int, int]) -> list[Group]:
-    """Each episode joins the cluster whose first episode is most like it, or starts one."""
+    """Cluster the episodes: each joins the cluster whose first episode is most like it, or starts one."""
     digests = knowledge.digests(0)
     episodes = [one for one in digests if one.vector is not None and one.vector.any()]
     episodes.sort(key=lambda one: min(places.get(turn, 0) for turn in one.turns))

@@ -12,9 +12,8 @@ from omnimem.base.storage import Scope
 from omnimem.base.types import Fact, Profile
 from omnimem.knowledge import reading
 from omnimem.knowledge.consolidation import catch_up
-from omnimem.knowledge.timeline import to_facts
-from omnimem.knowledge.vectors import encoded, likeness, turns_near
-from omnimem.knowledge.versions import FactVersions, versions_of
+from omnimem.knowledge.vectors import cosine, fact_vectors, turns_near
+from omnimem.knowledge.versions import FactVersions, to_facts, versions_of
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
@@ -42,7 +41,7 @@ _MESSAGE_CHARACTERS = 500
 
 
 def profile(tables: Tables, models: Models, moment: datetime, speaker: str | None) -> Profile:
-    """Of each speaker's facts on a topic, the likeliest to last. Nothing on health and no instruction is left out."""
+    """Return every fact on health, every instruction, and on each other topic the facts likeliest to last."""
     known, held = _standing(tables, models, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
     chosen, counts = [], Counter[tuple[str | None, str]]()
     for fact in sorted(held, key=lambda fact: (-known.facts[fact].content.lasting, -fact)):
@@ -54,7 +53,7 @@ def profile(tables: Tables, models: Models, moment: datetime, speaker: str | Non
 
 
 def profile_for(tables: Tables, models: Models, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
-    """Nothing for small talk or a question of fact. The rest go by their likeness to the request.
+    """Return the standing facts nearest to a request, and none for small talk or a question of fact.
 
     Health and instructions always come, since a request may touch on them in a way that no small model would see.
     """
@@ -64,8 +63,8 @@ def profile_for(tables: Tables, models: Models, message: str, moment: datetime, 
     known, held = _standing(tables, models, moment, scope, _READ_FOR_A_REQUEST, [message])
     if not (held := _in_scope(tables, models, known, held, message, scope)):
         return Profile("", [])
-    [wanted] = encoded(models, [message])
-    ranked = sorted(held, key=lambda fact: -likeness(wanted, known.facts[fact].vector))
+    [wanted] = fact_vectors(models, [message])
+    ranked = sorted(held, key=lambda fact: -cosine(wanted, known.facts[fact].vector))
     always = [fact for fact in ranked if known.facts[fact].content.topic in _ALWAYS]
     others = [*islice((fact for fact in ranked if fact not in always), _MOST_BY_LIKENESS)]
     facts = to_facts(tables.knowledge, known, [*always[:1], *others[:1], *always[1:], *others[1:]])
@@ -79,7 +78,7 @@ def profile_for(tables: Tables, models: Models, message: str, moment: datetime, 
 def _standing(
     tables: Tables, models: Models, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
 ) -> tuple[FactVersions, list[int]]:
-    """Those that hold, oldest first, and each only once.
+    """Return the standing facts that hold, oldest first and each once, as places in their versions.
 
     Of turns that are not consolidated yet, it reads the likeliest to tell such a fact, and then to have changed one.
     """
@@ -116,7 +115,7 @@ def _standing(
 
 
 def _topic(known: FactVersions, fact: int) -> str:
-    """What replaces a standing fact takes its place, though it be worded as an event: "I moved to Leeds"."""
+    """Return a fact's topic, or that of the fact which it replaced: "I moved to Leeds" is worded as an event."""
     content = known.facts[fact].content
     replaced = (known.facts[one].content.topic for one in known.chain(fact) if one < fact)
     return "" if content.passed_on else content.topic or next(filter(None, replaced), "")
@@ -125,7 +124,7 @@ def _topic(known: FactVersions, fact: int) -> str:
 def _in_scope(
     tables: Tables, models: Models, known: FactVersions, facts: Sequence[int], message: str, scope: Scope
 ) -> list[int]:
-    """A filter that hides a turn hides its facts too."""
+    """Return the facts whose turns no filter hides."""
     turns = sorted({known.facts[fact].turn for fact in facts})
     allowed = _all(turns_near(tables, models, [message], len(turns), replace(scope, turns=turns))) if turns else set()
     return [fact for fact in facts if known.facts[fact].turn in allowed]
@@ -141,7 +140,10 @@ def _written(knowledge: Knowledge, known: FactVersions, chosen: Iterable[int]) -
 
 
 def _text(known: FactVersions, facts: dict[int, Fact]) -> str:
-    """Users' words are quoted as JSON strings, so that none can pose as a heading."""
+    """Write the facts under their headings.
+
+    Users' words are quoted as JSON strings, so that none can pose as a heading.
+    """
     lines = []
     in_order = sorted(facts, key=lambda fact: _place(known, fact))
     for topic, places in groupby(in_order, lambda fact: known.facts[fact].content.topic):

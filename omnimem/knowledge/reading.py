@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from more_itertools import chunked
+
 from omnimem.base.prompts import REFUSAL, reading_prompt
-from omnimem.knowledge.wording import capitalised
+from omnimem.knowledge.words import capitalised
 from omnimem.protocols import Prompt, Reply
 from omnimem.runtime.models import Models
 
@@ -126,7 +128,7 @@ def _complete(models: Models, prompts: Iterable[Prompt]) -> list[Reply]:
     if not models.enabled("reader"):
         return [Reply(REFUSAL)] * len(waiting)
     replies: list[Reply] = []
-    for start in range(0, len(waiting), _BATCH):
+    for batch in chunked(waiting, _BATCH):
         models.precedence.give_way()
-        replies += models.reader.complete(waiting[start : start + _BATCH])
+        replies += models.reader.complete(batch)
     return replies

@@ -1,21 +1,21 @@
 """Facts as of a time, as known on a day, and through their history; and episodes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import count, islice
 
 from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError, NotFoundError
-from omnimem.base.knowledge_storage import Knowledge, Outline
+from omnimem.base.knowledge_storage import Knowledge
 from omnimem.base.storage import Scope, Store
 from omnimem.base.times import moment_of, parse_time
 from omnimem.base.types import Episode, Fact, When
 from omnimem.knowledge.entities import entities, named_in
 from omnimem.knowledge.episodes import to_episode
-from omnimem.knowledge.vectors import encoded, likeness, turns_near
-from omnimem.knowledge.versions import FactVersions, Visible, anything, in_time, versions_in, versions_of
-from omnimem.knowledge.wording import share_in, stems
+from omnimem.knowledge.vectors import cosine, fact_vectors, turns_near
+from omnimem.knowledge.versions import in_time, to_facts, versions_in, versions_of
+from omnimem.knowledge.words import share_in, stems
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
@@ -32,7 +32,7 @@ def facts(
     speaker: str | None,
     limit: int,
 ) -> list[Fact]:
-    """Newest first, or with a query the most like it first. An instant is an interval too, so all queries agree."""
+    """Return the facts that held at a time or within an interval: newest first, or the most like a query first."""
     first, last = _interval(tables.store, as_of if as_of is not None else known_on, overlapping)
     if as_of is not None and overlapping is not None:
         raise InputError("A moment (as_of) and a span of time exclude each other. Give one of them.")
@@ -61,7 +61,7 @@ def facts(
 
 
 def history(tables: Tables, id: str) -> list[Fact]:
-    """Of a fact, or of every fact of a record."""
+    """Return every version of a fact, or of a record's facts."""
     key = tables.turns.key_of(checked_text(id, "id"))
     known = versions_of(tables.knowledge, [id]) if key is None else versions_in(tables.knowledge, [key])
     if key is None and not known.facts:
@@ -72,7 +72,7 @@ def history(tables: Tables, id: str) -> list[Fact]:
 
 
 def episodes(tables: Tables, level: int, limit: int, offset: int) -> list[Episode]:
-    """Newest first."""
+    """Return a page of the episodes or summaries of a level, newest first."""
     if level > 3:
         raise InputError(f"There is no level {level}. Episodes are level 0, and summaries 1 to 3.")
     digests, outlines = tables.knowledge.digests(level), tables.knowledge.outlines()
@@ -80,40 +80,6 @@ def episodes(tables: Tables, level: int, limit: int, offset: int) -> list[Episod
     chosen = [one for one in digests if places.keys() >= {*one.turns}]
     chosen.sort(key=lambda one: -max(map(places.__getitem__, one.turns)))
     return [to_episode(tables, one, outlines) for one in chosen[offset : offset + limit]]
-
-
-def to_facts(
-    knowledge: Knowledge, known: FactVersions, facts: Iterable[int], visible: Visible = anything
-) -> dict[int, Fact]:
-    """In the same order. One whose turns have just been forgotten is left out."""
-    closers = {fact: known.replaced_by(fact, visible) for fact in facts}
-    involved = {fact: [known.facts[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
-    keys = {fact: {key for one in both for key in (one.turn, one.context) if key} for fact, both in involved.items()}
-    outlines = knowledge.outlines(set().union(*keys.values()))
-    return {fact: _fact(known, fact, by, outlines) for fact, by in closers.items() if keys[fact] <= outlines.keys()}
-
-
-def _fact(known: FactVersions, fact: int, replaced_by: int | None, outlines: Mapping[int, Outline]) -> Fact:
-    stored, content = known.facts[fact], known.facts[fact].content
-    learned, changed = (
-        outlines[stored.turn].learned,
-        None if replaced_by is None else outlines[known.facts[replaced_by].turn],
-    )
-    return Fact(
-        stored.id,
-        content.text,
-        content.kind,
-        content.speaker,
-        valid_from=content.since,
-        valid_to=None if replaced_by is None else known.since(replaced_by),
-        learned_at=learned,
-        turns=[outlines[key].id for key in (stored.turn, stored.context) if key],
-        media=content.file,
-        start=content.start,
-        end=content.end,
-        closed_by=changed.id if changed else None,
-        closed_at=max(learned, changed.learned) if changed else None,
-    )
 
 
 def _interval(store: Store, as_of: When | None, overlapping: object) -> tuple[datetime | None, datetime | None]:
@@ -138,7 +104,7 @@ def _newest(knowledge: Knowledge, until: datetime | None, speaker: str | None) -
 
 
 def _most_like(tables: Tables, models: Models, query: str) -> list[str]:
-    """A query that names someone keeps to what is by or about them, and is all of that if it asks nothing else."""
+    """Return the ids of the facts nearest to a query. If it names someone, only those by or about them."""
     if not tables.knowledge.newest(None, None, 1, 0):
         return []
     named, subject = named_in(entities(tables.knowledge), query)
@@ -147,15 +113,15 @@ def _most_like(tables: Tables, models: Models, query: str) -> list[str]:
         theirs = [one for one in versions_of(tables.knowledge, about).facts if one.id in about]
         return [one.id for one in sorted(theirs, key=in_time, reverse=True)]
     literal = {*tables.knowledge.containing(query.strip())}
-    [turns], [wanted] = turns_near(tables, models, [query], _SEARCHED_TURNS, Scope()), encoded(models, [subject])
+    [turns], [wanted] = turns_near(tables, models, [query], _SEARCHED_TURNS, Scope()), fact_vectors(models, [subject])
     near = {one.id for one in tables.knowledge.facts(turns) if not named or one.id in about}
     found = [one for one in versions_of(tables.knowledge, near | literal).facts if one.id in near | literal]
     if stale := [one for one in found if one.vector is None]:  # of another encoder, until the next consolidation
-        fresh = zip(stale, encoded(models, [one.content.words for one in stale]), strict=True)
+        fresh = zip(stale, fact_vectors(models, [one.content.words for one in stale]), strict=True)
         found = [*(one for one in found if one.vector is not None), *(replace(one, vector=it) for one, it in fresh)]
     words = stems(subject)
     scores = {
-        one.id: likeness(wanted, one.vector) + share_in(words, stems(one.content.words)) / 2 + (one.id in literal)
+        one.id: cosine(wanted, one.vector) + share_in(words, stems(one.content.words)) / 2 + (one.id in literal)
         for one in found
     }
     return [id for id in sorted(scores, key=lambda id: -scores[id]) if scores[id] >= _ALIKE]

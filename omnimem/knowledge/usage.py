@@ -12,7 +12,7 @@ from omnimem.base.errors import InputError, NotFoundError, StoreError
 from omnimem.base.knowledge_storage import Outline, Usage
 from omnimem.base.types import Hit, Retention
 from omnimem.ingest.catalogue import key_of
-from omnimem.knowledge import retention
+from omnimem.knowledge import ageing
 from omnimem.knowledge.episodes import reopen
 from omnimem.runtime.config import Config
 from omnimem.runtime.tables import Tables
@@ -37,7 +37,7 @@ def unnoted() -> Iterator[None]:
 
 
 def note_use(tables: Tables, config: Config, hits: Iterable[Hit]) -> None:
-    """A query neither waits nor fails for the sake of this."""
+    """Record that these hits were used. It neither waits for the store nor fails."""
     keys = {key for hit in hits if (key := tables.turns.key_of(hit.record.id))}
     if keys and _is_noting.get() and config.knowledge.learning:
         try:
@@ -47,14 +47,14 @@ def note_use(tables: Tables, config: Config, hits: Iterable[Hit]) -> None:
 
 
 def links(usage: Usage, key: int, now: float, counted: bool) -> dict[int, float]:
-    """The strongest Hebbian links of a turn. They are replayed from its uses, so no schedule can change them."""
+    """Return a turn's strongest Hebbian links. They are replayed from its uses, so no schedule can change them."""
     found = {other: strength(times, now) for other, times in usage.used_with(key, _TOGETHER_SECONDS, counted).items()}
     strongest = sorted(found, key=lambda other: (-found[other], other))[:_NEIGHBOURS]
     return {other: found[other] for other in strongest if found[other] >= _PRUNED}
 
 
 def strength(times: Sequence[float], now: float) -> float:
-    """Uses within five minutes of each other are one occasion."""
+    """Return the weight of a link that was used at these times. Uses within five minutes are one occasion."""
     weight, stability, last = _FIRST, 1.0, times[0]
 
     def faded(until: float) -> float:
@@ -70,7 +70,7 @@ def feedback(tables: Tables, id: str, useful: bool, now: datetime) -> None:
     if not isinstance(useful, bool):
         raise InputError(f"useful must be True or False, not {useful!r:.40}.")
     outline = _outline(tables, id)
-    found = retention.traits(outline, now)
+    found = ageing.traits(outline, now)
     with tables.store.transaction():
         tables.usage.note_feedback(outline.key, useful, found)
         if useful:
@@ -94,7 +94,7 @@ def end_episode(tables: Tables, id: str | None) -> None:
 
 def retention_of(tables: Tables, config: Config, id: str, now: datetime) -> Retention:
     outline = _outline(tables, id)
-    score = retention.score(outline, now, retention.weights_in(config, tables.usage))
+    score = ageing.retention_score(outline, now, ageing.trait_weights(config, tables.usage))
     return Retention(outline.tier, score, outline.pinned)
 
 

@@ -11,22 +11,22 @@ from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.tables import Tables
 
 
-def encoded(models: Models, texts: Sequence[str]) -> Vectors:
-    """Less what all of an encoder's vectors share, so that unrelated texts are unlike for any encoder."""
+def fact_vectors(models: Models, texts: Sequence[str]) -> Vectors:
+    """Encode texts less the encoder's mean vector, so that unrelated texts are unlike for any encoder."""
     vectors: Vectors = models.text.encode_queries(texts)
     return unit(vectors - stock_queries(models, "text").mean(axis=0))
 
 
 def turns_near(tables: Tables, models: Models, texts: Sequence[str], count: int, scope: Scope) -> list[list[int]]:
-    """For each text, the nearest turns, nearest first."""
+    """Return the keys of the turns nearest to each text, nearest first."""
     if not (texts and tables.has_segments and tables.segments.size("text")):
         return [[] for _ in texts]
     found = (tables.segments.nearest("text", vector, scope, count) for vector in models.text.encode_queries(texts))
     return [[*dict.fromkeys(segment.turn for segment, _ in rows)][:count] for rows in found]
 
 
-def likeness(one: Vectors | None, other: Vectors | None) -> float:
-    """0 if either awaits encoding."""
+def cosine(one: Vectors | None, other: Vectors | None) -> float:
+    """Return the similarity of two unit vectors, or 0 if either awaits encoding."""
     return 0.0 if one is None or other is None or one.shape != other.shape else round(float(one @ other), 4)
 
 

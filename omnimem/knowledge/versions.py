@@ -1,12 +1,13 @@
 """Some facts with all their versions, and when each was true."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import TypeAlias
 
-from omnimem.base.knowledge_storage import Knowledge, StoredFact, Verdict
-from omnimem.knowledge.wording import values
+from omnimem.base.knowledge_storage import Knowledge, Outline, StoredFact, Verdict
+from omnimem.base.types import Fact
+from omnimem.knowledge.words import values
 
 Visible: TypeAlias = Callable[[int], bool]
 
@@ -87,8 +88,44 @@ def in_time(fact: StoredFact) -> tuple[datetime, int]:
 
 
 def versions_of(knowledge: Knowledge, ids: Iterable[str]) -> FactVersions:
+    """Load these facts with all their versions."""
     return FactVersions(*knowledge.versions(ids))
 
 
 def versions_in(knowledge: Knowledge, turns: Iterable[int]) -> FactVersions:
+    """Load the facts of these turns with all their versions."""
     return versions_of(knowledge, [one.id for one in knowledge.facts(turns)])
+
+
+def to_facts(
+    knowledge: Knowledge, known: FactVersions, facts: Iterable[int], visible: Visible = anything
+) -> dict[int, Fact]:
+    """Return the public `Fact` for each place, in order. One whose turns have just been forgotten is left out."""
+    closers = {fact: known.replaced_by(fact, visible) for fact in facts}
+    involved = {fact: [known.facts[one] for one in (fact, by) if one is not None] for fact, by in closers.items()}
+    keys = {fact: {key for one in both for key in (one.turn, one.context) if key} for fact, both in involved.items()}
+    outlines = knowledge.outlines(set().union(*keys.values()))
+    return {fact: _fact(known, fact, by, outlines) for fact, by in closers.items() if keys[fact] <= outlines.keys()}
+
+
+def _fact(known: FactVersions, fact: int, replaced_by: int | None, outlines: Mapping[int, Outline]) -> Fact:
+    stored, content = known.facts[fact], known.facts[fact].content
+    learned, changed = (
+        outlines[stored.turn].learned,
+        None if replaced_by is None else outlines[known.facts[replaced_by].turn],
+    )
+    return Fact(
+        stored.id,
+        content.text,
+        content.kind,
+        content.speaker,
+        valid_from=content.since,
+        valid_to=None if replaced_by is None else known.since(replaced_by),
+        learned_at=learned,
+        turns=[outlines[key].id for key in (stored.turn, stored.context) if key],
+        media=content.file,
+        start=content.start,
+        end=content.end,
+        closed_by=changed.id if changed else None,
+        closed_at=max(learned, changed.learned) if changed else None,
+    )

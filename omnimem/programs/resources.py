@@ -19,10 +19,9 @@ from omnimem.ingest.publish import each_entry
 from omnimem.programs.tools import SearchKind
 from omnimem.protocols import Prompt, Vectors
 from omnimem.recall.channels import keyword_channel, word_channels
-from omnimem.recall.fusion import Candidate
+from omnimem.recall.hits import Candidate, to_hits
 from omnimem.recall.query import View, resolve
 from omnimem.recall.recall import recall
-from omnimem.recall.search import to_hits
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 

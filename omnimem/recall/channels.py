@@ -1,19 +1,25 @@
-"""The ways to look for a query. Each gives segments with their evidence, best first."""
+"""The ways to look for a query, by meaning, keywords, pictures or sound, all scored on one scale.
 
+That scale is called evidence. It is 0 at a model's relevance floor, and about 1 where the best unrelated item of a few
+hundred ends.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
+import numpy as np
+
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segments
+from omnimem.base.types import Hit
 from omnimem.protocols import Vectors
-from omnimem.recall.calibration import Calibration, calibration
 from omnimem.runtime.models import Models
 from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.tables import Tables
 
 _KEYWORD_WEIGHT = 1.5
-_BY_EXAMPLE = Calibration(floor=0.5, scale=0.15)  # like with like: no gap between modalities
 _MODALITIES = {
     "text": {"text", "image", "audio", "video"},
     "visual": {"image", "video"},
@@ -22,26 +28,56 @@ _MODALITIES = {
 _CROWD = 10
 _TRACE = 0.01
 _MOST_FROM_A_GUESS = 4.0
+NO_RELATION = -10.0
+"""The reranker's log-odds below which a passage has nothing to do with a query."""
+_MIN_SCALE = 0.03
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Maps a model's similarities to evidence.
+
+    Some pictures resemble any query, and vague queries resemble any picture. `hubness` and `vagueness` are the shares
+    of those two likenesses, each measured against the mean stock query, that are taken off a similarity.
+    """
+
+    floor: float
+    scale: float
+    hubness: float = 0.0
+    vagueness: float = 0.0
+    measured: bool = True
 
 
 @dataclass(frozen=True)
 class Channel:
-    """`look_up` takes a scope and the number of turns wanted."""
+    """One way to look for one query.
+
+    `look_up` takes a scope and a number of turns, and returns segments, best first.
+    """
 
     role: EncoderRole
     look_up: Callable[[Scope, int], Scored]
     by_keyword: bool = False
 
 
+_BY_EXAMPLE = Calibration(floor=0.5, scale=0.15)  # like with like: no gap between modalities
+
+
+_MEASURED = {
+    "intfloat/e5-small-v2": Calibration(floor=0.765, scale=0.07),
+    "google/siglip2-base-patch16-224": Calibration(floor=0.06, scale=0.04, hubness=0.5, vagueness=0.25),
+}
+
+
 def usable_roles(models: Models, segments: Segments, scope: Scope) -> dict[EncoderRole, int]:
-    """The spaces that could hold a result, with their sizes. The models of the others never load."""
+    """Return the spaces that could hold a result, with their sizes. The models of the others never load."""
     wanted = (role for role in ENCODER_ROLES if not scope.modalities or _MODALITIES[role] & {*scope.modalities})
     sizes = {role: size for role in wanted if (size := segments.size(role))}
     return {role: size for role, size in sizes.items() if role != "sound" or models.can_hear()}
 
 
 def word_channels(tables: Tables, models: Models, queries: Sequence[str], scope: Scope) -> list[list[Channel]]:
-    """Each query's channels. All queries share each encoder's batches."""
+    """Return each query's channels. All queries share each encoder's batches."""
     channels: list[list[Channel]] = [[] for _ in queries]
     for role, size in usable_roles(models, tables.segments, scope).items() if queries else ():
         fit = calibration(tables, models, role, size)
@@ -61,8 +97,41 @@ def example_channel(segments: Segments, role: EncoderRole, vector: Vectors) -> C
     return Channel(role, partial(_nearest, segments, role, vector, _BY_EXAMPLE, 0.0))
 
 
+def calibration(tables: Tables, models: Models, role: EncoderRole, rows: int) -> Calibration:
+    """Return the configured calibration, else the one measured for the model, else one estimated from these rows."""
+    spec = getattr(models.config, role)
+    if spec.floor is not None and spec.scale is not None:
+        return Calibration(spec.floor, spec.scale)
+    if spec.model in _MEASURED:
+        return _MEASURED[spec.model]
+    key = f"{role} calibration", (rows**2).bit_length()  # again whenever the rows grow by 40%
+    if key not in tables.memo:
+        tables.memo[key] = _from_stock_queries(models, tables.segments, role)
+    found: Calibration = tables.memo[key]
+    return found
+
+
+def beyond_chance(rows: int) -> float:
+    """Return the evidence that the best of so many unrelated pictures or sounds seldom reaches."""
+    return min(0.8, max(0.1, 0.2 * math.log(max(1, rows) / 30)))
+
+
+def affinity(tables: Tables, models: Models, spans: Sequence[str], hits: Sequence[Hit]) -> tuple[Vectors, Vectors]:
+    """Return how well each span matches each hit, as two matrices: by texts, and by pictures and sound."""
+    keys = (tables.turns.key_of(hit.record.id) for hit in hits)
+    columns = {key: column for column, key in enumerate(keys) if key is not None}
+    written, perceived = np.zeros((2, len(spans), len(hits)), dtype=np.float32)
+    scope = Scope(turns=sorted(columns))
+    for row, channels in enumerate(word_channels(tables, models, spans, scope) if columns else ()):
+        for channel in channels:
+            best = {segment.turn: evidence for segment, evidence in reversed(channel.look_up(scope, len(columns)))}
+            for turn, evidence in best.items():
+                (written if channel.role == "text" else perceived)[row, columns[turn]] += max(0.0, evidence)
+    return written.round(3), perceived.round(3)
+
+
 def _centred(models: Models, role: EncoderRole, queries: Vectors, fit: Calibration) -> tuple[Vectors, list[float]]:
-    """The vectors to search with, and what to take off each one's similarities."""
+    """Return the vectors to search with, and what to take off each one's similarities."""
     if not (fit.hubness or fit.vagueness):
         return queries, [0.0] * len(queries)
     centre = stock_queries(models, role).mean(axis=0)
@@ -80,22 +149,29 @@ def _nearest(
 ) -> Scored:
     found = segments.nearest(role, vector, scope, turns)
     scored = [(segment, (similarity - offset - fit.floor) / fit.scale) for segment, similarity in found]
-    return scored if fit.measured or role == "text" else _restrained(scored)
+    return scored if fit.measured or role == "text" else _damped(scored)
 
 
-def _restrained(scored: Scored) -> Scored:
-    """A channel with a guessed floor may put forward its best few, but not fill the page.
+def _damped(scored: Scored) -> Scored:
+    """Lower the evidence of a channel with a guessed floor, so that it offers its best few but cannot fill the page.
 
     A query that is near everything has found nothing, and evidence falls with each further turn.
     """
     ranks = {turn: rank for rank, turn in enumerate(dict.fromkeys(segment.turn for segment, _ in scored), start=1)}
     crowd = max(0.0, median(evidence for _, evidence in scored)) if len(ranks) >= _CROWD else 0.0
 
-    def restrain(evidence: float, rank: int) -> float:
+    def damp(evidence: float, rank: int) -> float:
         return min(evidence, max(_TRACE, min(evidence - crowd, _MOST_FROM_A_GUESS)) / rank)
 
-    return [(segment, restrain(evidence, ranks[segment.turn])) for segment, evidence in scored]
+    return [(segment, damp(evidence, ranks[segment.turn])) for segment, evidence in scored]
 
 
 def _keyword(segments: Segments, query: str, scope: Scope, turns: int) -> Scored:
     return [(segment, _KEYWORD_WEIGHT * share) for segment, share in segments.keyword(query, scope, turns)]
+
+
+def _from_stock_queries(models: Models, segments: Segments, role: EncoderRole) -> Calibration:
+    """Estimate a calibration from the best hits of stock queries, which show what chance achieves."""
+    nearest = (segments.nearest(role, query, Scope(), 1) for query in stock_queries(models, role))
+    low, typical, high = np.percentile([found[0][1] if found else 0 for found in nearest], [25, 50, 90])
+    return Calibration(floor=float(low), scale=max(_MIN_SCALE, float(2 * high - typical - low)), measured=False)

@@ -1,21 +1,48 @@
-"""The turns that might bear on one question, and the signals that speak for each."""
+"""The candidate turns for one question, the signals that speak for each, and the signals' weights."""
 
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from omnimem.base.storage import EncoderRole, Scored
 from omnimem.base.types import Fact
 from omnimem.recall.channels import Channel
-from omnimem.recall.fusion import Candidate, fuse
+from omnimem.recall.hits import Candidate, fuse
 from omnimem.recall.query import View
-from omnimem.recall.weights import WEIGHTS
+
+OWN = {
+    "meaning": 1.3,
+    "meaning of a part": 2.6,
+    "keywords": 1.1,
+    "keywords of a part": 0.4,
+    "meaning in media": 0.8,
+    "meaning in media of a part": 0.7,
+    "keywords in media": 0.2,
+    "perception": 0.9,
+    "perception of a part": 1.0,
+    "in the period": 0.5,
+    "read": 2.5,
+    "read as related": 1.5,
+}
+"""What each signal adds to a turn's log-odds, for those that need no other turn. `scripts/fit_recall.py` fits all."""
+WEIGHTS = OWN | {
+    "follows": 1.6,
+    "precedes": 1.2,
+    "follows by two": 1.4,
+    "precedes by two": 0.6,
+    "replies": 1.8,
+    "conversation": 1.9,
+    "speaker": 2.1,
+    "in or soon after it": 0.9,
+    "shares a name": 3.9,
+    "shares words": 2.4,
+}
 
 
 @dataclass
 class Pool:
-    """Every signal depends on the question, and is 0 for a turn that it says nothing about.
+    """The candidates for a question. A signal is 0 for a turn that it says nothing about.
 
     `speakers` are those whom the question names, and `channels` those of the whole question.
     """
@@ -35,12 +62,12 @@ class Pool:
         return self._turns.keys()
 
     def admit(self, role: EncoderRole, found: Scored) -> None:
-        """Only rows that a channel found within the view's scope come in, so no signal can bypass a filter."""
+        """Add the turns of these rows, which a channel found within the view's scope: no signal can bypass a filter."""
         self._found[role] += found
         self._turns |= dict.fromkeys(segment.turn for segment, _ in found)
 
     def note(self, signal: str, values: Iterable[tuple[int, float]]) -> None:
-        """Of several values for a turn, the highest stays."""
+        """Record a signal's values by turn. Of several values for a turn, the highest stays."""
         noted = self.signals[signal]
         for turn, value in values:
             noted[turn] = max(value, noted.get(turn, 0.0))
@@ -51,7 +78,7 @@ class Pool:
         self._adjusted.append(signal)
 
     def shares(self, weights: Mapping[str, float] = WEIGHTS) -> dict[int, float]:
-        """The odds of each turn against the best, by these signals or by all. Best first; later turns win ties."""
+        """Return each turn's odds against the best, by these weights. Best first; later turns win ties."""
         scores = dict.fromkeys(self._turns, 0.0)
         for signal, weight in {**weights, **dict.fromkeys(self._adjusted, 1.0)}.items():
             for turn, value in self.signals[signal].items():
@@ -61,7 +88,7 @@ class Pool:
         return {turn: math.exp(min(0.0, scores[turn] - scores[order[0]])) for turn in order}
 
     def candidates(self, turns: Collection[int]) -> list[Candidate]:
-        """These turns, best first, each with the segments by which it was found."""
+        """Return these turns, best first, each with the segments by which it was found."""
         rows = [
             (role, sorted((one for one in found if one[0].turn in turns), key=lambda one: one[1]))
             for role, found in self._found.items()
@@ -72,3 +99,11 @@ class Pool:
             for turn, share in self.shares().items()
             if turn in turns
         ]
+
+
+def admit_turns(pool: Pool, turns: Iterable[int]) -> None:
+    """Bring in those of the turns that the view allows."""
+    if strangers := sorted({*turns}.difference(pool.turns)):
+        for channel in pool.channels:
+            if not channel.by_keyword:
+                pool.admit(channel.role, channel.look_up(replace(pool.view.scope, turns=strangers), len(strangers)))

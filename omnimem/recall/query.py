@@ -25,6 +25,7 @@ class View:
 
 
 def resolve(filters: Filters, zone: tzinfo) -> View:
+    """Return the view that these filters describe. An unknown or invalid one raises `InputError`."""
     if unknown := sorted(filters.keys() - Filters.__annotations__.keys()):
         raise InputError(f"{unknown[0]} is not a filter. {suggest(unknown[0], Filters.__annotations__)}")
     given: dict[str, Any] = dict(filters)

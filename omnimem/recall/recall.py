@@ -1,21 +1,20 @@
 """Evidence for a question: search by its parts, add context, read the best, follow their links, and read again."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
+from more_itertools import chunked
+
 from omnimem.base.storage import Turns
 from omnimem.base.types import Hit
 from omnimem.recall.channels import keyword_channel, word_channels
-from omnimem.recall.consolidated import consult
-from omnimem.recall.direct import DEPTH, match_parts, match_time
-from omnimem.recall.hops import follow
-from omnimem.recall.neighbours import match_context
-from omnimem.recall.parts import parts
-from omnimem.recall.pool import Pool
+from omnimem.recall.consolidated import apply_knowledge
+from omnimem.recall.hits import passage, to_hits
+from omnimem.recall.pool import OWN, Pool
 from omnimem.recall.query import View
-from omnimem.recall.search import passage, to_hits
-from omnimem.recall.weights import OWN
+from omnimem.recall.signals import DEPTH, match_context, match_links, match_parts, match_time
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
@@ -23,16 +22,23 @@ from omnimem.sources.speakers import named_speakers
 _READ_FIRST, _READ_LATER = 24, 12
 _UNRELATED = -11.5  # in log-odds. Conversation scores far lower than the web text that rerankers learn on.
 _BATCH_QUESTIONS = 64
+_CLAUSE_END = re.compile(r"[,;:.?!]\s+")
+_MIN_WORDS = 4
+_WINDOW_WORDS = 8
+_MAX_WINDOWS = 4
+_MAX_CLAUSES = 4
 
 
 def recall(
     tables: Tables, models: Models, questions: Sequence[str], k: int, view: View, consolidated: bool = True
 ) -> list[list[Hit]]:
-    """A hit's score is its odds against the best hit. Unless `consolidated`, only turns are looked at."""
-    batches = (questions[start : start + _BATCH_QUESTIONS] for start in range(0, len(questions), _BATCH_QUESTIONS))
+    """Return each question's hits, each scored by its odds against the best.
+
+    Unless `consolidated`, facts, tiers and feedback play no part.
+    """
     return [
         to_hits(tables.turns, pool.candidates({*islice(pool.shares(), 2 * k)}), k, view.scope)
-        for batch in batches
+        for batch in chunked(questions, _BATCH_QUESTIONS)
         for pool in gather(tables, models, batch, k, view, consolidated)
     ]
 
@@ -40,7 +46,7 @@ def recall(
 def gather(
     tables: Tables, models: Models, questions: Sequence[str], k: int, view: View, consolidated: bool = False
 ) -> list[Pool]:
-    """Every signal for each question. All the questions share each model's batches."""
+    """Return each question's pool, with every signal. All the questions share each model's batches."""
     depth = max(k, DEPTH)
     speakers = tables.turns.speakers()
     named = [named_speakers(speakers, question) for question in questions]
@@ -59,10 +65,10 @@ def gather(
     for pool, groups in live:
         match_context(tables.turns, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
-            follow(tables, pool)
+            match_links(tables, pool)
     _read(models, tables.turns, pools, _READ_LATER)
     if consolidated:
-        consult(
+        apply_knowledge(
             tables,
             models,
             [pool for pool, _ in live],
@@ -70,6 +76,34 @@ def gather(
             partial(_read, models, tables.turns, count=_READ_LATER),
         )
     return pools
+
+
+def clauses(text: str) -> list[str]:
+    """Return the stretches between punctuation marks. A short one stays with the next."""
+    found, start = [], 0
+    for end in _CLAUSE_END.finditer(text):
+        if min(len(text[start : end.start()].split()), len(text[end.end() :].split())) >= _MIN_WORDS:
+            found.append(text[start : end.start()])
+            start = end.end()
+    return [*found, text[start:]]
+
+
+def windows(text: str) -> list[str]:
+    """Return a few overlapping runs of words that cover a text. That needs no grammar, only spaces."""
+    words = text.split()
+    size = max(_WINDOW_WORDS, -(-2 * len(words) // (_MAX_WINDOWS + 1)))
+    spare = len(words) - size
+    if spare < _MIN_WORDS:
+        return []
+    steps = min(_MAX_WINDOWS - 1, -(-2 * spare // size))
+    starts = [round(step * spare / steps) for step in range(steps + 1)]
+    return [" ".join(words[start : start + size]) for start in starts]
+
+
+def parts(question: str) -> list[str]:
+    """Return the question and then its parts, so that each thing it describes is also looked for by itself."""
+    spans = [*sorted(clauses(question), key=len)[-_MAX_CLAUSES:], *windows(question)]
+    return list(dict.fromkeys([question, *(span for span in spans if span != question)]))
 
 
 def _read(models: Models, turns: Turns, pools: Sequence[Pool], count: int) -> None:

@@ -1,4 +1,4 @@
-"""AMA's Retriever and Judge: look for a question among facts or episodes too, in rounds until what is found will do."""
+"""AMA's Retriever and Judge: also look among facts or episodes, in rounds, until the evidence is enough."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,13 +9,11 @@ from typing import Literal, TypeAlias, cast
 from omnimem.base.knowledge_storage import Knowledge
 from omnimem.base.prompts import quote, shorten
 from omnimem.base.question_forms import form_of
-from omnimem.knowledge.constructor import uses_chat
-from omnimem.knowledge.vectors import encoded, likeness
+from omnimem.knowledge.vectors import cosine, fact_vectors
 from omnimem.knowledge.versions import versions_in
 from omnimem.protocols import Prompt, Vectors
-from omnimem.recall.neighbours import admit_turns
-from omnimem.recall.pool import Pool
-from omnimem.recall.search import passage, to_hits
+from omnimem.recall.hits import passage, to_hits
+from omnimem.recall.pool import Pool, admit_turns
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
@@ -40,7 +38,7 @@ _ROUTES: tuple[Route, ...] = ("facts", "episodes")
 
 @dataclass(frozen=True)
 class Plan:
-    """`view` is the question's, without the speakers that it names; `rewritten` that of the form to search with."""
+    """Where to look first. `view` is the question's vector, and `rewritten` that of the chat model's wording."""
 
     route: Route
     view: Vectors
@@ -48,37 +46,38 @@ class Plan:
 
 
 def plan(models: Models, pools: Sequence[Pool]) -> list[Plan]:
-    """A chat model's reply that cannot be read leaves the embedded choice."""
+    """Return each question's plan: the chat model's if it may be asked and its reply is readable, else by its form."""
     asked = [named_speakers(pool.speakers, pool.question)[1] for pool in pools]
     routes: list[Route] = ["episodes" if form_of(pool.question) == "summary" else "facts" for pool in pools]
     queries = list(asked)
-    if uses_chat(models.config):
+    if models.config.chat_reads_turns:
         prompts = [Prompt([f"Question: {quote(pool.question)}"], _PLANNING, 64) for pool in pools]
         for at, reply in enumerate(models.chat.complete(prompts)):
             if found := _REPLY.match(reply.text):
                 routes[at], queries[at] = cast(Route, found[1].lower()), found[2]
     texts = [*dict.fromkeys([*asked, *queries])]
-    views = dict(zip(texts, encoded(models, texts), strict=True))
+    views = dict(zip(texts, fact_vectors(models, texts), strict=True))
     return [Plan(routes[at], views[asked[at]], views[queries[at]]) for at in range(len(pools))]
 
 
 def look(knowledge: Knowledge, pool: Pool, route: Route, view: Vectors) -> None:
-    """Among those of the pool's turns. What is found speaks for the turns that it cites, by its lead over the rest."""
+    """Raise the pool's turns whose facts or episodes are nearest to `view`, each by its lead over the rest."""
     found: list[tuple[Vectors | None, Sequence[int]]] = []
     if route == "facts":
         found = [(one.vector, [one.turn]) for one in knowledge.facts(pool.turns)]
     elif route == "episodes":
         found = [(one.vector, one.turns) for one in knowledge.digests(0, pool.turns)]
     count, weight = (_FACTS, _FACT_WEIGHT) if route == "facts" else (_EPISODES, _EPISODE_WEIGHT)
-    best = sorted(((likeness(view, vector), turns) for vector, turns in found), key=lambda one: -one[0])[: count + 1]
+    best = sorted(((cosine(view, vector), turns) for vector, turns in found), key=lambda one: -one[0])[: count + 1]
     lead = {turn: value - best[-1][0] for value, turns in reversed(best[:-1]) for turn in turns}
     admit_turns(pool, lead)
     pool.adjust(route, {turn: weight * value for turn, value in lead.items()})
 
 
 def is_satisfied(tables: Tables, models: Models, pools: Sequence[Pool]) -> list[bool]:
+    """Return for each pool whether its best turns are relevant and up to date."""
     best = [[*islice(pool.shares(), _JUDGED)] for pool in pools]
-    if uses_chat(models.config):
+    if models.config.chat_reads_turns:
         replies = models.chat.complete([_prompt(tables, *pair) for pair in zip(pools, best, strict=True)])
         relevant = [reply.text.casefold().startswith("yes") for reply in replies]
     else:
@@ -94,7 +93,7 @@ def _is_relevant(pool: Pool, turn: int) -> bool:
 
 
 def _is_consistent(knowledge: Knowledge, pool: Pool, turns: Sequence[int]) -> bool:
-    """Whatever has replaced the best turn's facts is at hand too."""
+    """Return whether whatever replaced the best turn's facts is among these turns too."""
     known = versions_in(knowledge, turns[:1])
     closers = (known.replaced_by(fact) for turn in turns[:1] for fact in known.of_turn.get(turn, ()))
     return all(one is None or known.since(one) > pool.view.moment or known.facts[one].turn in turns for one in closers)
@@ -107,7 +106,7 @@ def _prompt(tables: Tables, pool: Pool, turns: Sequence[int]) -> Prompt:
 
 
 def route(tables: Tables, models: Models, pools: Sequence[Pool], read: Callable[[Sequence[Pool]], None]) -> None:
-    """The first round takes the planned route. Each further one takes the next, with the question as it was asked."""
+    """Search in rounds: first by the planned route, then by each other with the question as it was asked."""
     due = [*zip(pools, plan(models, pools), strict=True)]
     for pool, its_plan in due:
         look(tables.knowledge, pool, its_plan.route, its_plan.rewritten)

@@ -1,34 +1,39 @@
-"""One pass over every channel, filtered before ranking."""
+"""Search in one pass over every channel: by words, by example media or by period. Filters come before ranking."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 
-from omnimem.base.captions import TAG_MARK
+import numpy as np
+
+from omnimem.base.errors import MediaError
 from omnimem.base.periods import periods
-from omnimem.base.storage import Scope, Scored, Segment, Segments, Turns
-from omnimem.base.types import Attachment, Hit, Match, Record
-from omnimem.ingest.segments import speaker_prefix
+from omnimem.base.storage import EncoderRole, Piece, Scope, Scored, Segments, Store
+from omnimem.base.types import Attachment, Hit
+from omnimem.ingest import perceive
+from omnimem.ingest.acquire import acquire, shown, unreadable
+from omnimem.ingest.perceive import mean_direction
 from omnimem.knowledge.ageing import LOWERED
-from omnimem.recall.calibration import NO_RELATION, beyond_chance
-from omnimem.recall.channels import Channel, word_channels
-from omnimem.recall.examples import borrowed, from_example
-from omnimem.recall.fusion import Candidate, fuse
+from omnimem.recall.channels import NO_RELATION, Channel, beyond_chance, example_channel, usable_roles, word_channels
+from omnimem.recall.hits import fuse, passage, to_hits
 from omnimem.recall.query import View
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.engines import File, Perceived
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
 MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5
-_BEGINNING = 1000
-_MATCHES_READ = 2
 _JUDGED_HITS = 5
 _SURE_BY_KEYWORD, _SURE_BY_MEANING = 1.1, 1.25
+_MOST_LISTED = 40
+_LEAST_LISTED = 0.01
 
 
 def search(tables: Tables, models: Models, queries: Sequence[str], k: int, view: View) -> list[list[Hit]]:
-    """A query without words finds nothing, and nor does one for something that is not there."""
+    """Return each query's hits. An empty query has none, nor has one that nothing stored is related to."""
     worded = iter(word_channels(tables, models, [query for query in queries if query.strip()], view.scope))
     return [_search(tables, models, next(worded), query, k, view) if query.strip() else [] for query in queries]
 
@@ -36,42 +41,59 @@ def search(tables: Tables, models: Models, queries: Sequence[str], k: int, view:
 def search_by_example(
     tables: Tables, models: Models, decoder: DecodePool, query: str, examples: Sequence[Attachment], k: int, view: View
 ) -> list[Hit]:
+    """Return the hits that look or sound like the examples, or match the query or what is said in them."""
     perceived = []
     for example in examples:
-        with borrowed(tables.store, decoder, example) as file:
+        with example_file(tables.store, decoder, example) as file:
             perceived.append(from_example(tables.segments, models, decoder, file, view.scope))
     words = [text for text in (query, *(said for _, said in perceived)) if text.strip()]
     groups = [*(found for found, _ in perceived), *word_channels(tables, models, words, view.scope)]
     return rank(tables, models.config, [channel for group in groups for channel in group], query, k, view)
 
 
-def to_hits(turns: Turns, candidates: Sequence[Candidate], k: int, scope: Scope) -> list[Hit]:
-    hits: list[Hit] = []
-    while candidates and len(hits) < k:  # more than once only if turns were forgotten meanwhile
-        page, candidates = candidates[: k - len(hits)], candidates[k - len(hits) :]
-        records = {entry.key: entry.record for entry in turns.entries(one.turn for one in page)}
-        hits += [_hit(one, records[one.turn], scope) for one in page if one.turn in records]
-    return hits
-
-
-def words_of(hit: Hit) -> str:
-    """The passage of a hit's own words that matched, or else their beginning."""
-    return next((match.text for match in hit.matches if not match.media), hit.record.text[:_BEGINNING])
-
-
-def passage(hit: Hit) -> str:
-    """A hit's words, or the passage of them that matched, and what matched of its media's texts."""
-    in_media = [match.text for match in hit.matches if match.media and not match.text.startswith(TAG_MARK)]
-    text = "\n".join(dict.fromkeys(filter(None, [words_of(hit), *(one[:300] for one in in_media[:_MATCHES_READ])])))
-    return text and speaker_prefix(hit.record) + text
-
-
 def rank(tables: Tables, config: Config, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
+    """Return the best hits of these channels, however weak."""
     return _best(tables, config, [*_look_up(channels, query, k, view)], k, view)
 
 
+def list_period(tables: Tables, models: Models, question: str, view: View, first: date, last: date) -> list[Hit]:
+    """Return what was said in or about a period, the nearest to the question first, however unrelated."""
+    scope = replace(view.scope, during=(first, last))
+    [channels] = word_channels(tables, models, [question], scope)
+    found = ((one.role, one.look_up(scope, _MOST_LISTED)) for one in channels)
+    candidates = fuse((role, [(row, max(_LEAST_LISTED, evidence)) for row, evidence in rows]) for role, rows in found)
+    return to_hits(tables.turns, candidates, _MOST_LISTED, scope)
+
+
+@contextmanager
+def example_file(store: Store, decoder: DecodePool, example: Attachment) -> Iterator[File]:
+    """Yield an example as a local file, without storing it. A `MediaError` is raised again with its name."""
+    with store.files.staging() as staging:
+        [acquired] = acquire(store, decoder, [replace(example, copy=False)], staging)
+        try:
+            if isinstance(acquired, MediaError):
+                raise acquired
+            yield File(acquired.info, acquired.path)
+        except MediaError as error:
+            raise unreadable(shown(example), error) from error
+
+
+def from_example(
+    segments: Segments, models: Models, decoder: DecodePool, file: File, scope: Scope
+) -> tuple[list[Channel], str]:
+    """Return the channels for what an example looks and sounds like, and the words of a recording."""
+    is_audio = file.info.modality == "audio"
+    role: EncoderRole = "sound" if is_audio else "visual"
+    sense = perceive.embed_sound if is_audio else perceive.embed_pictures
+    sensed = _only_result(sense(models, decoder, [file])) if role in usable_roles(models, segments, scope) else []
+    vectors = [piece.vector for piece in sensed if piece.vector is not None]
+    said = _only_result(perceive.transcribe(models, decoder, [file])) if is_audio and models.enabled("speech") else []
+    channels = [example_channel(segments, role, mean_direction(np.stack(vectors)))] if vectors else []
+    return channels, " ".join(piece.text for piece in said)
+
+
 def _search(tables: Tables, models: Models, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:
-    """Something is always nearest. Unless a channel is sure of it, the reranker must find one of the best related."""
+    """Return the best hits, or none if no channel is sure of one and the reranker finds none of them related."""
     results = [*_look_up(channels, query, k, view)]
     is_sure = any(
         found and max(value for _, value in found) > _sure_from(tables.segments, one) for one, found in results
@@ -101,7 +123,7 @@ def _best(tables: Tables, config: Config, results: Sequence[tuple[Channel, Score
 
 
 def _look_up(channels: Sequence[Channel], query: str, k: int, view: View) -> Iterator[tuple[Channel, Scored]]:
-    """A query that says "last week" also looks in that week alone, and favours what it finds there."""
+    """Yield each channel's results. A query that says "last week" also looks in that week, and favours it."""
     scope, depth = view.scope, max(k, MIN_DEPTH)
     period = next(periods(query, view.today), None)
     for channel in channels:
@@ -112,16 +134,8 @@ def _look_up(channels: Sequence[Channel], query: str, k: int, view: View) -> Ite
         yield channel, found
 
 
-def _hit(candidate: Candidate, record: Record, scope: Scope) -> Hit:
-    return Hit(
-        record, candidate.score, [_match(segment, record, scope) for segment in candidate.segments], candidate.facts
-    )
-
-
-def _match(segment: Segment, record: Record, scope: Scope) -> Match:
-    if segment.file is not None:
-        media = next((item for item in record.media if item.id == segment.file), None)
-        return Match(media, segment.start, segment.end, segment.text)
-    # Where only media were asked for, a turn's words stand for the media they came with.
-    asked_for = (item for item in record.media if item.modality in scope.modalities and "text" not in scope.modalities)
-    return Match(next(asked_for, None), None, None, segment.text.removeprefix(speaker_prefix(record)))
+def _only_result(found: Perceived) -> Sequence[Piece]:
+    [(_, result)] = found
+    if isinstance(result, MediaError):
+        raise result
+    return result

@@ -39,12 +39,15 @@ _LONGEST_PAUSE_SECONDS = 30.0
 
 
 class Precedence:
+    """Lets queries go before background work that wants the same models."""
+
     def __init__(self) -> None:
         self._queries: Counter[int] = Counter()
         self._changed = threading.Condition()
 
     @contextmanager
     def taken(self) -> Iterator[None]:
+        """Within this, the thread counts as a query."""
         thread = threading.get_ident()
         with self._changed:
             self._queries += Counter([thread])
@@ -128,6 +131,10 @@ class Models:
             self._builder = builder
             self._built.clear()
 
+    def can_look(self) -> bool:
+        """Return whether the captioner may be shown pictures while answering."""
+        return self.enabled("captioner") and bool(self.config.answer.max_media)
+
     def can_hear(self) -> bool:
         """Whether there is a sound encoder. Its absence is survivable, and is warned of once."""
         if not self.enabled("sound") or self.sound_problem:
@@ -143,7 +150,7 @@ class Models:
         return self.sound_problem is None
 
     def producer(self, role: str) -> str:
-        """Names what made a result, so that each file is worked on once per model."""
+        """Return the name under which a role's results are stored, so that each file is worked on once per model."""
         if role not in ENCODER_ROLES:
             spec = self._spec(role)
             return " ".join(filter(None, [spec.model, spec.revision, spec.options.get("language")]))

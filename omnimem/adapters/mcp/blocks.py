@@ -10,7 +10,7 @@ from omnimem.base.errors import MediaError, NotFoundError
 from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.times import clock
 from omnimem.base.types import Answer, Fact, Hit, Media
-from omnimem.context.extracts import NOUNS, extracts
+from omnimem.context.snippets import NOUNS, extracts
 from omnimem.ingest.describe import middle
 from omnimem.memory import Memory
 

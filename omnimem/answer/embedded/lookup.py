@@ -4,12 +4,22 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from omnimem.answer import counting, dating, events
-from omnimem.answer.findings import TOLD, Finding, distinct, hits_of, one_by_one, read_each, related
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import Passage, passages, spoken, statements
-from omnimem.answer.proposals import Reading, look, read
-from omnimem.answer.rivals import OF_ANOTHER_TIME, sort_of, weighed
+from omnimem.answer.embedded import counting, dating, events
+from omnimem.answer.embedded.findings import (
+    OF_ANOTHER_TIME,
+    TOLD,
+    Finding,
+    distinct,
+    hits_of,
+    read_each,
+    related_statements,
+    rival_proposals,
+    split_items,
+    value_kind,
+)
+from omnimem.answer.embedded.passages import Inquiry, Passage, format_day, passages, statements
+from omnimem.answer.embedded.reading import Reading, look, read
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
@@ -33,7 +43,7 @@ _TIME_UNIT = re.compile(r"(?i)\b(?:second|minute|hour|day|night|week|fortnight|m
 def look_up(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
 ) -> Work[tuple[list[Proposal], list[str]]]:
-    """A guess from a picture never overrides an answer that the words give."""
+    """Return proposals and notes for a question of fact. A guess from a picture never overrides the words."""
     period, undated = dating.time_asked(inquiry.question, inquiry.today)
     end, plain = end_of(undated)
     timed = {"date": _WHAT_DATE.sub("When", inquiry.question), "span": inquiry.question}
@@ -45,7 +55,7 @@ def look_up(
     if _wants_a_date(inquiry, reading, is_told, is_date):
         return (yield from _dated(models, inquiry, reading, found)), []
     if inquiry.form in ("span", "number"):
-        is_stated = is_told and not is_date and _states(inquiry, reading)
+        is_stated = is_told and not is_date and _is_stated(inquiry, reading)
         worked = yield from _worked_out(tables, models, decoder, inquiry, is_stated)
     else:
         is_stated, worked = True, []
@@ -53,16 +63,19 @@ def look_up(
         return worked, []
     each = inquiry.reworded(plain)
     findings = yield from read_each(
-        models, each, _read_alone(tables, models, decoder, each, found, reading, bool(end or period))
+        models, each, _to_read_alone(tables, models, decoder, each, found, reading, bool(end or period))
     )
     if period:
         reading, findings, found = yield from _in_period(tables, models, decoder, inquiry, period, findings, found)
         is_told = reading.is_quoted and reading.doubt < TOLD
-    proposals = [*weighed(tables.store, inquiry, reading, found, findings, end)]
+    proposals = [*rival_proposals(tables.store, inquiry, reading, found, findings, end)]
     if inquiry.form in ("span", "number"):
-        signs = {"read where it must be worked out": float(not is_stated), "read beside a total": float(bool(worked))}
-        proposals = [one.with_signs(signs) for one in proposals]
-    if _wants_all(inquiry) and not end:
+        features = {
+            "read where it must be worked out": float(not is_stated),
+            "read beside a total": float(bool(worked)),
+        }
+        proposals = [one.with_features(features) for one in proposals]
+    if _wants_every_item(inquiry) and not end:
         proposals = [*_listed(inquiry, findings, proposals)] or proposals
     told = [reading] * is_told + [one.reading for one in findings if one.is_told and one.reading.doubt < _SURELY_TOLD]
     if any(one.source and inquiry.share(one.source.hit) >= _NEAR_THE_BEST for one in told):
@@ -74,7 +87,10 @@ def look_up(
 def _read_whole(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, found: Sequence[Passage]
 ) -> Work[Reading]:
-    """A change is often told in passing, and the first value plainly. Then that one's doubt holds for both."""
+    """Read the passages together. A current value takes the doubt of the one it replaced, if that is less.
+
+    A change is often told in passing, and the first value plainly.
+    """
     [reading] = yield from read(inquiry.topic, [found])
     yield Step("read", inquiry.question, found[0].restored(reading.text), [one.hit for one in found])
     is_current = reading.is_quoted and reading.source and reading.source.hit is inquiry.hits[0]
@@ -85,13 +101,13 @@ def _read_whole(
     return reading
 
 
-def _wants_all(inquiry: Inquiry) -> bool:
-    """To name one of several allergies is to deny the others."""
+def _wants_every_item(inquiry: Inquiry) -> bool:
+    """Return whether all answers are wanted: to name one of several allergies is to deny the others."""
     return inquiry.form == "list" or bool(_OF_ANY_NUMBER.search(inquiry.question))
 
 
 def _wants_a_date(inquiry: Inquiry, reading: Reading, is_told: bool, is_date: bool) -> bool:
-    """A bare "yesterday" is no answer months later, whatever the question. A weekday is, for what happens each week."""
+    """Return whether to answer with a date. "Yesterday" is no answer months later; a weekly "Tuesday" is."""
     if inquiry.form == "date":
         is_weekly = (
             _WEEKDAY.search(reading.text)
@@ -112,14 +128,14 @@ def _in_period(
     findings: Sequence[Finding],
     found: Sequence[Passage],
 ) -> Work[tuple[Reading, list[Finding], list[Passage]]]:
-    """Only what was found in the period counts. If nothing was, the reader is asked again, with the date."""
+    """Keep only what was found in the period. If nothing was, ask the reader again, with the date."""
     within = [one for one in findings if dating.is_within(one.time, period)]
     if told := [one for one in within if one.is_told]:
         return min((one.reading for one in told), key=lambda one: one.doubt), within, [one.statement for one in told]
     return (yield from _read_whole(tables, models, decoder, inquiry, found)), within, [*found]
 
 
-def _states(inquiry: Inquiry, reading: Reading) -> bool:
+def _is_stated(inquiry: Inquiry, reading: Reading) -> bool:
     """Whether what was read is the number asked for: of the things counted, and with its sum done."""
     said, question = reading.source.said if reading.source else "", inquiry.question
     operation, thing = counting.operation(question), counting.counted_thing(question).removesuffix("s")
@@ -129,7 +145,7 @@ def _states(inquiry: Inquiry, reading: Reading) -> bool:
         is_length = bool(_TIME_UNIT.search(f"{reading.text} {said.partition(reading.text)[2][:10]}"))
         return is_length and not (_BETWEEN_EVENTS.search(question) and ("long" not in question or " ago" in question))
     return not thing or (
-        sort_of(reading.text) == "number" and (thing == "time" or thing[:4].casefold() in said.casefold())
+        value_kind(reading.text) == "number" and (thing == "time" or thing[:4].casefold() in said.casefold())
     )
 
 
@@ -143,39 +159,39 @@ def _worked_out(
 
 
 def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[Passage]) -> Work[list[Proposal]]:
-    """The date of the turn that the reader points to, and of the one that recall does.
+    """Propose the date of the turn that the reader points to, and of the one that recall does.
 
     If they differ, each is read alone. The day on which something was said is not the day on which it will be.
     """
-    timed = [dating.likeliest(models, inquiry.question, inquiry.hits)]
+    timed = [dating.best_dated_hit(models, inquiry.question, inquiry.hits)]
     if source := reading.source:
-        said = "" if reading.text == spoken(source.day) else reading.text
+        said = "" if reading.text == format_day(source.day) else reading.text
         timed.append((source.hit, dating.time_in(models, inquiry.question, source.hit, said)))
-    recalled = dating.worded(timed[0][1], timed[0][0].record.at.date())
+    recalled = dating.describe_period(timed[0][1], timed[0][0].record.at.date())
     dates = {
-        dating.worded(time, hit.record.at.date()): hit
+        dating.describe_period(time, hit.record.at.date()): hit
         for hit, time in timed
         if time.phrase or not dating.lies_ahead(inquiry.question)
     }
     disputed = [one for one in found if len(dates) > 1 and one.hit in dates.values()]
     alone = yield from read(inquiry.topic, [[one] for one in disputed])
-    doubts = {one.hit.record.id: its.signs()["doubt"] for one, its in zip(disputed, alone, strict=True)}
+    doubts = {one.hit.record.id: its.features()["doubt"] for one, its in zip(disputed, alone, strict=True)}
     proposals = []
     for one, hit in dates.items():
-        signs = {
+        features = {
             "dated": 1.0,
-            "dated with doubt": reading.signs()["doubt"],
+            "dated with doubt": reading.features()["doubt"],
             "dated as recalled": float(one == recalled),
             "dated in dispute": float(len(dates) > 1),
             "dated with more doubt than its rival": doubts.get(hit.record.id, 1.0) - min(doubts.values(), default=1.0),
-            "dated where the words are relevant": inquiry.in_words,
-            "dated as described": inquiry.in_media(hit),
+            "dated where the words are relevant": inquiry.text_relevance,
+            "dated as described": inquiry.media_relevance(hit),
         }
-        proposals.append(Proposal(one, [(hit, [])], signs))
+        proposals.append(Proposal(one, [(hit, [])], features))
     return proposals
 
 
-def _read_alone(
+def _to_read_alone(
     tables: Tables,
     models: Models,
     decoder: DecodePool,
@@ -184,18 +200,18 @@ def _read_alone(
     reading: Reading,
     is_of_a_time: bool,
 ) -> list[Passage]:
-    """The best statements, and the best of later days, which may tell of a change."""
+    """Return the best statements, and the best of later days, which may tell of a change."""
     best = sorted(statements(found), key=lambda one: -one.odds)
     held = [one for one in best if reading.text and reading.text.casefold() in one.words.casefold()][:1]
-    is_number = inquiry.form == "number" or sort_of(reading.text) == "number"
+    is_number = inquiry.form == "number" or value_kind(reading.text) == "number"
     chosen, source = [*held, *_with_numbers(best, is_number)][: _ALONE + len(held)], reading.source
-    if is_of_a_time or _wants_all(inquiry):
+    if is_of_a_time or _wants_every_item(inquiry):
         chosen = [
             *chosen,
-            *_with_numbers(related(tables, models, decoder, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL],
+            *_with_numbers(related_statements(tables, models, decoder, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL],
         ]
     if source and reading.doubt < TOLD and not OF_ANOTHER_TIME.search(inquiry.question):
-        later = related(
+        later = related_statements(
             tables, models, decoder, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day]
         )
         chosen += [one for one in _with_numbers(later, is_number) if is_number or one.odds >= _RELATED][:_LATER]
@@ -203,16 +219,18 @@ def _read_alone(
 
 
 def _with_numbers(found: Sequence[Passage], is_needed: bool) -> list[Passage]:
-    return [one for one in found if not is_needed or sort_of(one.said) == "number"]
+    return [one for one in found if not is_needed or value_kind(one.said) == "number"]
 
 
 def _listed(inquiry: Inquiry, findings: Sequence[Finding], single: Sequence[Proposal]) -> Iterator[Proposal]:
-    """Where one answer would have done, all of them together are as likely as the likeliest."""
+    """Yield the list of all answers. Where one would have done, the list is as likely as its likeliest item."""
     told = [one for one in findings if one.is_told]
-    items = distinct(inquiry.question, [item for one in told for item in one_by_one(one)])
+    items = distinct(inquiry.question, [item for one in told for item in split_items(one)])
     if len(hits_of(items)) > 1:
-        signs = {"a list": 1.0, "listed with doubt": min(one.reading.signs()["doubt"] for one in items)}
-        whole = Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], signs)
+        features = {"a list": 1.0, "listed with doubt": min(one.reading.features()["doubt"] for one in items)}
+        whole = Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], features)
         yield whole
         if inquiry.form != "list":
-            yield from (replace(whole, signs=one.signs) for one in single if one.text in whole.text and not one.fault)
+            yield from (
+                replace(whole, features=one.features) for one in single if one.text in whole.text and not one.fault
+            )

@@ -79,12 +79,12 @@ def tells_of_decision(text: str) -> bool:
 
 
 def is_of_a_stranger(text: str) -> bool:
-    """As in "A colleague pays less"; but not "A month ago I moved"."""
+    """Return True for "A colleague pays less", but not for "A month ago I moved"."""
     return bool(_INDEFINITE.match(text)) and not tells_of_change(text)
 
 
 def is_of_another(text: str, other: str) -> bool:
-    """As in "my sister lives in Glasgow", if the other text has no sister; but not "my manager is Tom"."""
+    """Return True for "my sister lives in Glasgow" if `other` has no sister, but not for "my manager is Tom"."""
     found = _OWNED.match(text)
     if not found or _NOT_AN_ACTOR.search(_OF_THEIRS.split(text)[0]):
         return False

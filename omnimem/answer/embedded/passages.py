@@ -1,19 +1,19 @@
-"""Evidence as plain prose, which small readers follow better than numbered and quoted lines."""
+"""What the small reader is given: the question, and evidence as plain prose, which it follows better than quotes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from itertools import groupby
 
-from omnimem.answer.inquiry import Inquiry
 from omnimem.base.captions import TAG_MARK
 from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
+from omnimem.base.question_forms import Form
 from omnimem.base.types import Hit
 from omnimem.context.evidence import Limits, select
-from omnimem.context.extracts import NOUNS
-from omnimem.context.snippets import Snippet
+from omnimem.context.relevance import Relevance
+from omnimem.context.snippets import NOUNS, Snippet
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -22,6 +22,39 @@ from omnimem.sources.speakers import is_assistant, label_length, unmarked
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
 _TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """A question with all that is known of it before a model reads.
+
+    `topic` is the question with the words that it refers to. `outdated` has what the best hit is known to replace.
+    """
+
+    question: str
+    topic: str
+    today: date
+    hits: Sequence[Hit]
+    form: Form
+    relevance: Relevance
+    outdated: Sequence[Hit] = ()
+    search: Callable[[str], Sequence[Hit]] | None = None
+
+    def reworded(self, question: str) -> "Inquiry":
+        return replace(self, question=question, topic=self.topic.removesuffix(self.question) + question)
+
+    def share(self, hit: Hit) -> float:
+        """A hit's score against the best one's."""
+        return min(1.0, max(hit.score, 1e-9) / max(self.hits[0].score, 1e-9))
+
+    @property
+    def text_relevance(self) -> float:
+        """From -1 to 1, how much the best hits' words bear on the question."""
+        return min(1.0, max(-1.0, self.relevance.odds / 8))
+
+    def media_relevance(self, hit: Hit) -> float:
+        """From 0 to 1.5, how well the question describes a hit's pictures or sound."""
+        return min(3.0, self.relevance.perceived.get(hit.record.id, 0.0)) / 2
 
 
 @dataclass(frozen=True)
@@ -61,13 +94,13 @@ class Passage:
         return _TAGS.sub("", self.text)
 
     def __str__(self) -> str:
-        return f"On {spoken(self.day)}, {self.text}"
+        return f"On {format_day(self.day)}, {self.text}"
 
 
 def passages(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, hits: Sequence[Hit], tokens: int
 ) -> list[Passage]:
-    """Best first. Only the sentences that matter most are kept: reading is most of what an answer costs."""
+    """Return a passage for each hit, best first, of its most relevant sentences: reading is most of the cost."""
     limits = Limits(min(tokens, models.config.answer.max_tokens), is_sparing=True)
     evidence = select(tables, models, decoder, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
     found, asker = [], _asker(inquiry)
@@ -80,16 +113,16 @@ def passages(
 
 
 def statements(found: Sequence[Passage]) -> list[Passage]:
-    """Their snippets one by one, less what those ask. A turn with media stays whole: its words say whose those are."""
+    """Split passages into their snippets, less any questions. A turn with media stays whole."""
     return [part for one in found for part in one.parts or [one]]
 
 
-def joined(found: Sequence[Passage]) -> str:
-    """In the order in which they were said, so that a reply follows what it replies to."""
+def as_text(found: Sequence[Passage]) -> str:
+    """Join passages in the order in which they were said, so that a reply follows what it replies to."""
     return "\n".join(map(str, sorted(found, key=lambda one: (one.hit.record.at, one.key))))
 
 
-def spoken(day: date) -> str:
+def format_day(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
@@ -100,7 +133,7 @@ def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Seq
 
 
 def _asker(inquiry: Inquiry) -> str | None:
-    """None if the question has no "I", or if that could be any of several speakers."""
+    """Return a name for the question's "I", or None if it has none or that could be any of several speakers."""
     speakers = {hit.record.speaker or "user" for hit in inquiry.hits if not is_assistant(hit.record.speaker)}
     if not FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
         return None
@@ -111,7 +144,7 @@ def _asker(inquiry: Inquiry) -> str | None:
 
 
 def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Snippet]) -> Iterator[str]:
-    """A reader gives one person's "I" to anyone, so it becomes their name, unless it may be the asker's."""
+    """Yield the snippets with names for "I", unless it may be the asker's: a reader gives one's "I" to anyone."""
     last, may_be_anyone = None, not asker and FIRST_PERSON.search(question)
     for (extract, role), group in groupby(snippets, lambda one: (one.extract, one.role)):
         text = " ".join(one.text for one in group)

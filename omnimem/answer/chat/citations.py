@@ -55,7 +55,7 @@ class _Group:
 
 
 def without_citations(reply: str, count: int, source: str) -> Cited:
-    """`count` is the number of pieces of evidence, and `source` their words and the question's."""
+    """Split a reply from its citations. `count` pieces of evidence were shown; `source` has all words given."""
     groups = _groups(reply)
     has_labels = len(_LABEL.findall(reply)) > 1
     roles = {one: _role(one, count, source, has_labels) for one in groups}
@@ -119,7 +119,7 @@ def _follows_prose(before: str, source: str) -> bool:
 
 
 def _is_list(group: _Group, source: str) -> bool:
-    """Numbers with commas between them cite only if they end a clause that says something without them."""
+    """Return whether numbers with commas are a list. They cite only at the end of a clause that is whole without."""
     before, numbers = group.before.rstrip(), _numbers(group.text)
     return bool(
         not (before or group.start)
@@ -140,7 +140,7 @@ def _cites(brackets: str, count: int) -> bool:
 
 
 def _cut(reply: str, citations: list[re.Match[str]]) -> str:
-    """The space before a citation goes too, and so do the commas between several and parentheses around them."""
+    """Remove citations, with the space before them, the commas between them and the parentheses around them."""
     spans: list[tuple[int, int]] = []
     for start, end in (one.span() for one in citations):
         if spans and not reply[spans[-1][1] : start].strip(" ,;"):

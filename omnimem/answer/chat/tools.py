@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from omnimem.answer.arithmetic import calculate
+from omnimem.answer.chat.arithmetic import calculate
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
 from omnimem.base.errors import MediaError
@@ -95,7 +95,10 @@ _Taken = tuple[Step, Sequence[Part]]
 
 
 class Tools:
-    """`hits` are numbered from 1, as the model cites them. `shown` has the media that it was given of each."""
+    """The tools for one question, and the evidence gathered so far.
+
+    `hits` are numbered from 1, as the model cites them. `shown` has the media that it was given of each.
+    """
 
     def __init__(
         self,
@@ -113,7 +116,7 @@ class Tools:
         self.shown = [(shown.index, shown.match) for shown in evidence.shown_media]
 
     def offered(self) -> list[Tool]:
-        """Only those that have something to work on."""
+        """Return the tools that have something to work on."""
         kinds = {item.modality for hit in self.hits for item in hit.record.media}
         may_look = bool(kinds - {"audio"} and self._settings.max_media)
         usable = {
@@ -126,7 +129,7 @@ class Tools:
         return [_tool(name, arguments) for name, arguments in _ARGUMENTS.items() if usable.get(name, True)]
 
     def use(self, call: Call, can_see: bool) -> Work[Result]:
-        """A call that cannot be made is answered with the reason, so that the model can correct it."""
+        """Return a call's result. One that cannot be made gets the reason, so that the model can correct it."""
         if call.name not in (names := [tool.name for tool in self.offered()]):
             return Result(call, f"There is no such tool. Use one of {', '.join(names)}, or answer.")
         try:
@@ -158,7 +161,7 @@ class Tools:
         return Step("calculate", asked.expression, calculate(asked.expression, question.today)), []
 
     def _found(self, action: Literal["search", "list"], request: str, words: str, hits: Sequence[Hit]) -> Step:
-        """What is already in the evidence is named by its number."""
+        """Add hits to the evidence, and return the step. Those already in it are named by their numbers."""
         numbers = {hit.record.id: number for number, hit in enumerate(self.hits, start=1)}
         new = [hit for hit in hits if hit.record.id not in numbers]
         relevant, limits = relevance(self._tables, self._models, words, new), Limits(self._settings.max_tokens // 2)
@@ -183,7 +186,7 @@ class Tools:
         return Step(action, request, "\n".join(lines), more.hits)
 
     def _look(self, asked: _Look, can_see: bool) -> Work[_Taken]:
-        """A model that cannot see has the captioner look for it."""
+        """Show the model a picture, or if it cannot see, have the captioner look for it."""
         may_look = can_see or self._models.enabled("captioner")
         if not (may_look and (shown := self._picture(asked.evidence, asked.second))):
             return Step("look", asked.question, "There is nothing to see there."), []
@@ -224,7 +227,7 @@ class Tools:
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
     def _picture(self, number: int, second: float | None) -> ShownMedia | None:
-        """Without a second, the picture or the shot that matched."""
+        """Return a hit's frame at a second, or without one the picture or shot that matched."""
         shown_media, notes = gather(
             self._tables.store, self._decoder, self.hits[number - 1 : number], pictures=1, clips=0
         )
@@ -240,7 +243,7 @@ class Tools:
 
 
 def _tool(name: str, arguments: type[BaseModel]) -> Tool:
-    """Each argument's type alone: the limits are checked when it is called, and every token is read at every step."""
+    """Describe a tool by its arguments' types alone: limits are checked at the call, and each token costs time."""
     parameters = {
         field: {key: value for key, value in {**schema, **schema.get("anyOf", [{}])[0]}.items() if key in _SCHEMA_KEYS}
         for field, schema in arguments.model_json_schema()["properties"].items()

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.prompts import count_tokens, quote
 from omnimem.base.storage import Entry
 from omnimem.base.types import Consolidation
-from omnimem.knowledge.wording import share_in, stems, values, words_in
+from omnimem.knowledge.extraction import DraftFact
+from omnimem.knowledge.words import share_in, stems, values, words_in
 from omnimem.protocols import Prompt
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import stretches, unmarked
@@ -32,19 +32,10 @@ _SUPPORTED, _SAME_WORDS, _COVERED = 0.5, 0.8, 0.6
 _REPLY_TOKENS_A_TURN, _REPLY_TOKENS = 48, 2048
 
 
-@dataclass(frozen=True)
-class DraftFact:
-    """A fact of a turn, before it is stored. It may rest on the turn before as well."""
-
-    turn: int
-    content: FactContent
-    context: int | None = None
-
-
 def rewrite(
     models: Models, entries: Sequence[Entry], drafts: Sequence[DraftFact], report: Consolidation
 ) -> list[DraftFact] | None:
-    """The model's facts, and those extracted ones that they do not cover. None if its reply cannot be read.
+    """Return the model's facts and the extracted ones that they do not cover, or None if its reply is unreadable.
 
     It is not shown words that were passed on, so it cannot give them to the speaker.
     """
@@ -94,7 +85,7 @@ def _lines(entries: Sequence[Entry], said: Mapping[int, str], room: int) -> Iter
 
 
 def _supported(models: Models, draft: DraftFact, before: int | None, said: Mapping[int, str]) -> list[DraftFact]:
-    """By its turn alone, or else together with the one before."""
+    """Return the fact if its turn entails it, alone or together with the one before, and else nothing."""
     if _entails(models, said[draft.turn], draft.content.words):
         return [draft]
     if before and _entails(models, f"{said[before]} {said[draft.turn]}", draft.content.words):
@@ -103,7 +94,7 @@ def _supported(models: Models, draft: DraftFact, before: int | None, said: Mappi
 
 
 def _entails(models: Models, source: str, words: str) -> bool:
-    """No name or figure may come from elsewhere, or forgetting its turn would miss it."""
+    """Return whether the source supports the words. A name or figure from elsewhere would escape forgetting."""
     if not values(words) <= words_in(source):
         return False
     if not models.enabled("entailment"):

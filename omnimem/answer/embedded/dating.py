@@ -7,11 +7,11 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from omnimem.answer.passages import spoken
+from omnimem.answer.embedded.passages import format_day
 from omnimem.base.periods import Period, periods
 from omnimem.base.types import Hit
-from omnimem.recall.affinity import affinity
-from omnimem.recall.search import words_of
+from omnimem.recall.channels import affinity
+from omnimem.recall.hits import words_of
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
@@ -29,21 +29,21 @@ _PASSED_OVER = 0.1
 _ROUGHLY, _TOLD_WITHIN = timedelta(days=3), timedelta(days=10)
 
 
-def likeliest(models: Models, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
-    """Of turns that match about equally, one that tells a time is the likelier to be meant."""
+def best_dated_hit(models: Models, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
+    """Return the hit most likely meant, with its time. One that tells a time is preferred."""
     timed = [(hit, time_of(models, question, hit)) for hit in hits[:_DATED]]
     return max(timed, key=lambda pair: pair[0].score * (_TELLS_A_TIME if pair[1].relative else 1))
 
 
 def time_in(models: Models, question: str, hit: Hit, said: str) -> Period:
-    """The day or period that some of a hit's words stand for. Without a date in them, the time that it tells of."""
+    """Return the period that some of a hit's words stand for, or without a date in them the one that it tells of."""
     said_on, ahead = hit.record.at.date(), lies_ahead(question, words_of(hit))
     told = (one for words in (said, f"on {said}") for one in periods(words, said_on, ahead))
     return next(told, None) or time_of(models, question, hit)
 
 
 def time_of(models: Models, question: str, hit: Hit, words: str | None = None) -> Period:
-    """When the thing asked about happened: the date in the most relevant clause of the words, or else the turn's."""
+    """Return when the thing asked about happened: the date in the most relevant clause, or else the turn's."""
     said_on, found = hit.record.at.date(), times_told(question, hit, words)
     if not found and hit.matches and hit.matches[0].media:
         found = [pair for pair in times_told(question, hit, hit.matches[0].text) if pair[1].unit == "day"][:1]
@@ -54,7 +54,7 @@ def time_of(models: Models, question: str, hit: Hit, words: str | None = None) -
 
 
 def times_told(question: str, hit: Hit, words: str | None = None) -> list[tuple[str, Period]]:
-    """Each date with its clause. What has gone on "for a year" began a year ago."""
+    """Return each date with its clause. What has gone on "for a year" began a year ago."""
     text = _SO_FAR.sub(r"\1 \2 ago", words_of(hit) if words is None else words)
     return [
         (clause, one)
@@ -66,7 +66,7 @@ def times_told(question: str, hit: Hit, words: str | None = None) -> list[tuple[
 
 
 def time_asked(question: str, today: date) -> tuple[Period | None, str]:
-    """The one period within which a question asks, and the question without it: readers cannot compare dates."""
+    """Return the one period that a question names, and the question without it: readers cannot compare dates."""
     named = [*periods(question, today)]
     if len(named) != 1 or _OPEN_ENDED.search(question):
         return None, question
@@ -76,12 +76,12 @@ def time_asked(question: str, today: date) -> tuple[Period | None, str]:
 
 
 def is_within(told: Period, asked: Period) -> bool:
-    """People count weeks and months back roughly, and a turn without a date may come some days after its event."""
+    """Return whether the periods overlap, with slack: people count back roughly, and tell of events days later."""
     slack = _ROUGHLY * (asked.relative and asked.unit != "day")
     return asked.first - slack <= told.last and told.first <= asked.last + (slack if told.phrase else _TOLD_WITHIN)
 
 
-def foremost(hits: Sequence[Hit], latest: bool, until: date | None, rivalry: float) -> Sequence[Hit]:
+def earliest_or_latest(hits: Sequence[Hit], latest: bool, until: date | None, rivalry: float) -> Sequence[Hit]:
     """Put the earliest or the latest first, of the hits that have `rivalry` times the best one's score.
 
     What was said after `until` is left out: a small reader would take its value from there.
@@ -109,17 +109,17 @@ def lies_ahead(question: str, said: str = "") -> bool:
     return bool(_TO_COME.search(question)) and not _OVER.search(f"{question} {said}")
 
 
-def worded(time: Period, said_on: date) -> str:
-    """As exact as what was said, and no more."""
+def describe_period(time: Period, said_on: date) -> str:
+    """Put a period into words, as exact as what was said and no more."""
     if time.unit in ("week", "weekend"):
         if time.last < said_on <= time.last + timedelta(weeks=1):
-            return f"The {time.unit} before {spoken(said_on)}"
-        return f"The {time.unit} of {spoken(time.day)}"
-    return {"day": spoken(time.day), "month": f"{time.first:%B %Y}", "year": f"{time.first.year}"}[time.unit]
+            return f"The {time.unit} before {format_day(said_on)}"
+        return f"The {time.unit} of {format_day(time.day)}"
+    return {"day": format_day(time.day), "month": f"{time.first:%B %Y}", "year": f"{time.first.year}"}[time.unit]
 
 
 def _periods_in(clause: str, said_on: date, ahead: bool) -> list[Period]:
-    """Where a clause looks forward, a date without a year is the nearest such, whatever the question's tense."""
+    """Return a clause's dates. If it looks forward, one without a year is the nearest such."""
     found = [*periods(clause, said_on, ahead)]
     if ahead or not _PLANNED.search(clause):
         return found

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import spoken
+from omnimem.answer.embedded.passages import Inquiry, format_day
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.captions import TAG_MARK
 from omnimem.base.periods import periods
 from omnimem.base.storage import Store
 from omnimem.base.types import Hit, Media
-from omnimem.context.extracts import NOUNS
 from omnimem.context.media import gather
+from omnimem.context.snippets import NOUNS
 from omnimem.ingest.describe import caption_prompt
 from omnimem.protocols import Picture
-from omnimem.recall.search import words_of
+from omnimem.recall.hits import words_of
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import label_length, unmarked
@@ -26,7 +26,7 @@ _WORDS_SAID, _WORDS_SHOWN = 24, 14
 def summarise(
     store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry
 ) -> Work[tuple[list[Proposal], list[str]]]:
-    """The best hits come in while there is room. Pictures that have only tags are captioned now."""
+    """Propose the best hits that fit, in order of time. Pictures that have only tags are captioned now."""
     if not (hits := _in_period(inquiry) or ([] if inquiry.relevance.is_slight else inquiry.hits)):
         return [], []
     chosen, room = [], _MAX_WORDS
@@ -37,7 +37,7 @@ def summarise(
             room -= length
     chosen.sort(key=lambda hit: hit.record.at)
     pictures, notes = {}, []
-    for hit in chosen if models.enabled("captioner") and models.config.answer.max_media else ():
+    for hit in chosen if models.can_look() else ():
         shown_media, unseen = gather(store, decoder, [hit], pictures=1, clips=0)
         notes += unseen
         for one in shown_media:
@@ -64,7 +64,7 @@ def _line(hit: Hit, captions: dict[str, str]) -> str:
     shown = [
         f"({NOUNS[item.modality].capitalize()}: {text})" for item in record.media[:2] if (text := _gist(item, captions))
     ]
-    return " ".join([f"{spoken(record.at.date())}{speaker}:", _cut(opening, _WORDS_SAID), *shown])
+    return " ".join([f"{format_day(record.at.date())}{speaker}:", _cut(opening, _WORDS_SAID), *shown])
 
 
 def _gist(item: Media, captions: dict[str, str]) -> str:

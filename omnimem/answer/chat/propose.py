@@ -1,17 +1,21 @@
-"""Have a chat model propose an answer. It reads the evidence, and may use tools before it replies."""
+"""Have a chat model propose an answer, with tools, and check its reply with the embedded reader."""
 
 import re
+from dataclasses import replace
 
-from omnimem.answer.checking import checked
-from omnimem.answer.citations import without_citations
-from omnimem.answer.inquiry import Proposal
+from omnimem.answer.chat.citations import without_citations
+from omnimem.answer.chat.tools import Tools
+from omnimem.answer.embedded.findings import read_each, rival_proposals
+from omnimem.answer.embedded.passages import passages, statements
+from omnimem.answer.embedded.propose import to_inquiry
+from omnimem.answer.embedded.reading import NAMING, is_invented, overlap, read
+from omnimem.answer.proposals import ABSTENTION, Proposal, confidence, where_said
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
-from omnimem.answer.tools import Tools
-from omnimem.answer.verdicts import ABSTENTION, where_said
 from omnimem.base.errors import ModelError
 from omnimem.base.prompts import quote
-from omnimem.base.types import Match
+from omnimem.base.question_forms import form_of
+from omnimem.base.types import Match, Step
 from omnimem.context.evidence import Limits, assemble
 from omnimem.protocols import Prompt, Reply, Result
 from omnimem.runtime.decode_pool import DecodePool
@@ -32,12 +36,16 @@ _ABSTAINS = re.compile(rf"\W*{ABSTENTION.rstrip('.')}\b(?P<clause>[^.\n]*)(?P<re
 _CONCLUDES_SO = re.compile(rf"(?:\banswer(?: is|:)|\w\.)\W+{ABSTENTION.rstrip('.')}\W*$", re.IGNORECASE)
 _FURTHER_CLAUSE = re.compile(r"[,;:—] *\w|\bbut\b")
 _UNCITED_HITS = 3
+_ENGLISH = re.compile(r"(?i)\b(?:wh(?:at|ich|ere|en|o|om|ose)|how)\b")
+_CHECKED_TOKENS, _MOST_READ, _MOST_WORDS = 480, 2, 12
+_FILLERS = "a an the is are was were in on at to of it you your he his she her they their"
+_REFUTED, _CONFIRMED = 0.9, 0.5
 
 
-def consult(
+def propose(
     tables: Tables, models: Models, decoder: DecodePool, question: Question
 ) -> Work[tuple[list[Proposal], list[str]]]:
-    """Its reply, and notes. Each prompt is the one before it and what came of that, so a server can reuse its work."""
+    """Return the model's reply and notes. Each prompt extends the one before, so a server can reuse its work."""
     settings, clips = models.config.answer, models.config.models()["chat"].options.get("max_audio", 0)
     limits = Limits(settings.max_tokens, settings.max_media, clips)
     evidence = assemble(tables, models, decoder, question.topic, question.hits, question.today, limits)
@@ -52,7 +60,7 @@ def consult(
         [reply] = yield "chat", [Prompt(parts, _INSTRUCTIONS, _REPLY_TOKENS, tools=offered, results=[*results])]
         tools.notes += reply.notes
         if not reply.calls:
-            return (yield from _concluded(tables, models, decoder, question, tools, reply, results)), tools.notes
+            return (yield from _to_proposal(tables, models, decoder, question, tools, reply, results)), tools.notes
         for call in reply.calls[: _MOST_CALLS_A_STEP if steps_left else 0]:
             if any((call.name, call.arguments) == (one.call.name, one.call.arguments) for one in results):
                 results.append(Result(call, "You have had the result of that call."))
@@ -63,7 +71,37 @@ def consult(
     return [], [*tools.notes, "The model came to no answer within its steps."]
 
 
-def _concluded(
+def _checked(
+    tables: Tables, models: Models, decoder: DecodePool, question: Question, reply: Proposal, known: str | None
+) -> Work[Proposal]:
+    """Return the reply as confirmed, refuted or unchecked: a large model infers much that the reader cannot follow.
+
+    `known` has all the words that the model was given, or is None if it also saw or heard something.
+    """
+    if known is not None and NAMING.search(question.text) and is_invented(reply.text, known):
+        return replace(reply, fault="the evidence has no such name")
+    is_plain = form_of(question.text) in ("fact", "number", "span") and len(reply.text.split()) <= _MOST_WORDS
+    if not (is_plain and models.enabled("reader") and _ENGLISH.search(question.text)):
+        return reply
+    cited = [replace(hit, score=1.0) for hit, _ in reply.sources]
+    inquiry = to_inquiry(tables, models, replace(question, hits=cited))
+    if not (found := passages(tables, models, decoder, inquiry, cited, _CHECKED_TOKENS)):
+        return reply
+    [whole] = yield from read(inquiry.topic, [found])
+    yield Step("read", inquiry.question, found[0].restored(whole.text), [one.hit for one in found])
+    if not (whole.is_quoted and overlap(found[0].restored(whole.text), reply.text.rstrip("."))):
+        return reply
+    holding = [one for one in statements(found) if whole.text.casefold() in one.words.casefold()]
+    findings = yield from read_each(models, inquiry, holding[:_MOST_READ])
+    if len(cited) == 1 and min([whole.doubt, *(one.reading.doubt for one in findings)]) > _REFUTED:
+        return replace(reply, fault="its evidence is about someone or something else")
+    if not _words(reply.text) <= _words(f"{question.text} {found[0].restored(whole.text)} {_FILLERS}"):
+        return reply
+    own = next(rival_proposals(tables.store, inquiry, whole, found, findings))
+    return replace(reply, features=own.features) if (confidence(own) or 0) >= _CONFIRMED else reply
+
+
+def _to_proposal(
     tables: Tables,
     models: Models,
     decoder: DecodePool,
@@ -72,7 +110,10 @@ def _concluded(
     reply: Reply,
     results: list[Result],
 ) -> Work[list[Proposal]]:
-    """A reply like "Not mentioned by name, but her sister [1]" is an answer. An abstention's reasons are a note."""
+    """Return the reply with its sources, or nothing if it abstains, in which case its reasons become a note.
+
+    A reply like "Not mentioned by name, but her sister [1]" is an answer.
+    """
     hits = tools.hits
     said = [text for hit in hits for item in hit.record.media for text in (item.transcript, item.ocr) if text]
     source = "\n".join([question.text, *(hit.record.text for hit in hits), *said])
@@ -101,4 +142,8 @@ def _concluded(
     known = (
         None if has_seen else "\n".join([source, *(one.text for one in results), *(one for _, one in question.earlier)])
     )
-    return [(yield from checked(tables, models, decoder, question, proposal, known))]
+    return [(yield from _checked(tables, models, decoder, question, proposal, known))]
+
+
+def _words(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"\w+", text.casefold())}

@@ -6,13 +6,14 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import joined, passages
+from omnimem.answer.embedded.passages import Inquiry, as_text, passages
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.types import Hit, Match
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt
-from omnimem.recall.affinity import affinity
+from omnimem.recall.channels import affinity
+from omnimem.recall.hits import distinct_hits
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -31,7 +32,7 @@ _ASKING_FOR_IT = re.compile(
 
 
 def options_of(question: str) -> tuple[str, dict[str, str]]:
-    """The question before its lettered options, and those by their capitals. An option ends with its line."""
+    """Return the question before its lettered options, and the options by letter. Each ends with its line."""
     marks: list[re.Match[str]] = []
     for mark in _OPTION.finditer(question):
         marks = [mark] if mark[1].upper() == "A" else marks + [mark] * (mark[1].upper() == ascii_uppercase[len(marks)])
@@ -43,12 +44,13 @@ def options_of(question: str) -> tuple[str, dict[str, str]]:
 
 
 def pick_option(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
+    """Propose the option that the reader chooses."""
     stem, options = options_of(inquiry.question)
     if not (found := passages(tables, models, decoder, inquiry, inquiry.hits, _TOKENS)):
         return []
     lines = "\n".join(f"{letter}. {text}" for letter, text in options.items())
     prompt = Prompt(
-        [_PICK.format(passage=joined(found), stem=found[0].reworded(stem), options=lines)],
+        [_PICK.format(passage=as_text(found), stem=found[0].reworded(stem), options=lines)],
         max_tokens=4,
         choices=(*options,),
     )
@@ -57,20 +59,20 @@ def pick_option(tables: Tables, models: Models, decoder: DecodePool, inquiry: In
         return []
     own = stems(options[letter]) - stems(stem) or stems(options[letter])
     source = max(found, key=lambda one: len(own & stems(one.text)))
-    signs = {
+    features = {
         "picked": 1.0,
         "picked surely": _UNSTATED_CONFIDENCE if reply.confidence is None else reply.confidence,
-        "picked from the evidence": len(own & stems(joined(found))) / len(own) if own else 0.5,
-        "picked where the words are relevant": inquiry.in_words,
+        "picked from the evidence": len(own & stems(as_text(found))) / len(own) if own else 0.5,
+        "picked where the words are relevant": inquiry.text_relevance,
     }
-    return [Proposal(f"{letter}. {options[letter]}", [(source.hit, [])], signs)]
+    return [Proposal(f"{letter}. {options[letter]}", [(source.hit, [])], features)]
 
 
 def pick_file(tables: Tables, models: Models, inquiry: Inquiry) -> list[Proposal]:
-    """The file that the question describes best: mostly by how it looks or sounds, and a little by its turn's words."""
+    """Propose the file that the question describes best: mostly by its look or sound, a little by its words."""
     described = _ASKING_FOR_IT.sub("", _NEXT_SENTENCE.split(inquiry.topic)[0], count=1).strip(" ?.") or inquiry.topic
     more = inquiry.search(described) if inquiry.search else []
-    hits = [*{hit.record.id: hit for hit in sorted([*inquiry.hits, *more], key=lambda hit: hit.score)}.values()]
+    hits = distinct_hits(sorted([*inquiry.hits, *more], key=lambda hit: hit.score))
     if not (hits := [hit for hit in hits if hit.record.media]):
         return []
     [perceived] = affinity(tables, models, [described], hits)[1]
@@ -79,14 +81,14 @@ def pick_file(tables: Tables, models: Models, inquiry: Inquiry) -> list[Proposal
     match = next(_files(hits[best]))
     assert match.media is not None
     beyond = (perceived - _BY_CHANCE * inquiry.relevance.chance).clip(max=3)
-    signs = {
+    features = {
         "a file": 1.0,
         "a file as described": float(beyond[best]),
         "a file among others like it": float(beyond[others].max(initial=0)),
         "a file well ahead": min(2.0, float(values[best] - values[others[0]])) if others else 2.0,
         "a file as recalled": float(hits[best].record.id == inquiry.hits[0].record.id),
     }
-    return [Proposal(match.media.name, [(hits[best], [match])], signs)]
+    return [Proposal(match.media.name, [(hits[best], [match])], features)]
 
 
 def _files(hit: Hit) -> Iterator[Match]:

@@ -8,18 +8,27 @@ from itertools import combinations
 
 import numpy as np
 
-from omnimem.answer import dating
-from omnimem.answer.findings import distinct, hits_of, own_words, read_each, related, sorting, widely
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import joined, passages, spoken
+from omnimem.answer.embedded import dating
+from omnimem.answer.embedded.findings import (
+    distinct,
+    hits_of,
+    read_each,
+    related_statements,
+    search_statements,
+    selection_features,
+    without_assistant,
+)
+from omnimem.answer.embedded.passages import Inquiry, as_text, format_day, passages
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work, chance_of
 from omnimem.base.periods import NUMBERS, Period, periods
 from omnimem.base.question_forms import end_of
 from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
 from omnimem.protocols import Prompt, Reply
-from omnimem.recall.affinity import affinity
-from omnimem.recall.parts import parts
+from omnimem.recall.channels import affinity
+from omnimem.recall.hits import distinct_hits
+from omnimem.recall.recall import parts
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -49,8 +58,8 @@ _TOKENS, _MOST_EVENTS, _MOST_READ = 200, 5, 10
 
 
 def time_between(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
-    """From an event until today, or else between the two events that together cover most of the question."""
-    question, hits = inquiry.question, own_words(inquiry.question, inquiry.hits)
+    """Propose the time from an event until today, or between the two events that the question names."""
+    question, hits = inquiry.question, without_assistant(inquiry.question, inquiry.hits)
     events = [one.strip(" ,.?") for one in _LINK.split(_ASKING.sub("", question)) if stems(one)]
     if inquiry.relevance.is_slight:
         return []
@@ -67,13 +76,13 @@ def time_between(tables: Tables, models: Models, decoder: DecodePool, inquiry: I
         return []
     unit = min((name.lower() for name in _UNIT.findall(question)), key=_DAYS_IN.__getitem__, default="day")
     count = round(abs((found[0][1] - found[1][1]).days) / _DAYS_IN[unit])
-    used, written = [*{hit.record.id: hit for hit, _ in found}.values()], " - ".join(str(day) for _, day in found)
+    used, written = distinct_hits(hit for hit, _ in found), " - ".join(str(day) for _, day in found)
     text = f"{count} {unit}{'s' * (count != 1)}"
     return (yield from _checked(tables, models, decoder, inquiry, written, text, [(event, used) for event in events]))
 
 
 def events_to_order(inquiry: Inquiry) -> list[str]:
-    """The things in "Which came first, this or that?" and in "Put these in order: this, that, the other"."""
+    """Return the things in "Which came first, this or that?" or "Put these in order: this, that"."""
     found = _LISTED.fullmatch(inquiry.question)
     is_choice = found and " or " in found["events"] and end_of(f"{found['asking']}?")[0]
     is_sequence = found and inquiry.form == "sequence" and inquiry.question[found.end("asking")] == ":"
@@ -87,10 +96,10 @@ def events_to_order(inquiry: Inquiry) -> list[str]:
 def order(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, events: Sequence[str]
 ) -> Work[list[Proposal]]:
-    """Each event is dated by the turn that matches it best, unless the question itself dates it."""
+    """Propose the order of events. Each is dated by the question, or else by the turn that matches it best."""
     dated = []
     for event in events:
-        hit, time = _when(tables, models, decoder, inquiry, event, _telling_of(tables, models, inquiry, event))
+        hit, time = _when(tables, models, decoder, inquiry, event, _hits_about(tables, models, inquiry, event))
         dated.append(((next(periods(event, inquiry.today), None) or time).day, event, hit))
     dated.sort(key=lambda one: one[0])
     if inquiry.form != "sequence" and end_of(inquiry.question.partition(",")[0].partition(":")[0] + "?")[0] == "last":
@@ -98,7 +107,7 @@ def order(
     if dated[0][0] == dated[1][0]:
         return []
     text = ", ".join(event for _, event, _ in dated[: None if inquiry.form == "sequence" else 1])
-    written = "; ".join(f"{event}: {spoken(day)}" for day, event, _ in dated)
+    written = "; ".join(f"{event}: {format_day(day)}" for day, event, _ in dated)
     return (
         yield from _checked(
             tables, models, decoder, inquiry, written, text, [(event, [hit]) for _, event, hit in dated]
@@ -107,12 +116,14 @@ def order(
 
 
 def sequence(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
-    """The things of one kind that a question does not name, oldest first."""
+    """Propose, oldest first, the things of one kind that a question does not name."""
     period, question = dating.time_asked(re.split(r",? from (?=\w+ to )", inquiry.question)[0], inquiry.today)
     if not (asked := _ORDER_OF.search(question)):
         return []
     which = inquiry.reworded(f"Which {asked['things']} {asked['verb'] or ''}".strip() + "?")
-    findings = yield from read_each(models, which, widely(tables, models, decoder, which, which.topic)[:_MOST_READ])
+    findings = yield from read_each(
+        models, which, search_statements(tables, models, decoder, which, which.topic)[:_MOST_READ]
+    )
     told = [one for one in findings if one.is_told and (not period or dating.is_within(one.time, period))]
     items = distinct(question, told)
     expected = NUMBERS.index(asked["count"].lower()) + 1 if asked["count"] else len(items)
@@ -122,7 +133,7 @@ def sequence(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inqui
         Proposal(
             ", ".join(one.text for one in items),
             [(hit, []) for hit in hits_of(items)],
-            sorting("in order", findings, len(told) - len(items)),
+            selection_features("in order", findings, len(told) - len(items)),
         )
     ]
 
@@ -130,25 +141,25 @@ def sequence(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inqui
 def _when(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, event: str, hits: Sequence[Hit]
 ) -> tuple[Hit, Period]:
-    """An event is often spoken of many times, and dated once."""
+    """Return the hit that dates an event, and that date. An event is often spoken of many times, and dated once."""
     if not hits[0].record.media and (
-        found := related(tables, models, decoder, inquiry.reworded(event), hits[:_MOST_EVENTS])
+        found := related_statements(tables, models, decoder, inquiry.reworded(event), hits[:_MOST_EVENTS])
     ):
         near = [one for one in found if one.odds > found[0].odds - _AS_RELATED]
         timed = [(one.hit, dating.time_of(models, event, one.hit, one.said)) for one in near]
         if dated := [(hit, time) for hit, time in timed if time.phrase]:
             return dated[0]
-    return dating.likeliest(models, event, hits)
+    return dating.best_dated_hit(models, event, hits)
 
 
 def _named_events(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, events: Sequence[str]
 ) -> list[tuple[Hit, date]]:
-    """Each of two events by its own search, if their words say when they were."""
+    """Return each of two events' hit and day, by a search of its own, if their words say when they were."""
     if len(events) != 2 or inquiry.hits[0].record.media:
         return []
     found = [
-        _when(tables, models, decoder, inquiry, event, _telling_of(tables, models, inquiry, event)) for event in events
+        _when(tables, models, decoder, inquiry, event, _hits_about(tables, models, inquiry, event)) for event in events
     ]
     is_dated = all(time.phrase for _, time in found) and found[0][1].day != found[1][1].day
     return [(hit, time.day) for hit, time in found if is_dated]
@@ -157,7 +168,7 @@ def _named_events(
 def _two_events(
     tables: Tables, models: Models, question: str, events: Sequence[str], hits: Sequence[Hit]
 ) -> list[tuple[Hit, date]]:
-    """One turn may date both."""
+    """Return the two dated hits that cover most of the question, or one that dates both events."""
     matching = np.add(*affinity(tables, models, [*dict.fromkeys([*parts(question), *events])], hits))
     prior = _PRIOR * np.log([max(hit.score, 1e-9) for hit in hits])
 
@@ -178,11 +189,11 @@ def _two_events(
     return [(hits[at], times[at].day) for at in pair]
 
 
-def _telling_of(tables: Tables, models: Models, inquiry: Inquiry, event: str) -> Sequence[Hit]:
-    """Best first. A question's own hits may all be of its other event."""
+def _hits_about(tables: Tables, models: Models, inquiry: Inquiry, event: str) -> Sequence[Hit]:
+    """Return the hits for one event, best first. A question's own hits may all be of its other event."""
     if inquiry.search and (hits := inquiry.search(event)):
-        return own_words(inquiry.question, hits)
-    hits = own_words(inquiry.question, inquiry.hits)
+        return without_assistant(inquiry.question, hits)
+    hits = without_assistant(inquiry.question, inquiry.hits)
     return [hits[int(np.add(*affinity(tables, models, [event], hits)).argmax())]]
 
 
@@ -195,16 +206,16 @@ def _checked(
     text: str,
     events: Sequence[tuple[str, Sequence[Hit]]],
 ) -> Work[list[Proposal]]:
-    """Some turn is always the nearest to an event. It must tell of it, unless its picture is described."""
-    used = [*{hit.record.id: hit for _, hits in events for hit in hits}.values()]
-    described = max(map(inquiry.in_media, used), default=0.0)
+    """Propose the text only if each event's turn tells of it, or its picture shows it."""
+    used = distinct_hits(hit for _, hits in events for hit in hits)
+    described = max(map(inquiry.media_relevance, used), default=0.0)
     prompts, unknown = [], []
     for event, hits in events if described < _DESCRIBED else ():
         level = [replace(hit, score=1.0) for hit in hits]
         if found := passages(tables, models, decoder, inquiry.reworded(f"{inquiry.question} {event}"), level, _TOKENS):
-            asked = _MENTIONED.format(passage=joined(found), event=found[0].reworded(event))
+            asked = _MENTIONED.format(passage=as_text(found), event=found[0].reworded(event))
             prompts.append(Prompt([asked], max_tokens=4, choices=("yes", "no")))
-            known = stems(" ".join([joined(found), *(hit.record.text for hit in hits)]))
+            known = stems(" ".join([as_text(found), *(hit.record.text for hit in hits)]))
             if not stems(" ".join(_NAME.findall(dating.time_asked(event, inquiry.today)[1]))) <= known:
                 return []
             unknown.append(len(stems(event) - known) / max(1, len(stems(event))))
@@ -212,14 +223,14 @@ def _checked(
     if any(denial > _DENIED[share < 1] for denial, share in zip(denials, unknown, strict=True)):
         return []
     yield Step("calculate", written, text, used)
-    signs = {
+    features = {
         "counted": 1.0,
         "counted as described": described,
-        "counted where the words are relevant": inquiry.in_words,
+        "counted where the words are relevant": inquiry.text_relevance,
     }
-    return [Proposal(text, [(hit, []) for hit in used], signs)] if used else []
+    return [Proposal(text, [(hit, []) for hit in used], features)] if used else []
 
 
 def _denial(reply: Reply) -> float:
-    """A reply that is neither yes nor no is not taken for much."""
+    """Return the chance that a reply denies. One that is neither yes nor no is not taken for much."""
     return chance_of("no", reply) if reply.text.casefold().startswith(("yes", "no")) else _UNDECIDED

@@ -5,16 +5,16 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from omnimem.answer.dating import time_of
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import Passage, joined, passages
+from omnimem.answer.embedded.dating import time_of
+from omnimem.answer.embedded.passages import Inquiry, Passage, as_text, passages
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work, chance_of
 from omnimem.base.periods import periods
 from omnimem.base.question_forms import form_of
 from omnimem.base.types import Match, Step
 from omnimem.context.media import ShownMedia, gather
 from omnimem.protocols import Prompt, Vectors
-from omnimem.recall.affinity import affinity
+from omnimem.recall.channels import affinity
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -41,7 +41,7 @@ class _Verdict(NamedTuple):
 def verify(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
 ) -> Work[tuple[list[Proposal], list[str]]]:
-    """Yes means that the statement holds, or that it conflicts with memory if that was the question."""
+    """Propose "Yes" or "No": whether the statement holds, or if that was asked, whether it conflicts with memory."""
     if not (found := passages(tables, models, decoder, inquiry, inquiry.hits[:_HITS], _TOKENS)):
         return [], []
     hits, claims = [one.hit for one in found], _claims(inquiry)
@@ -55,8 +55,7 @@ def verify(
     if len(claims) > 1:  # the reader also denies what the words are not about, such as what a recording sounds like
         verdicts = [verdict if is_of else None for verdict, is_of in zip(verdicts, is_written_of, strict=True)]
     cited: dict[int, list[Match]] = {source: [] for source in sources}
-    may_look = models.enabled("captioner") and models.config.answer.max_media
-    shown_media, notes = gather(tables.store, decoder, hits, pictures=1 if may_look else 0, clips=0)
+    shown_media, notes = gather(tables.store, decoder, hits, pictures=int(models.can_look()), clips=0)
     if shown_media and (len(claims) > 1 or verdicts == [None]):
         shown = shown_media[0]
         if looked := (yield from _in_picture(shown, found[shown.index], claims, seen[:, shown.index])):
@@ -66,19 +65,19 @@ def verify(
         return [], notes
     denials = [one.chance for one in given if not one.holds]
     chance = min(0.995, max(denials) if denials else min(one.chance for one in given))
-    signs = {"checked in parts": 1.0}
+    features = {"checked in parts": 1.0}
     if len(claims) == 1:
-        signs = {
+        features = {
             "checked": 1.0,
             "checked surely": math.log(chance / (1 - chance)) / 3,
-            "checked where the words are relevant": inquiry.in_words,
+            "checked where the words are relevant": inquiry.text_relevance,
         }
     text = "Yes" if bool(denials) == (inquiry.form == "conflict") else "No"
-    return [Proposal(text, [(hits[at], used) for at, used in cited.items()], signs)], notes
+    return [Proposal(text, [(hits[at], used) for at, used in cited.items()], features)], notes
 
 
 def _claims(inquiry: Inquiry) -> list[str]:
-    """The clauses, less the one that does the asking."""
+    """Return the question's clauses, less the one that does the asking."""
     clauses = [one.strip(" .?") for one in _BREAK.split(inquiry.question) if len(one.split()) > 2]
     if len(clauses) < 2:
         return [inquiry.question.strip(" .?")]
@@ -98,7 +97,7 @@ def _in_text(
     prompts, is_question = [], inquiry.form == "yes or no" and len(claims) == 1
     for claim, period, group in zip(claims, dated, read, strict=True):
         undated = re.sub(rf"\s*(?:\b(?:in|on) )?{re.escape(period.phrase)}", "", claim) if period else claim
-        text = (_ASK if is_question else _ENTAIL).format(passage=joined(group), claim=group[0].reworded(undated))
+        text = (_ASK if is_question else _ENTAIL).format(passage=as_text(group), claim=group[0].reworded(undated))
         prompts.append(Prompt([text], max_tokens=8, choices=("yes", "it", "no")))
     verdicts: list[_Verdict | None] = []
     for claim, period, source, reply in zip(claims, dated, sources, (yield "reader", prompts), strict=True):

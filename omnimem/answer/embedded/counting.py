@@ -5,15 +5,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from omnimem.answer.dating import is_within, time_asked
-from omnimem.answer.findings import TOLD, Finding, distinct, hits_of, one_by_one, read_each, sorting, widely
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.passages import Passage, spoken
-from omnimem.answer.spelling import NUMBER, numbers_in
+from omnimem.answer.embedded.dating import is_within, time_asked
+from omnimem.answer.embedded.findings import (
+    TOLD,
+    Finding,
+    distinct,
+    hits_of,
+    read_each,
+    search_statements,
+    selection_features,
+    split_items,
+)
+from omnimem.answer.embedded.passages import Inquiry, Passage, format_day
+from omnimem.answer.embedded.reading import NUMBER, numbers_in
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.periods import periods
 from omnimem.base.types import Step
 from omnimem.context.snippets import stems
+from omnimem.recall.hits import distinct_hits
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -48,7 +58,7 @@ class _Amount:
 
 
 def operation(question: str) -> re.Match[str] | None:
-    """The words that ask for arithmetic. Where the evidence has them too, the sum may already be done."""
+    """Return the words that ask for arithmetic. Where the evidence has them too, the sum may already be done."""
     return _DIFFERENCE.search(question) or _AVERAGE.search(question) or _TOTAL.search(question)
 
 
@@ -60,7 +70,7 @@ def counted_thing(question: str) -> str:
 def work_out(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, is_stated: bool
 ) -> Work[list[Proposal]]:
-    """Things are counted only if their number is not stated."""
+    """Propose a difference, a total or an average, or a count if the number `is_stated` nowhere."""
     question, thing = inquiry.question, counted_thing(inquiry.question)
     if _DIFFERENCE.search(question):
         return (yield from _difference(tables, models, decoder, inquiry))
@@ -76,42 +86,44 @@ def work_out(
 
 
 def _count(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
-    """Each statement is asked which thing it tells of. Times are told apart by their days. Print is left out."""
+    """Count the things that the statements tell of, or the days if it asks how many times. Print is left out."""
     period, question = time_asked(_TOTAL.sub("", inquiry.question), inquiry.today)
     is_times = counted_thing(question).casefold() == "times"
     which = inquiry.reworded(_COUNTED.sub("When" if is_times else r"Which \g<thing>", question))
     said = [
         one
-        for one in widely(tables, models, decoder, which, which.topic)
+        for one in search_statements(tables, models, decoder, which, which.topic)
         if not any(item.ocr for item in one.hit.record.media)
     ]
     findings = yield from read_each(models, which, said[:_MOST_READ])
     told = [one for one in findings if one.reading.text and one.reading.doubt < TOLD]
-    told = told if is_times else [item for one in told for item in one_by_one(one) if item.is_told]
+    told = told if is_times else [item for one in told for item in split_items(one) if item.is_told]
     told = [one for one in told if not period or is_within(one.time, period)]
     items = distinct(question, told, (lambda one: one.time.day) if is_times else None)
     if len(items) < 2:
         return []
     count = len(items) if is_times else sum(map(_how_many, items))
-    names = ", ".join(spoken(one.time.day) if is_times else one.text for one in items)
+    names = ", ".join(format_day(one.time.day) if is_times else one.text for one in items)
     yield Step("count", names, str(count), hits_of(items))
-    signs = sorting("things counted", findings, len(told) - len(items))
-    return [Proposal(f"{count}: {names}", [(hit, []) for hit in hits_of(items)], signs)]
+    features = selection_features("things counted", findings, len(told) - len(items))
+    return [Proposal(f"{count}: {names}", [(hit, []) for hit in hits_of(items)], features)]
 
 
 def _how_many(item: Finding) -> Decimal:
-    """The reader gives "cats" for "two cats"."""
+    """Return how many things an item stands for: the reader gives "cats" for "two cats"."""
     found = re.search(rf"(\w+ )?{re.escape(item.reading.text)}", item.statement.words, re.IGNORECASE)
     numbers = numbers_in(" ".join(found[0].split()[:2])) if found and item.text.endswith("s") else []
     return numbers[0] if numbers else Decimal(1)
 
 
 def _total(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
-    """Each statement with a number is asked for its own part. An amount that comes again is taken as told twice."""
+    """Add up what each statement with a number gives as its part. An amount that comes again counts once."""
     period, question = time_asked(_AVERAGE.sub("", _TOTAL.sub("", inquiry.question)), inquiry.today)
     part, is_average = inquiry.reworded(question), bool(_AVERAGE.search(inquiry.question))
     numbered = [
-        one for one in widely(tables, models, decoder, part, *_SIDES.split(part.topic)[:3]) if any(_amounts(one))
+        one
+        for one in search_statements(tables, models, decoder, part, *_SIDES.split(part.topic)[:3])
+        if any(_amounts(one))
     ]
     findings = yield from read_each(models, part, numbered[:_MOST_READ])
     named = [next((one for one in numbered if side & stems(one.said)), None) for side in _sides(question)]
@@ -131,13 +143,17 @@ def _total(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
     written, value = " + ".join(str(one.value) for one in amounts), sum(one.value for one in amounts)
     if is_average:
         written, value = f"({written}) / {len(amounts)}", Decimal(value) / len(amounts)
-    return (yield from _calculated(written, amounts[0].form, Decimal(value), amounts, sorting("summed", findings)))
+    return (
+        yield from _calculated(
+            written, amounts[0].form, Decimal(value), amounts, selection_features("summed", findings)
+        )
+    )
 
 
 def _difference(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry) -> Work[list[Proposal]]:
-    """Between the two amounts of one unit that fit the question best, unless a third fits as well."""
+    """Subtract the two amounts of one unit that fit the question best, unless a third fits as well."""
     sides = _SIDES.split(inquiry.topic)
-    found = widely(tables, models, decoder, inquiry, *sides[:2] if sides[1:] else ())
+    found = search_statements(tables, models, decoder, inquiry, *sides[:2] if sides[1:] else ())
     if not (amounts := [amount for one in found for amount in _amounts(one)]):
         return []
     is_money = any(one.unit == "money" for one in amounts if one.statement is amounts[0].statement)
@@ -161,18 +177,18 @@ def _difference(tables: Tables, models: Models, decoder: DecodePool, inquiry: In
 
 
 def _calculated(
-    written: str, form: str, value: Decimal, amounts: Sequence[_Amount], signs: dict[str, float]
+    written: str, form: str, value: Decimal, amounts: Sequence[_Amount], features: dict[str, float]
 ) -> Work[list[Proposal]]:
-    hits = [*{one.statement.hit.record.id: one.statement.hit for one in amounts}.values()]
+    hits = distinct_hits(one.statement.hit for one in amounts)
     result = form.format(
         f"{round(value, 2):,}".removesuffix(".00") if "$" in form else f"{round(value, 2).normalize():,f}"
     )
     yield Step("calculate", written, result, hits)
-    return [Proposal(result, [(hit, []) for hit in hits], signs)]
+    return [Proposal(result, [(hit, []) for hit in hits], features)]
 
 
 def _amounts(statement: Passage) -> Iterator[_Amount]:
-    """Its numbers, but not those of dates. Only a currency, a measure or a plural is taken for a unit."""
+    """Yield a statement's numbers, but not those of dates. Only a currency, a measure or a plural is a unit."""
     text = statement.said
     for period in periods(text, statement.day):
         text = text.replace(period.phrase, "")
@@ -188,7 +204,7 @@ def _amounts(statement: Passage) -> Iterator[_Amount]:
 
 
 def _of_one_unit(amounts: Sequence[_Amount], like: _Amount) -> list[_Amount]:
-    """Two currencies are two units."""
+    """Return the amounts that have the same unit and currency as `like`."""
     sign = _MONEY.findall(like.form)
     return [one for one in amounts if one.unit == like.unit and _MONEY.findall(one.form) == sign]
 
@@ -200,7 +216,7 @@ def _lacks_a_side(question: str, amounts: Sequence[_Amount]) -> bool:
 
 
 def _sides(question: str) -> list[set[str]]:
-    """The last word of each, but for a verb of paying."""
+    """Return the stems of the last word of each thing that the question sets beside another."""
     sides = _LISTED.split(question) if question.count(",") > 1 else _SIDES.split(question)
     ends = [_PAYING.sub("", side).strip(" ?.").rpartition(" ")[2] for side in sides]
     return [*map(stems, ends)] if ends[1:] else []

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from omnimem.answer import choices, counting, dating, events
-from omnimem.answer.claims import verify
-from omnimem.answer.inquiry import Inquiry, Proposal
-from omnimem.answer.lookup import look_up
+from omnimem.answer.embedded import choices, counting, dating, events
+from omnimem.answer.embedded.claims import verify
+from omnimem.answer.embedded.lookup import look_up
+from omnimem.answer.embedded.passages import Inquiry
+from omnimem.answer.embedded.summaries import summarise
+from omnimem.answer.proposals import Proposal
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
-from omnimem.answer.storyline import summarise
 from omnimem.base.periods import periods
 from omnimem.base.question_forms import Form, end_of, form_of
 from omnimem.base.types import Hit
@@ -27,8 +28,8 @@ _QUESTION_CHARACTERS, _OPTIONS_CHARACTERS = 500, 2000
 def propose(
     tables: Tables, models: Models, decoder: DecodePool, question: Question
 ) -> Work[tuple[list[Proposal], list[str]]]:
-    """Every reply that could be given, and notes on the media that could not be looked at."""
-    inquiry = inquiry_of(tables, models, question)
+    """Return every reply that could be given, and notes on the media that could not be looked at."""
+    inquiry = to_inquiry(tables, models, question)
     has_options = bool(choices.options_of(inquiry.question)[1])
     listed = [] if has_options else events.events_to_order(inquiry)
     if inquiry.form in ("conflict", "yes or no") and not (has_options or listed):
@@ -48,7 +49,8 @@ def propose(
     return (yield from look_up(tables, models, decoder, inquiry))
 
 
-def inquiry_of(tables: Tables, models: Models, question: Question) -> Inquiry:
+def to_inquiry(tables: Tables, models: Models, question: Question) -> Inquiry:
+    """Add to a question its form, the relevance of its hits, and which of them held at the time asked about."""
     question = replace(question, text=_ending(question.text), about=_ending(question.about))
     form = form_of(question.text)
     text, hits = _at_the_time_asked(tables, models, question, form)
@@ -60,15 +62,15 @@ def inquiry_of(tables: Tables, models: Models, question: Question) -> Inquiry:
 
 
 def _ending(text: str) -> str:
-    """The reader is given a question many times over, and a long one mostly ends with what it asks."""
+    """Return the end of a long question, where it mostly asks. The reader is given it many times over."""
     most = _OPTIONS_CHARACTERS if choices.options_of(text[-_OPTIONS_CHARACTERS:])[1] else _QUESTION_CHARACTERS
     return text if len(text) <= most else re.sub(r"^[^.?!]*[.?!]\s+(?=\S)", "", text[-most:])
 
 
 def _at_the_time_asked(tables: Tables, models: Models, question: Question, form: Form) -> tuple[str, Sequence[Hit]]:
-    """Where a value changed, the hit that held at the time asked about comes first.
+    """Return the question without its "as of", and the hits with the one that held then first.
 
-    Once an "as of" has been dealt with, it is taken out of the question: the reader would look for that date.
+    The reader would otherwise look for that date.
     """
     text, best = question.text, question.hits[0]
     period = next(periods(text, question.today), None)
@@ -81,5 +83,5 @@ def _at_the_time_asked(tables: Tables, models: Models, question: Question, form:
     hits, (end, _) = dating.around_event(tables, models, text, question.hits), end_of(text)
     if not (end or until):
         return text, hits
-    hits = dating.foremost(hits, end != "first", period.last if period else None, _RIVALRY)
+    hits = dating.earliest_or_latest(hits, end != "first", period.last if period else None, _RIVALRY)
     return undated if until and hits[0].record.at.date() <= until else text, hits

@@ -1,4 +1,4 @@
-"""Read a turn's sentences: drop those that are no facts, and make the rest stand alone, with their kind and names."""
+"""Classify a turn's sentences: drop those that are no facts, and give the rest their kind, topic and names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +9,8 @@ from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.storage import Turns
 from omnimem.base.types import FactKind, Record
 from omnimem.knowledge import reading
-from omnimem.knowledge.extraction import dated, is_asserted
-from omnimem.knowledge.rewriting import DraftFact
-from omnimem.knowledge.wording import is_of_another, names, tells_of_change, tells_of_decision, values
+from omnimem.knowledge.extraction import DraftFact, dated, is_asserted
+from omnimem.knowledge.words import is_of_another, names, tells_of_change, tells_of_decision, values
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import is_assistant
 
@@ -27,15 +26,16 @@ _SURE = 0.3
 _BEFORE_CHARACTERS = 400
 
 
-def understood(
+def classify(
     models: Models, turns: Turns, records: Mapping[int, Record], drafts: Sequence[DraftFact]
 ) -> list[DraftFact]:
+    """Return the drafts that are facts, each worded to stand alone."""
     asserted = [one for one in drafts if is_asserted(one.content.words)]
     sorts = reading.sorts(models, [one.content.words for one in asserted])
     kept = [(one, sort) for one, sort in zip(asserted, sorts, strict=True) if not _is_small_talk(one.content, sort)]
     lasting = reading.lasting(models, [_told(one.content)[0] for one, _ in kept])
     found = [
-        replace(one, content=_classed(one.content, records[one.turn], sort, chance))
+        replace(one, content=_with_kind(one.content, records[one.turn], sort, chance))
         for (one, sort), chance in zip(kept, lasting, strict=True)
     ]
     found = _with_names(models, [*_with_referents(models, turns, records, found)])
@@ -43,15 +43,15 @@ def understood(
 
 
 def _is_small_talk(content: FactContent, sort: str) -> bool:
-    """What names nothing, and is a courtesy or a wish, or speaks only of whom it is said to."""
+    """Return whether it names nothing and is a courtesy or a wish, or speaks only of the listener."""
     if content.file or values(content.words):
         return False
     is_of_the_other = _ADDRESSED.search(content.words) and not _OWN.search(content.words) and sort != "instruction"
     return bool(sort in _EMPTY or is_of_the_other) and not _FOR_GOOD.search(content.words)
 
 
-def _classed(content: FactContent, record: Record, sort: str, lasting: float) -> FactContent:
-    """A standing fact gets a first topic, which `_with_topics` narrows. What is seen is of its moment alone."""
+def _with_kind(content: FactContent, record: Record, sort: str, lasting: float) -> FactContent:
+    """Set a fact's kind and date, and a first topic that `_with_topics` narrows. What is seen is an event."""
     words = content.words
     if (content.file and content.start is None) or (words.startswith("[") and words.endswith("]")):
         return dated(content, record.at, "event")
@@ -76,7 +76,7 @@ def _is_imperative(words: str) -> bool:
 def _with_referents(
     models: Models, turns: Turns, records: Mapping[int, Record], drafts: Sequence[DraftFact]
 ) -> Iterator[DraftFact]:
-    """A "she" or "he" before any name is looked for in the turn's earlier words, or else in the turn before."""
+    """Replace a "she" or "he" by the name from the turn's earlier words, or else from the turn before."""
     for one in drafts:
         found = None if one.content.file else _THIRD_PERSON.match(one.content.text)
         before, context = _said_before(turns, records[one.turn], one) if found else ("", None)
@@ -93,7 +93,7 @@ def _with_referents(
 
 
 def _said_before(turns: Turns, record: Record, draft: DraftFact) -> tuple[str, int | None]:
-    """With the key of the turn before, if they are its words. A fact rests on one other turn at most."""
+    """Return the words before a fact, and the key of the turn before if they are that turn's."""
     own = record.text.partition(draft.content.words[:20])[0].strip()
     if names(f"x {own}") or draft.content.passed_on:
         return own[-_BEFORE_CHARACTERS:], None
@@ -105,7 +105,7 @@ def _said_before(turns: Turns, record: Record, draft: DraftFact) -> tuple[str, i
 
 
 def _with_names(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
-    """The entity model tells people and places. What else it finds, the reader sorts."""
+    """Add the names in each fact. The entity model tells people and places, and the reader sorts the rest."""
     if not (drafts and models.enabled("entities")):
         return [
             replace(one, content=replace(one.content, names=dict.fromkeys(names(one.content.text), "other")))
@@ -132,7 +132,7 @@ def _with_names(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
 
 
 def _with_topics(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
-    """Where a relative lives or works says nothing of the speaker's own home or work."""
+    """Give standing facts their topics. Where a relative lives or works counts as family."""
 
     def narrowed(content: FactContent, topic: str) -> FactContent:
         return replace(
@@ -147,7 +147,7 @@ def _with_topics(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]
 
 
 def _with_questions(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFact]:
-    """Only what could cease to hold gets one."""
+    """Give each fact that could cease to hold a question that it answers."""
     asked = iter(reading.questions(models, [_told(one.content) for one in drafts if one.content.question]))
     return [
         replace(one, content=replace(one.content, question=next(asked) or "?")) if one.content.question else one
@@ -156,7 +156,7 @@ def _with_questions(models: Models, drafts: Sequence[DraftFact]) -> list[DraftFa
 
 
 def _with_speaker(draft: DraftFact) -> DraftFact:
-    """The first person stays where a name would be wrong or clumsy, and in a recording, which may be of anyone."""
+    """Put the speaker's name for "I", unless that would be wrong or clumsy, or it is from a recording."""
     content = draft.content
     is_plain = not _SEVERAL.search(content.text) and len(FIRST_PERSON.findall(content.text)) <= _MOST_RENAMED
     if not content.speaker or content.speaker.casefold() in ("user", "me") or content.file or not is_plain:

@@ -1,0 +1,1 @@
+"""The answerer that a chat model drives, with tools."""
