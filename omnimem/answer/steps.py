@@ -1,4 +1,4 @@
-"""Work on many questions in step, so that their prompts share each model's batches."""
+"""Work on many questions at once. Each is a generator that yields prompts, so that they share each model's batches."""
 
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar

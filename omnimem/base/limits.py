@@ -1,4 +1,4 @@
-"""What is too large to take in. docs/safety.md and docs/imports.md list these."""
+"""What is too large to take in. docs/formats.md lists these."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar

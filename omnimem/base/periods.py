@@ -1,4 +1,7 @@
-"""Find the English dates in a text, such as "last Tuesday" or "in March", and the days that they stand for."""
+"""Find the English dates in a text, such as "last Tuesday" or "in March", and the days that they stand for.
+
+dateparser does not do this well enough: in chat it takes "we" for Wednesday, and misses "last weekend".
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the core needs of a store. docs/architecture.md describes the one that ships."""
+"""What the core needs of a store. docs/formats.md describes the one that ships."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager

@@ -67,6 +67,7 @@ _MEASURED = {
     "intfloat/e5-small-v2": Calibration(floor=0.765, scale=0.07),
     "google/siglip2-base-patch16-224": Calibration(floor=0.06, scale=0.04, hubness=0.5, vagueness=0.25),
 }
+"""Floors lie near the 2nd to 5th percentile of true matches, on the data of `scripts/measure_search.py`."""
 
 
 def usable_roles(models: Models, segments: Segments, scope: Scope) -> dict[EncoderRole, int]:

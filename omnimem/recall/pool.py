@@ -38,6 +38,7 @@ WEIGHTS = OWN | {
     "shares a name": 3.9,
     "shares words": 2.4,
 }
+"""Fitted for the default models, which others are calibrated to. Sound takes the weights of pictures, unmeasured."""
 
 
 @dataclass

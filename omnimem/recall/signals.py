@@ -125,7 +125,7 @@ def _search(segments: Segments, pool: Pool, words: str, turns: int, seed: int) -
 
 
 def _turns_by_name(capitalised: Collection[str], found: Scored) -> list[set[int]]:
-    """Return, for each name, the turns that have it. A name is a word that is always capitalised."""
+    """Return the turns that have each name: a word that is always capitalised. Caseless scripts have none."""
     bearers: defaultdict[str, set[int]] = defaultdict(set)
     for segment, _ in found:
         for word in _WORD.findall(segment.text):

@@ -1,4 +1,7 @@
-"""Have a chat model propose an answer, with tools, and check its reply with the embedded reader."""
+"""Have a chat model propose an answer, with tools, and check its reply with the embedded reader.
+
+It replies in plain text, since servers honour a JSON schema unevenly.
+"""
 
 import re
 from dataclasses import replace
