@@ -169,7 +169,7 @@ def rents(memory):
     ("latest", "until", "expected"), [(True, None, "7"), (False, None, "1"), (True, date(2024, 4, 30), "4")]
 )
 def test_the_value_that_held_comes_first(rents, latest, until, expected):
-    ordered = dating.foremost(rents, latest, until, rivalry=1e-6)
+    ordered = dating.earliest_or_latest(rents, latest, until, rivalry=1e-6)
     assert ids(ordered)[0] == expected
     assert len(ordered) == (2 if until else 4)
 
