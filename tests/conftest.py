@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -26,6 +27,14 @@ def pytest_collection_modifyitems(items):
     """Files with real weights take longest, so they start first and no core is left waiting at the end."""
     slow = {item.path for item in items if item.get_closest_marker("weights")}
     items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_runtest_setup(item):
+    """Closing a memory collects garbage, which need not go through all that was imported. Real models must be freed."""
+    if item.get_closest_marker("weights"):
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
 _GROUPS = {"captioner": "chat", "reader": "chat"}
 
 
+@cache
 def load_backend(role: str, name: str) -> Any:
-    """The class or function registered under a name for a role."""
+    """Return the class or function registered under a name for a role. Looking reads every package's metadata."""
     group = f"omnimem.{_GROUPS.get(role, role)}"
     found = {entry.name: entry for entry in entry_points(group=group)}
     if name not in found:
