@@ -1,11 +1,17 @@
 """Index a small history, and answer questions that only its media can answer."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from omnimem.cli.options import Config, Device, Json, Namespace, Store
 from omnimem.cli.output import progress_bars, say, say_answer, say_json, size, status
 from omnimem.cli.summary import say_summary
 from omnimem.runtime.demo import QUESTIONS, turns
+
+if TYPE_CHECKING:
+    from omnimem.admin.machine import ModelState
+
+_CONSOLIDATING_ROLES = ("entailment", "entities")  # the demo consolidates nothing, so it never fetches these
 
 
 def demo(
@@ -20,10 +26,7 @@ def demo(
     from omnimem.memory import Memory
 
     with Memory(store, namespace, config, device=device) as memory:
-        download = sum(model.bytes for model in model_states(memory.config, device))
-        status(
-            f"The demo will download {size(download)} of models, once." if download else "There is nothing to download."
-        )
+        _announce_downloads(model_states(memory.config, device))
         with progress_bars() as progress:
             report = memory.add_many(turns(), describe="all", progress=progress)
         if json:
@@ -36,3 +39,16 @@ def demo(
             say_answer(memory.ask(question))
     where = f' --store "{store}"' if store else ""
     say(f'\nAsk your own: omnimem ask "Where is the rocket?" --namespace {namespace}{where}')
+
+
+def _announce_downloads(models: list["ModelState"]) -> None:
+    used = [one for one in models if one.role not in _CONSOLIDATING_ROLES]
+    missing = {one.model: one for one in used if one.state == "download"}  # two roles may share a model
+    if missing:
+        status(f"The demo will download {size(sum(one.bytes for one in missing.values()))} of models, once:")
+    for one in missing.values():
+        status(f"  {size(one.bytes):>7}  {one.model} ({one.role})")
+    if unavailable := [one.model for one in used if one.state == "unavailable"]:
+        status(f"Not available for download: {', '.join(unavailable)}.")
+    elif not missing:
+        status("There is nothing to download.")

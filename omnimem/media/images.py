@@ -25,6 +25,7 @@ PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError
 if find_spec("pillow_heif"):  # the encoding benchmark runs from a bare checkout
     import_module("pillow_heif").register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow has to enforce it, because it decodes an icon while opening it
+warnings.filterwarnings("ignore", module=r"PIL\.")  # of broken tags; damage that matters is in `FileInfo`
 warnings.simplefilter("error", Image.DecompressionBombWarning)  # up to twice the limit it would only warn
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # an editor's XMP can be many megabytes
 Image.init()

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _WEIGHTS = ["*.safetensors", "*pytorch_model*.bin"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "*.fp32*"]
 _SAMPLED_BYTES = 1 << 20
+_BAR = "{desc:<26}{percentage:3.0f}% |{bar:20}| {n_fmt}B/{total_fmt}B, {rate_fmt}, {remaining} left"
+_LOGGED_EVERY_SECONDS = 10
 
 log = logging.getLogger("omnimem")
 
@@ -72,7 +75,7 @@ class Checkpoint:
         if self.cached():
             return 0
         for weights in _WEIGHTS:
-            files = self._ask_hub(weights, dry_run=True)
+            files = self._ask_hub(weights, show=None)
             if any(Path(file.filename).match(weights) for file in files):
                 return sum(file.file_size for file in files if file.will_download)
         raise self._unavailable("its repository holds no PyTorch weights")
@@ -103,20 +106,23 @@ class Checkpoint:
         return {"revision": self._wanted, "allow_patterns": patterns, "ignore_patterns": _OTHER_RUNTIMES}
 
     def _download(self) -> Path:
-        log.info("Asking the hub for %s.", self.model)
+        log.info("Downloading %s.", self.model)
         for weights in _WEIGHTS:
-            folder = Path(self._ask_hub(weights, dry_run=False))
+            with _download_progress() as show:
+                folder = Path(self._ask_hub(weights, show))
             if _has_all_weights(folder):
                 return folder
         raise self._unavailable("its repository holds no PyTorch weights")
 
-    def _ask_hub(self, weights: str, dry_run: bool) -> Any:
+    def _ask_hub(self, weights: str, show: Callable[[int, int], None] | None) -> Any:
+        """Download the files and `show` the bytes done and their total. Without `show`, only list the files."""
         from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         try:
-            with disable_progress_bars() if dry_run else nullcontext():
-                return snapshot_download(self.model, dry_run=dry_run, **self._filters(weights))
+            with _errors_only("huggingface_hub"):
+                return snapshot_download(
+                    self.model, dry_run=not show, tqdm_class=_relay(show), **self._filters(weights)
+                )
         except Exception as error:  # the hub's errors share no base with its HTTP client's
             cause = str(error.__cause__ or error).strip().splitlines() or [type(error).__name__]
             raise self._unavailable(
@@ -151,16 +157,64 @@ def _has_all_weights(folder: Path) -> bool:
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide the report of unused weights that loading one tower of two always prints."""
-    from transformers.utils import logging as chatter
+def _download_progress() -> Iterator[Callable[[int, int], None]]:
+    """Give a function that shows bytes done and their total: as a bar on a terminal, else in the log now and then."""
+    from huggingface_hub.utils.tqdm import tqdm
 
-    verbosity, bars = chatter.get_verbosity(), chatter.is_progress_bar_enabled()
-    chatter.set_verbosity_error()
-    chatter.disable_progress_bar()
+    logged_at = time.monotonic()
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged_at
+        if not bar.disable:
+            bar.total = total
+            bar.update(max(0, done - bar.n))
+        elif time.monotonic() - logged_at >= _LOGGED_EVERY_SECONDS:
+            logged_at = time.monotonic()
+            log.info("  %d of %d MB", done / 1e6, total / 1e6)
+
+    with tqdm(
+        desc="Downloading", total=1, unit="B", unit_scale=True, bar_format=_BAR, disable=None, leave=False
+    ) as bar:
+        yield show
+
+
+def _relay(show: Callable[[int, int], None] | None) -> Any:
+    """A class to stand in for the hub client's several bars. It draws nothing, and passes on counts of bytes."""
+    from tqdm import tqdm
+
+    class Relay(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+            self._counts_bytes = options.get("unit") == "B"
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if show and self._counts_bytes:
+                show(self.n, self.total)
+
+    return Relay
+
+
+@contextmanager
+def _errors_only(library: str) -> Iterator[None]:
+    """Hide a library's warnings for a while, such as the hub's advice to get a token."""
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        chatter.set_verbosity(verbosity)
-        if bars:
-            chatter.enable_progress_bar()
+        logger.setLevel(level)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide the bar of loading, and the report of unused weights that loading one tower of two always prints."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    earlier = set_tqdm_hook(lambda factory, arguments, options: factory(*arguments, **options | {"disable": True}))
+    try:
+        with _errors_only("transformers"):
+            yield
+    finally:
+        set_tqdm_hook(earlier)
