@@ -17,7 +17,7 @@ import pytest
 
 from omnimem import Attachment, ConfigError, Memory, ModelError, StoreError, Turn
 from omnimem.runtime import erasing
-from omnimem_stores import upkeep
+from omnimem_stores import segments
 from omnimem_stores.database import digest
 from support import benchmark_files
 from support.evaluation import Evaluation
@@ -61,7 +61,7 @@ def secret(seed):
 
 @pytest.mark.parametrize("how", ["close", "forget_all", "command", "purge"])
 def test_nothing_is_left_of_what_was_forgotten(open_memory, models, tmp_path, monkeypatch, how):
-    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 200)
+    monkeypatch.setattr("omnimem_stores.tables.MAX_EXACT_ROWS", 200)
     ana, bo = open_memory("ana"), open_memory("bo")
     words = {
         name: secret(name) for name in ("text", "old", "caption", "speaker", "session", "tag", "id", "name", "place")
@@ -157,8 +157,8 @@ def test_an_open_memory_erases_by_itself_and_tries_again_after_a_failure(memory,
 
 def test_many_forgets_cost_one_rewrite_of_their_own_namespace(open_memory, monkeypatch):
     monkeypatch.setattr(erasing, "LATEST_SECONDS", 3600)
-    rewritten, rows_of = [], upkeep.rows_of
-    monkeypatch.setattr(upkeep, "rows_of", lambda table, kept: rewritten.append(len(kept)) or rows_of(table, kept))
+    rewritten, rows_of = [], segments.rows_of
+    monkeypatch.setattr(segments, "rows_of", lambda table, kept: rewritten.append(len(kept)) or rows_of(table, kept))
     memory = open_memory()
     memory.for_namespace("other").add("Untouched")
     for id in memory.add_many(Turn(f"number{n}") for n in range(50)).ids[3:]:

@@ -21,7 +21,7 @@ from omnimem.sources import jsonl
 from omnimem.sources.parsing import read_date
 from omnimem.sources.tiers import History
 from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench
-from omnimem_stores.words import with_terms, without_terms
+from omnimem_stores.rows import with_terms, without_terms
 from support import benchmark_files
 from support.make import photo
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 from omnimem import Memory, OmnimemError, StoreError, Turn
 from omnimem.base.storage import Scope
-from omnimem_stores import upkeep
+from omnimem_stores import tables
 from support.make import TOY, photo
 
 
@@ -64,13 +64,13 @@ def test_an_open_memory_sees_another_process_write_and_forget(memory):
 
 
 def test_thousands_of_single_adds_leave_few_files_and_little_waste(memory, monkeypatch):
-    monkeypatch.setattr(upkeep, "READERS_GRACE", timedelta(microseconds=1))
+    monkeypatch.setattr(tables, "READERS_GRACE", timedelta(microseconds=1))
     for number in range(2000):
         memory.add(f"Entry number{number}")
     files = [path for path in (memory.path / "segments").rglob("*") if path.is_file()]
     rows = table(memory, "text")
-    assert rows.stats()["fragment_stats"]["num_fragments"] < upkeep.WRITES_BETWEEN_COMPACTIONS + 10
-    assert rows.index_stats("text_idx").num_unindexed_rows < upkeep.WRITES_BETWEEN_COMPACTIONS
+    assert rows.stats()["fragment_stats"]["num_fragments"] < tables.WRITES_BETWEEN_COMPACTIONS + 10
+    assert rows.index_stats("text_idx").num_unindexed_rows < tables.WRITES_BETWEEN_COMPACTIONS
     assert len(files) < 300
     assert sum(path.stat().st_size for path in files) < 2 * 2000 * 512 * 4
     assert memory.search("number1999")[0].record.text == "Entry number1999"
@@ -113,7 +113,7 @@ def test_a_large_namespace_gets_an_index_and_is_searched_as_before(memory, monke
     turns = [Turn(" ".join(chance.sample(words, 6)), speaker=f"s{n % 150}", id=str(n)) for n in range(600)]
     memory.add_many(turns[:300])
     assert [index.columns for index in table(memory, "text").list_indices()] == [["text"]]
-    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 500)
+    monkeypatch.setattr(tables, "MAX_EXACT_ROWS", 500)
     memory.add_many(turns[300:])
     assert table(memory, "text").index_stats("vector_idx").num_unindexed_rows == 0
 
@@ -129,8 +129,8 @@ def test_a_large_namespace_gets_an_index_and_is_searched_as_before(memory, monke
 
 
 def test_single_adds_do_not_splinter_the_vector_index(memory, monkeypatch):
-    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
-    monkeypatch.setattr(upkeep, "WRITES_BETWEEN_COMPACTIONS", 8)
+    monkeypatch.setattr(tables, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(tables, "WRITES_BETWEEN_COMPACTIONS", 8)
     memory.add_many(Turn(f"Entry number{number}") for number in range(400))
     for number in range(400, 480):
         memory.add(f"Entry number{number}")
@@ -144,7 +144,7 @@ def last_number(text):
 
 
 def test_the_vector_index_filters_first_and_finds_what_a_scan_finds(memory, models, monkeypatch, tmp_path):
-    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(tables, "MAX_EXACT_ROWS", 300)
     monkeypatch.setattr(models.Colours, "dimension", 512)
     vectors = np.random.default_rng(0).normal(size=(420, 512)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -154,7 +154,7 @@ def test_the_vector_index_filters_first_and_finds_what_a_scan_finds(memory, mode
     memory.add("", [photo(tmp_path / "a.png", "red")])
     memory.add_many(Turn(str(number), speaker=f"s{number % 100}") for number in range(400))
     assert table(memory, "text").index_stats("vector_idx").num_indexed_rows == 400
-    upkeep.compact(table(memory, "visual"))
+    tables.compact(table(memory, "visual"))
     assert not table(memory, "visual").list_indices()
 
     def nearest(query, scope):
@@ -167,7 +167,7 @@ def test_the_vector_index_filters_first_and_finds_what_a_scan_finds(memory, mode
 
 
 def test_a_width_that_the_index_does_not_take_is_searched_exactly(memory, models, monkeypatch):
-    monkeypatch.setattr(upkeep, "MAX_EXACT_ROWS", 300)
+    monkeypatch.setattr(tables, "MAX_EXACT_ROWS", 300)
     monkeypatch.setattr(models.Words, "dimension", 300)
     memory.add_many(Turn(f"Entry number{number}") for number in range(400))
     assert [index.columns for index in table(memory, "text").list_indices()] == [["text"]]
@@ -187,11 +187,11 @@ def test_a_reader_keeps_its_version_for_the_grace_period(memory, monkeypatch):
     reader = table(memory, "text")
     version = reader.version
     memory.add("Weaving")
-    upkeep.compact(table(memory, "text"))
+    tables.compact(table(memory, "text"))
     reader.checkout(version)
     assert reader.to_arrow()["text"].to_pylist() == ["Pottery"]
-    monkeypatch.setattr(upkeep, "READERS_GRACE", timedelta(microseconds=1))
-    upkeep.compact(table(memory, "text"))
+    monkeypatch.setattr(tables, "READERS_GRACE", timedelta(microseconds=1))
+    tables.compact(table(memory, "text"))
     assert version not in [one["version"] for one in table(memory, "text").list_versions()]
 
 

@@ -1,9 +1,10 @@
 """The catalogue's connection, the store's write lock, and how values are kept in SQLite."""
 
 import hashlib
+import json
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,9 +19,13 @@ from omnimem.protocols import Vectors
 
 CATALOGUE = "catalogue.sqlite"
 
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Tests for one of any number of values, which are passed as one `listed` parameter."""
+
 _MIN_SQLITE = (3, 35)  # for RETURNING
 _BUSY_SECONDS = 60
 _CACHE_KB = 64_000  # ids and digests fall anywhere in their indexes
+_PRAGMAS = ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON", f"cache_size = -{_CACHE_KB}")
 
 
 class Database:
@@ -44,12 +49,7 @@ class Database:
             )
         self._connection.row_factory = sqlite3.Row
         try:
-            for pragma in (
-                "foreign_keys = ON",
-                "synchronous = FULL",
-                "secure_delete = ON",
-                f"cache_size = -{_CACHE_KB}",
-            ):
+            for pragma in _PRAGMAS:
                 self.run(f"PRAGMA {pragma}")
         except StoreError:
             self.close()
@@ -61,7 +61,16 @@ class Database:
 
     def value(self, sql: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
-        return next((row[0] for row in self.run(sql, *values)), None)
+        return next(iter(self.column(sql, *values)), None)
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        """The first column of every row."""
+        return [row[0] for row in self.run(sql, *values)]
+
+    def write(self, sql: str, *values: Any) -> None:
+        """Run one statement under the store's write lock."""
+        with self.transaction():
+            self.run(sql, *values)
 
     def script(self, sql: str) -> None:
         with self._statements, self._translated():
@@ -143,7 +152,7 @@ class Database:
     def damage(self) -> list[str]:
         """What SQLite finds wrong. It has a connection of its own, since this takes long."""
         with closing(Database(self._path, read_only=True)) as reader:
-            found = [row[0] for row in reader.run("PRAGMA integrity_check(3)") if row[0] != "ok"]
+            found = [line for line in reader.column("PRAGMA integrity_check(3)") if line != "ok"]
             return found or sorted(
                 {f"{row[0]} refers to missing {row[2]}" for row in reader.run("PRAGMA foreign_key_check")}
             )
@@ -161,6 +170,18 @@ class Database:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 remedy = "If this is an omnimem store, it is damaged: keep a copy of it, and go back to a backup."
             raise StoreError(f"{path or self._path} cannot be used: {error}. {remedy}") from error
+
+
+class InNamespace:
+    """A part of the catalogue that sees only the rows of one namespace."""
+
+    def __init__(self, database: Database, namespace: str) -> None:
+        self._db = database
+        self._namespace = namespace
+
+
+def listed(values: Iterable[object]) -> str:
+    return json.dumps(list(values))
 
 
 def digest(text: str) -> bytes:

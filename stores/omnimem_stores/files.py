@@ -1,21 +1,24 @@
 """Media by content hash: where each file lies, and what was perceived in it."""
 
+import filecmp
 import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from omnimem.base.disk import sha256
+from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, sha256, sync, writing_in
 from omnimem.base.errors import StoreError
 from omnimem.base.files import FileInfo, Stamp
 from omnimem.base.storage import ENCODER_ROLES, Piece, StepName
-from omnimem_stores.database import Database, pack, unpack
-from omnimem_stores.media_folder import MediaFolder
-from omnimem_stores.staging import Staging
+from omnimem_stores.database import AMONG, Database, listed, pack, unpack
+from omnimem_stores.staging import STAGING, LockedFolders
+
+MEDIA = "media"
+"""The folder of the store's own copies, which are named by their content."""
 
 _REMEMBERED_HASHES = 16_384
 
@@ -25,21 +28,23 @@ log = logging.getLogger("omnimem")
 class CatalogueFiles:
     def __init__(self, database: Database, folder: Path) -> None:
         self._db = database
-        self._media = MediaFolder(folder)
-        self._staging = Staging(folder)
+        self._media = folder / MEDIA
+        self._staging = LockedFolders(folder / STAGING)
 
-    def staging(self) -> AbstractContextManager[Path]:
-        return self._staging.folder()
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        self._staging.remove(self._staging.abandoned())
+        with self._staging.new() as path:
+            try:
+                yield path
+            finally:
+                remove(path)
 
     def recognise(self, path: Path) -> FileInfo | None:
         if (stamp := _stamp(path)) is None:
             return None
-        info = self._db.value(
-            "SELECT info FROM locations JOIN files ON id = file WHERE path = ? AND size = ? AND modified = ?",
-            os.fsencode(path),
-            stamp.size,
-            _modified(stamp),
-        )
+        sql = "SELECT info FROM locations JOIN files ON id = file WHERE path = ? AND size = ? AND modified = ?"
+        info = self._db.value(sql, os.fsencode(path), stamp.size, _modified(stamp))
         known = info and parse_info(info)
         return replace(known, stamp=stamp) if known and known.essence else None  # format 2 noted too little
 
@@ -59,21 +64,16 @@ class CatalogueFiles:
         return preferred if preferred in places else next(iter(places), None)
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
-        sql = """SELECT file FROM steps WHERE file IN (SELECT value FROM json_each(?))
+        sql = f"""SELECT file FROM steps WHERE file {AMONG}
                  AND name = ? AND producer = coalesce(?, producer)"""
-        return {row["file"] for row in self._db.run(sql, json.dumps(list(ids)), step, producer)}
+        return set(self._db.column(sql, listed(ids), step, producer))
 
     def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]:
         """Without a producer, the latest one's texts, and no vectors."""
-        rows = self._db.run(
-            """SELECT start_second, end_second, text, iif(? IS NULL, NULL, vector) FROM pieces WHERE step = (
-                   SELECT max(key) FROM steps WHERE file = ? AND name = ? AND producer = coalesce(?, producer)
-               ) ORDER BY rowid""",
-            producer,
-            id,
-            step,
-            producer,
-        )
+        sql = """SELECT start_second, end_second, text, iif(?3 IS NULL, NULL, vector) FROM pieces WHERE step = (
+                     SELECT max(key) FROM steps WHERE file = ?1 AND name = ?2 AND producer = coalesce(?3, producer)
+                 ) ORDER BY rowid"""
+        rows = self._db.run(sql, id, step, producer)
         return [Piece(start, end, text, unpack(blob) if blob else None) for start, end, text, blob in rows]
 
     def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
@@ -101,11 +101,11 @@ class CatalogueFiles:
             sql = """DELETE FROM files WHERE id = ? AND NOT EXISTS (SELECT 1 FROM attachments WHERE file = id)
                      RETURNING copy"""
             if copy := self._db.value(sql, id):
-                self._db.after_commit(partial((self._media.path / copy).unlink, missing_ok=True))
+                self._db.after_commit(partial((self._media / copy).unlink, missing_ok=True))
 
     def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
         for name, id in self._copies().items():
-            path = self._media.path / name
+            path = self._media / name
             if not _has_content(path, id):
                 with self._db.locked():  # it may have been forgotten meanwhile
                     is_spoilt = self._db.value("SELECT copy FROM files WHERE id = ?", id) and not _has_content(path, id)
@@ -113,8 +113,10 @@ class CatalogueFiles:
                     yield id, path
 
     def strays(self) -> list[Path]:
+        """The copies that the catalogue lacks, which a writer leaves when it is killed between the two."""
         with self._db.locked():
-            return self._media.strays(self._copies())
+            names = self._copies()
+            return [path for path in self._media.glob("*/*") if path.relative_to(self._media).as_posix() not in names]
 
     def sweep(self) -> None:
         """Remove the files that no turn has, and the places that none names unless a file is found only there."""
@@ -125,8 +127,12 @@ class CatalogueFiles:
             for path, id in self._db.run(unnamed):
                 if self._places(id) != [Path(os.fsdecode(path))]:
                     self._db.run("DELETE FROM locations WHERE path = ?", path)
-        self._media.keep_only(self._copies())
-        self._staging.sweep()
+        for path in self.strays():
+            remove(path)
+        for folder in self._media.glob("*/"):
+            if not any(folder.iterdir()):
+                folder.rmdir()
+        self._staging.remove(self._staging.abandoned())
 
     def _places(self, id: str) -> list[Path]:
         """Where a file still lies: our copy, then the other places, latest first."""
@@ -134,8 +140,8 @@ class CatalogueFiles:
             rows = self._db.run("SELECT path, modified FROM locations WHERE file = ? ORDER BY rowid DESC", id)
             seen = {Path(os.fsdecode(path)): modified for path, modified in rows}
             places = [path for path, modified in seen.items() if self._still_has(path, id, size, modified)]
-            ours = _stamp(self._media.path / copy) if copy else None
-            return [self._media.path / copy, *places] if ours and ours.size == size else places
+            ours = _stamp(self._media / copy) if copy else None
+            return [self._media / copy, *places] if ours and ours.size == size else places
         return []
 
     def _still_has(self, path: Path, id: str, size: int, modified: int) -> bool:
@@ -173,13 +179,28 @@ class CatalogueFiles:
     def _adopt(self, id: str, staged: Path) -> None:
         """Move a copy into place, on disk before the catalogue says so."""
         name = self._db.value("SELECT copy FROM files WHERE id = ?", id) or f"{id[:2]}/{id}{staged.suffix}"
-        self._media.adopt(staged, name)
+        with writing_in(self._media):
+            _move_durably(staged, self._media / name)
         self._db.run("UPDATE files SET copy = ? WHERE id = ?", name, id)
 
 
 def parse_info(text: str) -> FileInfo:
     fields = json.loads(text)
     return FileInfo(**{**fields, "position": fields["position"] and tuple(fields["position"])})
+
+
+def _move_durably(staged: Path, target: Path) -> None:
+    """Move a file in, and wait for the disk. It takes the place of a copy that has been damaged."""
+    if target.exists() and filecmp.cmp(staged, target, shallow=False):
+        return
+    for folder in (target.parent.parent, target.parent):
+        if not folder.is_dir():
+            folder.mkdir(PRIVATE_FOLDER)
+            sync(folder.parent)
+    staged.chmod(PRIVATE_FILE)
+    sync(staged)
+    staged.replace(target)
+    sync(target.parent)
 
 
 def _modified(stamp: Stamp) -> int:

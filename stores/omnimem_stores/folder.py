@@ -2,23 +2,24 @@
 
 import json
 import logging
+import os
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from filelock import FileLock, Timeout
 
-from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, remove, writing_in
+from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, new_folder, remove, writing_in
 from omnimem.base.errors import ConfigError, StoreError
+from omnimem.base.files import Stamp
 from omnimem.base.storage import Segments
-from omnimem_stores.backup import back_up
-from omnimem_stores.database import CATALOGUE, Database, digest
-from omnimem_stores.files import CatalogueFiles
+from omnimem_stores.database import AMONG, CATALOGUE, Database, digest, listed
+from omnimem_stores.files import MEDIA, CatalogueFiles
 from omnimem_stores.knowledge import CatalogueKnowledge
 from omnimem_stores.marks import CatalogueMarks
-from omnimem_stores.media_folder import MEDIA
 from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, STEPS
 from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
@@ -73,7 +74,7 @@ class FolderStore:
         return MarkedWrites(self.path, namespace)
 
     def namespaces(self) -> list[str]:
-        return [row[0] for row in self._db.run("SELECT DISTINCT namespace FROM turns ORDER BY namespace")]
+        return self._db.column("SELECT DISTINCT namespace FROM turns ORDER BY namespace")
 
     def locked(self) -> AbstractContextManager[None]:
         return self._db.locked()
@@ -104,10 +105,10 @@ class FolderStore:
                     remove(folder)
 
     def drop_spaces(self, keep: Iterable[str]) -> None:
-        kept, others = json.dumps(list(keep)), "NOT IN (SELECT value FROM json_each(?))"
+        kept = listed(keep)
         with self._db.transaction():
-            self._db.run(f"DELETE FROM steps WHERE name IN ('visual', 'sound') AND producer {others}", kept)
-            self._db.run(f"DELETE FROM text_vectors WHERE space {others}", kept)
+            self._db.run(f"DELETE FROM steps WHERE name IN ('visual', 'sound') AND producer NOT {AMONG}", kept)
+            self._db.run(f"DELETE FROM text_vectors WHERE space NOT {AMONG}", kept)
 
     def note_forgetting(self, namespace: str) -> None:
         self._db.run("INSERT OR IGNORE INTO erasures VALUES (?)", namespace)
@@ -123,8 +124,18 @@ class FolderStore:
             self._erase(self.namespaces())
 
     def back_up(self, target: Path) -> None:
+        """Copy the store while it is written to. Writers wait only while the latest changes are copied."""
         self.erase_forgotten()
-        back_up(self.path, self._db, target)
+        copied: dict[str, Stamp] = {}
+        folders = MEDIA, _SEGMENTS, UNFINISHED
+        with new_folder(target, self.path) as aside, ExitStack() as stack:
+            for name in folders:
+                _mirror(self.path / name, aside / name, copied)
+            with self._db.locked():
+                for name in folders:
+                    _mirror(self.path / name, aside / name, copied)
+                write_catalogue = stack.enter_context(self._db.snapshot())
+            write_catalogue(aside / CATALOGUE)
 
     def damage(self) -> list[str]:
         return self._db.damage()
@@ -133,7 +144,7 @@ class FolderStore:
         self._db.close()
 
     def _erasures(self) -> list[str]:
-        return [row[0] for row in self._db.run("SELECT namespace FROM erasures")]
+        return self._db.column("SELECT namespace FROM erasures")
 
     def _erase(self, namespaces: Collection[str]) -> None:
         """Write these namespaces' tables and the catalogue afresh. `erasures` says how far it has got."""
@@ -224,3 +235,25 @@ def _zone_name(timezone: str | None) -> str:
         raise ConfigError(
             f'The time zone is unknown ({error}). Set one like timezone = "Europe/Lisbon" in the config.'
         ) from error
+
+
+def _mirror(source: Path, target: Path, copied: dict[str, Stamp]) -> None:
+    """Copy what is new or changed, and remove what has gone."""
+    target.mkdir(PRIVATE_FOLDER, exist_ok=True)
+    outdated = {*target.iterdir()}
+    for entry in _entries(source):
+        copy = target / entry.name
+        with suppress(FileNotFoundError):  # a writer removed it just now; the pass under the lock is the exact one
+            if entry.is_dir():
+                _mirror(Path(entry), copy, copied)
+            elif copied.get(entry.path) != (stamp := Stamp.of(Path(entry))) or copy not in outdated:
+                shutil.copy(entry, copy)
+                copied[entry.path] = stamp
+            outdated.discard(copy)
+    for path in outdated:
+        remove(path)
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        yield from (entry for entry in entries if not entry.name.endswith(".lock"))

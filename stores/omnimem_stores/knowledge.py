@@ -7,7 +7,7 @@ from datetime import datetime
 
 from omnimem.base.knowledge_storage import Digest, FactContent, Outline, StoredFact, Verdict
 from omnimem.protocols import Vectors
-from omnimem_stores.database import Database, microseconds, pack, unpack
+from omnimem_stores.database import AMONG, Database, InNamespace, listed, microseconds, pack, unpack
 from omnimem_stores.turns import THESE_TURNS, CatalogueTurns
 
 _OUTLINES = """
@@ -24,46 +24,44 @@ _OUTLINES = """
         ) FROM facts WHERE facts.turn = turns.key) AS substance,
         tier, pinned, restored, ends_episode
     FROM turns LEFT JOIN derived ON derived.turn = key LEFT JOIN standings ON standings.turn = key"""
-_THESE = "IN (SELECT value FROM json_each(?))"
 _LINKED = f"""
     WITH RECURSIVE linked(key) AS (
-        SELECT key FROM facts WHERE namespace = ? AND id {_THESE}
+        SELECT key FROM facts WHERE namespace = ? AND id {AMONG}
         UNION SELECT iif(earlier = key, later, earlier) FROM linked JOIN verdicts ON earlier = key OR later = key
     )"""
 
 
-class CatalogueKnowledge:
+class CatalogueKnowledge(InNamespace):
     def __init__(self, database: Database, turns: CatalogueTurns, namespace: str, space: Callable[[], str]) -> None:
-        self._db = database
+        super().__init__(database, namespace)
         self._turns = turns
-        self._namespace = namespace
         self._space = space
 
     def outlines(self, keys: Iterable[int] | None = None) -> dict[int, Outline]:
-        where, chosen = ("namespace = ?", []) if keys is None else (THESE_TURNS, [json.dumps(list(keys))])
+        where, chosen = ("namespace = ?", []) if keys is None else (THESE_TURNS, [listed(keys)])
         rows = self._db.run(f"{_OUTLINES} WHERE {where} ORDER BY instant, key", self._namespace, *chosen)
         return {row["key"]: _outline(row) for row in rows}
 
     def due(self) -> list[int]:
         sql = """SELECT key FROM turns LEFT JOIN derived ON turn = key
                  WHERE namespace = ? AND derived.version IS NOT turns.version ORDER BY instant, key"""
-        return [key for (key,) in self._db.run(sql, self._namespace)]
+        return self._db.column(sql, self._namespace)
 
     def corrected(self, limit: int) -> list[int]:
         sql = """SELECT turn FROM revisions JOIN turns ON key = turn WHERE namespace = ?
                  GROUP BY turn ORDER BY max(revisions.rowid) DESC LIMIT ?"""
-        return [key for (key,) in self._db.run(sql, self._namespace, limit)]
+        return self._db.column(sql, self._namespace, limit)
 
     def facts(self, turns: Iterable[int]) -> list[StoredFact]:
-        sql = f"SELECT * FROM facts WHERE +namespace = ? AND turn {_THESE} ORDER BY key"
-        return [_fact(row, self._space()) for row in self._db.run(sql, self._namespace, json.dumps([*turns]))]
+        sql = f"SELECT * FROM facts WHERE +namespace = ? AND turn {AMONG} ORDER BY key"
+        return [_fact(row, self._space()) for row in self._db.run(sql, self._namespace, listed(turns))]
 
     def versions(self, ids: Iterable[str]) -> tuple[list[StoredFact], list[Verdict]]:
         sql = f"""{_LINKED} SELECT *, (
                       SELECT json_group_object(new.id, replaces) FROM verdicts JOIN facts new ON new.key = later
                       WHERE earlier = facts.key
                   ) AS verdicts FROM facts WHERE key IN linked ORDER BY key"""
-        rows = self._db.run(sql, self._namespace, json.dumps([*ids]))
+        rows = self._db.run(sql, self._namespace, listed(ids))
         verdicts = ((row["id"], *one) for row in rows for one in json.loads(row["verdicts"]).items())
         return [_fact(row, self._space()) for row in rows], [Verdict(old, new, bool(it)) for old, new, it in verdicts]
 
@@ -97,20 +95,20 @@ class CatalogueKnowledge:
 
     def naming(self, names: Iterable[str], speakers: bool) -> list[tuple[str, int]]:
         sql = f"""SELECT DISTINCT id, turn FROM mentions JOIN facts ON key = fact
-                  WHERE mentions.namespace = ? AND name {_THESE} AND (? OR kind != 'speaker')"""
-        return [(id, turn) for id, turn in self._db.run(sql, self._namespace, json.dumps([*names]), speakers)]
+                  WHERE mentions.namespace = ? AND name {AMONG} AND (? OR kind != 'speaker')"""
+        return [(id, turn) for id, turn in self._db.run(sql, self._namespace, listed(names), speakers)]
 
     def save_facts(self, versions: Mapping[int, int], facts: Sequence[StoredFact], final: bool) -> int:
         with self._db.transaction():
-            standing = self._unchanged(versions)
-            spoilt = {one.turn for one in facts if one.context and one.context not in standing}
-            turns = standing - spoilt
+            unchanged = self._unchanged(versions)
+            outdated = {one.turn for one in facts if one.context and one.context not in unchanged}
+            turns = unchanged - outdated
             kept = [one for one in facts if one.turn in turns]
             before = {one.id: one.content for one in self.facts(turns)}
-            chosen = json.dumps(list(turns))
+            chosen = listed(turns)
             ids = json.dumps([one.id for one in kept if before.get(one.id) == one.content])
-            self._db.run(f"DELETE FROM facts WHERE turn {_THESE} AND id NOT {_THESE}", chosen, ids)
-            self._db.run(f"DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn {_THESE})", chosen)
+            self._db.run(f"DELETE FROM facts WHERE turn {AMONG} AND id NOT {AMONG}", chosen, ids)
+            self._db.run(f"DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn {AMONG})", chosen)
             for turn in turns:
                 sql = "INSERT INTO derived VALUES (?, ?) ON CONFLICT DO UPDATE SET version = excluded.version"
                 self._db.run(sql, turn, versions[turn] if final else 0)
@@ -136,8 +134,8 @@ class CatalogueKnowledge:
         if turns is None:
             rows = self._db.run(f"{sql} namespace = ? AND level = ?", self._namespace, level)
         else:
-            sql += f"+namespace = ? AND level = ? AND key IN (SELECT digest FROM members WHERE turn {_THESE})"
-            rows = self._db.run(sql, self._namespace, level, json.dumps([*turns]))
+            sql += f"+namespace = ? AND level = ? AND key IN (SELECT digest FROM members WHERE turn {AMONG})"
+            rows = self._db.run(sql, self._namespace, level, listed(turns))
         return [
             Digest(row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, self._space()))
             for row in rows
@@ -149,61 +147,48 @@ class CatalogueKnowledge:
 
     def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest]) -> None:
         with self._db.transaction():
-            standing = self._unchanged(versions)
-            for one in (one for one in digests if standing.issuperset(one.turns)):
+            unchanged = self._unchanged(versions)
+            for one in (one for one in digests if unchanged.issuperset(one.turns)):
                 assert one.vector is not None
-                turns = json.dumps(list(one.turns))
-                sql = f"DELETE FROM digests WHERE level = ? AND key IN (SELECT digest FROM members WHERE turn {_THESE})"
+                turns = listed(one.turns)
+                sql = f"DELETE FROM digests WHERE level = ? AND key IN (SELECT digest FROM members WHERE turn {AMONG})"
                 self._db.run(sql, one.level, turns)
                 values = self._namespace, one.id, one.level, one.title, one.text, self._space(), pack(one.vector)
                 key = self._db.value("INSERT INTO digests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING key", *values)
                 self._db.run("INSERT INTO members SELECT ?, value FROM json_each(?)", key, turns)
 
     def drop_digests(self, ids: Iterable[str]) -> None:
-        with self._db.transaction():
-            self._db.run(
-                f"DELETE FROM digests WHERE namespace = ? AND id {_THESE}", self._namespace, json.dumps([*ids])
-            )
+        self._db.write(f"DELETE FROM digests WHERE namespace = ? AND id {AMONG}", self._namespace, listed(ids))
 
     def _unchanged(self, versions: Mapping[int, int]) -> set[int]:
         return {key for key, version in self._turns.versions(versions).items() if versions[key] == version}
 
     def _insert(self, one: StoredFact) -> bool:
         assert one.vector is not None
-        content = json.dumps({**vars(one.content), "since": one.content.since.isoformat()}, ensure_ascii=False)
-        values = (
-            one.id,
-            one.turn,
-            one.context,
-            content,
-            self._space(),
-            pack(one.vector),
-            microseconds(one.content.since),
-        )
+        since = one.content.since
+        content = json.dumps({**vars(one.content), "since": since.isoformat()}, ensure_ascii=False)
+        values = one.id, one.turn, one.context, content, self._space(), pack(one.vector), microseconds(since)
         sql = "INSERT OR IGNORE INTO facts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING key"
         if (key := self._db.value(sql, self._namespace, *values)) is None:
             return False
-        for name, kind in [*one.content.names.items(), *[(one.content.speaker, "speaker")] * bool(one.content.speaker)]:
+        speakers = [(one.content.speaker, "speaker")] if one.content.speaker else []
+        for name, kind in [*one.content.names.items(), *speakers]:
             self._db.run("INSERT INTO mentions VALUES (?, ?, ?, ?)", key, self._namespace, name, kind)
         return True
 
     def _ids(self, where: str, *values: object) -> list[str]:
         sql = f"SELECT id FROM facts WHERE namespace = ? AND {where}"
-        return [id for (id,) in self._db.run(sql, self._namespace, *values)]
+        return self._db.column(sql, self._namespace, *values)
 
 
 def _fact(row: sqlite3.Row, space: str) -> StoredFact:
-    content = _content(row["claim"])
+    fields = json.loads(row["claim"])
+    content = FactContent(**{**fields, "since": datetime.fromisoformat(fields["since"])})
     return StoredFact(row["id"], row["turn"], row["context"], content, _vector(row, space), bool(row["settled"]))
 
 
 def _vector(row: sqlite3.Row, space: str) -> Vectors | None:
     return unpack(row["vector"]) if row["space"] == space else None
-
-
-def _content(text: str) -> FactContent:
-    fields = json.loads(text)
-    return FactContent(**{**fields, "since": datetime.fromisoformat(fields["since"])})
 
 
 def _outline(row: sqlite3.Row) -> Outline:

@@ -1,26 +1,21 @@
-"""The marks by which the sources of one namespace's turns are known again. A forgotten turn's are its tombstones.
+"""Marks identify the source of a turn when it is imported again. Those of a forgotten turn are its tombstones.
 
 A mark is kept only as a digest. Its note is sealed with the mark, so it can be read only with the source at hand.
 """
 
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
 from omnimem.base.storage import Mark, Tombstone
-from omnimem_stores.database import Database, digest
+from omnimem_stores.database import AMONG, InNamespace, digest, listed
 
 _NONCE_BYTES = 8
 _ASKED_AT_ONCE = 512
 
 
-class CatalogueMarks:
-    def __init__(self, database: Database, namespace: str) -> None:
-        self._db = database
-        self._namespace = namespace
-
+class CatalogueMarks(InNamespace):
     def notes(self, marks: Iterable[str]) -> dict[str, list[str]]:
         found, rest = defaultdict(list), iter(marks)
         while batch := {digest(mark): mark for mark in islice(rest, _ASKED_AT_ONCE)}:
@@ -38,10 +33,10 @@ class CatalogueMarks:
 
     def entomb(self, keys: Iterable[int]) -> None:
         with self._db.transaction():
-            these = self._namespace, json.dumps(list(keys))
-            sql = "SELECT id FROM turns WHERE +namespace = ? AND key IN (SELECT value FROM json_each(?))"
-            self.add((row[0], "") for row in self._db.run(sql, *these))
-            sql = "UPDATE marks SET turn = NULL WHERE +namespace = ? AND turn IN (SELECT value FROM json_each(?))"
+            these = self._namespace, listed(keys)
+            sql = f"SELECT id FROM turns WHERE +namespace = ? AND key {AMONG}"
+            self.add((id, "") for id in self._db.column(sql, *these))
+            sql = f"UPDATE marks SET turn = NULL WHERE +namespace = ? AND turn {AMONG}"
             self._db.run(sql, *these)
 
     def has_tombstones(self) -> bool:
@@ -53,13 +48,11 @@ class CatalogueMarks:
 
     def add_tombstones(self, tombstones: Iterable[Tombstone]) -> None:
         with self._db.transaction():
-            ids = self._db.run("SELECT id FROM turns WHERE namespace = ?", self._namespace)
-            present = {digest(row[0]) for row in ids}
+            present = set(map(digest, self._db.column("SELECT id FROM turns WHERE namespace = ?", self._namespace)))
             self._insert((one for one in tombstones if one.digest not in present), None)
 
     def clear(self) -> None:
-        with self._db.transaction():
-            self._db.run("DELETE FROM marks WHERE namespace = ?", self._namespace)
+        self._db.write("DELETE FROM marks WHERE namespace = ?", self._namespace)
 
     def _insert(self, rows: Iterable[tuple[bytes, bytes]], key: int | None) -> None:
         with self._db.transaction():

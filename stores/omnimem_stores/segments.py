@@ -15,12 +15,10 @@ from lancedb.query import MatchQuery
 
 from omnimem.base.disk import PRIVATE_FOLDER, remove
 from omnimem.base.errors import StoreError
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored, Segment
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored
 from omnimem.protocols import Vectors
-from omnimem_stores import predicates, upkeep
-from omnimem_stores.database import microseconds
-from omnimem_stores.tables import TOKENIZING, Tables
-from omnimem_stores.words import with_terms, without_terms
+from omnimem_stores.rows import in_scope, superseded, to_arrow, to_segment, with_terms
+from omnimem_stores.tables import TOKENIZING, Tables, compact, is_due, rows_of
 
 _SEGMENT = ["turn", "file", "start", "end", "text"]
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
@@ -50,15 +48,15 @@ class LanceSegments:
                     continue
                 if (table := self._tables.get(role)) is None:
                     if new:
-                        self._tables.create(role, _to_arrow(new, batch))
+                        self._tables.create(role, to_arrow(new, batch))
                     continue
                 before = table.version
                 if new:
-                    table.add(_to_arrow(new, batch))
+                    table.add(to_arrow(new, batch))
                     self._unindexed[role] += len(new)
                 if outdated:
-                    table.delete(predicates.superseded(outdated, batch))
-                if upkeep.is_due(before, table.version):
+                    table.delete(superseded(outdated, batch))
+                if is_due(before, table.version):
                     self._compact(role)
 
     def settle(self) -> None:
@@ -68,9 +66,12 @@ class LanceSegments:
 
     def nearest(self, role: EncoderRole, vector: Vectors, scope: Scope, turns: int) -> Scored:
         def look_up(table: Any) -> Scored:
-            return _widening(
-                lambda: upkeep.thorough(table.search(vector).distance_type("dot")), "_distance", scope, turns
-            )
+            # Probing only the nearest partitions misses rows under a filter, and for words that ask for a picture.
+            # So the short codes of every partition are scanned, and the best are ranked by their full vectors.
+            def query() -> Any:
+                return table.search(vector).distance_type("dot").nprobes(2**16).refine_factor(1)
+
+            return _widening(query, "_distance", scope, turns)
 
         found: Scored = self._read(role, look_up, [])
         return [(segment, 1 - distance) for segment, distance in found]
@@ -109,7 +110,7 @@ class LanceSegments:
         with self._translated():
             for role in ENCODER_ROLES:
                 if (table := self._tables.get(role)) is not None:
-                    self._tables.create(role, upkeep.rows_of(table, kept))
+                    self._tables.create(role, rows_of(table, kept))
             self._tables.remove_others(ENCODER_ROLES)
 
     def drop(self) -> None:
@@ -118,7 +119,7 @@ class LanceSegments:
 
     def _compact(self, role: EncoderRole) -> None:
         if (table := self._tables.get(role)) is not None:
-            upkeep.compact(table)
+            compact(table)
         del self._unindexed[role]
 
     def _read(self, role: EncoderRole, read: Callable[[Any], T], without_table: T) -> T:
@@ -156,40 +157,10 @@ def _read_through(table: Any) -> dict[str, Any] | None:
 
 def _widening(query: Callable[[], Any], score: str, scope: Scope, turns: int) -> Scored:
     """Ask for more rows until they cover enough turns: one long recording can own thousands."""
-    predicate, limit = predicates.in_scope(scope), 2 * turns
+    predicate, limit = in_scope(scope), 2 * turns
     while True:
         search = query().select([*_SEGMENT, score]).limit(limit)
         rows = (search.where(predicate, prefilter=True) if predicate else search).to_arrow().to_pylist()
         if len(rows) < limit or len({row["turn"] for row in rows}) >= turns:
-            return [(_segment(row), row[score]) for row in rows]
+            return [(to_segment(row), row[score]) for row in rows]
         limit *= 4
-
-
-def _segment(row: Mapping[str, Any]) -> Segment:
-    return Segment(row["turn"], row["file"], row["start"], row["end"], without_terms(row["text"]))
-
-
-def _to_arrow(rows: Sequence[Row], batch: int) -> Any:
-    vectors = np.stack([row.vector for row in rows]).astype(np.float32)
-    segments, records = [row.segment for row in rows], [row.record for row in rows]
-    alike = {(row.segment.turn, *row.modalities): (row.record, row.modalities) for row in rows}
-    known = {
-        key: predicates.labels(one.speaker, one.session, one.metadata, kinds) for key, (one, kinds) in alike.items()
-    }
-    labels = [known[row.segment.turn, *row.modalities] for row in rows]
-    return pa.table(
-        {
-            "turn": pa.array([segment.turn for segment in segments], pa.int64()),
-            "file": pa.array([segment.file for segment in segments], pa.string()),
-            "start": pa.array([segment.start for segment in segments], pa.float64()),
-            "end": pa.array([segment.end for segment in segments], pa.float64()),
-            "text": pa.array([with_terms(segment.text) for segment in segments], pa.string()),
-            "at": pa.array([microseconds(record.at) for record in records], pa.timestamp("us", "UTC")),
-            "day": pa.array([record.at.date() for record in records], pa.date32()),
-            "about_first": pa.array([row.about and row.about[0] for row in rows], pa.date32()),
-            "about_last": pa.array([row.about and row.about[1] for row in rows], pa.date32()),
-            "labels": pa.array(labels, pa.list_(pa.string())),
-            "batch": pa.array([batch] * len(rows), pa.int64()),
-            "vector": pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1]),
-        }
-    )

@@ -1,4 +1,4 @@
-"""Folders of work under way. Each has a lock beside it, by which we know those whose owners have died."""
+"""Folders of work under way: files on their way in, and marks of writes. A free lock shows that the owner died."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,9 @@ from omnimem_stores.database import digest
 STAGING, UNFINISHED = "staging", "unfinished"
 
 
-class Claims:
+class LockedFolders:
+    """Subfolders that each belong to a process for as long as it holds their lock."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -40,35 +42,16 @@ class Claims:
                     remove(self._folder / name)
 
 
-class Staging:
-    """Files on their way in."""
-
-    def __init__(self, store: Path) -> None:
-        self._claims = Claims(store / STAGING)
-
-    @contextmanager
-    def folder(self) -> Iterator[Path]:
-        self.sweep()
-        with self._claims.new() as path:
-            try:
-                yield path
-            finally:
-                remove(path)
-
-    def sweep(self) -> None:
-        self._claims.remove(self._claims.abandoned())
-
-
 class MarkedWrites:
     """An empty folder stands for each write to a namespace, until that write has run its course."""
 
     def __init__(self, store: Path, namespace: str) -> None:
-        self._claims = Claims(store / UNFINISHED)
+        self._folders = LockedFolders(store / UNFINISHED)
         self._prefix = f"{digest(namespace).hex()}-"
 
     @contextmanager
     def under_way(self) -> Iterator[None]:
-        with self._claims.new(self._prefix) as mark:
+        with self._folders.new(self._prefix) as mark:
             try:
                 yield
             except (InputError, ConflictError, NotFoundError, MediaError):  # a refusal leaves nothing half done
@@ -77,14 +60,14 @@ class MarkedWrites:
             remove(mark)
 
     def interrupted(self) -> list[str]:
-        return self._claims.abandoned(self._prefix)
+        return self._folders.abandoned(self._prefix)
 
     def note_interruption(self) -> None:
-        with self._claims.new(self._prefix):
+        with self._folders.new(self._prefix):
             pass
 
     def dismiss(self, interruptions: Iterable[str]) -> None:
-        self._claims.remove(interruptions)
+        self._folders.remove(interruptions)
 
 
 def _is_abandoned(path: Path) -> bool:

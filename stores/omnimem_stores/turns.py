@@ -13,7 +13,7 @@ from omnimem.base.captions import summarise
 from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
 from omnimem.protocols import Vectors
-from omnimem_stores.database import Database, digest, microseconds, pack, unpack
+from omnimem_stores.database import AMONG, Database, InNamespace, digest, listed, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
 
 _FIELDS = "at, text, speaker, session, metadata"
@@ -21,14 +21,13 @@ _ORIGINAL = ("at", "speaker", "session", "metadata")
 _PLACE = "key, at, speaker, session"
 _INTERLEAVED = 8  # how many conversations may go on at once, and their turns still find their neighbours
 # The plus keeps SQLite from scanning the whole namespace when it has the keys.
-THESE_TURNS = "+namespace = ? AND key IN (SELECT value FROM json_each(?))"
+THESE_TURNS = f"+namespace = ? AND key {AMONG}"
 
 
-class CatalogueTurns:
+class CatalogueTurns(InNamespace):
     def __init__(self, database: Database, files: CatalogueFiles, namespace: str) -> None:
-        self._db = database
+        super().__init__(database, namespace)
         self._files = files
-        self._namespace = namespace
 
     def key_of(self, id: str) -> int | None:
         key: int | None = self._db.value("SELECT key FROM turns WHERE namespace = ? AND id = ?", self._namespace, id)
@@ -45,12 +44,12 @@ class CatalogueTurns:
         sql = f"""SELECT key FROM turns WHERE namespace = ? {"".join(clause for clause, _ in bounds)}
                   ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"""
         values = self._namespace, *(value for _, value in bounds), -1 if limit is None else limit, offset
-        return [row["key"] for row in self._db.run(sql, *values)]
+        return self._db.column(sql, *values)
 
     def having(self, file: str) -> list[int]:
         sql = """SELECT key FROM attachments JOIN turns ON key = turn WHERE file = ? AND +namespace = ?
                  ORDER BY key DESC LIMIT 1"""
-        return [row["key"] for row in self._db.run(sql, file, self._namespace)]
+        return self._db.column(sql, file, self._namespace)
 
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM turns WHERE namespace = ?", self._namespace))
@@ -65,7 +64,7 @@ class CatalogueTurns:
 
     def speakers(self) -> list[str]:
         sql = "SELECT DISTINCT speaker FROM turns WHERE namespace = ? AND speaker IS NOT NULL ORDER BY speaker"
-        return [row["speaker"] for row in self._db.run(sql, self._namespace)]
+        return self._db.column(sql, self._namespace)
 
     def places(self, keys: Iterable[int]) -> dict[int, Place]:
         return {row["key"]: _place(row) for row in self._select(_PLACE, keys)}
@@ -74,14 +73,9 @@ class CatalogueTurns:
         found: dict[int, int] = {}
         for turn in self._select(f"{_PLACE}, instant", [key]):
             for sign, beyond, order in ((-1, "<", "DESC"), (1, ">", "ASC")):
-                rows = self._db.run(
-                    f"""SELECT {_PLACE} FROM turns WHERE namespace = ? AND (instant, key) {beyond} (?, ?)
-                        ORDER BY instant {order}, key {order} LIMIT ?""",
-                    self._namespace,
-                    turn["instant"],
-                    key,
-                    reach * _INTERLEAVED,
-                )
+                sql = f"""SELECT {_PLACE} FROM turns WHERE namespace = ? AND (instant, key) {beyond} (?, ?)
+                          ORDER BY instant {order}, key {order} LIMIT ?"""
+                rows = self._db.run(sql, self._namespace, turn["instant"], key, reach * _INTERLEAVED)
                 same = [row["key"] for row in rows if _place(row).conversation == _place(turn).conversation]
                 found |= {sign * distance: other for distance, other in enumerate(same[:reach], start=1)}
         return found
@@ -93,14 +87,9 @@ class CatalogueTurns:
         return []
 
     def insert(self, record: Record, links: Sequence[Link]) -> int:
-        key: int = self._db.value(
-            f"""INSERT INTO turns (namespace, id, stored_at, instant, {_FIELDS})
-                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key""",
-            self._namespace,
-            record.id,
-            datetime.now(UTC).isoformat(),
-            *_values(record),
-        )
+        sql = f"""INSERT INTO turns (namespace, id, stored_at, instant, {_FIELDS})
+                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key"""
+        key: int = self._db.value(sql, self._namespace, record.id, datetime.now(UTC).isoformat(), *_values(record))
         for position, link in enumerate(links):
             self._attach(key, position, link)
         return key
@@ -126,7 +115,7 @@ class CatalogueTurns:
                   FROM origins JOIN turns ON key = origins.turn
                   LEFT JOIN attachments ON attachments.turn = key AND position = 0 LEFT JOIN files ON files.id = file
                   WHERE {"namespace = ?" if keys is None else THESE_TURNS}"""
-        rows = self._db.run(sql, self._namespace, *(() if keys is None else [json.dumps(list(keys))]))
+        rows = self._db.run(sql, self._namespace, *(() if keys is None else [listed(keys)]))
         return {row["turn"]: _origin(row) for row in rows}
 
     def set_origin(self, key: int, origin: Origin) -> None:
@@ -146,7 +135,7 @@ class CatalogueTurns:
                 AND id >= ?2 AND id < ?2 || char(1114111) ORDER BY key""",
             self._namespace,
             id_prefix,
-            json.dumps(list(values)),
+            listed(values),
         )
         return [
             Original(key, id, datetime.fromisoformat(at), speaker, session, json.loads(facts), {text, *json.loads(old)})
@@ -156,7 +145,7 @@ class CatalogueTurns:
     def delete(self, keys: Sequence[int]) -> None:
         with self._db.transaction():
             for (key,) in self._select("key", keys):
-                files = [row["file"] for row in self._db.run("SELECT file FROM attachments WHERE turn = ?", key)]
+                files = self._db.column("SELECT file FROM attachments WHERE turn = ?", key)
                 self._db.run("DELETE FROM turns WHERE key = ?", key)
                 self._files.release(files)
 
@@ -164,14 +153,9 @@ class CatalogueTurns:
         return {row["key"]: row["version"] for row in self._select("key, version", keys)}
 
     def stale(self, keys: Sequence[int], edition: int) -> dict[int, bool]:
-        rows = self._db.run(
-            f"""SELECT key, turn IS NOT NULL FROM turns LEFT JOIN published ON turn = key AND edition = ?
-                WHERE {THESE_TURNS} AND published.version IS NOT turns.version""",
-            edition,
-            self._namespace,
-            json.dumps(list(keys)),
-        )
-        return {key: bool(has_rows) for key, has_rows in rows}
+        sql = f"""SELECT key, turn IS NOT NULL FROM turns LEFT JOIN published ON turn = key AND edition = ?
+                  WHERE {THESE_TURNS} AND published.version IS NOT turns.version"""
+        return {key: bool(has_rows) for key, has_rows in self._db.run(sql, edition, self._namespace, listed(keys))}
 
     def mark_published(self, versions: Mapping[int, int | None], edition: int) -> None:
         with self._db.transaction():
@@ -183,9 +167,8 @@ class CatalogueTurns:
         return bool(self._db.run(sql, self._namespace, edition))
 
     def unpublish(self, edition: int) -> None:
-        with self._db.transaction():
-            sql = "DELETE FROM published WHERE edition = ? AND turn IN (SELECT key FROM turns WHERE namespace = ?)"
-            self._db.run(sql, edition, self._namespace)
+        sql = "DELETE FROM published WHERE edition = ? AND turn IN (SELECT key FROM turns WHERE namespace = ?)"
+        self._db.write(sql, edition, self._namespace)
 
     def text_vectors(self, texts: Iterable[str], space: str) -> dict[str, Vectors]:
         sql = "SELECT vector FROM text_vectors WHERE text_digest = ? AND space = ? LIMIT 1"
@@ -198,23 +181,16 @@ class CatalogueTurns:
 
     def _select(self, columns: str, keys: Iterable[int]) -> list[sqlite3.Row]:
         sql = f"SELECT {columns} FROM turns WHERE {THESE_TURNS}"
-        return self._db.run(sql, self._namespace, json.dumps(list(keys)))
+        return self._db.run(sql, self._namespace, listed(keys))
 
     def _outdate(self, key: int) -> bool:
         sql = "UPDATE turns SET version = version + 1 WHERE namespace = ? AND key = ? RETURNING key"
         return bool(self._db.run(sql, self._namespace, key))
 
     def _attach(self, key: int, position: int, link: Link) -> None:
-        self._db.run(
-            "INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?, ?, ?, ?)",
-            key,
-            position,
-            link.name,
-            link.caption,
-            link.source and os.fsencode(link.source),
-            link.copy,
-            link.file and link.file.id,
-        )
+        source, file = link.source and os.fsencode(link.source), link.file and link.file.id
+        sql = "INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.run(sql, key, position, link.name, link.caption, source, link.copy, file)
 
     def _entry(self, turn: sqlite3.Row) -> Entry:
         links = self._links("turn = ? ORDER BY position", turn["key"])
@@ -235,16 +211,8 @@ class CatalogueTurns:
         id, given = link.file.id, Path(link.source or link.name)
         caption, transcript, ocr = summarise(self._files, id)
         path = self._files.locate(id, None if link.copy else given) or given
-        return Media(
-            id,
-            link.name,
-            path,
-            link.file.modality,
-            link.caption or caption,
-            transcript,
-            ocr,
-            link.file.duration,
-        )
+        caption = link.caption or caption
+        return Media(id, link.name, path, link.file.modality, caption, transcript, ocr, link.file.duration)
 
 
 def _bound(comparison: str, when: date | datetime) -> tuple[str, int | str]:
@@ -265,14 +233,7 @@ def _origin(row: sqlite3.Row) -> Origin:
 
 def _values(record: Record) -> tuple[Any, ...]:
     at = record.at
-    return (
-        microseconds(at),
-        at.isoformat(),
-        record.text,
-        record.speaker,
-        record.session,
-        json.dumps(record.metadata),
-    )
+    return microseconds(at), at.isoformat(), record.text, record.speaker, record.session, json.dumps(record.metadata)
 
 
 def _fields(row: sqlite3.Row) -> dict[str, Any]:

@@ -7,19 +7,15 @@ from datetime import datetime
 from typing import Any
 
 from omnimem.base.types import Tier
-from omnimem_stores.database import Database
+from omnimem_stores.database import InNamespace, listed
 from omnimem_stores.turns import THESE_TURNS
 
 _MARKS = ("tier", "pinned", "restored", "ends_episode")
 
 
-class CatalogueUsage:
-    def __init__(self, database: Database, namespace: str) -> None:
-        self._db = database
-        self._namespace = namespace
-
+class CatalogueUsage(InNamespace):
     def mark(self, keys: Iterable[int], **changes: Any) -> None:
-        chosen = self._namespace, json.dumps(list(keys))
+        chosen = self._namespace, listed(keys)
         with self._db.transaction():
             for name in filter(changes.__contains__, _MARKS):
                 value = changes[name].isoformat() if isinstance(changes[name], datetime) else changes[name]
@@ -29,17 +25,16 @@ class CatalogueUsage:
 
     def tiers(self, keys: Iterable[int]) -> dict[int, Tier]:
         sql = f"SELECT key, tier FROM turns JOIN standings ON turn = key WHERE {THESE_TURNS} AND tier != 'short'"
-        return {row["key"]: row["tier"] for row in self._db.run(sql, self._namespace, json.dumps(list(keys)))}
+        return {row["key"]: row["tier"] for row in self._db.run(sql, self._namespace, listed(keys))}
 
     def note_uses(self, keys: Iterable[int], second: float) -> None:
         with self._db.if_free() as is_free:
             if is_free:
                 sql = f"INSERT INTO uses SELECT NULL, key, namespace, ?, 0 FROM turns WHERE {THESE_TURNS}"
-                self._db.run(sql, second, self._namespace, json.dumps(list(keys)))
+                self._db.run(sql, second, self._namespace, listed(keys))
 
     def count_uses(self) -> None:
-        with self._db.transaction():
-            self._db.run("UPDATE uses SET counted = 1 WHERE namespace = ? AND NOT counted", self._namespace)
+        self._db.write("UPDATE uses SET counted = 1 WHERE namespace = ? AND NOT counted", self._namespace)
 
     def used_with(self, key: int, within: float, counted: bool) -> dict[int, list[float]]:
         sql = """SELECT DISTINCT other.turn, max(own.second, other.second) AS second FROM uses own JOIN uses other
@@ -52,9 +47,8 @@ class CatalogueUsage:
         return dict(found)
 
     def note_feedback(self, key: int, useful: bool, traits: Sequence[float]) -> None:
-        with self._db.transaction():
-            sql = "INSERT INTO feedback SELECT key, namespace, ?, ? FROM turns WHERE namespace = ? AND key = ?"
-            self._db.run(sql, useful, json.dumps(list(traits)), self._namespace, key)
+        sql = "INSERT INTO feedback SELECT key, namespace, ?, ? FROM turns WHERE namespace = ? AND key = ?"
+        self._db.write(sql, useful, listed(traits), self._namespace, key)
 
     def feedback(self, limit: int) -> list[tuple[bool, list[float]]]:
         sql = "SELECT useful, traits FROM feedback WHERE namespace = ? ORDER BY rowid DESC LIMIT ?"

@@ -12,7 +12,7 @@ from PIL import Image
 from toy_models import COLOURS
 
 from omnimem import Memory, Turn
-from omnimem_stores import upkeep
+from omnimem_stores import tables
 from support.make import toy
 
 PHASES = ("add", "index", "compact", "reembed", "forget", "update", "purge", "consolidate")
@@ -84,12 +84,12 @@ class Writer:
     def compact(self):
         """One text, written while every write is followed by a compaction, with a vector index to keep up."""
         name, (text, *_), _ = self._new()
-        usual = upkeep.WRITES_BETWEEN_COMPACTIONS, upkeep.MAX_EXACT_ROWS
-        upkeep.WRITES_BETWEEN_COMPACTIONS, upkeep.MAX_EXACT_ROWS = 1, 8
+        usual = tables.WRITES_BETWEEN_COMPACTIONS, tables.MAX_EXACT_ROWS
+        tables.WRITES_BETWEEN_COMPACTIONS, tables.MAX_EXACT_ROWS = 1, 8
         try:
             self._attempt("compact", {name: [text, None, None]}, lambda: self.memory.add(text, id=name))
         finally:
-            upkeep.WRITES_BETWEEN_COMPACTIONS, upkeep.MAX_EXACT_ROWS = usual
+            tables.WRITES_BETWEEN_COMPACTIONS, tables.MAX_EXACT_ROWS = usual
 
     def reembed(self):
         model = f"model{self.chance.randrange(10**6)}"
