@@ -1,4 +1,7 @@
-"""The sound of every track and channel as mono at any rate, a stretch at a time, without an ffmpeg program."""
+"""The sound of every track and channel as mono at any rate, a stretch at a time, without an ffmpeg program.
+
+Channels become mono without losing what any of them holds. Arrays of several are (channel, sample).
+"""
 
 import io
 import wave
@@ -9,15 +12,22 @@ from typing import Any
 
 import av
 import numpy as np
+from einops import rearrange
 
 from omnimem.base.errors import MediaError
-from omnimem.media import channels, containers
+from omnimem.media import containers
 from omnimem.media.items import Stretch
 from omnimem.protocols import SPEECH_RATE, Samples
 
 _GAP_SECONDS = 0.5  # a longer jump in the timestamps is a hole in the track
 _EXCERPT_STEP_SECONDS = 10
 _SILENCE = 1e-3
+_SILENT_BAND = 1e-5
+_NEGLIGIBLE = 1e-4  # of the main signal's energy
+_FRAME_SECONDS = 0.064
+_FRAMES_COMPARED = 16  # at a time, which is about a second
+_BAND_EDGES = np.geomspace(100, 7000, 21)
+_ALIKE = 0.8  # the cosine between two spectrograms
 
 
 def stretches(path: Path, rate: int, seconds: float, depth: float = 0.0) -> Iterator[Stretch]:
@@ -26,7 +36,7 @@ def stretches(path: Path, rate: int, seconds: float, depth: float = 0.0) -> Iter
     Channels that hold different things give a stretch each, down to `depth` decibels below the loudest.
     """
     for track, _, start, block in _blocks(path, rate, seconds):
-        for channel, samples in channels.sources(block, rate, depth):
+        for channel, samples in _sources(block, rate, depth):
             yield Stretch(start, samples, rate, (track, channel))
 
 
@@ -38,7 +48,7 @@ def excerpt(path: Path, start: float, end: float) -> bytes:
         at = round(second * SPEECH_RATE)
         if (part := block[:, max(0, first - at) : max(0, last - at)]).size:
             before = tracks.get((track, language), np.zeros(0, np.float32))[: (offset := max(0, at - first))]
-            tracks[track, language] = np.concatenate([_padded(before, offset), channels.mixed(part)])
+            tracks[track, language] = np.concatenate([_padded(before, offset), _mixed(part)])
     audible = [(language, one) for (_, language), one in tracks.items() if np.abs(one).max() > _SILENCE]
     heard = [one for language, one in audible if not language or audible[0][0] in (None, language)]
     heard = heard or list(tracks.values())
@@ -46,7 +56,7 @@ def excerpt(path: Path, start: float, end: float) -> bytes:
     with wave.open(output, "wb") as file:
         file.setparams((1, 2, SPEECH_RATE, 0, "NONE", ""))
         if heard:
-            mono = channels.mixed(np.stack([_padded(one, max(map(len, heard))) for one in heard]))
+            mono = _mixed(np.stack([_padded(one, max(map(len, heard))) for one in heard]))
             file.writeframes((mono.clip(-1, 1) * 32767).astype("<i2").tobytes())
     return output.getvalue()
 
@@ -117,3 +127,57 @@ def _resampled(frames: Iterable[Any], rate: int) -> Iterator[tuple[float | None,
         for frame in alike:
             yield from convert(resampler, frame)
         yield from convert(resampler, None)
+
+
+def _sources(channels: Samples, rate: int, depth: float) -> list[tuple[int, Samples]]:
+    """One signal for each group of channels that sound alike, with the number of the group's first channel.
+
+    So a voice is heard apart from a loud neighbour, and two voices apart from each other. A channel that is always
+    `depth` decibels below a louder one stays with that.
+    """
+    if len(channels) == 1:
+        return [(0, channels[0])]
+    spectra = [_spectrogram(channel, rate) for channel in channels]
+    groups: list[list[int]] = []
+    for number in np.argsort(-np.square(channels).sum(axis=1), kind="stable").tolist():
+        if group := next((one for one in groups if not _differs(spectra[number], spectra[one[0]], depth)), None):
+            group.append(number)
+        else:
+            groups.append([number])
+    return [(min(group), _mixed(channels[sorted(group)])) for group in groups]
+
+
+def _mixed(channels: Samples) -> Samples:
+    """Mono in which nothing cancels out, as it does in the mean of channels of opposite phase.
+
+    It is what the channels have most in common, plus what is left with its phase turned by a quarter.
+    """
+    if len(channels) == 1:
+        return np.asarray(channels[0])
+    energies, axes = np.linalg.eigh(channels.astype(np.float64) @ channels.T)
+    main = axes[:, -1]
+    scale = np.abs(main).max()
+    scale *= np.sign(main[np.abs(main) > scale / 2][0])  # the first strong channel keeps its level and its sign
+    mono = (main * scale).astype(np.float32) @ channels
+    if energies[:-1].sum() > _NEGLIGIBLE * energies[-1]:
+        rest = (axes[:, :-1].sum(axis=1) * scale).astype(np.float32) @ channels
+        size = 1 << len(rest).bit_length()
+        mono += np.fft.irfft(np.fft.rfft(rest, size) * 1j, size)[: len(rest)]
+    return np.asarray(mono / max(1.0, float(np.abs(mono).max(initial=0))), dtype=np.float32)
+
+
+def _spectrogram(samples: Samples, rate: int) -> Samples:
+    """The amplitude in each band and frame, with a row for each run of frames that is compared."""
+    size = round(rate * _FRAME_SECONDS)
+    frames = np.pad(samples, (0, -len(samples) % (size * _FRAMES_COMPARED))).reshape(-1, size)
+    power = np.square(np.abs(np.fft.rfft(frames * np.hanning(size).astype(np.float32)))) / size**2
+    edges = np.unique(np.round(_BAND_EDGES * _FRAME_SECONDS).astype(int).clip(max=power.shape[1] - 1))
+    bands = np.sqrt(np.add.reduceat(power, edges, axis=1))
+    return np.asarray(rearrange(bands, "(run frame) band -> run (frame band)", frame=_FRAMES_COMPARED), np.float32)
+
+
+def _differs(one: Samples, louder: Samples, depth: float) -> bool:
+    """Whether, at some time, a channel holds something else than a louder one that could drown it or be drowned."""
+    own, other = np.linalg.norm(one, axis=1), np.linalg.norm(louder, axis=1)
+    both_sound = (own > np.maximum(_SILENT_BAND, other * 10 ** (-depth / 20))) & (other > own / 10)
+    return bool((both_sound & ((one * louder).sum(axis=1) < _ALIKE * own * other)).any())

@@ -1,9 +1,11 @@
-"""The boxes that MP4, QuickTime, HEIC and AVIF files are made of (ISO/IEC 14496-12)."""
+"""The boxes that MP4, QuickTime, HEIC and AVIF files are made of (ISO/IEC 14496-12 and 23008-12)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from typing import BinaryIO
+
+_IN_FILE, _IN_META = 0, 1  # where an item's offsets count from
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Extent:
     end: int
 
 
-class Fields:
+class _Fields:
     """Reads a box's big-endian numbers in turn."""
 
     def __init__(self, file: BinaryIO, box: Extent) -> None:
@@ -64,5 +66,60 @@ def creation_seconds(file: BinaryIO) -> int | None:
     """When a movie was made, in seconds since 1904."""
     if (header := find(file, b"moov", b"mvhd")) is None or header.end - header.start < 12:
         return None
-    fields = Fields(file, header)
+    fields = _Fields(file, header)
     return fields.number(8 if fields.version() else 4)
+
+
+def coded_picture(file: BinaryIO) -> list[Extent]:
+    """Where the primary picture lies, then its tiles and its alpha plane. Thumbnails and metadata are left out.
+
+    The list is empty for a file that has only an animation's track.
+    """
+    size = file.seek(0, 2)
+    meta = find(file, b"meta")
+    lists = dict(boxes(file, Extent(meta.start + 4, meta.end))) if meta else {}
+    if b"pitm" not in lists or b"iloc" not in lists:
+        return []
+    primary = _Fields(file, lists[b"pitm"])
+    items = [primary.number(4 if primary.version() else 2)]
+    parts = _item_parts(file, lists[b"iref"]) if b"iref" in lists else {}
+    for item in items:  # which grows
+        items += parts.pop(item, [])
+    places = _item_extents(_Fields(file, lists[b"iloc"]), {_IN_FILE: Extent(0, size), _IN_META: lists.get(b"idat")})
+    return [extent for item in items for extent in places.get(item, [])]
+
+
+def _item_parts(file: BinaryIO, references: Extent) -> dict[int, list[int]]:
+    """For each item, those that it is put together from, and those that add a plane to it."""
+    width = 4 if _Fields(file, references).version() else 2
+    tiles: dict[int, list[int]] = {}
+    planes: dict[int, list[int]] = {}
+    for name, box in boxes(file, Extent(references.start + 4, references.end)):
+        if name in (b"dimg", b"auxl"):
+            fields = _Fields(file, box)
+            source = fields.number(width)
+            for target in [fields.number(width) for _ in range(fields.number(2))]:
+                if name == b"dimg":
+                    tiles.setdefault(source, []).append(target)
+                else:
+                    planes.setdefault(target, []).append(source)
+    return {item: tiles.get(item, []) + planes.get(item, []) for item in tiles | planes}
+
+
+def _item_extents(fields: _Fields, origins: dict[int, Extent | None]) -> dict[int, list[Extent]]:
+    version, sizes = fields.version(), fields.number(2)
+    offset_size, length_size, base_size, index_size = (sizes >> shift & 15 for shift in (12, 8, 4, 0))
+    width = 4 if version > 1 else 2
+    places: dict[int, list[Extent]] = {}
+    for _ in range(fields.number(width)):
+        item = fields.number(width)
+        origin = origins.get(fields.number(2) & 15 if version else _IN_FILE)
+        fields.number(2)  # another file, which no decoder follows
+        base = fields.number(base_size)
+        for _ in range(fields.number(2)):
+            fields.number(index_size if version else 0)
+            offset, length = base + fields.number(offset_size), fields.number(length_size)
+            if origin:
+                start = origin.start + offset
+                places.setdefault(item, []).append(Extent(start, start + length if length else origin.end))
+    return places

@@ -1,4 +1,4 @@
-"""The one loader of pictures. Imported by decoding workers only, as it changes Pillow's settings."""
+"""Load pictures, and give them the shapes that models take. Only for decoding workers: it changes Pillow's settings."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, Unidentifi
 
 from omnimem.base.errors import MediaError
 from omnimem.base.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
-from omnimem.media import heif
+from omnimem.media import truncation
 from omnimem.protocols import Geometry, Pixels
 
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
@@ -56,6 +56,10 @@ _DAMAGED = "the picture is damaged ({}), and none of it can be kept"
 _LIGHT_INK = 230
 _LARGE_PIXELS = 24_000_000  # reduced at once, so that no copy is made at full size
 _DEFAULT_FRAME_MILLISECONDS = 100
+_LONG_ASPECT = 2.5  # more than any phone's screen
+_BREADTH_SHARE = 0.7
+_MAX_SHEETS = 30
+_GAP_PIXELS = 9
 
 
 class NotAPictureError(MediaError):
@@ -109,7 +113,7 @@ def still(image: Image.Image, side: int) -> Image.Image:
     turn = _TURNS.get(_orientation(image))
     if image.format == "HEIF":
         with _path(image).open("rb") as file:
-            image = image if heif.share_present(file) == 1 else _without_missing_tiles(image)
+            image = image if truncation.heif_share(file) == 1 else _without_missing_tiles(image)
     factor = min(image.size) // (2 * side) if image.width * image.height > _LARGE_PIXELS else 1
     flat = _opaque(image.reduce(factor) if factor > 1 and _is_reducible(image) else image)
     return flat if turn is None else flat.transpose(turn)
@@ -238,3 +242,31 @@ def _opaque(image: Image.Image) -> Image.Image:
     paper = Image.new("RGB", layer.size, "black" if ink > _LIGHT_INK else "white")
     paper.paste(layer, mask=alpha)
     return paper
+
+
+def padded(picture: Image.Image, least: int) -> Image.Image:
+    """With a border of its own usual colour, if a side is shorter than `least`."""
+    if min(picture.size) >= least:
+        return picture
+    width, height = (max(least, side) for side in picture.size)
+    paper = Image.new("RGB", (width, height), tuple(ImageStat.Stat(picture).median))
+    paper.paste(picture, ((width - picture.width) // 2, (height - picture.height) // 2))
+    return paper
+
+
+def sheets(picture: Image.Image, side: int) -> Iterator[Image.Image]:
+    """A picture within `side`. A long one, whose print that would blur, is cut into several between its lines."""
+    if max(picture.size) <= max(side, _LONG_ASPECT * min(picture.size)):
+        picture.thumbnail((side, side))
+        yield picture
+        return
+    is_tall, (breadth, length) = picture.height > picture.width, (round(_BREADTH_SHARE * side), _MAX_SHEETS * side)
+    picture.thumbnail((breadth, length) if is_tall else (length, breadth))
+    pixels = np.asarray(picture) if is_tall else np.asarray(picture).swapaxes(0, 1)
+    while len(pixels):
+        cut = len(pixels)
+        if cut > side:
+            detail = pixels[side // 2 : side * 3 // 4].std(axis=1).sum(axis=1)
+            cut = side // 2 + _GAP_PIXELS // 2 + int(np.convolve(detail, np.ones(_GAP_PIXELS), "valid").argmin())
+        yield Image.fromarray(pixels[:cut] if is_tall else pixels[:cut].swapaxes(0, 1))
+        pixels = pixels[cut:]

@@ -139,7 +139,7 @@ class Sheets(Stills):
     """The same pictures, ready to have their text read: each is a list of its parts."""
 
     def _pack(self, picture: "Image") -> list[Pixels]:
-        from omnimem.media.shapes import padded, sheets
+        from omnimem.media.images import padded, sheets
 
         return [np.asarray(padded(sheet, _LEAST_SHEET_SIDE)) for sheet in sheets(picture, self.side)]
 
@@ -148,7 +148,7 @@ class PromptPictures(Stills):
     """The same pictures, ready for a prompt. They carry none of the file's EXIF data."""
 
     def _pack(self, picture: "Image") -> Picture:
-        from omnimem.media.shapes import padded
+        from omnimem.media.images import padded
 
         picture.thumbnail((self.side, self.side))
         picture.info.clear()

@@ -8,8 +8,8 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from omnimem.media import containers, endings
-from omnimem.media.essence import Essence, is_garbled, payload
+from omnimem.media import containers, truncation
+from omnimem.media.digests import ContentDigest, is_garbled, payload
 
 _PACKETS_PER_REPORT = 1000
 _SLACK_SECONDS = 0.15  # encoders pad, and headers round
@@ -30,31 +30,33 @@ class _Progress:
     sizes: dict[int, int] = field(default_factory=dict)  # of the first MP3 frame of each kind
 
 
-def read_through(path: Path, essence: Essence) -> Generator[float, None, dict[str, float | None]]:
-    """Now and then yields the second that has been reached. Returns the fields of `FileInfo` that tell of damage."""
+def read_through(path: Path, content: ContentDigest) -> Generator[None, None, dict[str, Any]]:
+    """Yields signs of life. Returns the fields of `FileInfo` that tell of damage."""
     with containers.opened(path) as container, path.open("rb") as file:
         played = {track.index: track for kind in ("video", "audio") for track in containers.tracks(container, kind)}
         for index, track in played.items():
             shape = (track.width, track.height) if track.type == "video" else track.sample_rate
-            essence.add(index, [repr(shape).encode()])
+            content.add(index, [repr(shape).encode()])
         progress = {track.index: _Progress() for track in container.streams}
         origin, is_mp3, has_failed = containers.origin(container), container.format.name == "mp3", False
         try:
             for count, packet in enumerate(container.demux(), start=1):
                 if packet.size and (index := packet.stream.index) in progress:
                     if index in played:
-                        essence.add(index, payload(packet))
+                        content.add(index, payload(packet))
                     _advance(progress[index], packet, origin)
                     if is_mp3:
                         progress[index].sizes.setdefault(_mp3_kind(packet), packet.size)
                 if count % _PACKETS_PER_REPORT == 0:
-                    yield max(progress[index].reached for index in played)
+                    containers.check_duration(max(progress[index].reached for index in played))
+                    yield None
         except av.FFmpegError:
             has_failed = True  # it has then been read as far as it goes
-        yield (reached := max(progress[index].reached for index in played))
+        containers.check_duration(reached := max(progress[index].reached for index in played))
+        yield None
 
-        is_cut = endings.is_cut(file, container.format.name)
-        if not is_cut and (is_cut is None or has_failed or endings.ends_in_zeros(file)):
+        is_cut = truncation.is_cut(file, container.format.name)
+        if not is_cut and (is_cut is None or has_failed or truncation.ends_in_zeros(file)):
             is_cut = _falls_short(container, list(progress.values()), path.stat().st_size)
         if is_cut or any(_ends_badly(container, progress[index]) for index in played):
             lacking = [progress[index].reached for index, track in played.items() if _lacks(track, progress[index])]

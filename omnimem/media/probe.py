@@ -5,13 +5,13 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo, Stamp
-from omnimem.base.limits import MAX_FILE_BYTES, MAX_SECONDS
-from omnimem.media import boxes, containers, dates, heif, images, jpeg, packets, places
-from omnimem.media.essence import Essence, pixels
+from omnimem.base.limits import MAX_FILE_BYTES
+from omnimem.media import boxes, containers, images, packets, tags, truncation
+from omnimem.media.digests import JPEG_END, ContentDigest, jpeg_segments, pixels
 
 _HASHED_BYTES = 8 << 20
 
@@ -21,10 +21,10 @@ _Facts: TypeAlias = Generator[None, None, dict[str, Any]]
 
 def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
-    stamp, essence = Stamp.of(path), Essence()
+    stamp, content = Stamp.of(path), ContentDigest()
     facts = header_facts(path)
-    read = _read_picture if facts["modality"] == "image" else _read_container
-    facts |= yield from read(path, essence)
+    read = _read_picture if facts["modality"] == "image" else packets.read_through
+    facts |= yield from read(path, content)
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
@@ -33,10 +33,11 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
                 yield None
     if Stamp.of(path) != stamp:
         raise MediaError("it changed while it was being read; try again once it is complete")
-    yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=essence.hexdigest(), **facts)
+    yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=content.hexdigest(), **facts)
 
 
 def header_facts(path: Path) -> dict[str, Any]:
+    """Return the fields of `FileInfo` that the header gives, or raise `MediaError` for a file that is refused."""
     size = path.stat().st_size
     if not size:
         raise MediaError("it is empty")
@@ -49,24 +50,26 @@ def header_facts(path: Path) -> dict[str, Any]:
         return _container_facts(path)
 
 
-def _read_picture(path: Path, essence: Essence) -> _Facts:
+def _read_picture(path: Path, content: ContentDigest) -> _Facts:
     """JPEG, HEIC and AVIF are hashed as they are coded, since to decode them would double the cost of indexing."""
     with images.opened(path) as image:
-        facts = _picture_tags(image)
+        if image.format == "PNG" and not images.is_animated(image):
+            image.load()  # its tags may follow its pixels
+        facts = tags.of_picture(image)
         if images.is_animated(image):
-            return facts | (yield from _read_animation(image, essence))
+            return facts | (yield from _read_animation(image, content))
         if image.format in ("JPEG", "MPO"):
-            return facts | _read_jpeg(path, image, essence)
-        if image.format in ("HEIF", "AVIF") and (found := _read_heif(path, image, essence)):
+            return facts | _read_jpeg(path, image, content)
+        if image.format in ("HEIF", "AVIF") and (found := _read_heif(path, image, content)):
             return facts | found
-        return facts | (yield from _read_pages(image, essence))
+        return facts | (yield from _read_pages(image, content))
 
 
-def _read_pages(image: Image.Image, essence: Essence) -> _Facts:
+def _read_pages(image: Image.Image, content: ContentDigest) -> _Facts:
     whole = 0.0
     try:
         for page in images.pages(image):
-            essence.add("frames", pixels(images.as_stored(page)))
+            content.add("frames", pixels(images.as_stored(page)))
             whole += 1
             yield None
     except images.PILLOW_ERRORS:
@@ -76,65 +79,38 @@ def _read_pages(image: Image.Image, essence: Essence) -> _Facts:
     return {"duration": whole if whole > 1 else None}
 
 
-def _read_animation(image: Image.Image, essence: Essence) -> _Facts:
+def _read_animation(image: Image.Image, content: ContentDigest) -> _Facts:
     frames, played, end = images.frame_count(image), 0, 0.0
     for _, end, frame in images.animation(image):
-        _check_duration(end)
-        essence.add("frames", pixels(frame))
+        containers.check_duration(end)
+        content.add("frames", pixels(frame))
         played += 1
         yield None
     return {"duration": end, "breaks_off": end if played < frames else None}
 
 
-def _read_jpeg(path: Path, image: Image.Image, essence: Essence) -> dict[str, Any]:
-    content, marker = path.read_bytes(), None
-    for marker, segment in jpeg.coded_segments(content):
-        essence.add(marker, [segment])
-    if marker == jpeg.END:
+def _read_jpeg(path: Path, image: Image.Image, content: ContentDigest) -> dict[str, Any]:
+    data, marker = path.read_bytes(), None
+    for marker, segment in jpeg_segments(data):
+        content.add(marker, [segment])
+    if marker == JPEG_END:
         return {}
     image.load()  # which fails, unless the rest is filled with zeros or only the mark of the end is missing
-    share = len(content.rstrip(b"\0")) / len(content)
+    share = len(data.rstrip(b"\0")) / len(data)
     return {"share_kept": share if share < 0.999 else None}
 
 
-def _read_heif(path: Path, image: Image.Image, essence: Essence) -> dict[str, Any]:
+def _read_heif(path: Path, image: Image.Image, content: ContentDigest) -> dict[str, Any]:
     """Empty if the file has no coded picture apart from an animation's track."""
     with path.open("rb") as file:
-        if not (extents := heif.coded_picture(file)):
+        if not (extents := boxes.coded_picture(file)):
             return {}
-        essence.add("size", [repr(sorted(image.size)).encode()])
-        essence.add("tiles", (boxes.content(file, extent) for extent in extents))
-        if (share := heif.share_present(file)) == 1:
+        content.add("size", [repr(sorted(image.size)).encode()])
+        content.add("tiles", (boxes.content(file, extent) for extent in extents))
+        if (share := truncation.heif_share(file)) == 1:
             return {"share_kept": None}
     images.still(image, 1)  # which fails unless a part can be shown
     return {"share_kept": share}
-
-
-def _read_container(path: Path, essence: Essence) -> _Facts:
-    reading = packets.read_through(path, essence)
-    while True:
-        try:
-            _check_duration(next(reading))
-        except StopIteration as end:
-            return dict(end.value)
-        yield None
-
-
-def _check_duration(seconds: float) -> None:
-    if seconds > MAX_SECONDS:
-        raise MediaError(f"it lasts {seconds / 3600:,.0f} hours or more, over the limit of {MAX_SECONDS // 3600} hours")
-
-
-def _picture_tags(image: Image.Image) -> dict[str, Any]:
-    if image.format == "PNG" and not images.is_animated(image):
-        image.load()  # its tags may follow its pixels
-    try:
-        exif = image.getexif()
-        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-        gps = exif.get_ifd(ExifTags.IFD.GPSInfo)
-    except images.PILLOW_ERRORS:
-        tags, gps = {}, {}  # broken tags cost the date and the place, not the picture
-    return {"taken_at": dates.of_picture(tags, image.info), "position": places.of_picture(gps)}
 
 
 def _container_facts(path: Path) -> dict[str, Any]:
@@ -145,16 +121,11 @@ def _container_facts(path: Path) -> dict[str, Any]:
             raise MediaError("it has no picture or sound track that can be decoded")
         if video is not None:
             images.check_size(video.width, video.height)
-        _check_duration(containers.length(container) or 0)
-        tags = {**(video or audio).metadata, **container.metadata}
-        tags = {key.lower(): value for key, value in tags.items()}
-        # Films and converted tapes may be dated before 1970 on purpose. A voice recorder's clock is then just wrong.
-        may_be_old = container.format.name.startswith("mov") and (video is not None or "encoder" in tags)
-        made = boxes.creation_seconds(file) if may_be_old else None
+        containers.check_duration(containers.length(container) or 0)
+        metadata = {**(video or audio).metadata, **container.metadata}
         return {
             "modality": "audio" if video is None else "video",
             "duration": containers.length(container),
             "has_sound": audio is not None,
-            "taken_at": dates.of_recording(tags, made),
-            "position": places.of_recording(tags),
+            **tags.of_recording(metadata, file, container.format.name, is_video=video is not None),
         }

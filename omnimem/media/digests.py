@@ -1,6 +1,7 @@
 """Digests of what a file shows or plays, which stay the same when only its metadata change."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,20 +11,23 @@ from PIL import Image
 _STRIP_PIXELS = 1 << 20
 _START_CODE = b"\0\0\1"
 _LENGTH_SIZE_AT = {"h264": 4, "hevc": 21}  # in the codec's configuration record
+JPEG_END = 0xD9
+_SCAN, _COMMENT, _APPLICATIONS = 0xDA, 0xFE, range(0xE0, 0xF0)
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # neither a stuffed byte nor a restart, which lie within a scan
 
 
-class Essence:
-    """Hashes several strands apart, so that it matters neither how they are interleaved nor how they are numbered."""
+class ContentDigest:
+    """`FileInfo.essence`. Each part, such as a track, is hashed by itself, so their order and numbers do not matter."""
 
     def __init__(self) -> None:
-        self._strands: defaultdict[object, Any] = defaultdict(hashlib.sha256)
+        self._parts: defaultdict[object, Any] = defaultdict(hashlib.sha256)
 
-    def add(self, strand: object, parts: Iterable[bytes | memoryview]) -> None:
-        for part in parts:
-            self._strands[strand].update(part)
+    def add(self, part: object, blocks: Iterable[bytes | memoryview]) -> None:
+        for block in blocks:
+            self._parts[part].update(block)
 
     def hexdigest(self) -> str:
-        return hashlib.sha256(b"".join(sorted(strand.digest() for strand in self._strands.values()))).hexdigest()
+        return hashlib.sha256(b"".join(sorted(part.digest() for part in self._parts.values()))).hexdigest()
 
 
 def pixels(image: Image.Image) -> Iterator[bytes]:
@@ -87,3 +91,19 @@ def _units(packet: Any, size: int) -> Iterator[bytes | memoryview]:
 
 def _is_slice(codec: str, header: int) -> bool:
     return 1 <= header & 31 <= 5 if codec == "h264" else header >> 1 < 32
+
+
+def jpeg_segments(content: bytes) -> Iterator[tuple[int, memoryview]]:
+    """The tables and scans of the first picture, with their markers. `JPEG_END` comes last unless the file is cut."""
+    view, found = memoryview(content), _JPEG_MARKER.search(content)
+    while found:
+        marker, start = found[0][1], found.end() + 2
+        if marker == JPEG_END:
+            yield JPEG_END, view[:0]
+            return
+        end = found.end() + int.from_bytes(view[found.end() : start])
+        found = _JPEG_MARKER.search(content, end)
+        if marker == _SCAN:
+            end = found.start() if found else len(content)
+        if marker != _COMMENT and marker not in _APPLICATIONS:
+            yield marker, view[start:end]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import BinaryIO, Literal
 
-from omnimem.media.boxes import Extent, boxes, find
+from omnimem.media.boxes import Extent, boxes, coded_picture, content, find
 
 _TAIL_BYTES = 1 << 17  # more than a page of Ogg or a pack of MPEG
 _HEADER_BYTES = 44  # which some writers of WAV count as sound
@@ -25,8 +25,17 @@ def lacks_index(file: BinaryIO) -> bool:
     return index is None or index.end > file.seek(0, 2)
 
 
+def heif_share(file: BinaryIO) -> float:
+    """How much of its coded picture a HEIC or AVIF file holds: less than 1 if it is cut short or ends in zeros."""
+    size, extents = file.seek(0, 2), coded_picture(file)
+    if ends_in_zeros(file):
+        size = len(content(file, Extent(0, size)).rstrip(b"\0"))
+    missing = sum(max(0, extent.end - max(size, extent.start)) for extent in extents)
+    return 1 - missing / sum(extent.end - extent.start for extent in extents) if missing else 1.0
+
+
 def ends_in_zeros(file: BinaryIO) -> bool:
-    """As a download does for which room was set aside."""
+    """Whether its last bytes are zeros, as in an unfinished download for which room was set aside."""
     return not any(_read(file, max(0, file.seek(0, 2) - 256), 256))
 
 
