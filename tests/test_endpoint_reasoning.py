@@ -1,6 +1,6 @@
 import pytest
 
-from omnimem_models.reasoning import strip_reasoning
+from omnimem_models.chat_text import strip_reasoning
 
 
 @pytest.mark.parametrize(

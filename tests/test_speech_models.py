@@ -17,9 +17,8 @@ from omnimem_models.openai_whisper import OpenAIWhisperTranscriber
 from omnimem_models.runtime import int8
 from omnimem_models.runtime.hardware import place
 from omnimem_models.silero import SileroDetector
-from omnimem_models.speech.draft import Draft
+from omnimem_models.speech.hypothesis import Hypothesis, Vocabulary
 from omnimem_models.speech.transcriber import BaseTranscriber
-from omnimem_models.speech.vocabulary import Vocabulary
 from omnimem_models.speech.whisper_int8 import Int8Whisper
 from omnimem_models.whisper import WhisperTranscriber
 from support.openai_checkpoint import openai_checkpoint
@@ -123,52 +122,53 @@ class TestVoiceDetection:
 LETTERS = Vocabulary(128, 129, 140, {}, [], lambda tokens: bytes(tokens).decode())
 
 
-def draft(seconds, *script, voice=1.0, clarity=1.0):
-    """A draft from timestamps and text, with one token for each letter."""
-    written = Draft(LETTERS, seconds, voice, clarity)
+def hypothesis(seconds, *script, speech_probability=1.0, language_probability=1.0):
+    """A hypothesis from timestamps and text, with one token for each letter."""
+    written = Hypothesis(LETTERS, seconds, speech_probability, language_probability)
     for part in script:
-        for token in part.encode() if isinstance(part, str) else [LETTERS.tick(part)]:
+        for token in part.encode() if isinstance(part, str) else [LETTERS.timestamp(part)]:
             if not written.add(token, -0.1):
                 return written
     return written
 
 
-class TestDrafts:
+class TestHypotheses:
     def test_phrases_stay_within_the_clip(self):
-        assert draft(3, 0, " one", 1, 1, " ...", 2, 2, " two", 4, 4, " invented", 5).phrases == [
+        assert hypothesis(3, 0, " one", 1, 1, " ...", 2, 2, " two", 4, 4, " invented", 5).phrases == [
             Phrase(0, 1, "one"),
             Phrase(2, 3, "two"),
         ]
 
     def test_words_without_a_closing_time_are_kept(self):
-        assert draft(30, 0, "one", 28, 28, "two").phrases[-1] == Phrase(28, 30, "two")
+        assert hypothesis(30, 0, "one", 28, 28, "two").phrases[-1] == Phrase(28, 30, "two")
 
     @pytest.mark.parametrize("loop", [["ha " * 50], [part for n in range(1, 25) for part in ("ha ", n, n)]])
     def test_a_loop_is_cut_after_its_first_turn(self, loop):
-        looped = draft(30, 0, "Oh,", *loop)
+        looped = hypothesis(30, 0, "Oh,", *loop)
         assert looped.derailed
         assert [phrase.text for phrase in looped.phrases] == ["Oh,ha"]
 
     def test_ordinary_repetition_is_kept(self):
-        assert draft(5, 0, "no, no, no, no, no", 5).phrases == [Phrase(0, 5, "no, no, no, no, no")]
+        assert hypothesis(5, 0, "no, no, no, no, no", 5).phrases == [Phrase(0, 5, "no, no, no, no, no")]
 
     def test_tokens_are_bounded_by_the_length_of_the_clip(self):
-        [phrase] = draft(1, 0, " ".join(map(str, range(200)))).phrases
+        [phrase] = hypothesis(1, 0, " ".join(map(str, range(200)))).phrases
         assert 20 <= len(phrase.text) <= 32
 
     def test_doubt_about_the_language_sinks_a_word_but_not_a_passage(self):
-        assert draft(2, 0, "Yeah", 2, voice=0.6, clarity=0.4).confidence < 0.3
-        assert draft(9, 0, "The quick brown fox jumps over it", 9, voice=0.6, clarity=0.4).confidence > 0.5
+        doubt = {"speech_probability": 0.6, "language_probability": 0.4}
+        assert hypothesis(2, 0, "Yeah", 2, **doubt).confidence < 0.3
+        assert hypothesis(9, 0, "The quick brown fox jumps over it", 9, **doubt).confidence > 0.5
 
 
 class Scripted(BaseTranscriber):
-    """Answers a piece of each length with the draft that it was given for that length."""
+    """Answers a piece of each length with the hypothesis that it was given for that length."""
 
-    _spectrograms = _listen = _vocabulary = None
+    _spectrograms = _decoder = _vocabulary = None
 
-    def __init__(self, *drafts):
+    def __init__(self, *hypotheses):
         super().__init__(place("cpu", "fp32"), None, None, 0.3)
-        self._script = {round(written.seconds): written for written in drafts}
+        self._script = {round(written.seconds): written for written in hypotheses}
 
     def _load(self, dtype):
         return torch.nn.Identity()
@@ -176,22 +176,22 @@ class Scripted(BaseTranscriber):
     def _collate(self, pieces):
         return {"seconds": torch.tensor([round(len(piece.samples) / SPEECH_RATE) for piece in pieces])}
 
-    def _drafts(self, model, batch, language):
+    def _hypotheses(self, model, batch, language):
         return [self._script[seconds] for seconds in batch["seconds"].tolist()]
 
 
 class TestListeningAgain:
     def test_a_phrase_left_out_at_the_end_is_recovered(self):
-        model = Scripted(draft(30, 0, "the first long phrase", 29, 29), draft(1, 0, "last", 2))
+        model = Scripted(hypothesis(30, 0, "the first long phrase", 29, 29), hypothesis(1, 0, "last", 2))
         assert model.transcribe([noise(30)]) == [[Phrase(0, 29, "the first long phrase"), Phrase(29, 30, "last")]]
 
     def test_noise_after_the_last_phrase_adds_nothing(self):
-        model = Scripted(draft(9, 0, "Hello", 2), draft(7, 0, "Thanks", 2, voice=0.2))
+        model = Scripted(hypothesis(9, 0, "Hello", 2), hypothesis(7, 0, "Thanks", 2, speech_probability=0.2))
         assert model.transcribe([noise(9)]) == [[Phrase(0, 2, "Hello")]]
 
     @pytest.mark.parametrize("failure", ["1.", "ha " * 50], ids=["skipped", "looped"])
     def test_a_failed_clip_is_heard_in_halves(self, failure):
-        model = Scripted(draft(12, 0, failure, 12), draft(5, 0, "first", 5), draft(7, 0, "second", 7))
+        model = Scripted(hypothesis(12, 0, failure, 12), hypothesis(5, 0, "first", 5), hypothesis(7, 0, "second", 7))
         [phrases] = model.transcribe([np.concatenate([noise(5), silence(0.1), noise(7)])])
         assert phrases == [Phrase(0, 5, "first"), Phrase(5.05, 12.05, "second")]
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from toy_models import Onlooker, colour_of
 
 from omnimem.protocols import Call, Prompt, Reply, Result, Tool
-from omnimem_models.plain_calls import in_plain_text, with_calls
+from omnimem_models.chat_text import in_plain_text, with_calls
 from support.make import photo, recording, video
 from support.mock_endpoint import calls
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from omnimem.base.errors import ConfigError, InputError
+from omnimem.base.errors import InputError
 from omnimem.protocols import Samples, Space, Vectors
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
@@ -18,6 +18,9 @@ _QUERY_TOKENS = 77  # the longest text that CLAP was trained on
 
 class ClapEncoder(FromCheckpoint):
     """Each tower loads only when it is needed: a search never loads the audio tower."""
+
+    _MODEL_TYPE = "clap"
+    _ADVICE = "The clap back end runs CLAP models, such as laion/clap-htsat-unfused."
 
     def __init__(
         self,
@@ -79,37 +82,13 @@ class ClapEncoder(FromCheckpoint):
         return {name: tokens[name] for name in ("input_ids", "attention_mask")}
 
     @cached_property
-    def _config(self) -> Any:
-        from transformers import AutoConfig
-
-        config = self._checkpoint.load(AutoConfig)
-        if config.model_type != "clap":
-            raise ConfigError(
-                f"{self._checkpoint.model} is a {config.model_type} model. The clap back end runs CLAP "
-                "models, such as laion/clap-htsat-unfused."
-            )
-        return config
-
-    @cached_property
     def _extractor(self) -> Any:
-        from transformers import ClapFeatureExtractor
-
-        return self._checkpoint.load(ClapFeatureExtractor)
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return self._checkpoint.load(AutoTokenizer)
+        return self._checkpoint.load("ClapFeatureExtractor")
 
     def _load_audio(self, dtype: torch.dtype) -> Any:
-        from transformers import ClapAudioModelWithProjection
-
         config = self._config.audio_config
-        return self._checkpoint.load_model(ClapAudioModelWithProjection, config=config, dtype=dtype)
+        return self._checkpoint.load_model("ClapAudioModelWithProjection", config=config, dtype=dtype)
 
     def _load_text(self, dtype: torch.dtype) -> Any:
-        from transformers import ClapTextModelWithProjection
-
         config = self._config.text_config
-        return self._checkpoint.load_model(ClapTextModelWithProjection, config=config, dtype=dtype)
+        return self._checkpoint.load_model("ClapTextModelWithProjection", config=config, dtype=dtype)

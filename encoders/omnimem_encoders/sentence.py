@@ -92,15 +92,8 @@ class SentenceEncoder(FromCheckpoint):
 
     def _tokenise(self, texts: Sequence[str]) -> Tensors:
         with self._tokenising:
-            tokens = self._tokenizer(
-                list(texts),
-                padding=True,
-                padding_side="right",
-                truncation=True,
-                max_length=self._max_tokens,
-                return_tensors="pt",
-            )
-        return dict(tokens)
+            options = {"padding": True, "padding_side": "right", "truncation": True, "max_length": self._max_tokens}
+            return dict(self._tokenizer(list(texts), return_tensors="pt", **options))
 
     def _pool(self, model: Any, batch: Tensors) -> Any:
         states, mask = model(**batch).last_hidden_state.float(), batch["attention_mask"]
@@ -126,22 +119,8 @@ class SentenceEncoder(FromCheckpoint):
         trained = (self._checkpoint.settings("sentence_bert_config.json") or {}).get("max_seq_length")
         return int(trained or min(self._tokenizer.model_max_length, self._config.max_position_embeddings))
 
-    @cached_property
-    def _config(self) -> Any:
-        from transformers import AutoConfig
-
-        return self._checkpoint.load(AutoConfig)
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return self._checkpoint.load(AutoTokenizer)
-
     def _load(self, dtype: torch.dtype) -> Any:
-        from transformers import AutoModel
-
-        return self._checkpoint.load_model(AutoModel, dtype=dtype)
+        return self._checkpoint.load_model("AutoModel", dtype=dtype)
 
 
 def _best_cut(text: str, spans: Sequence[tuple[int, int]], tokens: range) -> int:

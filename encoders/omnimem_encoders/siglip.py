@@ -6,11 +6,9 @@ from typing import Any
 
 import torch
 
-from omnimem.base.errors import ConfigError
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.pixels import collate_frames, normalise
-from omnimem_encoders.samples import sample_frames, sample_texts
-from omnimem_encoders.siglip_int8 import TowerRecipe
+from omnimem_encoders.siglip_int8 import TowerRecipe, sample_frames, sample_texts
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
@@ -24,6 +22,9 @@ class SiglipEncoder(FromCheckpoint):
 
     In any precision but int8, `compile` hands the vision tower to `torch.compile`.
     """
+
+    _MODEL_TYPE = "siglip"
+    _ADVICE = 'The siglip back end runs fixed-resolution SigLIP and SigLIP 2; for CLIP models set backend = "openclip".'
 
     def __init__(
         self,
@@ -74,41 +75,16 @@ class SiglipEncoder(FromCheckpoint):
 
     def _tokenise(self, texts: Sequence[str]) -> Tensors:
         """Lower case, padded to the full length and unmasked: the model knows no other form."""
-        tokens = self._tokenizer(
-            [text.lower() for text in texts],
-            padding="max_length",
-            max_length=self._config.text_config.max_position_embeddings,
-            truncation=True,
-            return_tensors="pt",
-        )
-        return {"input_ids": tokens["input_ids"]}
-
-    @cached_property
-    def _config(self) -> Any:
-        from transformers import AutoConfig
-
-        config = self._checkpoint.load(AutoConfig)
-        if config.model_type != "siglip":
-            raise ConfigError(
-                f"{self._checkpoint.model} is a {config.model_type} model. The siglip back end runs "
-                'fixed-resolution SigLIP and SigLIP 2; for CLIP models set backend = "openclip".'
-            )
-        return config
+        length = self._config.text_config.max_position_embeddings
+        options = {"padding": "max_length", "max_length": length, "truncation": True, "return_tensors": "pt"}
+        return {"input_ids": self._tokenizer([text.lower() for text in texts], **options)["input_ids"]}
 
     @cached_property
     def _preprocessor(self) -> dict[str, Any]:
         return self._checkpoint.settings("preprocessor_config.json") or {}
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return self._checkpoint.load(AutoTokenizer)
-
     def _load_vision(self, dtype: torch.dtype) -> Any:
-        from transformers import SiglipVisionModel
-
-        model = self._checkpoint.load_model(SiglipVisionModel, config=self._config.vision_config, dtype=dtype)
+        model = self._checkpoint.load_model("SiglipVisionModel", config=self._config.vision_config, dtype=dtype)
         if self._vision.placement.int8:
             return converted(model, self._checkpoint, TowerRecipe("vision tower", self._sample_pictures))
         if self._compile:
@@ -116,9 +92,7 @@ class SiglipEncoder(FromCheckpoint):
         return model
 
     def _load_text(self, dtype: torch.dtype) -> Any:
-        from transformers import SiglipTextModel
-
-        model = self._checkpoint.load_model(SiglipTextModel, config=self._config.text_config, dtype=dtype)
+        model = self._checkpoint.load_model("SiglipTextModel", config=self._config.text_config, dtype=dtype)
         if self._text.placement.int8:
             return converted(model, self._checkpoint, TowerRecipe("text tower", self._sample_tokens))
         return model

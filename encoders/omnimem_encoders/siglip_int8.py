@@ -1,19 +1,27 @@
-"""Either tower of SigLIP, with int8 layers in its blocks."""
+"""Either tower of SigLIP, with int8 layers in its blocks.
+
+The inputs that calibrate and check it are the demo's, so nothing of a user's gets into the cache.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from einops import rearrange
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, scaled_dot_product_attention
 
+from omnimem.protocols import Geometry, Pixels
+from omnimem.runtime import demo
 from omnimem_models.runtime.conversion import Layers
 from omnimem_models.runtime.int8 import Int8Linear, quantise
 
 _MIN_COSINE = 0.98
 _HEADS = "batch token (kind head width) -> kind batch head token width"
+_ZOOMS = (1.0, 1.6)
 
 
 @dataclass(frozen=True)
@@ -65,3 +73,20 @@ class Int8Block(nn.Module):
         states += self._out(scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2))
         states += self._down(self._up(self._second_norm(states)))
         return states
+
+
+def sample_frames(geometry: Geometry) -> list[list[Pixels]]:
+    """The whole pictures, and then their corners: each as it is, and in other colours upside down."""
+    batches: list[list[Pixels]] = [[] for _ in _ZOOMS]
+    for path in sorted(demo.MEDIA.glob("photo-*")):
+        with Image.open(path) as picture:
+            for zoom, batch in zip(_ZOOMS, batches, strict=True):
+                corner = 0, 0, picture.width / zoom, picture.height / zoom
+                frame = np.asarray(picture.convert("RGB").resize((geometry.width, geometry.height), box=corner))
+                batch += [frame, frame[::-1, :, ::-1]]
+    return batches
+
+
+def sample_texts() -> list[list[str]]:
+    said = [turn.text for turn in demo.turns()]
+    return [[*said, " ".join(said), said[0].split()[-1]], demo.QUESTIONS]

@@ -1,6 +1,5 @@
-"""What the small models that label texts or their words share."""
+"""The base of the small models that label texts, pairs of texts or words."""
 
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,13 +24,5 @@ class Classifier(FromCheckpoint):
         placement = place(device, precision, cpu_bf16=False)
         self._runner = Runner(self._load, placement, batch_size or (8 if placement.on_cpu else 128))
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return self._checkpoint.load(AutoTokenizer)
-
     def _load(self, dtype: torch.dtype) -> Any:
-        import transformers
-
-        return self._checkpoint.load_model(getattr(transformers, self._AUTO_CLASS), dtype=dtype)
+        return self._checkpoint.load_model(self._AUTO_CLASS, dtype=dtype)

@@ -11,8 +11,7 @@ import torch
 from PIL import Image
 
 from omnimem.protocols import Picture, Prompt, Reply
-from omnimem_models.plain_calls import in_plain_text, with_calls
-from omnimem_models.reasoning import strip_reasoning
+from omnimem_models.chat_text import in_plain_text, strip_reasoning, with_calls
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
@@ -52,14 +51,14 @@ class LocalChat(FromCheckpoint):
         return [replace(replies[index], notes=self._notes(prompt)) for index, prompt in enumerate(prompts)]
 
     def _notes(self, prompt: Prompt) -> tuple[str, ...]:
-        if unseen := sum(not isinstance(part, str) and not self._shows(part) for part in prompt.parts):
+        if unseen := sum(not isinstance(part, str) and not self._can_show(part) for part in prompt.parts):
             return (
                 f"{self._checkpoint.model} cannot take {unseen} of the media; it read their captions and transcripts.",
             )
         return ()
 
-    def _shows(self, part: object) -> bool:
-        return isinstance(part, Picture) and self._sees
+    def _can_show(self, part: object) -> bool:
+        return isinstance(part, Picture) and self._has_vision
 
     def _encode(self, prompts: Sequence[Prompt]) -> Tensors:
         texts = [self._render(prompt) for prompt in prompts]
@@ -67,12 +66,8 @@ class LocalChat(FromCheckpoint):
             [Image.open(io.BytesIO(part.jpeg)) for part in prompt.parts if isinstance(part, Picture)]
             for prompt in prompts
         ]
-        options = {
-            "padding": True,
-            "return_tensors": "pt",
-            "add_special_tokens": not self._processor.chat_template,
-        }
-        if self._sees and any(pictures):
+        options = {"padding": True, "return_tensors": "pt", "add_special_tokens": not self._processor.chat_template}
+        if self._has_vision and any(pictures):
             return dict(self._processor(text=texts, images=pictures, **options))
         return dict(self._tokenizer(texts, verbose=False, **options))
 
@@ -81,12 +76,12 @@ class LocalChat(FromCheckpoint):
         content = [
             {"type": "text", "text": self._as_text(part)} if isinstance(part, str) else {"type": "image"}
             for part in (*filter(None, [prompt.system]), *prompt.parts)
-            if isinstance(part, str) or self._shows(part)
+            if isinstance(part, str) or self._can_show(part)
         ]
         text = "\n".join(part["text"] for part in content if "text" in part)
         if not self._processor.chat_template:
             return text
-        messages = [{"role": "user", "content": content if self._sees else text}]
+        messages = [{"role": "user", "content": content if self._has_vision else text}]
         return str(self._processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
 
     def _as_text(self, text: str) -> str:
@@ -94,7 +89,7 @@ class LocalChat(FromCheckpoint):
         return self._control_tokens.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
     def _replies(self, form: Prompt, model: Any, batch: Tensors) -> list[Reply]:
-        limit, banned = 1 if form.choices else form.max_tokens, self._openings(form.refusal)
+        limit, banned = 1 if form.choices else form.max_tokens, self._first_tokens(form.refusal)
         stops = torch.tensor(model.generation_config.eos_token_id).flatten().tolist()
         output = model.generate(
             **batch,
@@ -108,15 +103,16 @@ class LocalChat(FromCheckpoint):
         logits = torch.stack(output.logits, dim=1)
         decoded = zip(output.sequences[:, -logits.shape[1] :].tolist(), logits, strict=True)
         if form.choices:
-            return [self._chosen(form.choices, rows[0].float()) for _, rows in decoded]
-        return [self._written(tokens, rows.float(), stops, banned) for tokens, rows in decoded]
+            return [self._choice_reply(form.choices, rows[0].float()) for _, rows in decoded]
+        return [self._free_reply(tokens, rows.float(), stops, banned) for tokens, rows in decoded]
 
-    def _chosen(self, choices: tuple[str, ...], logits: torch.Tensor) -> Reply:
+    def _choice_reply(self, choices: tuple[str, ...], logits: torch.Tensor) -> Reply:
         """Each choice is weighed by its first token."""
-        chances = torch.stack([logits[self._openings(one)].logsumexp(dim=0) for one in choices]).softmax(dim=0)
+        chances = torch.stack([logits[self._first_tokens(one)].logsumexp(dim=0) for one in choices]).softmax(dim=0)
         return Reply(choices[int(chances.argmax())], float(chances.max()))
 
-    def _written(self, tokens: list[int], logits: torch.Tensor, stops: list[int], banned: list[int]) -> Reply:
+    def _free_reply(self, tokens: list[int], logits: torch.Tensor, stops: list[int], banned: list[int]) -> Reply:
+        """Its confidence is the probability of the whole reply, and its doubt that of a banned first token."""
         length = next((at for at, token in enumerate(tokens) if token in stops), len(tokens))
         text = strip_reasoning(self._tokenizer.decode(tokens[:length], skip_special_tokens=True)).strip()
         doubt = float(logits[0].softmax(dim=0)[banned].sum()) if banned else None
@@ -124,39 +120,31 @@ class LocalChat(FromCheckpoint):
         confidence = float(logits[: length + 1].log_softmax(dim=-1).amax(dim=-1).sum().exp())
         return Reply(text, confidence, finished=length < len(tokens), doubt=doubt)
 
-    def _openings(self, reply: str) -> list[int]:
-        """Its first token, in either case, with or without a space before it."""
+    def _first_tokens(self, reply: str) -> list[int]:
+        """Return a reply's possible first tokens: in either case, with or without a space before it."""
         spellings = [space + word for space in ("", " ") for word in (reply, reply.capitalize()) if word]
         tokens = [token for word in spellings for token in self._tokenizer.encode(word, add_special_tokens=False)[:1]]
         return sorted(set(tokens))
 
     @cached_property
     def _runner(self) -> Runner:
-        placement = place(self._device, self._precision, has_int8=not self._sees)
+        placement = place(self._device, self._precision, has_int8=not self._has_vision)
         return Runner(self._load, placement, self._batch_size or (4 if self._on_cpu else 32))
 
-    @cached_property
-    def _config(self) -> Any:
-        from transformers import AutoConfig
-
-        return self._checkpoint.load(AutoConfig)
-
     @property
-    def _sees(self) -> bool:
+    def _has_vision(self) -> bool:
         return hasattr(self._config, "vision_config")
 
     @cached_property
     def _processor(self) -> Any:
-        from transformers import AutoProcessor, AutoTokenizer
-
-        processor = self._checkpoint.load(AutoProcessor if self._sees else AutoTokenizer)
+        processor = self._checkpoint.load("AutoProcessor" if self._has_vision else "AutoTokenizer")
         if hasattr(getattr(processor, "image_processor", None), "do_image_splitting"):
             processor.image_processor.do_image_splitting = self._tiling
         return processor
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer = self._processor.tokenizer if self._sees else self._processor
+        tokenizer = self._processor.tokenizer if self._has_vision else self._processor
         tokenizer.padding_side = "right" if self._config.is_encoder_decoder else "left"
         tokenizer.clean_up_tokenization_spaces = False
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -168,11 +156,10 @@ class LocalChat(FromCheckpoint):
         return re.compile("|".join(map(re.escape, tokens)) or "(?!)")
 
     def _load(self, dtype: torch.dtype) -> Any:
-        from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoModelForSeq2SeqLM
-
-        text_only = AutoModelForSeq2SeqLM if self._config.is_encoder_decoder else AutoModelForCausalLM
+        text_only = "AutoModelForSeq2SeqLM" if self._config.is_encoder_decoder else "AutoModelForCausalLM"
         if not self._runner.placement.int8:
-            return self._checkpoint.load_model(AutoModelForImageTextToText if self._sees else text_only, dtype=dtype)
+            class_name = "AutoModelForImageTextToText" if self._has_vision else text_only
+            return self._checkpoint.load_model(class_name, dtype=dtype)
         as_saved = self._checkpoint.load_model(text_only, dtype="auto")  # mapped from the disk, not copied
         return converted(as_saved, self._checkpoint, TextRecipe(self._tokenizer)).float()
 

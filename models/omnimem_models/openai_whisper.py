@@ -13,8 +13,8 @@ from omnimem.protocols import Samples
 from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.hardware import Precision, place
 from omnimem_models.speech.decoding import Decoder
+from omnimem_models.speech.hypothesis import Vocabulary
 from omnimem_models.speech.transcriber import MIN_CONFIDENCE, BaseTranscriber
-from omnimem_models.speech.vocabulary import Vocabulary
 
 
 class OpenAIWhisperTranscriber(BaseTranscriber):
@@ -57,7 +57,7 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
         return torch.stack([whisper.log_mel_spectrogram(clip, self._model.dims.n_mels) for clip in padded])
 
     @contextmanager
-    def _listen(self, model: Any, batch: Tensors) -> Iterator[Decoder]:
+    def _decoder(self, model: Any, batch: Tensors) -> Iterator[Decoder]:
         cache, hooks = model.install_kv_cache_hooks()
         try:
             yield _Decoder(model, batch["spectrograms"], cache)
@@ -73,7 +73,7 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
         return Vocabulary(
             end=tokenizer.eot,
             start=tokenizer.sot,
-            first_tick=tokenizer.timestamp_begin,
+            first_timestamp=tokenizer.timestamp_begin,
             languages=dict(languages) if multilingual else {},
             suppressed=tokenizer.non_speech_tokens,
             decode=tokenizer.decode,
@@ -83,14 +83,14 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
 class _Decoder:
     def __init__(self, model: Any, spectrograms: torch.Tensor, cache: dict[Any, torch.Tensor]) -> None:
         self._model = model
-        self._heard = model.encoder(spectrograms)
+        self._encoded = model.encoder(spectrograms)
         self._cache = cache
 
     def step(self, tokens: torch.Tensor) -> Any:
-        return self._model.decoder(tokens[:, None], self._heard, kv_cache=self._cache)[:, -1]
+        return self._model.decoder(tokens[:, None], self._encoded, kv_cache=self._cache)[:, -1]
 
     def keep(self, rows: torch.Tensor) -> None:
-        self._heard = self._heard[rows]
+        self._encoded = self._encoded[rows]
         self._cache.update({layer: states[rows] for layer, states in self._cache.items()})
 
 

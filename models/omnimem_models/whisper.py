@@ -7,15 +7,14 @@ from typing import Any
 
 import torch
 
-from omnimem.base.errors import ConfigError
 from omnimem.protocols import SPEECH_RATE, Samples
 from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
 from omnimem_models.runtime.hardware import PrecisionOrInt8, place
 from omnimem_models.speech.decoding import Decoder
+from omnimem_models.speech.hypothesis import Vocabulary
 from omnimem_models.speech.transcriber import MIN_CONFIDENCE, BaseTranscriber
-from omnimem_models.speech.vocabulary import Vocabulary
 from omnimem_models.speech.whisper_int8 import Int8Decoder, Int8Whisper, WhisperRecipe
 
 _ENGLISH_ONLY_TOKENS = 51_864
@@ -23,6 +22,9 @@ _ENGLISH_ONLY_TOKENS = 51_864
 
 class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
     """`model` is any Whisper checkpoint on the hub or in a folder, multilingual or English-only."""
+
+    _MODEL_TYPE = "whisper"
+    _ADVICE = "This back end runs Whisper models, such as openai/whisper-base."
 
     def __init__(
         self,
@@ -38,26 +40,22 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
         self._checkpoint = Checkpoint(model, revision)
 
     def _load(self, dtype: torch.dtype) -> Any:
-        from transformers import WhisperForConditionalGeneration
-
-        model = self._checkpoint.load_model(WhisperForConditionalGeneration, config=self._config, dtype=dtype)
+        model = self._checkpoint.load_model("WhisperForConditionalGeneration", config=self._config, dtype=dtype)
         if not self._runner.placement.int8:
             return model
-        return converted(model, self._checkpoint, WhisperRecipe(self._hear_once))
+        return converted(model, self._checkpoint, WhisperRecipe(self._transcribe_once))
 
     def _spectrograms(self, clips: Sequence[Samples]) -> Any:
         return self._extractor(list(clips), sampling_rate=SPEECH_RATE, return_tensors="pt")["input_features"]
 
-    def _listen(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
+    def _decoder(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
         if isinstance(model, Int8Whisper):
             return nullcontext(Int8Decoder(model, batch["spectrograms"], batch["lengths"].tolist()))
         return nullcontext(TransformersDecoder(model, batch["spectrograms"]))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        from transformers import AutoTokenizer
-
-        tokenizer = self._checkpoint.load(AutoTokenizer, config=self._config)
+        tokenizer = self._tokenizer
         settings = self._checkpoint.settings("generation_config.json") or {}
         end, start, translate, no_timestamps = tokenizer.convert_tokens_to_ids(
             ["<|endoftext|>", "<|startoftranscript|>", "<|translate|>", "<|notimestamps|>"]
@@ -67,23 +65,11 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
         return Vocabulary(
             end=end,
             start=start,
-            first_tick=no_timestamps + 1,
+            first_timestamp=no_timestamps + 1,
             languages={tokenizer.convert_ids_to_tokens(token).strip("<|>"): token for token in languages},
             suppressed=settings.get("suppress_tokens") or [],
             decode=lambda tokens: tokenizer.decode(tokens, clean_up_tokenization_spaces=False),
         )
-
-    @cached_property
-    def _config(self) -> Any:
-        from transformers import AutoConfig
-
-        config = self._checkpoint.load(AutoConfig)
-        if config.model_type != "whisper":
-            raise ConfigError(
-                f"{self._checkpoint.model} is a {config.model_type} model. This back end runs Whisper "
-                "models, such as openai/whisper-base."
-            )
-        return config
 
     @cached_property
     def _extractor(self) -> Any:
@@ -95,16 +81,16 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
 class TransformersDecoder:
     def __init__(self, model: Any, spectrograms: torch.Tensor) -> None:
         self._model = model
-        self._heard = model.model.encoder(spectrograms).last_hidden_state
+        self._encoded = model.model.encoder(spectrograms).last_hidden_state
         self._cache: Any = None
 
     def step(self, tokens: torch.Tensor) -> Any:
         output = self._model.model.decoder(
-            tokens[:, None], encoder_hidden_states=self._heard, cache=self._cache, use_cache=True
+            tokens[:, None], encoder_hidden_states=self._encoded, cache=self._cache, use_cache=True
         )
         self._cache = output.cache
         return self._model.proj_out(output.last_hidden_state[:, -1])
 
     def keep(self, rows: torch.Tensor) -> None:
-        self._heard = self._heard[rows]
+        self._encoded = self._encoded[rows]
         self._cache.batch_select_indices(rows)

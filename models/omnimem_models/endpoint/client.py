@@ -15,10 +15,9 @@ from typing import Any, Literal, get_args
 
 from omnimem.base.errors import ConfigError, ModelError
 from omnimem.protocols import Call, Prompt, Reply
-from omnimem_models.endpoint.connection import Connection, Patience, Rejection
+from omnimem_models.chat_text import json_arguments, strip_reasoning, with_calls
+from omnimem_models.endpoint.connection import Connection, Rejection, RetryBudget
 from omnimem_models.endpoint.dialect import TOO_LONG, Dialect
-from omnimem_models.plain_calls import json_arguments, with_calls
-from omnimem_models.reasoning import strip_reasoning
 
 TokenLimitName = Literal["auto", "max_tokens", "max_completion_tokens"]
 
@@ -139,10 +138,10 @@ class EndpointChat:
         self._connection.close()
 
     def _reply(self, prompt: Prompt, abandoned: threading.Event) -> Reply:
-        patience = Patience(self._max_wait, abandoned)
-        completion, dialect = self._negotiate(prompt, self._dialect, patience)
+        budget = RetryBudget(self._max_wait, abandoned)
+        completion, dialect = self._negotiate(prompt, self._dialect, budget)
         if completion.is_cut_off(prompt):
-            completion, dialect = self._retry_with_room(prompt, completion, dialect, patience)
+            completion, dialect = self._retry_with_room(prompt, completion, dialect, budget)
         if completion.declined:
             raise ModelError(f"{self.model} declined to answer. Reword the request, or choose another model.")
         calls = completion.calls if prompt.tools or prompt.results else ()
@@ -155,12 +154,12 @@ class EndpointChat:
         reply = Reply(completion.text, notes=dialect.notes(prompt), calls=calls)
         return reply if calls else with_calls(reply, prompt.tools)
 
-    def _negotiate(self, prompt: Prompt, dialect: Dialect, patience: Patience) -> tuple[_Completion, Dialect]:
+    def _negotiate(self, prompt: Prompt, dialect: Dialect, budget: RetryBudget) -> tuple[_Completion, Dialect]:
         """Simplify the request until it is accepted. What the server named is then kept, and no guess is."""
         named: dict[str, Any] = {}
         while True:
             try:
-                completion = self._send(prompt, dialect, patience)
+                completion = self._send(prompt, dialect, budget)
             except Rejection as rejection:
                 if _RAN_OUT in rejection.complaint:
                     return _Completion(finish_reason="length"), dialect
@@ -174,11 +173,11 @@ class EndpointChat:
                 self._remember(named)
                 return completion, dialect
 
-    def _send(self, prompt: Prompt, dialect: Dialect, patience: Patience) -> _Completion:
+    def _send(self, prompt: Prompt, dialect: Dialect, budget: RetryBudget) -> _Completion:
         is_explained = partial(dialect.explains, prompt)
         for _ in range(_BROKEN_REPLIES):
             completion = _Completion()
-            events = self._connection.post(dialect.request(prompt), patience, is_explained)
+            events = self._connection.post(dialect.request(prompt), budget, is_explained)
             try:
                 with closing(events):
                     for event in events:
@@ -193,7 +192,7 @@ class EndpointChat:
         raise Rejection(f"{self._connection.address} answered with no chat completion ({problem})")
 
     def _retry_with_room(
-        self, prompt: Prompt, first: _Completion, dialect: Dialect, patience: Patience
+        self, prompt: Prompt, first: _Completion, dialect: Dialect, budget: RetryBudget
     ) -> tuple[_Completion, Dialect]:
         """Ask once more with a larger limit, and keep that limit for a model that reasons."""
         reasons = first.reasoned or first.text != first.written.strip() or not (first.text or first.calls)
@@ -201,7 +200,7 @@ class EndpointChat:
         extra = _REASONING_HEADROOM_TOKENS if reasons else limit * (_LIMIT_GROWTH - 1)
         roomier = replace(dialect, reasoning_tokens=dialect.reasoning_tokens + extra)
         try:
-            completion, used = self._negotiate(prompt, roomier, patience)
+            completion, used = self._negotiate(prompt, roomier, budget)
         except ModelError as error:
             raise ModelError(
                 f"The reply of {self.model} was cut off at {limit} tokens, and the retry failed: {error}"

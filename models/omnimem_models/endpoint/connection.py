@@ -44,7 +44,7 @@ class Busy(ModelError):
 
 
 @dataclass
-class Patience:
+class RetryBudget:
     """The seconds that one prompt may still wait between retries, and whether anyone still wants its reply."""
 
     seconds: float
@@ -73,14 +73,14 @@ class Connection:
         self._lock = threading.Lock()
 
     def post(
-        self, request: dict[str, Any], patience: Patience, is_explained: Callable[[str], bool]
+        self, request: dict[str, Any], budget: RetryBudget, is_explained: Callable[[str], bool]
     ) -> Generator[Any, None, None]:
         """Return a streamed reply's events, or a whole reply as one. A 500 that `is_explained` is not retried."""
         import openai
 
-        if patience.abandoned.is_set():
+        if budget.abandoned.is_set():
             raise CancelledError
-        client = self._open().with_options(on_retry=partial(self._before_retry, patience, is_explained))
+        client = self._open().with_options(on_retry=partial(self._before_retry, budget, is_explained))
         content = json.dumps({"model": self._model, **request}).encode()
         try:
             stream_cls = openai.Stream[object]
@@ -89,9 +89,9 @@ class Connection:
             raise self._failure(stop.__context__) from None  # the package's own errors may quote the key
         except openai.APIError as error:
             raise self._failure(error.__cause__ or error) from None
-        return self._events(stream, patience)
+        return self._events(stream, budget)
 
-    def _events(self, stream: "openai.Stream[object]", patience: Patience) -> Generator[Any, None, None]:
+    def _events(self, stream: "openai.Stream[object]", budget: RetryBudget) -> Generator[Any, None, None]:
         """The package retries nothing once a reply has begun: one that breaks off raises `ConnectionError`."""
         import openai
 
@@ -99,7 +99,7 @@ class Connection:
             with stream:
                 streamed = "event-stream" in stream.response.headers.get("Content-Type", "")
                 for event in stream if streamed else [json.loads(stream.response.read())]:
-                    if patience.abandoned.is_set():
+                    if budget.abandoned.is_set():
                         raise CancelledError
                     if isinstance(event, dict) and event.get("error"):
                         raise self._rejection(event)
@@ -127,7 +127,7 @@ class Connection:
                     follow_redirects=False,  # neither the key nor the prompt goes to an address that nobody configured
                     limits=httpx.Limits(max_connections=None),
                     trust_env=self._url.host not in _LOOPBACK,  # a proxy cannot reach our loopback
-                    event_hooks={"request": [self._set_headers], "response": [_keep_complaint]},
+                    event_hooks={"request": [self._set_headers], "response": [_read_error_body]},
                 )
                 self._client = openai.OpenAI(api_key="-", base_url=self.address, http_client=http, max_retries=_RETRIES)
             return self._client
@@ -147,16 +147,16 @@ class Connection:
         return os.environ.get(self._api_key_env, "").strip()
 
     def _before_retry(
-        self, patience: Patience, is_explained: Callable[[str], bool], retry: "openai.RetryEvent"
+        self, budget: RetryBudget, is_explained: Callable[[str], bool], retry: "openai.RetryEvent"
     ) -> None:
         """Cancel a retry that cannot help, or that would wait too long. The package is handling the failure now."""
         failure = self._failure(sys.exception())
         worthwhile = isinstance(failure, Busy)
         if isinstance(failure, Rejection) and retry.status_code == 500:
             worthwhile = retry.attempt <= _UNCLEAR_RETRIES and not is_explained(failure.complaint)
-        if not worthwhile or retry.planned_delay > patience.seconds or patience.abandoned.is_set():
+        if not worthwhile or retry.planned_delay > budget.seconds or budget.abandoned.is_set():
             raise CancelledError
-        patience.seconds -= retry.planned_delay
+        budget.seconds -= retry.planned_delay
 
     def _failure(self, error: BaseException | None) -> ModelError:
         """Put a failed request into our words, with the remedy."""
@@ -203,7 +203,7 @@ class Connection:
         return None
 
 
-def _keep_complaint(response: httpx.Response) -> None:
+def _read_error_body(response: httpx.Response) -> None:
     """The package closes a failed response unread when it means to retry."""
     if not response.is_success:
         response.read()

@@ -12,7 +12,7 @@ from typing import Any
 
 from omnimem.base.prompts import content_part
 from omnimem.protocols import Clip, Part, Picture, Prompt, Tool
-from omnimem_models.plain_calls import in_plain_text
+from omnimem_models.chat_text import in_plain_text
 
 TOO_LONG = re.compile(r"context[ _](length|size|window)|too (large|long)|max\w*[ _-]model[ _-]len|longer than", re.I)
 _ONE_PROMPTS_FAULT = re.compile(

@@ -1,18 +1,20 @@
 """Run a model over many inputs: in batches, on every device, within the memory there is."""
 
+import gc
 import logging
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-from omnimem.base.errors import ModelError
+from omnimem.base.errors import ConfigError, ModelError
 from omnimem.protocols import Vectors
-from omnimem_models.runtime import residency
 from omnimem_models.runtime.hardware import Placement
 
 Item = TypeVar("Item")
@@ -22,6 +24,11 @@ Forward: TypeAlias = Callable[[Any, Tensors], Any]
 
 _BATCHES_IN_FLIGHT = 4
 _LESS_MEMORY = "Choose a smaller model (--config fast) or another device (--device cpu)."
+_BUDGET_VARIABLE = "OMNIMEM_WEIGHTS_GB"
+_DEFAULT_BUDGET_GB = 5.0  # holds all that the default preset needs to answer, and leaves the process under 6
+
+_loaded_bytes: "WeakKeyDictionary[Runner, int]" = WeakKeyDictionary()  # on the CPU, in order of last use
+_loaded_lock = threading.Lock()
 
 log = logging.getLogger("omnimem")
 
@@ -108,7 +115,7 @@ class Runner:
         except torch.OutOfMemoryError as error:
             raise ModelError(f"A model does not fit in the memory of {devices[0]}. {_LESS_MEMORY}") from error
         if self.placement.on_cpu:
-            residency.use(self, replicas[0])
+            _make_room(self, replicas[0])
         return replicas
 
     def _run_shrinking(
@@ -183,3 +190,26 @@ class _Transfer:
         return {
             name: tensor.to(self._dtype) if tensor.is_floating_point() else tensor for name, tensor in batch.items()
         }
+
+
+def _make_room(runner: Runner, model: torch.nn.Module) -> None:
+    """Keep the weights in a CPU process within a budget, by unloading the models used longest ago.
+
+    Weights are mapped from disk, so a model comes back in about a second.
+    """
+    with _loaded_lock:
+        _loaded_bytes[runner] = _loaded_bytes.pop(runner, 0) or sum(weight.nbytes for weight in model.parameters())
+        count = len(_loaded_bytes)
+        for idle in list(_loaded_bytes)[:-1]:
+            if sum(_loaded_bytes.values()) > _budget_bytes():
+                idle.unload()
+                del _loaded_bytes[idle]
+    if len(_loaded_bytes) < count:
+        gc.collect()
+
+
+def _budget_bytes() -> float:
+    try:
+        return float(os.environ.get(_BUDGET_VARIABLE) or _DEFAULT_BUDGET_GB) * 1e9
+    except ValueError as error:
+        raise ConfigError(f"{_BUDGET_VARIABLE} must be a number of gigabytes, such as 16.") from error

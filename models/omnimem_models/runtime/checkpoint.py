@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.errors import ModelUnavailableError
+from omnimem.base.errors import ConfigError, ModelUnavailableError
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _WEIGHTS = ["*.safetensors", "*pytorch_model*.bin"]
@@ -85,18 +85,20 @@ class Checkpoint:
         path = self.folder / name
         return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
 
-    def load(self, factory: Any, **options: Any) -> Any:
-        """Call a transformers class's `from_pretrained` on the model's files."""
-        folder = self.folder  # first, so that a download shows its progress
+    def load(self, class_name: str, **options: Any) -> Any:
+        """Call `from_pretrained` of a class of transformers on the model's files."""
+        import transformers
+
+        folder = self.folder
         with quiet_transformers():
             try:
-                return factory.from_pretrained(folder, **options)
+                return getattr(transformers, class_name).from_pretrained(folder, **options)
             except (OSError, ValueError, ImportError) as error:
-                raise self._unavailable(f"{factory.__name__} cannot load it: {error}") from error
+                raise self._unavailable(f"{class_name} cannot load it: {error}") from error
 
-    def load_model(self, factory: Any, **options: Any) -> Any:
+    def load_model(self, class_name: str, **options: Any) -> Any:
         """Like `load`, but refuse to fill in missing weights at random, as transformers would."""
-        model, loaded = self.load(factory, output_loading_info=True, **options)
+        model, loaded = self.load(class_name, output_loading_info=True, **options)
         if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler.")):
             raise self._unavailable(f"it is no {type(model).__name__}: it lacks {missing[0]}")
         return model
@@ -137,12 +139,24 @@ class Checkpoint:
 
 
 class FromCheckpoint:
-    """A back end whose weights are one checkpoint."""
+    """A back end whose weights are one checkpoint. One that runs only a `_MODEL_TYPE` meets others with `_ADVICE`."""
 
     _checkpoint: Checkpoint
+    _MODEL_TYPE = _ADVICE = ""
 
     def download_bytes(self) -> int:
         return self._checkpoint.download_bytes()
+
+    @cached_property
+    def _config(self) -> Any:
+        config = self._checkpoint.load("AutoConfig")
+        if self._MODEL_TYPE not in ("", config.model_type):
+            raise ConfigError(f"{self._checkpoint.model} is a {config.model_type} model. {self._ADVICE}")
+        return config
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._checkpoint.load("AutoTokenizer", config=self._config)
 
 
 def _weights(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ import torch
 
 from omnimem.base.caches import cache_path, keep
 from omnimem_models.runtime.checkpoint import Checkpoint
-from omnimem_models.runtime.int8 import Quantised, safe_top
+from omnimem_models.runtime.int8 import Quantised, largest_level
 
 Layers: TypeAlias = dict[str, Quantised]
 
@@ -48,28 +48,29 @@ def converted(original: torch.nn.Module, checkpoint: Checkpoint, recipe: Recipe)
 @torch.no_grad()
 def _checked(original: torch.nn.Module, recipe: Recipe, path: Path) -> Layers:
     """The layers are written before they are checked, and mapped from there: a large model must not be held twice."""
-    made, checked = [recipe.quantise(original)], list[Layers]()
+    layers = recipe.quantise(original)
+    verdict: bool | None = None
 
-    def check() -> None:
-        checked.append(made[0] if recipe.agrees(original, recipe.assemble(original, made[0]).eval()) else {})
+    def agrees() -> bool:
+        return recipe.agrees(original, recipe.assemble(original, layers).eval())
 
     def write(aside: Path) -> None:
-        _write(made[0], aside)
-        made[0] = _read(aside) or made[0]
-        check()
-        if not checked[0]:
+        nonlocal layers, verdict
+        _write(layers, aside)
+        layers = _read(aside) or layers
+        if not (verdict := agrees()):
             aside.unlink()
             _write({}, aside)
 
     keep(path, write)
-    if not checked:  # the cache cannot be written
-        check()
-    return checked[0]
+    if verdict is None:  # the cache cannot be written
+        verdict = agrees()
+    return layers if verdict else {}
 
 
 def _key(checkpoint: Checkpoint, recipe: Recipe) -> str:
     """Processors without VNNI round differently, and a home folder may be shared between machines."""
-    processor = platform.machine(), torch.backends.cpu.get_cpu_capability(), safe_top()
+    processor = platform.machine(), torch.backends.cpu.get_cpu_capability(), largest_level()
     facts = checkpoint.model, checkpoint.revision, recipe.name, _EDITION, torch.__version__, processor
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 

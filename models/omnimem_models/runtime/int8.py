@@ -42,7 +42,7 @@ def quantise(layers: Sequence[nn.Linear], seen: Tensor | None = None) -> Quantis
         step *= _HEADROOM * (reach / step).max() / 127
         weight, bias = weight * step, bias + weight @ centre
         fixed = {"gain": 1 / step, "offset": 128.5 - centre / step}
-    scales = weight.abs().amax(dim=1).clamp(min=_TINY**2) / safe_top()
+    scales = weight.abs().amax(dim=1).clamp(min=_TINY**2) / largest_level()
     levels = (weight / scales[:, None]).round()
     return {"levels": levels.to(torch.int8), "scales": scales, "sums": levels.sum(dim=1) * scales, "bias": bias} | fixed
 
@@ -86,7 +86,7 @@ class Int8Linear(nn.Module):
 
 
 @cache
-def safe_top() -> int:
+def largest_level() -> int:
     """The largest weight that cannot overflow here. Without VNNI, pairs of products are summed in 16 bits."""
     largest = {"levels": torch.full((1, 64), 127, dtype=torch.int8), "scales": torch.ones(1)}
     layer = Int8Linear(largest | {"sums": torch.zeros(1), "bias": torch.zeros(1)})

@@ -1,7 +1,7 @@
 """A language model in 8-bit integers, converted without any sample data.
 
 A few channels of such a model's activations are far larger than the rest. A Hadamard matrix spreads each over its
-neighbours, and the weights are turned alike, which leaves their product as it was (QuaRot, Ashkboos et al., 2024).
+neighbours, and the weights are rotated alike, which leaves their product as it was (QuaRot, Ashkboos et al., 2024).
 """
 
 import copy
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from omnimem_models.runtime.conversion import Layers
-from omnimem_models.runtime.int8 import Int8Linear, Quantised, as_bytes, safe_top
+from omnimem_models.runtime.int8 import Int8Linear, Quantised, as_bytes, largest_level
 
 _BLOCK = 64
 _ROWS_AT_ONCE = 1024
@@ -34,9 +34,9 @@ class TextRecipe:
         """The table of embeddings stays mapped from the disk, where only the rows in use are read."""
         words = original.get_input_embeddings().num_embeddings
         tables = (one for one in original.modules() if isinstance(one, nn.Embedding) and one.num_embeddings == words)
-        stand_ins: dict[int, Any] = {id(table): _FloatEmbedding(table) for table in tables}
-        stand_ins |= {id(original.get_submodule(name)): _TurnedLinear(one) for name, one in layers.items()}
-        converted: nn.Module = copy.deepcopy(original, stand_ins).float()
+        replacements: dict[int, Any] = {id(table): _FloatEmbedding(table) for table in tables}
+        replacements |= {id(original.get_submodule(name)): _RotatedLinear(one) for name, one in layers.items()}
+        converted: nn.Module = copy.deepcopy(original, replacements).float()
         return converted
 
     def agrees(self, original: Any, converted: Any) -> bool:
@@ -47,7 +47,7 @@ class TextRecipe:
         return float(nn.functional.kl_div(got, wanted, log_target=True, reduction="batchmean")) < _MOST_DIVERGENCE
 
 
-class _TurnedLinear(nn.Module):
+class _RotatedLinear(nn.Module):
     weight = None  # T5 looks at its type
 
     def __init__(self, quantised: Quantised) -> None:
@@ -57,9 +57,9 @@ class _TurnedLinear(nn.Module):
         self._bias = quantised["bias"].clone() if quantised["bias"].any() else None
 
     def forward(self, rows: Tensor) -> Tensor:
-        turned = _turned(rows)
-        step = turned.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(127)
-        product = self._product.multiply(as_bytes(turned.div_(step).add_(128.5)), self._centring, False).mul_(step)
+        rotated = _rotated(rows)
+        step = rotated.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(127)
+        product = self._product.multiply(as_bytes(rotated.div_(step).add_(128.5)), self._centring, False).mul_(step)
         return product if self._bias is None else product.add_(self._bias)
 
 
@@ -77,15 +77,15 @@ def _quantised(layer: nn.Linear) -> Quantised:
     """A few rows at a time, so that a large layer is never held in fp32."""
     levels, scales, sums = [], [], []
     for rows in layer.weight.split(_ROWS_AT_ONCE):
-        turned = _turned(rows.float())
-        scales.append(turned.abs().amax(dim=1).clamp(min=1e-12) / safe_top())
-        levels.append(turned.div_(scales[-1][:, None]).round_().to(torch.int8))
-        sums.append(turned.sum(dim=1) * scales[-1])
+        rotated = _rotated(rows.float())
+        scales.append(rotated.abs().amax(dim=1).clamp(min=1e-12) / largest_level())
+        levels.append(rotated.div_(scales[-1][:, None]).round_().to(torch.int8))
+        sums.append(rotated.sum(dim=1) * scales[-1])
     bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.float()
     return {"levels": torch.cat(levels), "scales": torch.cat(scales), "sums": torch.cat(sums), "bias": bias}
 
 
-def _turned(rows: Tensor) -> Tensor:
+def _rotated(rows: Tensor) -> Tensor:
     return (rows.reshape(-1, _BLOCK) @ _hadamard()).view(rows.shape)
 
 

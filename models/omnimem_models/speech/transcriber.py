@@ -15,8 +15,7 @@ from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.hardware import Placement
 from omnimem_models.speech.decoding import Decoder, decode
-from omnimem_models.speech.draft import Draft
-from omnimem_models.speech.vocabulary import Vocabulary
+from omnimem_models.speech.hypothesis import Hypothesis, Vocabulary
 
 MIN_CONFIDENCE = 0.3
 
@@ -80,35 +79,35 @@ class BaseTranscriber(ABC):
         if (longest := max(map(len, clips), default=0) / SPEECH_RATE) > SPEECH_CLIP_SECONDS:
             raise InputError(f"A clip lasts {longest} s. Cut it into clips of {SPEECH_CLIP_SECONDS} s or less.")
         found: list[list[Phrase]] = [[] for _ in clips]
-        forward = partial(self._drafts, language=self._language)
+        forward = partial(self._hypotheses, language=self._language)
         pieces = [_Piece(index, 0, clip) for index, clip in enumerate(clips)]
         for rounds_left in reversed(range(_ROUNDS)):
             heard, pieces = [piece for piece in pieces if piece.samples.any()], []
-            drafts = self._runner.map(heard, self._collate, forward, lambda piece: len(piece.samples))
-            for piece, draft in zip(heard, drafts, strict=True):
-                if rounds_left and self._deserves_halving(draft):
+            hypotheses = self._runner.map(heard, self._collate, forward, lambda piece: len(piece.samples))
+            for piece, hypothesis in zip(heard, hypotheses, strict=True):
+                if rounds_left and self._deserves_halving(hypothesis):
                     pieces += piece.halves()
-                elif draft.confidence >= self._min_confidence:
-                    found[piece.clip] += map(piece.place, draft.phrases)
-                    pieces += _rest(piece, draft)
+                elif hypothesis.confidence >= self._min_confidence:
+                    found[piece.clip] += map(piece.place, hypothesis.phrases)
+                    pieces += _rest(piece, hypothesis)
         return [sorted(phrases, key=lambda phrase: phrase.start) for phrases in found]
 
-    def _deserves_halving(self, draft: Draft) -> bool:
+    def _deserves_halving(self, hypothesis: Hypothesis) -> bool:
         """Whether a long piece holds speech that the model failed on. It seldom fails on both halves."""
-        failed = draft.derailed or draft.skimmed or draft.confidence < self._min_confidence
-        return failed and draft.voice > 0.5 and draft.seconds >= _SHORTEST_HALVED_SECONDS
+        failed = hypothesis.derailed or hypothesis.skipped_speech or hypothesis.confidence < self._min_confidence
+        return failed and hypothesis.speech_probability > 0.5 and hypothesis.seconds >= _SHORTEST_HALVED_SECONDS
 
     def _collate(self, pieces: Sequence[_Piece]) -> Tensors:
         clips = [piece.samples for piece in pieces]
         return {"spectrograms": self._spectrograms(clips), "lengths": torch.tensor(list(map(len, clips)))}
 
-    def _drafts(self, model: Any, batch: Tensors, language: str | None) -> list[Draft]:
-        with self._listen(model, batch) as decoder:
+    def _hypotheses(self, model: Any, batch: Tensors, language: str | None) -> list[Hypothesis]:
+        with self._decoder(model, batch) as decoder:
             return decode(decoder, batch["lengths"], self._vocabulary, language)
 
-    def _hear_once(self, model: Any, clip: Samples) -> list[Phrase]:
-        """A model's first draft of an English clip, on the CPU."""
-        return self._drafts(model, self._collate([_Piece(0, 0, clip)]), None)[0].phrases
+    def _transcribe_once(self, model: Any, clip: Samples) -> list[Phrase]:
+        """A model's first hypothesis of an English clip, on the CPU."""
+        return self._hypotheses(model, self._collate([_Piece(0, 0, clip)]), None)[0].phrases
 
     @abstractmethod
     def _load(self, dtype: torch.dtype) -> torch.nn.Module: ...
@@ -118,7 +117,7 @@ class BaseTranscriber(ABC):
         """The encoder's input: log-mel spectrograms of the clips, padded to 30 seconds."""
 
     @abstractmethod
-    def _listen(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
+    def _decoder(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
         """Run the encoder, and lend a decoder over its output."""
 
     @property
@@ -126,13 +125,13 @@ class BaseTranscriber(ABC):
     def _vocabulary(self) -> Vocabulary: ...
 
 
-def _rest(piece: _Piece, draft: Draft) -> list[_Piece]:
+def _rest(piece: _Piece, hypothesis: Hypothesis) -> list[_Piece]:
     """What follows the last phrase, if it may hold words.
 
     Whisper leaves out a phrase that it takes to run past the end, and invents one if made to go on.
     """
-    if not (phrases := draft.phrases):
+    if not (phrases := hypothesis.phrases):
         return []
-    shortest = _SHORTEST_ANNOUNCED_REST_SECONDS if draft.broke_off else _SHORTEST_REST_SECONDS
+    shortest = _SHORTEST_ANNOUNCED_REST_SECONDS if hypothesis.broke_off else _SHORTEST_REST_SECONDS
     end = phrases[-1].end
-    return [piece.cut(round(end * SPEECH_RATE))] if draft.seconds - end >= shortest else []
+    return [piece.cut(round(end * SPEECH_RATE))] if hypothesis.seconds - end >= shortest else []

@@ -29,9 +29,9 @@ _MAX_DRIFT_SECONDS, _MIN_LIKENESS = 1.0, 0.9
 
 @dataclass(frozen=True)
 class WhisperRecipe:
-    """`hear` transcribes a clip with a model."""
+    """`transcribe` gives the phrases that a model finds in a clip."""
 
-    hear: Callable[[Any, Samples], Sequence[Phrase]]
+    transcribe: Callable[[Any, Samples], Sequence[Phrase]]
     name = "encoder and decoder"
 
     def quantise(self, original: Any) -> Layers:
@@ -53,7 +53,7 @@ class WhisperRecipe:
     def agrees(self, original: Any, converted: Any) -> bool:
         """Nearly the same words for the demo's voicemail, between the same seconds."""
         samples = _voicemail()
-        wanted, heard = (self.hear(model, samples) for model in (original, converted))
+        wanted, heard = (self.transcribe(model, samples) for model in (original, converted))
         if not (wanted and heard):
             return False
         drift = max(abs(wanted[0].start - heard[0].start), abs(wanted[-1].end - heard[-1].end))
@@ -66,8 +66,8 @@ class Int8Whisper(nn.Module):
         super().__init__()
         encoder, decoder = original.model.encoder, original.model.decoder
         self._convolutions = nn.ModuleList([encoder.conv1, encoder.conv2])
-        self._moments, self._last_encoder_norm = encoder.embed_positions, encoder.layer_norm
-        self._words, self._places = decoder.embed_tokens, decoder.embed_positions
+        self._encoder_positions, self._last_encoder_norm = encoder.embed_positions, encoder.layer_norm
+        self._tokens, self._decoder_positions = decoder.embed_tokens, decoder.embed_positions
         self._last_decoder_norm, self._logits = decoder.layer_norm, Int8Linear(layers["logits"])
         self._encoder: Any = nn.ModuleList(
             _Block(one, layers, f"encoder {at}") for at, one in enumerate(encoder.layers)
@@ -76,22 +76,22 @@ class Int8Whisper(nn.Module):
 
     def encode(self, spectrogram: Tensor, samples: int) -> tuple[Tensor, Tensor]:
         """One clip's states, and the logarithm of the number of positions that each stands for."""
-        moments = self._moments.weight
-        skipped = max(0, len(moments) - samples // _SAMPLES_PER_POSITION - _MARGIN_POSITIONS) // _STRIDE * _STRIDE
-        whole = len(moments) - skipped
+        positions = self._encoder_positions.weight
+        skipped = max(0, len(positions) - samples // _SAMPLES_PER_POSITION - _MARGIN_POSITIONS) // _STRIDE * _STRIDE
+        whole = len(positions) - skipped
         states = spectrogram[None, :, : 2 * whole + 4]
         for convolution in self._convolutions:
             states = gelu(convolution(states))
         sound = states[0].T
-        padding = sound[whole : whole + 1] + moments[whole + _STRIDE // 2 :: _STRIDE] if skipped else moments[:0]
-        states = torch.cat([sound[:whole] + moments[:whole], padding])[None]
+        padding = sound[whole : whole + 1] + positions[whole + _STRIDE // 2 :: _STRIDE] if skipped else positions[:0]
+        states = torch.cat([sound[:whole] + positions[:whole], padding])[None]
         weights = torch.cat([torch.zeros(whole), torch.full([len(padding)], math.log(_STRIDE))])[None, None, None]
         for block in self._encoder:
-            states = block.think(block.attend(states, *block.project(states), weights))
+            states = block.feed_forward(block.attend(states, *block.project(states), weights))
         return self._last_encoder_norm(states), weights
 
-    def embed(self, tokens: Tensor, place: int) -> Tensor:
-        states: Tensor = self._words(tokens[:, None]) + self._places.weight[place]
+    def embed(self, tokens: Tensor, position: int) -> Tensor:
+        states: Tensor = self._tokens(tokens[:, None]) + self._decoder_positions.weight[position]
         return states
 
     def predict(self, states: Tensor) -> Tensor:
@@ -100,29 +100,29 @@ class Int8Whisper(nn.Module):
 
 
 class Int8Decoder:
-    """What was heard is kept clip by clip, since their lengths differ."""
+    """The encoder's keys and values are kept clip by clip, since their lengths differ."""
 
     def __init__(self, model: Int8Whisper, spectrograms: Tensor, lengths: Sequence[int]) -> None:
         self._model = model
-        self._heard = [
-            [(*block.remember(states), weights) for block in model.blocks]
+        self._encoded = [
+            [(*block.project_encoded(states), weights) for block in model.blocks]
             for states, weights in map(model.encode, spectrograms, lengths)
         ]
-        self._said: list[Tensor] = []
+        self._cache: list[Tensor] = []
 
     def step(self, tokens: Tensor) -> Tensor:
-        states, said = self._model.embed(tokens, place=self._said[0].shape[-2] if self._said else 0), []
+        states, cache = self._model.embed(tokens, position=self._cache[0].shape[-2] if self._cache else 0), []
         for at, block in enumerate(self._model.blocks):
             projected = block.project(states)
-            said.append(torch.cat([self._said[at], projected[1:]], dim=-2) if self._said else projected[1:])
-            states = block.attend(states, projected[0], *said[at], None)
-            states = block.think(block.listen(states, [clip[at] for clip in self._heard]))
-        self._said = said
+            cache.append(torch.cat([self._cache[at], projected[1:]], dim=-2) if self._cache else projected[1:])
+            states = block.attend(states, projected[0], *cache[at], None)
+            states = block.feed_forward(block.cross_attend(states, [clip[at] for clip in self._encoded]))
+        self._cache = cache
         return self._model.predict(states)
 
     def keep(self, rows: Tensor) -> None:
-        self._heard = [self._heard[row] for row in rows.tolist()]
-        self._said = [said[:, rows] for said in self._said]
+        self._encoded = [self._encoded[row] for row in rows.tolist()]
+        self._cache = [layer[:, rows] for layer in self._cache]
 
 
 class _Block(nn.Module):
@@ -137,7 +137,9 @@ class _Block(nn.Module):
         self._down = Int8Linear(layers[f"{name} down"], consumes_gelu=True)
         if f"{name} ask" in layers:
             self._cross_norm = original.encoder_attn_layer_norm
-            self._ask, self._heard, self._told = (Int8Linear(layers[f"{name} {p}"]) for p in ("ask", "heard", "told"))
+            self._cross_query, self._cross_memory, self._cross_out = (
+                Int8Linear(layers[f"{name} {part}"]) for part in ("ask", "heard", "told")
+            )
 
     def project(self, states: Tensor) -> Tensor:
         return self._heads(self._in(self._first_norm(states)))
@@ -145,16 +147,16 @@ class _Block(nn.Module):
     def attend(self, states: Tensor, queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
         return states.add_(self._out(_attention(queries, keys, values, weights)))
 
-    def remember(self, encoded: Tensor) -> Tensor:
-        return self._heads(self._heard(encoded)).contiguous()
+    def project_encoded(self, encoded: Tensor) -> Tensor:
+        return self._heads(self._cross_memory(encoded)).contiguous()
 
-    def listen(self, states: Tensor, clips: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
+    def cross_attend(self, states: Tensor, clips: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
         """Each clip has its keys, values and weights."""
-        [queries] = self._heads(self._ask(self._cross_norm(states)))
-        told = torch.cat([_attention(query[None], *clip) for query, clip in zip(queries, clips, strict=True)])
-        return states.add_(self._told(told))
+        [queries] = self._heads(self._cross_query(self._cross_norm(states)))
+        attended = torch.cat([_attention(query[None], *clip) for query, clip in zip(queries, clips, strict=True)])
+        return states.add_(self._cross_out(attended))
 
-    def think(self, states: Tensor) -> Tensor:
+    def feed_forward(self, states: Tensor) -> Tensor:
         return states.add_(self._down(self._up(self._last_norm(states))))
 
     def _heads(self, projected: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Tool calls written as plain text, for a model or a server that has no calls of its own."""
+"""What chat models write into plain text: their reasoning, and tool calls where there are no native ones."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from omnimem.base.prompts import code_hidden
 from omnimem.protocols import Call, Part, Prompt, Reply, Tool
 
 _OFFER = "Only if the answer is not written in the evidence, reply with one of these calls and nothing else:"
@@ -15,6 +16,9 @@ _JSON_CALL = re.compile(
     r'\s*"(?:arguments|parameters)":\s*(?P<arguments>{.*?})\s*}',
     re.DOTALL,
 )
+_TAG = re.compile(r"</?(?:think|thinking|thought|reasoning|seed:think)>|\[/?THINK\]", re.IGNORECASE)
+_QUOTED = re.compile(r"([`\"'])\1")
+_IN_SENTENCE = re.compile(r"[\w,] [ .,;:)]|\([ )]")
 
 
 def in_plain_text(prompt: Prompt) -> Prompt:
@@ -63,3 +67,26 @@ def _arguments(written: str, names: Sequence[str]) -> dict[str, object]:
     except (SyntaxError, ValueError, TypeError):
         return {names[0]: written}
     return given
+
+
+def strip_reasoning(text: str) -> str:
+    """Return what stands outside think blocks, which may be nothing.
+
+    Some chat templates put the opening tag into the prompt, so a closing tag on its own discards
+    all before it. A block that is never closed runs to the end of the text. A tag that the answer
+    only speaks of, in code, in quotes or as a word of a sentence, is part of the answer.
+    """
+    answer, start, thinking = "", 0, False
+    for tag in _TAG.finditer(text):
+        before, after = text[start : tag.start()], text[tag.end() : tag.end() + 1] or "."
+        is_closing = tag[0][1] == "/"
+        if _QUOTED.fullmatch(before[-1:] + after):
+            continue
+        if thinking:
+            thinking = not is_closing
+        elif _IN_SENTENCE.search(before[-2:] + after) or code_hidden(text[start:])[len(before)] == "`":
+            continue
+        else:
+            answer, thinking = "" if is_closing else answer + before, not is_closing
+        start = tag.end()
+    return (answer if thinking else answer + text[start:]).strip()

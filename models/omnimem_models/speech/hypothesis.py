@@ -1,11 +1,12 @@
-"""What Whisper wrote for one clip: its phrases, and whether to believe them."""
+"""Whisper's vocabulary, and its hypothesis for one clip: the phrases, and whether to believe them."""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from omnimem.base.errors import ConfigError
 from omnimem.protocols import Phrase
-from omnimem_models.speech.vocabulary import SECONDS_PER_TICK, Vocabulary
 
 _TOKENS_PER_SECOND = 20  # English needs about 4; scripts that are spelt in bytes need far more
 _SPARE_TOKENS = 12
@@ -15,6 +16,42 @@ _LOOP_TOKENS = 24
 _FEW_TOKENS = 6
 _SKIMMED_SECONDS_PER_TOKEN = 2
 _SKIMMED_SECONDS = 6
+_SECONDS_PER_TIMESTAMP = 0.02
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Words come before `end`, control tokens after it, and timestamps from `first_timestamp` on.
+
+    `languages` maps codes such as "en" to tokens, and is empty for an English-only model.
+    """
+
+    end: int
+    start: int
+    first_timestamp: int
+    languages: Mapping[str, int]
+    suppressed: Sequence[int]
+    decode: Callable[[list[int]], str]
+
+    @property
+    def no_speech(self) -> int:
+        return self.first_timestamp - 2
+
+    @property
+    def transcribe(self) -> int:
+        return self.first_timestamp - 5
+
+    def timestamp(self, second: float) -> int:
+        return self.first_timestamp + round(second / _SECONDS_PER_TIMESTAMP)
+
+    def language_token(self, language: str | None) -> int | None:
+        """None when the language is to be detected, or the model has no choice."""
+        if language is None or (language == "en" and not self.languages):
+            return None
+        if language not in self.languages:
+            known = ", ".join(sorted(self.languages)) or "en"
+            raise ConfigError(f"This Whisper model knows no language {language!r}. Choose from: {known}.")
+        return self.languages[language]
 
 
 @dataclass
@@ -26,20 +63,22 @@ class Segment:
     words: list[int] = field(default_factory=list)
 
 
-class Draft:
+class Hypothesis:
     """Grows token by token. The model writes each phrase as a timestamp, words and a timestamp.
 
-    `voice` is the model's belief that the clip holds speech, `clarity` its belief in the likeliest
+    `speech_probability` is that the clip holds speech, and `language_probability` that of its likeliest
     language. `derailed` is set when it loops or writes more than anyone says in the time.
     """
 
-    def __init__(self, vocabulary: Vocabulary, seconds: float, voice: float, clarity: float) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, seconds: float, speech_probability: float, language_probability: float
+    ) -> None:
         self.seconds = seconds
-        self.voice = voice
+        self.speech_probability = speech_probability
         self.derailed = False
         self.segments: list[Segment] = []
         self._vocabulary = vocabulary
-        self._clarity = clarity
+        self._language_probability = language_probability
         self._words: list[int] = []
         self._log_probabilities: list[float] = []
         self._budget = min(_MAX_TOKENS, _SPARE_TOKENS + _TOKENS_PER_SECOND * seconds)
@@ -48,13 +87,13 @@ class Draft:
         """Take the model's next token, and say whether to ask for another."""
         if token == self._vocabulary.end:
             return False
-        if token < self._vocabulary.first_tick:
+        if token < self._vocabulary.first_timestamp:
             self.segments[-1].words.append(token)
             self._words.append(token)
             self._log_probabilities.append(log_probability)
             self._cut_loop()
         else:
-            second = (token - self._vocabulary.first_tick) * SECONDS_PER_TICK
+            second = (token - self._vocabulary.first_timestamp) * _SECONDS_PER_TIMESTAMP
             if self.segments and self.segments[-1].end is None:
                 self.segments[-1].end = second
             else:
@@ -84,10 +123,11 @@ class Draft:
         if not self._words:
             return 0.0
         weight = min(1.0, _FEW_TOKENS / len(set(self._words)))
-        return math.exp(fmean(self._log_probabilities)) * math.pow(self.voice * self._clarity, weight)
+        belief = self.speech_probability * self._language_probability
+        return math.exp(fmean(self._log_probabilities)) * math.pow(belief, weight)
 
     @property
-    def skimmed(self) -> bool:
+    def skipped_speech(self) -> bool:
         """Whether a word or two stand for a long stretch, as when the model skips a passage."""
         return any(
             self._end(segment) - segment.start > max(_SKIMMED_SECONDS, _SKIMMED_SECONDS_PER_TOKEN * len(segment.words))
