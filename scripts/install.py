@@ -21,7 +21,7 @@ CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 # Gigabytes to download and gigabytes on disk, measured on Linux x86-64.
 CPU_TORCH, CUDA_TORCH = "PyTorch without CUDA", "PyTorch with CUDA"
-SIZES = {CPU_TORCH: (0.2, 0.7), CUDA_TORCH: (3.0, 5.6), "other libraries": (0.4, 1.3), "test tools": (0.4, 1.3)}
+SIZES = {CPU_TORCH: (0.2, 0.7), CUDA_TORCH: (3.0, 5.6), "other libraries": (0.4, 1.4), "test tools": (0.4, 1.2)}
 
 _OWN_SOURCES = re.compile(r"\.(index-url|extra-index-url|no-index|find-links)=")
 _FETCHED = re.compile(r"^ *(?:Downloading|Using cached|Processing) (?:\S*/)?([\w.]+)-\d\S*\.(?:whl|gz)(?:\s|$)", re.M)

@@ -48,6 +48,8 @@ def test_the_demo_answers_from_its_media_and_abstains(demo):
         ("orange", "video-1.mp4"),
     ]
     assert "download" in status.splitlines()[0]
+    ours = r".*download|.* left$|.*\d [MG]B\b|Downloading |Converting |Warning: Sounds other than speech"
+    assert [line for line in status.splitlines() if not re.match(ours, line)] == []
     for answer, (words, file) in zip(answers[:-1], expected, strict=True):
         assert re.search(words, answer["text"], re.IGNORECASE), answer["question"]
         assert answer["evidence"][0]["matches"][0]["media"]["name"] == file

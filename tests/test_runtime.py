@@ -1,6 +1,7 @@
 """Batching and placement. This file runs from a bare checkout, with torch and transformers alone."""
 
 import json
+import logging
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from omnimem_encoders.siglip import SiglipEncoder
 from omnimem_models.runtime import hardware
 from omnimem_models.runtime.batching import Runner
 from omnimem_models.runtime.hardware import Placement, place
+from support.mock_hub import mock_hub
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
@@ -166,6 +168,25 @@ def test_a_checkpoint_of_the_wrong_kind_is_refused(bert, tmp_path):
         SiglipEncoder(bert, device="cpu").encode_queries(["a bowl"])
     with pytest.raises(ModelUnavailableError, match="neither a folder nor a hub name"):
         SiglipEncoder(str(tmp_path / "absent"), device="cpu").encode_queries(["a bowl"])
+
+
+def test_a_download_reports_its_size_and_progress_and_nothing_else(tmp_path):
+    code = """
+import logging
+from omnimem_models.runtime import checkpoint
+logging.basicConfig(format="%(message)s")
+logging.getLogger("omnimem").setLevel(logging.INFO)
+checkpoint._LOGGED_EVERY_SECONDS = 0
+model = checkpoint.Checkpoint("some/model")
+print(model.download_bytes(), model.folder.is_dir(), model.download_bytes(), logging.getLogger("huggingface_hub").level)
+"""
+    files = {"config.json": b"{}", "model.safetensors": bytes(3_000_000), "onnx/model.onnx": bytes(1000)}
+    with mock_hub(files, tmp_path, "some/model"):
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == f"3000002 True 0 {logging.WARNING}\n", done.stderr
+    first, *progress = done.stderr.splitlines()
+    assert (first, progress[-1]) == ("Downloading some/model.", "  3 of 3 MB")
+    assert all(line.endswith(" MB") for line in progress)
 
 
 def test_encoders_run_without_the_store_decoding_and_config_libraries(siglip):

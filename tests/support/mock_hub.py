@@ -1,4 +1,4 @@
-"""A Hugging Face hub on the loopback interface, holding one dataset.
+"""A Hugging Face hub on the loopback interface, holding one repository, as a dataset and as a model.
 
 with mock_hub({"data/00001/benchmark_128k.json": b"{}"}, tmp_path / "cache") as hub:
     ...  # this process and its children now download from it, into that cache
@@ -66,8 +66,8 @@ def _digest(content):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
-        api = f"/api/datasets/{hub.repo}"
-        name = path.removeprefix(f"/datasets/{hub.repo}/resolve/{hub.commit}/")
+        path, api = path.replace("/api/models/", "/api/datasets/"), f"/api/datasets/{hub.repo}"
+        name = path.removeprefix("/datasets").removeprefix(f"/{hub.repo}/resolve/{hub.commit}/")
         if hub.status:
             self.reply(hub.status, b"")
         elif path.startswith(f"{api}/tree/"):
@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
             ]
             self.reply(200, json.dumps(tree).encode())
         elif path in (api, f"{api}/revision/main"):
-            self.reply(200, json.dumps({"id": hub.repo, "sha": hub.commit}).encode())
+            self.reply(200, json.dumps({"id": hub.repo, "sha": hub.commit}).encode(), {"X-HF-Warning": "Get a token"})
         elif name in hub.files:
             if self.command == "GET":
                 hub.downloads.append(name)

@@ -186,9 +186,9 @@ def _download_progress() -> Iterator[Callable[[int, int], None]]:
             logged_at = time.monotonic()
             log.info("  %d of %d MB", done / 1e6, total / 1e6)
 
-    with tqdm(
-        desc="Downloading", total=1, unit="B", unit_scale=True, bar_format=_BAR, disable=None, leave=False
-    ) as bar:
+    style: dict[str, Any] = {"unit": "B", "unit_scale": True, "bar_format": _BAR, "delay": 1, "leave": False}
+    bar: Any = tqdm(desc="Downloading", disable=None, **style)  # type: ignore[no-untyped-call]
+    with bar:
         yield show
 
 
@@ -198,13 +198,14 @@ def _relay(show: Callable[[int, int], None] | None) -> Any:
 
     class Relay(tqdm):  # type: ignore[type-arg]
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})
+            options["disable"] = True
+            super().__init__(*arguments, **options)
             self._counts_bytes = options.get("unit") == "B"
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
             if show and self._counts_bytes:
-                show(self.n, self.total)
+                show(int(self.n), int(self.total or 0))
 
     return Relay
 
