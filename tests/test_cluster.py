@@ -6,7 +6,7 @@ import lancedb
 import pytest
 
 from omnimem import ConfigError, Memory, ModelError, Turn
-from omnimem_models.cluster import Crew, plan
+from omnimem_models.cluster import Layout, plan
 from support import make
 
 COLOURS = ["red", "green", "blue"]
@@ -95,17 +95,17 @@ def test_a_models_error_arrives_whole(cluster, models, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "device", "wanted", "crew"),
+    ("nodes", "device", "wanted", "layout"),
     [
-        ([{"CPU": 16}, {"CPU": 8}, {}], "auto", None, Crew(6, 4, 0)),
-        ([{"CPU": 2}], "cpu", 2, Crew(2, 1, 0)),
-        ([{"CPU": 4}, {"CPU": 64, "GPU": 8}, {"CPU": 32, "GPU": 2}], "auto", None, Crew(10, 8, 1)),
-        ([{"CPU": 2, "GPU": 4}], "cuda", None, Crew(2, 1, 1)),
-        ([{"CPU": 8, "GPU": 1}], "cpu", None, Crew(2, 4, 0)),
+        ([{"CPU": 16}, {"CPU": 8}, {}], "auto", None, Layout(6, 4, 0)),
+        ([{"CPU": 2}], "cpu", 2, Layout(2, 1, 0)),
+        ([{"CPU": 4}, {"CPU": 64, "GPU": 8}, {"CPU": 32, "GPU": 2}], "auto", None, Layout(10, 8, 1)),
+        ([{"CPU": 2, "GPU": 4}], "cuda", None, Layout(2, 1, 1)),
+        ([{"CPU": 8, "GPU": 1}], "cpu", None, Layout(2, 4, 0)),
     ],
 )
-def test_the_actors_fit_the_nodes(nodes, device, wanted, crew):
-    assert plan(nodes, device, wanted) == crew
+def test_the_actors_fit_the_nodes(nodes, device, wanted, layout):
+    assert plan(nodes, device, wanted) == layout
 
 
 @pytest.mark.parametrize(("nodes", "device"), [([{}], "auto"), ([{"CPU": 8}], "cuda"), ([{"CPU": 8}], "cuda:1")])

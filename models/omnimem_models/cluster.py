@@ -27,7 +27,7 @@ log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
-class Crew:
+class Layout:
     """How many actors there are, and what each gets."""
 
     actors: int
@@ -39,21 +39,22 @@ def on_ray(stage: Stage, models: Models, decoder: DecodePool, files: Sequence[Fi
     """Ray runs a dead actor's task again, and passes on the result of one attempt only."""
     ray, models = _connected(), models
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    crew = plan(nodes, models.device, models.config.ray.actors)
-    size = min(_FILES_PER_TASK[crew.gpus], math.ceil(len(files) / crew.actors))
+    layout = plan(nodes, models.device, models.config.ray.actors)
+    size = min(_FILES_PER_TASK[layout.gpus], math.ceil(len(files) / layout.actors))
     tasks = [{"first": at, "files": pickle.dumps(files[at : at + size])} for at in range(0, len(files), size)]
-    actors = min(crew.actors, len(tasks))
+    actors = min(layout.actors, len(tasks))
     free = ray.available_resources()  # Ray waits for all the first actors, and adds the rest as room comes
-    first = max(1, int(min(actors, free.get("CPU", 0) // crew.cpus, free.get("GPU", 0) if crew.gpus else actors)))
-    log.info("Starting Ray actors: %d, with %d CPU and %d GPU each.", actors, crew.cpus, crew.gpus)
-    tally = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tally).remote()
+    first = max(1, int(min(actors, free.get("CPU", 0) // layout.cpus, free.get("GPU", 0) if layout.gpus else actors)))
+    log.info("Starting Ray actors: %d, with %d CPU and %d GPU each.", actors, layout.cpus, layout.gpus)
+    counter = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_AttemptCounter).remote()
+    device = "cuda" if layout.gpus else "cpu"
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         _Actor,
-        fn_constructor_args=(stage, models.config, "cuda" if crew.gpus else "cpu", models.spaces, crew.cpus, tally),
+        fn_constructor_args=(stage, models.config, device, models.spaces, layout.cpus, counter),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=first, max_size=actors),
-        num_cpus=crew.cpus,
-        num_gpus=crew.gpus,
+        num_cpus=layout.cpus,
+        num_gpus=layout.gpus,
     )
     try:
         for row in results.iter_rows():
@@ -66,10 +67,10 @@ def on_ray(stage: Stage, models: Models, decoder: DecodePool, files: Sequence[Fi
             "has free CPUs, and that every node has this version of omnimem."
         ) from error
     finally:
-        ray.kill(tally)
+        ray.kill(counter)
 
 
-def plan(nodes: Sequence[Mapping[str, float]], device: str, wanted: int | None) -> Crew:
+def plan(nodes: Sequence[Mapping[str, float]], device: str, wanted: int | None) -> Layout:
     """An actor for each GPU, or else for every few CPUs. More than fit would wait for ever, so they are refused."""
     if device not in ("auto", "cpu", "cuda"):
         raise ConfigError(f"Ray chooses each actor's device itself, so {device} cannot be had. Use auto, cpu or cuda.")
@@ -87,7 +88,7 @@ def plan(nodes: Sequence[Mapping[str, float]], device: str, wanted: int | None) 
         usual = sum(size // cpus_each for size in sizes)
     if (wanted or 1) > room:
         raise ConfigError(f"Ray has room for {room} actors, not {wanted or 1}. Add nodes, or lower ray.actors.")
-    return Crew(wanted or usual, cpus_each, int(bool(with_gpus)))
+    return Layout(wanted or usual, cpus_each, int(bool(with_gpus)))
 
 
 def _connected() -> Any:
@@ -111,7 +112,7 @@ def _connected() -> Any:
     return ray
 
 
-class _Tally:
+class _AttemptCounter:
     """Counts each task's attempts. Ray Data retries for ever, and the argument that limits it ends with Ray 2.63."""
 
     def __init__(self) -> None:
@@ -126,11 +127,11 @@ class _Actor:
     """One process with its models. Our errors travel back as results, so that they keep their type and message."""
 
     def __init__(
-        self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int, tally: Any
+        self, stage: Stage, config: Config, device: str, spaces: Mapping[str, Space], cpus: int, counter: Any
     ) -> None:
         self.models = Models(config, device, spaces, claim=self._check)
         self.pool = DecodePool(config.decode.workers or cpus, config.decode.deadline)
-        self._stage, self._tally = stage, tally
+        self._stage, self._counter = stage, counter
 
     def __call__(self, tasks: Mapping[str, Any]) -> dict[str, Any]:
         pairs = zip(tasks["first"], tasks["files"], strict=True)
@@ -140,7 +141,7 @@ class _Actor:
     def _run(self, task: int, files: Sequence[File]) -> object:
         import ray
 
-        if ray.get(self._tally.attempt.remote(task)) > _ATTEMPTS:
+        if ray.get(self._counter.attempt.remote(task)) > _ATTEMPTS:
             return ModelError(
                 f"A Ray actor died {_ATTEMPTS} times on the batch that starts with {files[0].path}, perhaps for want "
                 "of memory. Lower ray.actors or the model's batch size, and index again; nothing is lost."
