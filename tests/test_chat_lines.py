@@ -1,13 +1,15 @@
 """Which of WhatsApp's lines are messages: odd spaces, odd names, and lines that were pasted with their stamps."""
 
 import sys
+from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 
 import pytest
 
-from omnimem.sources.chats import formats
-from omnimem.sources.chats.bundles import Folder
+from omnimem.sources.bundles import Folder
 from omnimem.sources.exports import Export
+from omnimem.sources.formats import read_export
 
 SPACES = [one for one in map(chr, range(sys.maxunicode)) if one.isspace() and one > "~"] + ["\t", "  ", " \xa0"]
 MARKS = "\xad\u061c\u200b\u200c\u200d\u200f\u202a\u202c\u2060\u2068\ufeff"
@@ -21,13 +23,13 @@ def read(tmp_path):
     def read_lines(*lines, encoding="utf-8", order=None):
         (tmp_path / "_chat.txt").write_text("\n".join(lines), encoding)
         export = Export(Folder(tmp_path), "_chat.txt", order)
-        return formats.read(export, formats.format_of(export), tmp_path)
+        return export.turns if read_export(export, partial(nullcontext, tmp_path)) else None
 
     return read_lines
 
 
 def said(messages):
-    return [(one.turn.speaker, one.turn.text) for one in messages]
+    return [(one.speaker, one.text) for one in messages]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_any_space_or_invisible_mark_may_stand_at_any_gap(read, line, text, file
     messages = read(*lines)
     assert len(messages) == len(lines)
     for one, written in zip(messages, lines, strict=True):
-        found = one.turn.at, one.turn.speaker, one.turn.text.strip(MARKS + " "), [file.member for file in one.files]
+        found = one.at, one.speaker, one.text.strip(MARKS + " "), [file.member for file in one.files]
         assert found == (datetime(2024, 3, 25, 21, 5), "Ana Li", text, files), ascii(written)
 
 
@@ -61,7 +63,7 @@ def test_a_mark_may_take_the_place_of_a_space_and_the_words_keep_theirs(read):
         f"{ANDROID}Ana: \u200e{words}",
         f"{ANDROID}Ana:{words}",
     ]
-    assert [one.turn.text.lstrip(MARKS) for one in read(*lines)] == [words] * 3
+    assert [one.text.lstrip(MARKS) for one in read(*lines)] == [words] * 3
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from omnimem import InputError, cli
+from omnimem.sources import formats
+from omnimem.sources.exports import SourceTurn
 from support.make import TOY, photo, recording
 
 MORNING = 1709335800  # 2024-03-02 07:30 at UTC+8, and the day before in UTC
@@ -187,7 +189,7 @@ def test_nothing_outside_an_export_is_read_or_written(memory, tmp_path, monkeypa
 
 
 def test_a_zip_expands_only_so_far(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr("omnimem.sources.chats.bundles.MIN_EXPANDED_BYTES", 0)
+    monkeypatch.setattr("omnimem.sources.bundles.MIN_EXPANDED_BYTES", 0)
     chat = write(tmp_path / "chat" / "result.json", telegram({"file": "big.bin"}))
     write(chat.with_name("big.bin"), " " * 10**6)
     report = memory.index(zipped(chat.parent))
@@ -229,3 +231,17 @@ def test_a_zip_that_was_cut_short_fails_and_one_without_chats_is_skipped(memory,
     report = memory.index(tmp_path / "in")
     assert [(Path(one.source).name, "get it again" in one.reason) for one in report.failed] == [("cut.zip", True)]
     assert [(Path(one.source), "unzip it" in one.reason) for one in report.skipped] == [(whole, True)]
+
+
+def test_a_new_source_needs_only_its_reader_and_a_line_in_the_table(memory, tmp_path, monkeypatch):
+    def read_events(export, path):
+        return [SourceTurn(text, at="2024-03-02", id=id) for id, text in map(str.split, path.read_text().splitlines())]
+
+    calendar = formats.ExportFormat((".events",), lambda export: True, read_events)
+    document = formats.DocumentFormat((".loud",), lambda path: path.read_text().lower())
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, calendar, document])
+    write(tmp_path / "in" / "a.events", "e1 Dentist\ne2 Garage"), write(tmp_path / "in" / "b.loud", "KILN DAY")
+    assert memory.index(tmp_path / "in").added == 3
+    memory.forget("e1")
+    report = memory.index((tmp_path / "in").rename(tmp_path / "moved"))
+    assert (report.added, report.forgotten, [one.text for one in memory.list()]) == (0, 1, ["kiln day", "Garage"])

@@ -1,14 +1,16 @@
 """WhatsApp's spellings, and ids for messages that have none."""
 
 import random
+from contextlib import nullcontext
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
 from omnimem import InputError
-from omnimem.sources.chats import formats
-from omnimem.sources.chats.bundles import Folder
+from omnimem.sources.bundles import Folder
 from omnimem.sources.exports import Export
+from omnimem.sources.formats import read_export
 
 
 @pytest.fixture
@@ -16,7 +18,7 @@ def read(tmp_path):
     def read_lines(*lines, order=None, name="_chat.txt", encoding="utf-8"):
         (tmp_path / name).write_text("\n".join(lines), encoding, newline="\r\n")
         export = Export(Folder(tmp_path), name, order)
-        return formats.format_of(export) and formats.read(export, "whatsapp", tmp_path)
+        return export.turns if read_export(export, partial(nullcontext, tmp_path)) else None
 
     return read_lines
 
@@ -47,8 +49,7 @@ def chat(path, *lines):
 )
 def test_a_time_is_read_as_each_region_spells_it(read, stamp):
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        [message] = read(f"{stamp} Ana: Note: hot - very", encoding=encoding)
-        turn = message.turn
+        [turn] = read(f"{stamp} Ana: Note: hot - very", encoding=encoding)
         assert (turn.at, turn.speaker, turn.text) == (datetime(2024, 3, 25, 21, 5), "Ana", "Note: hot - very")
 
 
@@ -59,8 +60,8 @@ def test_a_time_is_never_guessed(read):
         read("25/03/2024, 9:05 - Ana: Hi", "03/26/2024, 9:05 - Ana: Hi")
     with pytest.raises(InputError, match="dmy for 2024-03-02 or --date-order mdy for 2024-02-03"):
         read("02/03/24, 9:05 - Ana: Hi")
-    assert read("02/03/24, 9:05 - Ana: Hi", order="mdy")[0].turn.at.month == 2
-    assert read(*(f"{day}/24, 9:05 - Ana: Hi" for day in ("01/02", "02/02", "01/03")))[0].turn.at.month == 2
+    assert read("02/03/24, 9:05 - Ana: Hi", order="mdy")[0].at.month == 2
+    assert read(*(f"{day}/24, 9:05 - Ana: Hi" for day in ("01/02", "02/02", "01/03")))[0].at.month == 2
 
 
 def test_any_chat_is_dated_rightly_or_refused(read):
@@ -75,7 +76,7 @@ def test_any_chat_is_dated_rightly_or_refused(read):
             messages = read(*lines)
         except InputError:
             messages, refused = read(*lines, order=order), refused + 1
-        assert [message.turn.at for message in messages] == times
+        assert [message.at for message in messages] == times
     assert 0 < refused < 60
 
 
@@ -101,8 +102,8 @@ def test_notices_attachments_and_long_messages(read, tmp_path):
     ]
     for stamp, lines in (("25/03/2024, 09:15 -", android), ("[25/03/2024, 09:15:00]", ios)):
         first, *rest = read(*(f"{stamp} {line}" for line in lines))
-        assert (first.turn.speaker, first.turn.text.count("\n")) == ("Ana", 2)
-        assert [(one.turn.text, *(file.member for file in one.files)) for one in rest] == [
+        assert (first.speaker, first.text.count("\n")) == ("Ana", 2)
+        assert [(one.text, *(file.member for file in one.files)) for one in rest] == [
             ("Bowls", "a b.jpg"),
             ("", None),
             ("see notes.txt (the new one)",),
@@ -190,7 +191,7 @@ def test_a_pasted_list_of_dates_stays_in_its_message(read):
         "25/03/2024, 09:16 - Bo added Jim",
         "26/03/2024, 08:00 - Jim 6'2\": Fine",
     )
-    assert [(one.turn.speaker, one.turn.text) for one in said] == [
+    assert [(one.speaker, one.text) for one in said] == [
         ("Bo :)", "\n".join(["Plans", *pasted])),
         ("Jim 6'2\"", "Fine"),
     ]

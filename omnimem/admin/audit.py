@@ -1,4 +1,4 @@
-"""Hold a store's catalogue, media and search tables against each other."""
+"""Count what a namespace holds, and check a store's catalogue, media and search tables against each other."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from omnimem.base.errors import StoreError
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Store
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Files
 from omnimem.base.types import Checkup, OnProgress
-from omnimem.ingest.publish import each_entry, notice_loss, publish
+from omnimem.ingest.publish import each_entry, publish, unpublish_if_lost
 from omnimem.ingest.records import last_wipe
 from omnimem.ingest.recovery import finish_interrupted
-from omnimem.ingest.segments import media_drafts, text_drafts
+from omnimem.ingest.segments import media_candidates, text_candidates
 from omnimem.runtime.models import Models, space_key
 from omnimem.runtime.recorded import recorded_spaces
 from omnimem.runtime.tables import Tables
@@ -20,7 +20,7 @@ _ADVICE = "`omnimem doctor --repair` rebuilds its search tables."
 
 
 def check(tables: Tables, models: Models, repair: bool, progress: OnProgress) -> Checkup:
-    """Every namespace. Only what can be derived again is ever repaired; originals are never touched."""
+    """Check every namespace. Only what can be derived again is ever repaired; originals are never touched."""
     store, found = tables.store, Checkup()
     if damage := store.damage():
         found.problems.append(
@@ -76,8 +76,8 @@ def _check_tables(tables: Tables, models: Models, repair: bool, progress: OnProg
 
 
 def _faults(tables: Tables) -> Iterator[str]:
-    """Call it under the lock. Turns that are known to be unfinished are not at fault."""
-    keys = tables.turns.keys()
+    """Yield what is wrong with the tables. Call it under the lock. Turns known to be unfinished are not at fault."""
+    keys, files = tables.turns.keys(), tables.store.files
     finished = sorted({*keys} - tables.turns.stale(keys, tables.edition).keys())
     if finished and not tables.has_segments:
         yield "the search tables are gone"
@@ -91,25 +91,23 @@ def _faults(tables: Tables) -> Iterator[str]:
             yield f"the {role} table cannot be read ({error.__cause__ or error})"
             continue
         entries = each_entry(tables.turns, finished) if role in spaces else ()
-        if wrong := [
-            one for one in entries if not _fits(tables.store, one, role, spaces[role], census.get(one.key, []))
-        ]:
+        if wrong := [one for one in entries if not _fits(files, one, role, spaces[role], census.get(one.key, []))]:
             yield f"turns with missing or surplus {role} rows: {len(wrong):,}, such as {wrong[0].record.id}"
         if (strays := census.keys() - {*keys}) and not tables.writes.interrupted():
             yield f"turns that have gone but still have {role} rows: {len(strays):,}"
 
 
-def _fits(store: Store, entry: Entry, role: EncoderRole, space: str, writes: list[int]) -> bool:
-    """How many passages a text has is known only to the encoder, so any number from one write will do."""
-    files = store.files
+def _fits(files: Files, entry: Entry, role: EncoderRole, space: str, writes: list[int]) -> bool:
+    """Whether a turn has the right rows. Only the encoder can count a text's passages, so one write's will do."""
     if role == "text":
-        return len(writes) == any(draft.segment.text.strip() for draft in text_drafts(files, entry))
-    expected = sum(draft.vector is not None for draft in media_drafts(files, entry, role, space))
+        return len(writes) == any(candidate.segment.text.strip() for candidate in text_candidates(files, entry))
+    expected = sum(candidate.vector is not None for candidate in media_candidates(files, entry, role, space))
     return writes == ([expected] if expected else [])
 
 
 def namespace_stats(tables: Tables) -> dict[str, Any]:
-    notice_loss(tables)
+    """Return the counts of a namespace's records and media, and of the work that is left in it."""
+    unpublish_if_lost(tables)
     keys, links, files = tables.turns.keys(), tables.turns.links(), tables.store.files
     readable = {link.file.id: link.file for link in links if link.file and not link.damaged}
     visible = {id for id, info in readable.items() if info.modality != "audio"}

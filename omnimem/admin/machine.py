@@ -1,4 +1,4 @@
-"""Find out what this machine has of the packages and models that a config needs. Downloads nothing."""
+"""What this machine has of the packages and models that a config needs, and how long indexing will take on it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -32,6 +32,7 @@ class ModelState:
 
 
 def model_states(config: Config, device: str) -> list[ModelState]:
+    """Return whether each role's model is at hand. It downloads nothing."""
     return [_state(role, spec, device) for role, spec in config.models().items()]
 
 
@@ -88,4 +89,5 @@ def caption_seconds(shots: int, hardware: Hardware) -> float:
 
 
 def _scaled(seconds: float, hardware: Hardware) -> float:
+    """Return roughly what a measured time would be on this machine."""
     return seconds / min(_MAX_SPEED_UP, hardware.gflops / _REFERENCE_GFLOPS)

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.checks import to_attachments, to_record
+from omnimem.base.checks import to_attachments
 from omnimem.base.disk import is_full, new_folder, sha256
 from omnimem.base.errors import InputError
 from omnimem.base.storage import Entry, Link, Store
-from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
+from omnimem.base.types import Describe, Failure, OnProgress, Report, Turn, warn
 from omnimem.ingest import records
 from omnimem.ingest.acquire import plain_suffix
-from omnimem.ingest.catalogue import FileTurn
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.publish import each_entry
 from omnimem.runtime.decode_pool import DecodePool
@@ -25,7 +24,7 @@ _STAGE = "Exporting"
 
 
 def export(tables: Tables, target: Path, progress: OnProgress) -> Report:
-    """Oldest first, so that turns of equal time arrive in the same order again."""
+    """Write the turns oldest first, so that turns of equal time arrive in the same order again."""
     report, turns = Report(), tables.turns
     keys, origins = turns.keys()[::-1], turns.origins()
     pinned = {key for key, outline in tables.knowledge.outlines().items() if outline.pinned}
@@ -51,7 +50,7 @@ def export(tables: Tables, target: Path, progress: OnProgress) -> Report:
 def import_(
     tables: Tables, models: Models, decoder: DecodePool, source: Path, describe: Describe | None, progress: OnProgress
 ) -> Report:
-    """The file is read twice, so that a mistake in it is met before anything is stored."""
+    """Add the turns of a file. It is read twice, so that a mistake in it is met before anything is stored."""
     check_describe(describe)
     path = source / jsonl.TURNS if os.path.isdir(source) else source  # noqa: PTH112
     forgotten = path.with_name(jsonl.FORGOTTEN)
@@ -62,14 +61,12 @@ def import_(
     if not (_count_checked(tables.store, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
     tables.marks.add_tombstones(tombstones)
-    report, pinned = Report(), list[str]()
-    records.add_many(tables, models, decoder, _turns(path, report, pinned), describe, progress, report)
-    tables.usage.mark(filter(None, map(tables.turns.key_of, pinned)), pinned=True, tier="short")
-    return report
+    report = Report()
+    return records.add_many(tables, models, decoder, _turns(path, report), describe, progress, report)
 
 
 def _media(store: Store, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:
-    """A file that cannot be had keeps its entry, so that it is attached once it is put at that path."""
+    """Copy a file, and return its entry. One that cannot be had gets one too, to be attached once it is put there."""
     link = entry.links[position]
     stem = link.file.id if link.file else f"missing-{entry.key}-{position}"
     path = f"media/{stem}{plain_suffix(link.name)}"
@@ -84,7 +81,7 @@ def _media(store: Store, entry: Entry, position: int, folder: Path, report: Repo
 
 
 def _copy(store: Store, link: Link, target: Path) -> str | None:
-    """Returns why not. A copy of the store's own that has changed is exported all the same: it may be the last."""
+    """Copy a file, and return what was wrong, if anything. A changed one is exported too: it may be the last copy."""
     if link.file is None or (source := store.files.locate(link.file.id)) is None:
         return "it is not in its place"
     if target.exists():
@@ -100,22 +97,21 @@ def _copy(store: Store, link: Link, target: Path) -> str | None:
 
 
 def _count_checked(store: Store, path: Path) -> int:
+    """Check every turn of a file, and return their number."""
     count = 0
-    for line in jsonl.read_turns(path):
+    for turn in jsonl.read_turns(path):
         try:
-            to_attachments(line.turn.media)
-            for turn in (*line.earlier, line.turn):
-                to_record(turn, store.zone)
+            to_attachments(turn.media)
+            turn.versions(store.zone)
         except InputError as error:
-            raise InputError(f"{line.place}: {error}") from error
+            raise InputError(f"{path}, {turn.place}: {error}") from error
         count += 1
     return count
 
 
-def _turns(path: Path, report: Report, pinned: list[str]) -> Iterator[FileTurn]:
-    for line in jsonl.read_turns(path):
-        pinned += [str(line.turn.id)] * line.pinned
-        for file, expected in line.hashes.items():
+def _turns(path: Path, report: Report) -> Iterator[Turn]:
+    for turn in jsonl.read_turns(path):
+        for file, expected in turn.hashes.items():
             if os.path.isfile(file) and os.access(file, os.R_OK) and sha256(file) != expected:  # noqa: PTH113
                 warn(report, f"{file} has changed since it was exported, and is imported as it is now.")
-        yield FileTurn(**vars(line.turn), origin=line.origin, earlier=line.earlier)
+        yield turn

@@ -21,7 +21,8 @@ from omnimem.base.storage import Store
 from omnimem.base.types import Attachment, Report, warn
 from omnimem.media.jobs import Glance, Probe
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.sources.parsing import is_url
+from omnimem.sources.folders import printable
+from omnimem.sources.parsing import is_url, without_secrets
 
 request_checks: ContextVar[Sequence[Callable[[Any], None]]] = ContextVar("request_checks", default=())
 """Each sees every request of a download, redirects too, before it is sent."""
@@ -59,32 +60,26 @@ def acquire(
     store: Store, decoder: DecodePool, items: Sequence[Attachment], staging: Path
 ) -> list[Acquired | MediaError]:
     """Fetch or copy what the store is to keep, and recognise it all in the decoding workers."""
-    places: list[Path | MediaError] = []
-    known: dict[Path, FileInfo | MediaError | None] = {}
-    for item in items:
+    results: dict[int, Acquired | MediaError] = {}
+    unknown: dict[Path, list[int]] = {}
+    for at, item in enumerate(items):
         try:
             with writing_in(store.path):
-                place = _place(decoder, item, staging)
-            known[place] = item.info if isinstance(item, Recognised) else store.files.recognise(place)
-            places.append(place)
+                path = _place(decoder, item, staging)
+            if info := item.info if isinstance(item, Recognised) else store.files.recognise(path):
+                results[at] = Acquired(info, path, path.parent == staging)
+            else:
+                unknown.setdefault(path, []).append(at)
         except MediaError as error:
-            places.append(error)
-    unknown = [path for path, info in known.items() if info is None]
+            results[at] = error
     for path, found in zip(unknown, decoder.collect([Probe(path) for path in unknown]), strict=True):
-        known[path] = found if isinstance(found, MediaError) else found[0]
-
-    def result(place: Path | MediaError) -> Acquired | MediaError:
-        if isinstance(place, MediaError):
-            return place
-        info = known[place]
-        assert info is not None
-        return info if isinstance(info, MediaError) else Acquired(info, place, place.parent == staging)
-
-    return [result(place) for place in places]
+        result = found if isinstance(found, MediaError) else Acquired(found[0], path, path.parent == staging)
+        results |= dict.fromkeys(unknown[path], result)
+    return [results[at] for at in range(len(items))]
 
 
 def source_of(item: Attachment) -> str | None:
-    """The URL or absolute path at which an item can be looked for again."""
+    """Return the URL or absolute path at which an item can be looked for again."""
     if isinstance(item.source, bytes):
         return None
     return str(item.source) if is_url(item.source) else os.path.abspath(os.path.expanduser(item.source))  # noqa: PTH100, PTH111
@@ -100,20 +95,15 @@ def name_of(item: Attachment) -> str:
 
 
 def shown(item: Attachment) -> str:
-    """An item as messages name it. A URL's query and password may be secret."""
+    """Return an item as messages name it."""
     source = source_of(item)
     if source is None:
         return name_of(item)
-    return printable(re.sub(r"(?<=//)[^/]*@|[?#].*", "", source) if is_url(source) else source)
-
-
-def printable(name: str | Path) -> str:
-    """A file name as text, even if it is not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return printable(without_secrets(source) if is_url(source) else source)
 
 
 def plain_suffix(name: str) -> str:
-    """A name's extension, if it is safe in a name of ours."""
+    """Return a name's extension, if it is safe in a name of ours."""
     suffix = Path(name).suffix.lower()
     return suffix if _PLAIN_SUFFIX.fullmatch(suffix) else ""
 
@@ -130,6 +120,7 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
 
 
 def _place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
+    """Return where an item can be read: in its own place, or as a copy in `staging`."""
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
     _check_path(source, staging)

@@ -1,12 +1,50 @@
-"""Let the items of many files share a batch, and give each file its results back."""
+"""Group items into batches: by size, by time, and across files."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from omnimem.base.errors import MediaError
 from omnimem.runtime.decode_worker import End
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def by_size(items: Iterable[Item], size_of: Callable[[Item], int], count: int, size: int) -> Iterator[list[Item]]:
+    """Yield a batch whenever it has `count` items or reaches `size`. What came before an error is yielded first."""
+    batch: list[Item] = []
+    held = 0
+    try:
+        for item in items:
+            batch.append(item)
+            held += size_of(item)
+            if len(batch) >= count or held >= size:
+                yield batch
+                batch, held = [], 0
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def by_time(items: Iterable[Item], seconds: float) -> Iterator[list[Item]]:
+    """Yield what arrives within so many seconds. What came before an error or an interrupt is yielded first."""
+    batch: list[Item] = []
+    due = time.monotonic() + seconds
+    try:
+        for item in items:
+            batch.append(item)
+            if time.monotonic() >= due:
+                yield batch
+                batch, due = [], time.monotonic() + seconds
+    except (Exception, KeyboardInterrupt):
+        yield batch
+        raise
+    if batch:
+        yield batch
 
 
 def map_in_batches(
@@ -15,7 +53,7 @@ def map_in_batches(
     size: int,
     weight: Callable[[Any], int] = lambda item: 1,
 ) -> Iterator[tuple[int, list[Result] | MediaError]]:
-    """Yield each job's index with all its results, or its error, once its last batch has run.
+    """Process the decoded items of many jobs in shared batches. Yield each job's index with its results or its error.
 
     Only one batch of decoded items is held at a time, however long a file is.
     """

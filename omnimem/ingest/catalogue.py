@@ -1,23 +1,19 @@
-"""Store turns and their media, verbatim, before any model runs."""
+"""Store turns and their media, verbatim, before any model runs; and look up and correct what is stored."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from omnimem.base.checks import checked_text, to_attachments, to_record
-from omnimem.base.errors import (
-    ConflictError,
-    InputError,
-    MediaError,
-    MissingMediaError,
-    NotFoundError,
-)
-from omnimem.base.storage import Entry, Link, Origin, Turns
+from omnimem.base.errors import ConflictError, InputError, MediaError, MissingMediaError, NotFoundError
+from omnimem.base.storage import Entry, Link, Turns
 from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report, Turn
 from omnimem.ingest.acquire import Acquired, acquire, name_of, report_damage, shown, source_of, unreadable
+from omnimem.ingest.batching import by_size
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.tables import Tables
+from omnimem.sources.exports import SourceTurn
 from omnimem.sources.openai_messages import to_turn
 from omnimem.sources.parsing import is_url
 
@@ -25,47 +21,43 @@ STORING = "Storing turns"
 
 _BATCH_TURNS = 256
 _BATCH_BYTES = 32 << 20
-
-Found = Acquired | MediaError | None
-"""None stands for a URL that was fetched for this turn before."""
-
 _UPDATABLE = ("text", "at", "speaker", "session", "metadata")
 
-
-@dataclass(frozen=True)
-class FileTurn(Turn):
-    """A turn made from a file of a folder, or read from an export with its `earlier` versions, oldest first."""
-
-    origin: Origin | None = None
-    earlier: Sequence[Turn] = ()
+_Media: TypeAlias = list[tuple[Attachment, Acquired | MediaError | None]]
+"""A turn's attachments, each with what came of reading it. None stands for a URL that was fetched for it before."""
 
 
 @dataclass(frozen=True)
-class _Draft:
-    record: Record
-    dated: bool
+class _CheckedTurn:
+    """A turn with its versions as they will be stored, oldest first."""
+
+    given: Turn
+    versions: list[Record]
     attachments: list[Attachment]
-    origin: Origin | None
-    earlier: list[Record]
+
+    @property
+    def record(self) -> Record:
+        return self.versions[-1]
+
+    def size(self) -> int:
+        return len(self.record.text) + sum(len(one.source) for one in self.attachments if isinstance(one.source, bytes))
 
 
-class Intake:
-    """Adds to `report`, and collects in `keys` every stored turn that it was given."""
+class TurnWriter:
+    """Stores turns, counts them in `report`, and collects in `keys` those that are to be indexed."""
 
     def __init__(self, tables: Tables, decoder: DecodePool, report: Report, *, strict: bool = False) -> None:
         """With `strict`, an unreadable file is raised instead of being recorded as pending."""
         self.keys: list[int] = []
-        self._tables, self._decoder = tables, decoder
+        self._tables, self._decoder, self._report, self._strict = tables, decoder, report, strict
         self._turns = tables.turns
-        self._report = report
-        self._strict = strict
 
-    def take(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress) -> None:
+    def store(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress) -> None:
         """Store turns and chat messages in order. When one is refused, those before it are stored all the same."""
         total, done = len(turns) if isinstance(turns, Sequence) else 0, 0
-        for batch in self._batches(_as_turns(turns)):
+        for batch in by_size(map(self._checked, _as_turns(turns)), _CheckedTurn.size, _BATCH_TURNS, _BATCH_BYTES):
             progress(STORING, done, max(total, done + len(batch)))
-            self._store(batch)
+            self._store_batch(batch)
             done += len(batch)
         if done:
             progress(STORING, done, done)
@@ -87,122 +79,82 @@ class Intake:
                         if self._turns.key_of(entry.record.id) == entry.key:
                             self._turns.relink(entry.key, position, self._link(entry.record.id, item, result))
 
-    def _batches(self, turns: Iterable[Turn]) -> Iterator[list[_Draft]]:
-        batch: list[_Draft] = []
-        held = 0
-        try:
-            for turn in turns:
-                batch.append(self._draft(turn))
-                held += sum(len(item.source) for item in batch[-1].attachments if isinstance(item.source, bytes))
-                held += len(batch[-1].record.text)
-                if len(batch) >= _BATCH_TURNS or held >= _BATCH_BYTES:
-                    yield batch
-                    batch, held = [], 0
-        except Exception:
-            if batch:
-                yield batch
-            raise
-        if batch:
-            yield batch
-
-    def _draft(self, turn: Turn) -> _Draft:
-        if self._strict and isinstance(turn.text, list | tuple | Mapping | Turn):
-            raise InputError("add takes one turn's text, as a string. Give a list of messages or turns to add_many.")
-        origin, earlier = (turn.origin, turn.earlier) if isinstance(turn, FileTurn) else (None, ())
-        *versions, record = (to_record(one, self._tables.store.zone) for one in (*earlier, turn))
-        draft = _Draft(record, turn.at is not None, to_attachments(turn.media), origin, versions)
-        if self._strict and not (record.text.strip() or draft.attachments):
+    def _checked(self, turn: Turn) -> _CheckedTurn:
+        zone = self._tables.store.zone
+        versions = turn.versions(zone) if isinstance(turn, SourceTurn) else [to_record(turn, zone)]
+        checked = _CheckedTurn(turn, versions, to_attachments(turn.media))
+        if self._strict and not (checked.record.text.strip() or checked.attachments):
             raise InputError("There is nothing to remember. Give text, media or both.")
-        return draft
+        return checked
 
-    def _store(self, batch: list[_Draft]) -> None:
+    def _store_batch(self, batch: list[_CheckedTurn]) -> None:
         store = self._tables.store
-        needed = [self._needed(draft) for draft in batch]
-        items = [draft.attachments[at] for draft, places in zip(batch, needed, strict=True) for at in places]
-        with ExitStack() as stack:
-            results = iter(
-                acquire(self._tables.store, self._decoder, items, stack.enter_context(store.files.staging()))
-                if items
-                else ()
-            )
-            refusal, keys = None, []
+        needed = [self._positions_to_read(turn) for turn in batch]
+        items = [turn.attachments[at] for turn, positions in zip(batch, needed, strict=True) for at in positions]
+        conflict, keys = None, []
+        with store.files.staging() if items else nullcontext() as staging:
+            results = iter(acquire(store, self._decoder, items, staging) if staging else ())
             with store.transaction():
-                for draft, places in zip(batch, needed, strict=True):
-                    found = [next(results) if at in places else None for at in range(len(draft.attachments))]
+                for turn, positions in zip(batch, needed, strict=True):
+                    found = [next(results) if at in positions else None for at in range(len(turn.attachments))]
                     try:
-                        keys.append(self._store_one(draft, found))
-                    except ConflictError as conflict:
-                        refusal = conflict
+                        keys.append(self._store_one(turn, list(zip(turn.attachments, found, strict=True))))
+                    except ConflictError as error:
+                        conflict = error
                         break
         self.keys += [key for key in keys if key is not None]
-        if refusal:
-            raise refusal
+        if conflict:
+            raise conflict
 
-    def _needed(self, draft: _Draft) -> list[int]:
-        """The positions of the attachments to read: none if forgotten, and no URL twice."""
-        if not draft.attachments or self._tables.marks.is_forgotten(draft.record.id):
+    def _positions_to_read(self, turn: _CheckedTurn) -> list[int]:
+        """Return which attachments to read: none of a forgotten turn, and no URL twice."""
+        if not turn.attachments or self._tables.marks.is_forgotten(turn.record.id):
             return []
-        fetched = set()
-        if any(is_url(item.source) for item in draft.attachments) and (entry := self._stored(draft)):
-            fetched = {(at, link.source) for at, link in enumerate(entry.links) if _is_whole(link)}
-        return [
-            at
-            for at, item in enumerate(draft.attachments)
-            if not is_url(item.source) or (at, item.source) not in fetched
-        ]
+        urls = {(at, item.source) for at, item in enumerate(turn.attachments) if is_url(item.source)}
+        entry = entry_of(self._turns, turn.record.id) if urls else None
+        links = enumerate(entry.links if entry else ())
+        fetched = {at for at, link in links if _is_whole(link) and (at, link.source) in urls}
+        return [at for at in range(len(turn.attachments)) if at not in fetched]
 
-    def _stored(self, draft: _Draft) -> Entry | None:
-        key = self._turns.key_of(draft.record.id)
-        return None if key is None else self._turns.entries([key])[0]
-
-    def _store_one(self, draft: _Draft, found: list[Found]) -> int | None:
-        """Runs under the write lock, so that two writers cannot both find an id free."""
-        id, pairs = draft.record.id, list(zip(draft.attachments, found, strict=True))
+    def _store_one(self, turn: _CheckedTurn, media: _Media) -> int | None:
+        """Return the turn's key. It runs under the write lock, so that two writers cannot both find an id free."""
+        id = turn.record.id
         if self._tables.marks.is_forgotten(id):
             self._report.forgotten += 1
             return None
-        for item, result in pairs:
+        for item, result in media:
             if self._strict and isinstance(result, MediaError):
                 raise unreadable(shown(item), result) from result
-        entry = self._stored(draft)
-        if entry is None:
-            first, *later = (*draft.earlier, draft.record)
-            key = self._turns.insert(first, [self._link(id, *pair) for pair in pairs])
+        if (entry := entry_of(self._turns, id)) is None:
+            key = insert(self._turns, turn.versions, [self._link(id, *one) for one in media])
             self._report.added += 1
-            self._revise(key, later)
         else:
-            key, later = entry.key, self._news(entry, draft, found)
-            self._revise(key, later)
-            if self._fill_in(entry, pairs) or later:
+            key, later = entry.key, self._later_versions(entry, turn, media)
+            for version in later:
+                self._turns.revise(key, version)
+            if self._relink(entry, media) or later:
                 self._report.updated += 1
             else:
                 self._report.unchanged += 1
-        if draft.origin:
-            self._turns.set_origin(key, draft.origin)
+        if isinstance(turn.given, SourceTurn):
+            store_origin_and_pin(self._tables, key, turn.given)
         self._report.ids.append(id)
         return key
 
-    def _revise(self, key: int, versions: Sequence[Record]) -> None:
-        for version in versions:
-            self._turns.revise(key, version)
-
-    def _news(self, entry: Entry, draft: _Draft, found: list[Found]) -> list[Record]:
-        """The versions that follow on the stored ones, if the draft is the same turn.
+    def _later_versions(self, entry: Entry, turn: _CheckedTurn, media: _Media) -> list[Record]:
+        """Return the versions that follow on the stored ones, or raise `ConflictError` if it is another turn.
 
         A turn that was corrected since still agrees with the source it came from.
         """
-        stored, given = (
-            [replace(old, media=[]) for old in self._turns.history(entry.key)],
-            [*draft.earlier, draft.record],
-        )
-        later = given[len(stored) :] if given[: len(stored)] == stored else []
+        stored = [replace(old, media=[]) for old in self._turns.history(entry.key)]
+        later = turn.versions[len(stored) :] if turn.versions[: len(stored)] == stored else []
         same_fields = bool(later) or any(
-            replace(draft.record, at=draft.record.at if draft.dated else old.at) == old for old in stored
+            old == (replace(turn.record, at=old.at) if turn.given.at is None else turn.record) for old in stored
         )
-        same_media = len(entry.links) == len(found) and all(
+        same_media = len(entry.links) == len(media) and all(
             link.caption == item.caption
             and (not isinstance(new, Acquired) or not _is_whole(link) or (link.file and link.file.id) == new.info.id)
-            for link, item, new in zip(entry.links, draft.attachments, found, strict=True)
+            for link, (item, new) in zip(entry.links, media, strict=True)
         )
         if not (same_fields and same_media):
             raise ConflictError(
@@ -212,10 +164,10 @@ class Intake:
             )
         return later
 
-    def _fill_in(self, entry: Entry, pairs: list[tuple[Attachment, Found]]) -> bool:
-        """Attach the files that have turned up, and follow those that have moved."""
+    def _relink(self, entry: Entry, media: _Media) -> bool:
+        """Attach the files that have turned up, and follow those that have moved. Return whether any turned up."""
         attached = False
-        for position, (old, (item, result)) in enumerate(zip(entry.links, pairs, strict=True)):
+        for position, (old, (item, result)) in enumerate(zip(entry.links, media, strict=True)):
             if result is None:
                 continue
             new = self._link(entry.record.id, item, result)
@@ -225,7 +177,7 @@ class Intake:
             attached = attached or gained
         return attached
 
-    def _link(self, id: str, item: Attachment, result: Found) -> Link:
+    def _link(self, id: str, item: Attachment, result: Acquired | MediaError | None) -> Link:
         link = Link(name_of(item), item.caption, source_of(item), item.copy)
         if isinstance(result, Acquired):
             self._tables.store.files.register(result.info, result.path, result.staged)
@@ -253,8 +205,23 @@ def _as_turns(items: Iterable[Turn | Mapping[str, Any]]) -> Iterator[Turn]:
             yield turn
 
 
+def insert(turns: Turns, versions: Sequence[Record], links: Sequence[Link]) -> int:
+    """Store a new turn with its versions, oldest first, and return its key."""
+    key = turns.insert(versions[0], links)
+    for version in versions[1:]:
+        turns.revise(key, version)
+    return key
+
+
+def store_origin_and_pin(tables: Tables, key: int, turn: SourceTurn) -> None:
+    if turn.origin:
+        tables.turns.set_origin(key, turn.origin)
+    if turn.pinned:
+        tables.usage.mark([key], pinned=True, tier="short")
+
+
 def revise(tables: Tables, id: str, changes: Mapping[str, Any]) -> int:
-    """Change a turn in the catalogue, leaving its rows to be published."""
+    """Change a turn in the catalogue and return its key. Its rows are still to be published."""
     if unknown := changes.keys() - set(_UPDATABLE):
         raise InputError(f"update cannot change {', '.join(sorted(unknown))}; it takes {', '.join(_UPDATABLE)}.")
     if changes.get("at", "") is None:
@@ -276,9 +243,14 @@ def key_of(tables: Tables, id: str) -> int:
     return key
 
 
+def entry_of(turns: Turns, id: str) -> Entry | None:
+    key = turns.key_of(id)
+    return None if key is None else next(iter(turns.entries([key])), None)
+
+
 def find(turns: Turns, id: str) -> Record | None:
-    key = turns.key_of(checked_text(id, "id"))
-    return next((entry.record for entry in turns.entries([] if key is None else [key])), None)
+    entry = entry_of(turns, checked_text(id, "id"))
+    return entry.record if entry else None
 
 
 def record_of(tables: Tables, id: str) -> Record:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import Any
 
+from omnimem.base.captions import TAG_MARK
 from omnimem.base.errors import MediaError, ModelError
 from omnimem.base.storage import Files, Piece
 from omnimem.ingest.batching import map_in_batches
-from omnimem.ingest.tags import suggests_writing
 from omnimem.media.jobs import PromptPictures, Sheets, Stills
-from omnimem.protocols import ChatModel, Ocr, Picture, Pixels, Prompt
+from omnimem.protocols import ChatModel, Picture, Pixels, Prompt
+from omnimem.runtime import stock
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.engines import File, Perceived
 from omnimem.runtime.models import Models
@@ -22,13 +23,13 @@ _CAPTION_TOKENS = 64
 
 def looks_written(files: Files, id: str) -> bool:
     """Whether any shot of a file looks like a document, a chart or a screen."""
-    return any(suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
+    return any(_suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
 
 
-def read(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    """Of a video's shots, only those that look written are read."""
-    ocr: Ocr = models.ocr
-    shots = [[shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)] for file in files]
+def read_writing(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+    """Yield the text in each photo, and in those shots of a video that look written."""
+    ocr = models.ocr
+    shots = [[shot for shot in file.shots if shot.start is None or _suggests_writing(shot.text)] for file in files]
 
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
         return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
@@ -37,7 +38,8 @@ def read(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceive
 
 
 def caption(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    captioner: ChatModel = models.captioner
+    """Yield a sentence for each photo or shot."""
+    captioner = models.captioner
 
     def write(pictures: Sequence[Picture]) -> Sequence[str | MediaError]:
         try:
@@ -101,3 +103,8 @@ def _per_shot(
         else:
             pairs = zip(shots[index], texts, strict=True)
             yield index, [Piece(shot.start, shot.end, str(text)) for shot, text in pairs if text]
+
+
+def _suggests_writing(tags: str) -> bool:
+    """Whether a picture's tags make it a document, a chart or a screen."""
+    return not set(tags.removeprefix(TAG_MARK).split(", ")).isdisjoint(stock.texts("writing"))

@@ -1,121 +1,174 @@
-"""Import the chat exports among a folder's files."""
+"""Store an export's turns: add the new ones, and bring the others up to date."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from omnimem.base.errors import InputError
-from omnimem.base.types import Describe, Failure, OnProgress, Report
-from omnimem.ingest.acquire import printable
-from omnimem.ingest.chats import Importer
-from omnimem.ingest.identity import Identified, lines, whatsapp
-from omnimem.ingest.indexer import Indexer
+from omnimem.base.errors import InputError, MediaError, MissingMediaError
+from omnimem.base.storage import Link
+from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report
+from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, report_damage
+from omnimem.ingest.catalogue import insert, revise, store_origin_and_pin
+from omnimem.ingest.identity import Identified, chats, lines
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.chats import formats
-from omnimem.sources.chats.bundles import Archive, Folder, is_zip, opened
-from omnimem.sources.chats.stamps import ORDERS
-from omnimem.sources.exports import Export, Message
-from omnimem.sources.folders import Found
+from omnimem.sources.exports import AttachedFile, Export, SourceTurn
+from omnimem.sources.folders import has_media_name, printable
+from omnimem.sources.speakers import comparable
 
 _STAGE = "Storing messages"
-_BATCH_MESSAGES = 256
+_BATCH_TURNS = 256
 
 
-class Exports:
-    """`refusals` has the error of each export that could not be read, or had nothing in it."""
+def store_export(
+    tables: Tables, models: Models, decoder: DecodePool, export: Export, report: Report, progress: OnProgress
+) -> list[int]:
+    """Store an export's turns and tombstones, and return the keys of the turns, which are still to be indexed."""
+    if export.tombstones:
+        tables.marks.add_tombstones(export.tombstones)
+    if export.id_scope == "global" or not export.turns:
+        turns = list(map(Identified, export.turns))
+    elif export.id_scope == "file":
+        turns = lines.identify(tables, models, export.turns, export.path)
+    else:
+        turns = chats.identify(tables, export.turns)
+    writer = _ExportWriter(tables, decoder, export, report)
+    for start in range(0, len(turns), _BATCH_TURNS):
+        progress(_STAGE, start, len(turns))
+        writer.store(batch := turns[start : start + _BATCH_TURNS])
+        progress(_STAGE, start + len(batch), len(turns))
+    return writer.keys
 
-    def __init__(
-        self,
-        tables: Tables,
-        models: Models,
-        decoder: DecodePool,
-        date_order: str | None,
-        report: Report,
-        progress: OnProgress,
-    ) -> None:
-        if date_order not in (None, *ORDERS):
-            raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
-        self.refusals: list[InputError] = []
-        self._tables, self._models, self._decoder = tables, models, decoder
-        self._date_order = date_order
-        self._report = report
-        self._progress = progress
-        self._keys: dict[int, None] = {}
 
-    def index(self, found: Sequence[Found], describe: Describe | None) -> list[Found]:
-        """Returns the files that belong to no export."""
-        claimed = {path for one in found if not one.problem for path in self._take(one.path)}
-        if self._keys:
-            indexer = Indexer(self._tables, self._models, self._decoder, list(self._keys), self._report, self._progress)
-            indexer.perceive()
-            indexer.describe(describe)
-        return [one for one in found if one.path not in claimed]
+class _ExportWriter:
+    """Unlike `catalogue.TurnWriter`, it takes other text under a known id for an edit, and not for a conflict."""
 
-    def _take(self, path: Path) -> list[Path]:
-        if not is_zip(path):
-            export = Export(Folder(path.parent), path.name, self._date_order)
-            return [path.parent / name for name in self._import(export)]
-        with ExitStack() as stack:
+    def __init__(self, tables: Tables, decoder: DecodePool, export: Export, report: Report) -> None:
+        self.keys: list[int] = []
+        self._tables, self._decoder, self._export, self._report = tables, decoder, export, report
+        self._turns = tables.turns
+        self._acquired: dict[str, Acquired | MediaError] = {}
+        self._registered: set[str] = set()
+
+    def store(self, batch: Sequence[Identified]) -> None:
+        lacking = [self._lacking_files(one.turn) for one in batch]
+        with self._tables.store.files.staging() as staging:
+            self._acquire({file.member for files in lacking for file in files if file.member}, staging)
+            with self._tables.store.transaction():
+                for one, files in zip(batch, lacking, strict=True):
+                    self._store_one(one, files)
+
+    def _lacking_files(self, turn: SourceTurn) -> list[AttachedFile]:
+        """Return the files to read. Exports number them afresh, so names count only where a turn has just some."""
+        if not turn.files or self._tables.marks.is_forgotten(id := str(turn.id)):
+            return []
+        held = [link for link in self._links(self._turns.key_of(id)) if self._is_held(link)]
+        if len(held) >= len(turn.files):
+            return []
+        return [file for file in turn.files if printable(file.name) not in {link.name for link in held}]
+
+    def _links(self, key: int | None) -> list[Link]:
+        return [link for entry in self._turns.entries([key] if key else []) for link in entry.links]
+
+    def _is_held(self, link: Link) -> bool:
+        """Whether the store has a file, whole. One that lies in a folder is copied once its zip is given."""
+        if link.file is None or link.file.damage or self._tables.store.files.locate(link.file.id) is None:
+            return False
+        return link.copy or not self._export.bundle.is_zipped
+
+    def _acquire(self, members: Iterable[str], staging: Path) -> None:
+        self._acquired, self._registered, paths = {}, set(), {}
+        for number, member in enumerate(sorted(members)):
             try:
-                archive = stack.enter_context(opened(path))
-            except InputError as error:
-                self._refuse(path, error)
-            else:
-                self._take_archive(archive)
-        return [path]
+                paths[member] = self._export.bundle.attachment(member, staging / f"{number}{plain_suffix(member)}")
+            except MediaError as error:
+                self._acquired[member] = _RefusedError(str(error))
+        if items := [Attachment(path, copy=False) for path in paths.values()]:
+            self._acquired.update(zip(paths, acquire(self._tables.store, self._decoder, items, staging), strict=True))
 
-    def _take_archive(self, archive: Archive) -> None:
-        claimed = {one for name in archive.names for one in self._import(Export(archive, name, self._date_order))}
-        if not claimed:
-            self._skip(archive.path, "it holds no chat export; unzip it to have its files read")
-        elif (others := len(archive.names) - len(claimed)) > 0:
-            self._skip(archive.path, f"its files that no message names were not read: {others:,}")
-
-    def _import(self, export: Export) -> set[str]:
-        """Returns the names of the files that make up the export, if it is one."""
-        if (format := formats.format_of(export)) is None:
-            return set()
+    def _store_one(self, identified: Identified, files: list[AttachedFile]) -> None:
+        turn = identified.turn
         try:
-            with self._tables.store.files.staging() as staging:
-                messages = formats.read(export, format, staging)
+            versions = turn.versions(self._tables.store.zone)
         except InputError as error:
-            self._refuse(export.path, error)
+            place = turn.place or f"message of {turn.at}"
+            self._report.failed.append(Failure(f"{printable(self._export.path)}, {place}", str(error)))
+            return
+        record = versions[-1]
+        if self._tables.marks.is_forgotten(record.id):
+            self._tables.marks.add(identified.marks)
+            self._report.forgotten += 1
+            return
+        links = [link for file in files if (link := self._link(record, file))]
+        if (key := self._turns.key_of(record.id)) is None:
+            key = insert(self._turns, versions, links)
+            store_origin_and_pin(self._tables, key, turn)
+            self._report.added += 1
+        elif self._revise(key, record, identified.updatable) | self._attach(key, links):
+            self._report.updated += 1
         else:
-            if messages is None:
-                return set()
-            self._store(export, format, messages)
-        return {export.name, *export.claimed}
+            self._report.unchanged += 1
+        self._tables.marks.add(identified.marks, key)
+        self.keys.append(key)
+        self._report.ids.append(record.id)
 
-    def _store(self, export: Export, format: formats.Format, messages: list[Message]) -> None:
-        skipped = "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
-        if not messages:
-            held = f" ({skipped})" if skipped else ""
-            self._refuse(
-                export.path, InputError(f"{export.path} has no message to store{held}. Export the chat again.")
-            )
-        elif skipped:
-            self._skip(export.path, f"the chat was read, but for its {skipped}")
-        if export.tombstones:
-            self._tables.marks.add_tombstones(export.tombstones)
-        identified = self._identified(export, format, messages) if messages else []
-        importer = Importer(self._tables, self._decoder, export, self._report, self._keys)
-        for start in range(0, len(messages), _BATCH_MESSAGES):
-            self._progress(_STAGE, start, len(messages))
-            importer.store(batch := identified[start : start + _BATCH_MESSAGES])
-            self._progress(_STAGE, start + len(batch), len(messages))
+    def _revise(self, key: int, new: Record, updatable: Sequence[str]) -> bool:
+        """Apply an edit, and return whether there was one.
 
-    def _identified(self, export: Export, format: formats.Format, messages: list[Message]) -> list[Identified]:
-        if format == "whatsapp":
-            return whatsapp.identified(self._tables, messages)
-        if format == "lines":
-            return lines.identified(self._tables, self._models, messages, export.path)
-        return list(map(Identified, messages))
+        A value that the turn once had is none: the user corrected it, or this export is the older one.
+        """
+        versions = self._turns.history(key)
+        given = {name: getattr(new, name) for name in ("text", *updatable) if getattr(new, name)}
+        changes = {name: one for name, one in given.items() if all(one != getattr(old, name) for old in versions)}
+        if "text" in changes and _undoes_correction(new.text, versions):
+            del changes["text"]
+        if not changes or _edited(new) < _edited(versions[-1]):
+            return False
+        metadata = versions[-1].metadata | ({"edited": new.metadata["edited"]} if _edited(new) else {})
+        revise(self._tables, new.id, changes | {"metadata": metadata})
+        return True
 
-    def _skip(self, path: Path, reason: str) -> None:
-        self._report.skipped.append(Failure(printable(path), reason))
+    def _attach(self, key: int, links: list[Link]) -> bool:
+        """Attach each file in the place of the same one that was lost, or else last. Return whether there was any."""
+        stored = self._links(key) if links else []
+        for link in links:
+            same = (at for at, old in enumerate(stored) if old.file == link.file or old.name == link.name)
+            position = next(same, len(stored))
+            stored[position : position + 1] = [link]
+            self._turns.relink(key, position, link)
+        return bool(links)
 
-    def _refuse(self, path: Path, error: InputError) -> None:
-        self.refusals.append(error)
-        self._report.failed.append(Failure(printable(path), printable(str(error))))
+    def _link(self, record: Record, file: AttachedFile) -> Link | None:
+        """Return the link to a file, or report why there is none."""
+        if file.member is None:
+            source = f"{self._export.path}, {file.name or 'a file'} of {record.at:%Y-%m-%d %H:%M} ({record.id})"
+            self._report.failed.append(Failure(printable(source), file.problem, record.id, missing=True))
+            return None
+        found, path = self._acquired[file.member], self._export.bundle.path / file.member
+        if isinstance(found, MediaError):
+            name, is_missing = printable(path), isinstance(found, MissingMediaError)
+            if has_media_name(path) or is_missing or isinstance(found, _RefusedError):
+                self._report.failed.append(Failure(name, str(found), record.id, is_missing))
+            else:
+                self._report.skipped.append(Failure(name, "it is attached to a message, but is not media", record.id))
+            return None
+        if file.member not in self._registered:  # which moves an unpacked file
+            self._registered.add(file.member)
+            self._tables.store.files.register(found.info, found.path, found.staged)
+            report_damage(self._report, printable(path), found.info)
+        return Link(printable(file.name), file.caption, None if found.staged else str(path), found.staged, found.info)
+
+
+class _RefusedError(MediaError):
+    """A file was refused before its kind was known."""
+
+
+def _undoes_correction(text: str, versions: Sequence[Record]) -> bool:
+    """Whether a text only marks who wrote words that the turn had before it was corrected."""
+    *earlier, latest = (comparable(one.text) for one in versions)
+    return comparable(text) in set(earlier) - {latest}
+
+
+def _edited(record: Record) -> float:
+    edited = record.metadata.get("edited")
+    return edited if isinstance(edited, int | float) else 0

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
-from omnimem.base.errors import InputError, MediaError, ModelError
+from omnimem.base.errors import ConfigError, InputError, MediaError, ModelError
 from omnimem.base.files import FileInfo
 from omnimem.base.storage import Piece, StepName
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, perceive
-from omnimem.ingest.acquire import printable
+from omnimem.ingest.batching import by_time
 from omnimem.ingest.publish import each_entry, publish
 from omnimem.protocols import Hardware
 from omnimem.runtime.config import Config
@@ -18,12 +18,11 @@ from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.engines import File, Stage, engine_named
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
+from omnimem.sources.folders import printable
 
 _SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
 _PUBLISH_EVERY_SECONDS = 60
 _BULK_FILES = 32  # after so many, a model's memory is worth more than the second it takes to load
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,13 @@ _PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.embed_picture
 _VIDEOS = _Step("visual", "visual", "Embedding videos", perceive.embed_pictures)
 _SPEECH = _Step("speech", "speech", "Transcribing speech", perceive.transcribe)
 _SOUND = _Step("sound", "sound", "Embedding sound", perceive.embed_sound)
-_OCR = _Step("ocr", "ocr", "Reading text in pictures", describe.read)
+_OCR = _Step("ocr", "ocr", "Reading text in pictures", describe.read_writing)
 _CAPTION = _Step("caption", "captioner", "Captioning", describe.caption)
 
 
 class Indexer:
+    """Makes some stored turns searchable, and counts their files in `report`."""
+
     def __init__(
         self,
         tables: Tables,
@@ -53,11 +54,10 @@ class Indexer:
         progress: OnProgress,
     ) -> None:
         self._tables, self._models, self._decoder = tables, models, decoder
-        self._keys = keys
-        self._report = report
-        self._progress = progress
+        self._keys, self._report, self._progress = keys, report, progress
         self._files: dict[str, FileInfo] = {}
-        self._users: dict[str, list[tuple[str, str]]] = {}
+        self._uses: dict[str, list[tuple[str, str]]] = {}
+        """For each file, its name in each turn that has it, and that turn's id."""
         self._failed: set[str] = set()
         self._worked_on: dict[StepName, set[str]] = {}
         for entry in each_entry(tables.turns, keys):
@@ -65,18 +65,23 @@ class Indexer:
                 if link.file is not None:
                     self._files[link.file.id] = link.file
                     name = link.name if link.copy else printable(link.source or link.name)
-                    self._users.setdefault(link.file.id, []).append((name, entry.record.id))
+                    self._uses.setdefault(link.file.id, []).append((name, entry.record.id))
+
+    def run(self, mode: Describe | None) -> None:
+        with stored_already():
+            self.perceive()
+        self.describe(mode)
 
     def perceive(self) -> None:
-        """The first pass, after which everything is searchable."""
+        """Run the first pass, after which everything is searchable."""
         models = self._models
         publish(self._tables, self._models, self._keys, self._progress)
-        self._run(_PHOTOS, lambda info: info.modality == "image")
-        self._run(_VIDEOS, lambda info: info.modality == "video")
+        self._run_step(_PHOTOS, lambda info: info.modality == "image")
+        self._run_step(_VIDEOS, lambda info: info.modality == "video")
         if models.enabled("speech"):
-            self._run(_SPEECH, lambda info: info.has_sound)
+            self._run_step(_SPEECH, lambda info: info.has_sound)
         if self._lacks_sound() and models.can_hear():
-            self._run(_SOUND, lambda info: info.has_sound)
+            self._run_step(_SOUND, lambda info: info.has_sound)
         elif self._lacks_sound() and models.sound_problem:
             self._report.warnings.append(models.sound_problem)
         publish(self._tables, self._models, self._keys)  # another writer may have perceived one of the files meanwhile
@@ -85,33 +90,34 @@ class Indexer:
         self._report.reused += len(self._files.keys() - encoded - self._failed)
 
     def describe(self, mode: Describe | None) -> None:
-        """The second pass. Its failure loses nothing: it is reported, and the next run tries again."""
+        """Run the second pass. Its failure loses nothing: it is reported, and the next run tries again."""
         files = self._tables.store.files
         seen = files.done("visual", self._files)
         if not seen or (mode := describe_mode(mode, self._models.config, lambda: self._models.hardware)) == "off":
             return
+
+        def is_wanted(info: FileInfo) -> bool:
+            return info.id in seen and (mode == "all" or describe.looks_written(files, info.id))
+
         for step in (_OCR, _CAPTION) if mode == "all" else (_OCR,):
             if not self._models.enabled(step.role):
                 continue
             try:
-                self._run(
-                    step,
-                    lambda info: info.id in seen and (mode == "all" or describe.looks_written(files, info.id)),
-                )
+                self._run_step(step, is_wanted)
             except ModelError as error:
                 warn(self._report, f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
                 publish(self._tables, self._models, self._keys)
         self._report.described += len(self._worked("ocr", "caption"))
 
     def _lacks_sound(self) -> bool:
-        """Asked first, so that a run with nothing to hear never loads the sound encoder."""
+        """Whether any file has sound to embed. It is asked first, so that the encoder is not loaded for nothing."""
         audible = {id for id, info in self._files.items() if info.has_sound} - self._failed
         models = self._models
         if "sound" not in models.spaces:
             return bool(audible)
         return bool(audible - self._tables.store.files.done("sound", audible, models.producer("sound")))
 
-    def _run(self, step: _Step, wanted: Callable[[FileInfo], bool]) -> None:
+    def _run_step(self, step: _Step, wanted: Callable[[FileInfo], bool]) -> None:
         ids = [id for id, info in self._files.items() if id not in self._failed and wanted(info)]
         if not ids:
             return
@@ -123,7 +129,7 @@ class Indexer:
         self._progress(step.stage, 0, len(files))
         published, count = time.monotonic(), 0
         perceived = engine_named(self._models.engine)(step.run, self._models, self._decoder, files)
-        for results in _every(_SAVE_EVERY_SECONDS, perceived):
+        for results in by_time(perceived, _SAVE_EVERY_SECONDS):
             with self._tables.store.transaction():
                 for index, found in results:
                     self._save(step, producer, files[index].info, found)
@@ -137,18 +143,15 @@ class Indexer:
 
     def _save(self, step: _Step, producer: str, info: FileInfo, found: list[Piece] | MediaError) -> None:
         files = self._tables.store.files
-        if isinstance(found, MediaError):
-            if step.name == "visual" or info.modality == "audio":
-                files.mark_damaged(info.id)
-                self._fail(info.id, str(found), missing=False)
-                return
-            warn(
-                self._report,
-                f"{step.stage} failed for {self._users[info.id][0][0]}, whose picture is indexed: {found}.",
-            )
-            return
-        files.save(info.id, step.name, producer, found)
-        self._worked_on.setdefault(step.name, set()).add(info.id)
+        if not isinstance(found, MediaError):
+            files.save(info.id, step.name, producer, found)
+            self._worked_on.setdefault(step.name, set()).add(info.id)
+        elif step.name == "visual" or info.modality == "audio":
+            files.mark_damaged(info.id)
+            self._fail(info.id, str(found), missing=False)
+        else:
+            name, _ = self._uses[info.id][0]
+            warn(self._report, f"{step.stage} failed for {name}, whose picture is indexed: {found}.")
 
     def _locate(self, id: str, step: _Step) -> File | None:
         files = self._tables.store.files
@@ -161,32 +164,27 @@ class Indexer:
         self._failed.add(id)
         told = {(failure.source, failure.id) for failure in self._report.failed} if missing else set()
         self._report.failed += [
-            Failure(name, reason, turn, missing) for name, turn in self._users[id] if (name, turn) not in told
+            Failure(name, reason, turn, missing) for name, turn in self._uses[id] if (name, turn) not in told
         ]
 
     def _worked(self, *steps: StepName) -> set[str]:
         return {id for step in steps for id in self._worked_on.get(step, ())}
 
 
-def _every(seconds: float, items: Iterator[T]) -> Iterator[list[T]]:
-    """Group what arrives within so many seconds. What came before an error is still handed on."""
-    group: list[T] = []
-    due = time.monotonic() + seconds
+@contextmanager
+def stored_already() -> Iterator[None]:
+    """Add to a model's error that the turns are stored, so that nobody adds them twice."""
     try:
-        for item in items:
-            group.append(item)
-            if time.monotonic() >= due:
-                yield group
-                group, due = [], time.monotonic() + seconds
-    except (Exception, KeyboardInterrupt):
-        yield group
-        raise
-    if group:
-        yield group
+        yield
+    except (ModelError, ConfigError) as error:
+        raise type(error)(
+            f"{error} What you gave is stored: do not add it again, "
+            "but run `omnimem index`, if need be with another --config."
+        ) from error
 
 
 def describe_mode(asked: Describe | None, config: Config, hardware: Callable[[], Hardware]) -> Describe:
-    """What was asked for, or configured, or else what the hardware can afford."""
+    """Return what was asked for, or configured, or else what the hardware can afford."""
     mode = asked or config.describe
     if mode == "auto":
         return "all" if hardware().device == "cuda" else "text"

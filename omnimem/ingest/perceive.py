@@ -1,29 +1,21 @@
 """The first pass: embed every picture, shot and sound, and transcribe all speech."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from omnimem.base.captions import TAG_MARK
 from omnimem.base.errors import MediaError
 from omnimem.base.storage import Piece
 from omnimem.ingest.batching import map_in_batches
-from omnimem.ingest.tags import picture_tagger, sound_tagger
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch
 from omnimem.media.jobs import Shots, Sound
 from omnimem.media.transcripts import Heard, merged
-from omnimem.protocols import (
-    SPEECH_CLIP_SECONDS,
-    SPEECH_RATE,
-    Samples,
-    SoundEncoder,
-    Transcriber,
-    Vectors,
-    VisualEncoder,
-    VoiceDetector,
-)
+from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Encoder, Samples, Vectors, VoiceDetector
+from omnimem.runtime import stock
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import End
 from omnimem.runtime.engines import File, Perceived
@@ -37,9 +29,9 @@ _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
 
 
 def embed_pictures(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    """A vector and tags for each photo or shot."""
-    encoder: VisualEncoder = models.visual
-    tag = picture_tagger(encoder)
+    """Yield a vector and tags for each photo or shot."""
+    encoder = models.visual
+    tag = _tagger(encoder, stock.texts("pictures") + stock.texts("writing"), "an image of {}.", count=3)
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
         vectors = encoder.encode_frames(np.concatenate([shot.frames for shot in shots]))
@@ -53,13 +45,13 @@ def embed_pictures(models: Models, decoder: DecodePool, files: Sequence[File]) -
 
 
 def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    """Timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
-    transcriber: Transcriber = models.speech
+    """Yield timed phrases from every track and channel. Whisper hears only what the voice detector lets through."""
+    transcriber = models.speech
 
     def phrases(clips: Sequence[Stretch]) -> list[list[Heard]]:
-        heard = transcriber.transcribe([_audible(clip.samples) for clip in clips])
+        heard = transcriber.transcribe([_amplified(clip.samples) for clip in clips])
         return [
-            [(clip.source, Piece(_within(clip, one.start), _within(clip, one.end), one.text)) for one in found]
+            [(clip.source, Piece(_in_file(clip, one.start), _in_file(clip, one.end), one.text)) for one in found]
             for clip, found in zip(clips, heard, strict=True)
         ]
 
@@ -70,9 +62,9 @@ def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Pe
 
 
 def embed_sound(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    """A vector and a tag for each window of sound, in each track and each channel that holds something else."""
-    encoder: SoundEncoder = models.sound
-    tag = sound_tagger(encoder)
+    """Yield a vector and a tag for each window of sound, in each track and each channel that holds something else."""
+    encoder = models.sound
+    tag = _tagger(encoder, stock.texts("sounds"), "the sound of {}", count=1)
 
     def embed(windows: Sequence[Stretch]) -> list[Piece]:
         vectors = encoder.encode_windows([window.samples for window in windows])
@@ -92,6 +84,12 @@ def mean_direction(vectors: Vectors) -> Vectors:
     return total / (np.linalg.norm(total) or np.float32(1))
 
 
+def _tagger(encoder: Encoder, names: Sequence[str], template: str, count: int) -> Callable[[Vectors], str]:
+    """Return a function that tags a vector with the `count` nearest of the names."""
+    vectors = stock.vectors(encoder, [template.format(name) for name in names])
+    return lambda vector: TAG_MARK + ", ".join(names[index] for index in np.argsort(-(vectors @ vector))[:count])
+
+
 def _speech_only(stream: Iterable[tuple[int, Any]], detector: VoiceDetector) -> Iterator[tuple[int, Any]]:
     cutters: defaultdict[int, dict[tuple[int, int], SpeechCutter]] = defaultdict(dict)
     for job, item in stream:
@@ -102,14 +100,14 @@ def _speech_only(stream: Iterable[tuple[int, Any]], detector: VoiceDetector) -> 
         yield from ((job, one) for one in items)
 
 
-def _audible(speech: Samples) -> Samples:
+def _amplified(speech: Samples) -> Samples:
     """Very quiet speech is turned up, as Whisper's features depend on the level."""
     peak = float(np.abs(speech).max(initial=0))
     return speech * np.float32(_QUIET_PEAK / peak) if 0 < peak < _QUIET_PEAK else speech
 
 
-def _within(clip: Stretch, second: float) -> float:
-    """A second of a clip as a second of its file, rounded down so as never to pass its end."""
+def _in_file(clip: Stretch, second: float) -> float:
+    """Return a second of a clip as a second of its file, rounded down so as never to pass its end."""
     return int(min(clip.start + second, clip.end) * 100) / 100
 
 

@@ -1,12 +1,12 @@
 """Bring the searchable rows of turns in line with the catalogue."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row, Turns
-from omnimem.base.types import OnProgress
-from omnimem.ingest.segments import Draft, days_spoken_of, media_drafts, text_drafts
-from omnimem.protocols import TextEncoder
+from omnimem.base.types import OnProgress, quietly
+from omnimem.ingest.batching import by_size
+from omnimem.ingest.segments import Candidate, days_spoken_of, media_candidates, text_candidates
 from omnimem.runtime.models import Models
 from omnimem.runtime.recorded import recorded_spaces
 from omnimem.runtime.tables import Tables
@@ -18,21 +18,19 @@ _DELETED_TURNS = 4096
 _STAGE = "Indexing text"
 
 
-def publish(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress | None = None) -> None:
-    """Afterwards every one of the turns is searchable as it now stands. Safe to repeat."""
-    notice_loss(tables)
+def publish(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress = quietly) -> None:
+    """Make every one of the turns searchable as it now stands. It is safe to repeat."""
+    unpublish_if_lost(tables)
     while stale := sorted(tables.turns.stale(keys, tables.edition)):
         done = 0
-        for entries in _batches(each_entry(tables.turns, stale)):
-            if progress:
-                progress(_STAGE, done, len(stale))
+        for entries in by_size(each_entry(tables.turns, stale), _characters, _BATCH_TURNS, _BATCH_CHARACTERS):
+            progress(_STAGE, done, len(stale))
             _write(tables, models, entries, _rows(tables, models, entries))
             done += len(entries)
         with tables.store.locked():
             tables.check_edition()
             tables.segments.settle()
-        if progress:
-            progress(_STAGE, len(stale), len(stale))
+        progress(_STAGE, len(stale), len(stale))
 
 
 def withdraw(tables: Tables, keys: Sequence[int]) -> None:
@@ -43,7 +41,7 @@ def withdraw(tables: Tables, keys: Sequence[int]) -> None:
 
 
 def remove_rows(tables: Tables, keys: Sequence[int]) -> None:
-    """Call it under the lock. The next edition exists only while the store is being re-embedded."""
+    """Remove turns' rows, also from the next edition if the store is being re-embedded. Call it under the lock."""
     live = tables.store.setting("edition")
     for edition in (live, live + 1):
         segments = tables.store.segments(tables.namespace, edition)
@@ -51,8 +49,8 @@ def remove_rows(tables: Tables, keys: Sequence[int]) -> None:
             segments.replace({}, keys[start : start + _DELETED_TURNS])
 
 
-def notice_loss(tables: Tables) -> None:
-    """If the namespace's tables have been deleted, all its turns are to be published again."""
+def unpublish_if_lost(tables: Tables) -> None:
+    """Mark all turns as unpublished if the namespace's search tables have been deleted."""
     if tables.has_segments or not tables.turns.any_published(tables.edition):
         return
     with tables.store.locked():
@@ -62,78 +60,65 @@ def notice_loss(tables: Tables) -> None:
 
 
 def each_entry(turns: Turns, keys: Sequence[int]) -> Iterator[Entry]:
-    """Turns by key, read a few at a time."""
+    """Yield the turns that have these keys, reading a few at a time."""
     for start in range(0, len(keys), _READ_TURNS):
         yield from turns.entries(keys[start : start + _READ_TURNS])
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
-    characters = 0
-    for entry in entries:
-        batch.append(entry)
-        characters += len(entry.record.text) + sum(len(item.transcript or "") for item in entry.record.media)
-        if len(batch) >= _BATCH_TURNS or characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
+def _characters(entry: Entry) -> int:
+    return len(entry.record.text) + sum(len(item.transcript or "") for item in entry.record.media)
 
 
 def _rows(tables: Tables, models: Models, entries: Sequence[Entry]) -> dict[EncoderRole, list[Row]]:
     files = tables.store.files
-    drafts: dict[EncoderRole, list[Draft]] = {}
+    texts = [one for entry in entries for one in text_candidates(files, entry)]
+    candidates: dict[EncoderRole, list[Candidate]] = {"text": _embedded(models, tables.turns, texts)}
     for role in ENCODER_ROLES:
-        if role == "text":
-            drafts[role] = _embedded(
-                models, tables.turns, [draft for one in entries for draft in text_drafts(files, one)]
-            )
-        elif space := _space_in_use(tables, models, role):
-            drafts[role] = [draft for one in entries for draft in media_drafts(files, one, role, space)]
+        if role != "text" and (space := _space_in_use(tables, models, role)):
+            candidates[role] = [one for entry in entries for one in media_candidates(files, entry, role, space)]
     records = {entry.key: entry.record for entry in entries}
     spoken_of = {entry.key: days_spoken_of(entry.record) for entry in entries}
     return {
         role: [
-            Row(d.segment, d.vector, records[d.segment.turn], d.modalities, spoken_of[d.segment.turn])
-            for d in found
-            if d.vector is not None
+            Row(one.segment, one.vector, records[one.segment.turn], one.modalities, spoken_of[one.segment.turn])
+            for one in found
+            if one.vector is not None
         ]
-        for role, found in drafts.items()
+        for role, found in candidates.items()
     }
 
 
 def _space_in_use(tables: Tables, models: Models, role: EncoderRole) -> str | None:
-    """Another process may have been the first to use the role."""
-    is_live = tables.edition == tables.store.setting("edition")
-    if is_live:
+    """Return the key of a role's space if it is in use, even if another process was the first to use it."""
+    if tables.edition == tables.store.setting("edition"):
         models.spaces.update(recorded_spaces(tables.store))
     return models.producer(role) if role in models.spaces else None
 
 
-def _embedded(models: Models, turns: Turns, drafts: Sequence[Draft]) -> list[Draft]:
+def _embedded(models: Models, turns: Turns, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Split texts into passages, and encode those that the store has not seen before."""
-    drafts = [draft for draft in drafts if draft.segment.text.strip()]
-    if not drafts:
+    candidates = [candidate for candidate in candidates if candidate.segment.text.strip()]
+    if not candidates:
         return []
-    encoder: TextEncoder = models.text
+    encoder = models.text
     passages = {
-        replace(draft.segment, text=draft.prefix + passage): draft.modalities
-        for draft in drafts
-        for passage in encoder.split(draft.segment.text)
+        replace(candidate.segment, text=candidate.prefix + passage): candidate.modalities
+        for candidate in candidates
+        for passage in encoder.split(candidate.segment.text)
     }
     texts = dict.fromkeys(segment.text for segment in passages)
     vectors = turns.text_vectors(texts, models.producer("text"))
     if new := [text for text in texts if text not in vectors]:
         vectors.update(zip(new, encoder.encode_passages(new), strict=True))
-    return [Draft(segment, modalities, vectors[segment.text]) for segment, modalities in passages.items()]
+    return [Candidate(segment, modalities, vectors[segment.text]) for segment, modalities in passages.items()]
 
 
 def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mapping[EncoderRole, list[Row]]) -> None:
-    """Models ran outside the lock, so turns that changed or went meanwhile are left out here."""
+    """Write the rows. Models ran outside the lock, so turns that changed or went meanwhile are left out."""
     turns, edition = tables.turns, tables.edition
     with tables.store.locked():
         tables.check_edition()
-        notice_loss(tables)
+        unpublish_if_lost(tables)
         had_rows = turns.stale([entry.key for entry in entries], edition)
         current = turns.versions(had_rows)
         versions = {entry.key: entry.version for entry in entries if current.get(entry.key) == entry.version}

@@ -1,19 +1,18 @@
-"""The ways to write to a namespace."""
+"""Add, correct and forget a namespace's records."""
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from omnimem.base.checks import checked_text
-from omnimem.base.errors import ConfigError, ConflictError, MediaError, ModelError
+from omnimem.base.errors import ConflictError, InputError, MediaError
 from omnimem.base.types import Describe, OnProgress, Record, Report, Turn, quietly
 from omnimem.ingest.acquire import unreadable
-from omnimem.ingest.catalogue import Intake, key_of, record_of, revise
-from omnimem.ingest.identity import files, slots
-from omnimem.ingest.indexer import Indexer, check_describe
+from omnimem.ingest.catalogue import TurnWriter, key_of, record_of, revise
+from omnimem.ingest.identity import chats, files
+from omnimem.ingest.indexer import Indexer, check_describe, stored_already
 from omnimem.ingest.publish import each_entry, publish, remove_rows, withdraw
 from omnimem.ingest.recovery import finish_interrupted
 from omnimem.runtime.decode_pool import DecodePool
@@ -22,18 +21,20 @@ from omnimem.runtime.tables import Tables
 
 
 def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Record:
-    """Store one turn whole, or nothing of it."""
+    """Store and index one turn whole, or nothing of it."""
+    if isinstance(turn.text, list | tuple | Mapping | Turn):
+        raise InputError("add takes one turn's text, as a string. Give a list of messages or turns to add_many.")
     report = Report()
-    intake = Intake(tables, decoder, report, strict=True)
-    intake.take([turn], quietly)
+    writer = TurnWriter(tables, decoder, report, strict=True)
+    writer.store([turn], quietly)
     if report.forgotten:
         raise ConflictError(f"The id {turn.id!r} was forgotten, and stays so. Use another id.")
-    indexer = Indexer(tables, models, decoder, intake.keys, report, quietly)
-    with _stored_already():
+    indexer = Indexer(tables, models, decoder, writer.keys, report, quietly)
+    with stored_already():
         indexer.perceive()
     for failure in report.failed:
         if report.added:
-            withdraw(tables, intake.keys)
+            withdraw(tables, writer.keys)
         raise unreadable(failure.source, MediaError(failure.reason))
     indexer.describe(None)
     return record_of(tables, report.ids[0])
@@ -48,15 +49,16 @@ def add_many(
     progress: OnProgress,
     report: Report,
 ) -> Report:
+    """Store and index turns, and count them in `report`. If one is refused, those before it are searchable."""
     check_describe(describe)
-    intake = Intake(tables, decoder, report)
-    with _timed(report):
-        try:
-            intake.take(turns, progress)
-        except Exception:
-            _index(tables, models, decoder, intake.keys, "off", progress, report)  # what came before is searchable
-            raise
-        _index(tables, models, decoder, intake.keys, describe, progress, report)
+    began, writer = time.monotonic(), TurnWriter(tables, decoder, report)
+    try:
+        writer.store(turns, progress)
+    except Exception:
+        Indexer(tables, models, decoder, writer.keys, report, progress).run("off")
+        raise
+    Indexer(tables, models, decoder, writer.keys, report, progress).run(describe)
+    report.seconds += time.monotonic() - began
     return report
 
 
@@ -65,52 +67,20 @@ def resume(
 ) -> Report:
     """Finish all that is unfinished in the namespace."""
     check_describe(describe)
-    keys = tables.turns.keys()
-    with _timed(report := Report(unchanged=len(keys))):
-        Intake(tables, decoder, report).retry_pending(each_entry(tables.turns, keys))
-        _index(tables, models, decoder, keys, describe, progress, report)
-        finish_interrupted(tables, models, tables.writes.interrupted())
+    began, keys = time.monotonic(), tables.turns.keys()
+    report = Report(unchanged=len(keys))
+    TurnWriter(tables, decoder, report).retry_pending(each_entry(tables.turns, keys))
+    Indexer(tables, models, decoder, keys, report, progress).run(describe)
+    finish_interrupted(tables, models, tables.writes.interrupted())
+    report.seconds = time.monotonic() - began
     return report
 
 
 def update(tables: Tables, models: Models, id: str, changes: Mapping[str, Any]) -> Record:
     key = revise(tables, id, changes)
-    with _stored_already():
+    with stored_already():
         publish(tables, models, [key])
     return record_of(tables, id)
-
-
-def _index(
-    tables: Tables,
-    models: Models,
-    decoder: DecodePool,
-    keys: list[int],
-    describe: Describe | None,
-    progress: OnProgress,
-    report: Report,
-) -> None:
-    indexer = Indexer(tables, models, decoder, keys, report, progress)
-    with _stored_already():
-        indexer.perceive()
-    indexer.describe(describe)
-
-
-@contextmanager
-def _stored_already() -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, ConfigError) as error:
-        raise type(error)(
-            f"{error} What you gave is stored: do not add it again, "
-            "but run `omnimem index`, if need be with another --config."
-        ) from error
-
-
-@contextmanager
-def _timed(report: Report) -> Iterator[None]:
-    began = time.monotonic()
-    yield
-    report.seconds += time.monotonic() - began
 
 
 def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
@@ -119,15 +89,17 @@ def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
 
 
 def forget_all(tables: Tables, decoder: DecodePool, allow_reimport: bool) -> int:
-    note_wipe(tables)
+    """Forget every turn, and return their number."""
+    with tables.store.transaction():
+        tables.store.set_setting(_wipe_setting(tables), datetime.now(UTC).isoformat(timespec="milliseconds"))
     keys = tables.turns.keys()
     _remove(tables, decoder, keys, keep_out=not allow_reimport)
     return len(keys)
 
 
 def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: bool) -> None:
-    """Without `keep_out`, the namespace loses its tombstones too."""
-    marks = [*files.marks_of(tables, decoder, keys), *slots.marks_of(tables.turns, keys)] if keep_out else []
+    """Remove turns, and with `keep_out` leave their tombstones. Without it, the namespace loses all tombstones."""
+    marks = [*files.tombstones(tables, decoder, keys), *chats.tombstones(tables.turns, keys)] if keep_out else []
     with tables.store.locked():
         with tables.store.transaction():
             if keep_out:
@@ -140,17 +112,12 @@ def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: 
         remove_rows(tables, keys)
 
 
-def note_wipe(tables: Tables) -> None:
-    with tables.store.transaction():
-        tables.store.set_setting(_setting(tables), datetime.now(UTC).isoformat(timespec="milliseconds"))
-
-
 def last_wipe(tables: Tables) -> str | None:
-    """Return the time in ISO 8601, or None if there has been none."""
-    noted: str | None = tables.store.setting(_setting(tables))
+    """Return when all was last forgotten, in ISO 8601, or None if never."""
+    noted: str | None = tables.store.setting(_wipe_setting(tables))
     return noted
 
 
-def _setting(tables: Tables) -> str:
+def _wipe_setting(tables: Tables) -> str:
     """The namespace's name may itself be private."""
     return f"wiped {hashlib.sha256(tables.namespace.encode()).hexdigest()}"

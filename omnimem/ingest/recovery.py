@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from omnimem.base.errors import OmnimemError, StoreError
 from omnimem.base.storage import ENCODER_ROLES
-from omnimem.ingest.publish import notice_loss, publish, remove_rows
+from omnimem.ingest.publish import publish, remove_rows, unpublish_if_lost
 from omnimem.runtime.binding import Workspace
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -18,7 +18,7 @@ log = logging.getLogger("omnimem")
 
 
 def run_query(current: Callable[[], Workspace], query: Callable[[Workspace], T]) -> T:
-    """Run a query on a mended store, and again if a re-embedding took its tables away meanwhile."""
+    """Finish any interrupted write and run a query; and again if a re-embedding took its tables away meanwhile."""
     while True:
         workspace = current()
         try:
@@ -44,11 +44,11 @@ def finish_interrupted(tables: Tables, models: Models, interruptions: Sequence[s
 
 
 def _catch_up(tables: Tables, models: Models) -> None:
-    """What was acknowledged is searchable without this, unless its tables were deleted. So failing is a warning."""
+    """Try once to finish each interrupted write. Failing is only a warning: what was acknowledged is searchable."""
     tried: set[str] = tables.memo.setdefault("interruptions", set())
     interruptions: list[str] = []
     try:
-        notice_loss(tables)
+        unpublish_if_lost(tables)
         interruptions = tables.writes.interrupted()
         if tried.issuperset(interruptions):
             return

@@ -1,4 +1,4 @@
-"""What of a turn is searchable, and in which space."""
+"""Divide a turn into its searchable segments, in each encoder's space."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,8 +21,8 @@ _SCENE_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A row before the text encoder has split and embedded it, if it has no vector yet."""
+class Candidate:
+    """A segment that may become a row. One of text is still to be split and embedded, each passage after `prefix`."""
 
     segment: Segment
     modalities: Sequence[str]
@@ -31,26 +31,26 @@ class Draft:
 
 
 def speaker_prefix(record: Record) -> str:
-    """Put before each passage of a turn's words, so that a query can name who said them."""
+    """Return what is put before each passage of a turn's words, so that a query can name who said them."""
     return f"{record.speaker}: " if record.speaker else ""
 
 
 def days_spoken_of(record: Record) -> tuple[date, date] | None:
-    """The span of the dates in a turn's words, with "last Tuesday" counted from the turn's own date."""
+    """Return the span of the dates in a turn's words, with "last Tuesday" counted from the turn's own date."""
     found = list(periods(record.text, record.at.date()))
     return (min(one.first for one in found), max(one.last for one in found)) if found else None
 
 
-def text_drafts(files: Files, entry: Entry) -> Iterator[Draft]:
-    """The turn's words and path, and its media's captions, transcripts and OCR text.
+def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
+    """Yield the turn's words and path, and its media's captions, transcripts and OCR text.
 
     Tags are left out: they say nothing that their vector does not. So are file names.
     """
     record = entry.record
     # A turn's words speak for its media too: "kiln day" finds the photo under modality="image".
     modalities = ["text", *(item.modality for item in record.media)]
-    yield Draft(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
-    yield Draft(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
+    yield Candidate(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
+    yield Candidate(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)
         pieces = [Piece(None, None, link.caption or "")]
@@ -58,11 +58,11 @@ def text_drafts(files: Files, entry: Entry) -> Iterator[Draft]:
             pieces += [*files.pieces(id, "caption"), *files.pieces(id, "ocr")]
             pieces += _passages(files.pieces(id, "speech"))
         for piece in pieces:
-            yield Draft(Segment(entry.key, id, piece.start, piece.end, piece.text), kind)
+            yield Candidate(Segment(entry.key, id, piece.start, piece.end, piece.text), kind)
 
 
-def media_drafts(files: Files, entry: Entry, role: EncoderRole, space: str) -> Iterator[Draft]:
-    """A row for each photo, shot or window of sound, with its caption."""
+def media_candidates(files: Files, entry: Entry, role: EncoderRole, space: str) -> Iterator[Candidate]:
+    """Yield one for each photo, shot or window of sound, with its caption."""
     links: dict[str, Link] = {link.file.id: link for link in entry.links if link.file}
     for id, link in links.items():
         pieces = files.pieces(id, "visual" if role == "visual" else "sound", space)
@@ -71,7 +71,7 @@ def media_drafts(files: Files, entry: Entry, role: EncoderRole, space: str) -> I
         for piece in pieces:
             assert link.file is not None
             segment = Segment(entry.key, id, piece.start, piece.end, link.caption or piece.text)
-            yield Draft(segment, [link.file.modality], piece.vector)
+            yield Candidate(segment, [link.file.modality], piece.vector)
 
 
 def _path_words(path: Any) -> str:

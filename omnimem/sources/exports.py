@@ -1,30 +1,37 @@
-"""What the readers of exports share. A field of an unexpected type counts as absent."""
+"""What the reader of an export is given, and what it returns."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from omnimem.base.storage import Tombstone
-from omnimem.base.types import Turn
-from omnimem.sources.chats.bundles import Bundle
-from omnimem.sources.jsonl import Line
-from omnimem.sources.parsing import read_date, relative_parts
+from omnimem.base.checks import to_record
+from omnimem.base.errors import MediaError
+from omnimem.base.limits import MAX_EXPORT_BYTES
+from omnimem.base.storage import Origin, Tombstone
+from omnimem.base.text_files import decode_head, read_text
+from omnimem.base.types import Record, Turn
+from omnimem.sources.bundles import Bundle
+from omnimem.sources.parsing import as_dict, as_list, parse_json, relative_parts, without_secrets
 
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 LEFT_OUT = "the export was made without it"
-NOTICES, EMPTY = "system notices", "empty messages"
+NOTICES = "system notices"
+DERIVED_ID = "line-"
+"""Begins an id that a reader made of a turn's whole content, because the file gave it none."""
 
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_FIRST_MILLISECONDS = 1e11
+IdScope: TypeAlias = Literal["global", "file"] | None
+"""Where the ids of an export's turns are unique. None stands for chat messages that have no ids."""
 
 
 @dataclass(frozen=True)
-class File:
-    """An attachment: its `member` of the bundle, or else the `problem`."""
+class AttachedFile:
+    """A file that a turn names: its `member` of the bundle, or else the `problem`."""
 
     name: str
     member: str | None = None
@@ -32,93 +39,93 @@ class File:
     caption: str | None = None
 
 
-@dataclass(frozen=True)
-class Message:
-    """A turn whose media are `files`. `line` is its source, if that was JSON Lines."""
+@dataclass(frozen=True, kw_only=True)
+class SourceTurn(Turn):
+    """A turn with what else its source tells of it. In an export it has `files` in place of `media`."""
 
-    turn: Turn
-    files: Sequence[File] = ()
-    line: Line | None = None
+    files: Sequence[AttachedFile] = ()
+    earlier: Sequence[Turn] = ()
+    """Its former versions, oldest first."""
+    origin: Origin | None = None
+    pinned: bool = False
+    hashes: Mapping[Path, str] = field(default_factory=dict)
+    """The SHA-256 that each of its media should have."""
+    place: str = ""
+    """Where in its file it stands, such as "line 3"."""
+
+    def versions(self, zone: tzinfo) -> list[Record]:
+        """Return every version, checked and as it will be stored, oldest first."""
+        return [to_record(turn, zone) for turn in (*self.earlier, self)]
 
 
 @dataclass
 class Export:
-    """The file `name` of a bundle. Reading it notes the files that are `claimed` and the messages `skipped`."""
+    """The file `name` of a bundle. Reading it fills in the fields after `date_order`."""
 
     bundle: Bundle
     name: str
     date_order: str | None = None
-    claimed: set[str] = field(default_factory=set)
-    skipped: Counter[str] = field(default_factory=Counter)
+    turns: list[SourceTurn] = field(default_factory=list)
+    id_scope: IdScope = "global"
     tombstones: list[Tombstone] = field(default_factory=list)
+    claimed: set[str] = field(default_factory=set)
+    """The other members of the bundle that belong to it."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many messages of each kind were left out."""
 
     @property
     def path(self) -> Path:
-        """For messages: in a zip, there is no such file."""
+        """The path to show. In a zip, there is no such file."""
         return self.bundle.path / self.name
 
     @property
     def folder(self) -> PurePosixPath:
         return PurePosixPath(self.name).parent
 
-    def file(self, path: str) -> File:
-        """The attachment at a path relative to this file."""
+    @cached_property
+    def head(self) -> str:
+        """The beginning of its text."""
+        try:
+            return decode_head(self.bundle.head(self.name))
+        except MediaError:
+            return ""  # it is then no export, and is reported as any other file is
+
+    def head_has(self, *patterns: str) -> bool:
+        return all(re.search(pattern, self.head, re.IGNORECASE) for pattern in patterns)
+
+    def claim(self, path: str) -> AttachedFile:
+        """Return the attachment at a path relative to this file, and keep it from being indexed by itself."""
         if not (parts := relative_parts(path)):
-            name = re.sub(r"(?<=//)[^/]*@|[?#].*", "", path)[:200]  # a URL's password and query may be secret
-            return File(name, problem="it is named by a URL, or by a path that leads outside the export")
+            problem = "it is named by a URL, or by a path that leads outside the export"
+            return AttachedFile(without_secrets(path)[:200], problem=problem)
         member = str(self.folder.joinpath(*parts))
         if not self.bundle.has(member):
-            return File(parts[-1][:200], problem="it is not in the export")
+            return AttachedFile(parts[-1][:200], problem="it is not in the export")
         self.claimed.add(member)
-        return File(parts[-1], member)
+        return AttachedFile(parts[-1], member)
 
-    def keeps(self, text: str, files: Sequence[File]) -> bool:
+    def keeps(self, text: str, files: Sequence[AttachedFile]) -> bool:
+        """Return whether a message has anything in it, and count it as skipped if not."""
         if not (kept := bool(text.strip() or files)):
-            self.skipped[EMPTY] += 1
+            self.skipped["empty messages"] += 1
         return kept
 
 
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path, MAX_EXPORT_BYTES), path)
+
+
+def read_conversations(path: Path) -> list[dict[str, Any]]:
+    """Return the conversations of a JSON file: its list, its list under "conversations", or its only one."""
+    document = read_json(path)
+    return [as_dict(one) for one in as_list(document) or as_list(as_dict(document).get("conversations")) or [document]]
+
+
 def digest(*parts: object) -> str:
+    """Return a short hash of some values. Stored ids and marks are made of it, so it must never change."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-def facts(source: str, chat: str, edited: float = 0) -> dict[str, Any]:
-    """A message's metadata. Of two versions, the later has the greater `edited`."""
+def chat_metadata(source: str, chat: str, edited: float = 0) -> dict[str, Any]:
+    """Return a message's metadata. Of two versions, the later has the greater `edited`."""
     return {name: value for name, value in {"source": source, "chat": chat, "edited": edited}.items() if value}
-
-
-def fields(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def words(value: object) -> str:
-    """Exports do hold halves of emoji. An id stays the same if another program has written it as 7.0."""
-    if type(value) is int or (type(value) is float and value.is_integer()):
-        return str(int(value))
-    return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else ""
-
-
-def keyword(value: object) -> str:
-    """A role or a type, in any letter case and with any spaces around it."""
-    return words(value).strip().lower()
-
-
-def joined(texts: Sequence[str]) -> str:
-    return "\n\n".join(text for text in texts if text.strip())
-
-
-def moment(*values: object) -> date | datetime | None:
-    """The first that is a time, as text or as seconds since 1970."""
-    for value in values:
-        try:
-            if isinstance(value, str) and not re.fullmatch(r"[\d.]{9,}", value):
-                return read_date(value, "")
-            if isinstance(value, str | int | float) and (seconds := float(value)) > 0:
-                return datetime.fromtimestamp(seconds / (1000 if seconds > _FIRST_MILLISECONDS else 1), UTC)
-        except (ValueError, OverflowError, OSError):
-            continue  # the next one stands in
-    return None

@@ -1,4 +1,4 @@
-"""Turns as JSON Lines, with their media beside them. docs/safety.md describes the format."""
+"""Turns as JSON Lines, with their media beside them. docs/formats.md describes the format."""
 
 import hashlib
 import json
@@ -6,19 +6,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from omnimem.base.errors import InputError
+from omnimem.base.limits import MAX_EXPORT_BYTES
 from omnimem.base.storage import Origin, Tombstone
 from omnimem.base.text_files import read_lines
 from omnimem.base.types import Attachment, Record, Turn
 from omnimem.runtime.plugins import suggest
+from omnimem.sources.exports import DERIVED_ID, Export, SourceTurn
 from omnimem.sources.parsing import folded, is_url, objects_in, parse_json, read_date, relative_parts, string_in
 
 TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
-DERIVED_ID = "line-"
 
 _FIELDS = ("text", "at", "speaker", "session", "metadata")
 _TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin", "pinned")
@@ -26,20 +27,29 @@ _MEDIA_KEYS = ("path", "name", "caption", "sha256", "perceived")
 _LINE_BREAKS = {ord(one): f"\\u{ord(one):04x}" for one in "\x85\u2028\u2029"}  # to some readers
 
 
-@dataclass(frozen=True)
-class Line:
-    """A turn, its earlier versions, and the SHA-256 that each of its files should have."""
-
-    place: str
-    turn: Turn
-    earlier: list[Turn]
-    origin: Origin | None
-    hashes: dict[Path, str]
-    pinned: bool
+def recognises(export: Export) -> bool:
+    """Take every such file, so that a wrong key is reported, except the tombstones beside their turns."""
+    return export.path.name != FORGOTTEN or not export.bundle.has(str(export.folder / TURNS))
 
 
-def read_turns(path: Path) -> Iterator[Line]:
-    """A line without an id gets one from its content, so that reading the file again adds nothing."""
+def read(export: Export, path: Path) -> Iterator[SourceTurn]:
+    """Yield the turns of a file that `index` has found. Unlike `import`, that fetches no URL."""
+    if export.path.name == TURNS and (member := export.claim(FORGOTTEN).member):
+        forgotten = export.bundle.document(member, path.with_name(FORGOTTEN), MAX_EXPORT_BYTES)
+        export.tombstones += read_tombstones(forgotten)
+    for turn in read_turns(path):
+        files = []
+        for item in turn.media:
+            assert isinstance(item, Attachment)
+            source = item.source.relative_to(path.parent) if isinstance(item.source, Path) else item.source
+            file = export.claim(str(source))
+            files.append(replace(file, name=item.name or file.name, caption=item.caption))
+        if export.keeps(turn.text, files):
+            yield replace(turn, media=(), files=files)
+
+
+def read_turns(path: Path) -> Iterator[SourceTurn]:
+    """Yield a file's turns. A line without an id gets one from its content, so that reading it again adds nothing."""
     seen: Counter[bytes] = Counter()
     for place, fields in objects(path):
         id = _name(fields, "id", place)
@@ -47,27 +57,20 @@ def read_turns(path: Path) -> Iterator[Line]:
             content = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).digest()[:12]
             seen[content] += 1
             id = f"{DERIVED_ID}{content.hex()}-{seen[content]}"
-        yield line_of(fields, id, place, path.parent)
+        turn = turn_of(fields, id, place, path.parent)
+        earlier = [_earlier(folded(one), id, place) for one in objects_in(fields, "history", place)]
+        if (pinned := fields.get("pinned")) not in (None, True, False):
+            raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
+        origin, hashes = _origin(fields, place), _hashes(fields, turn, place)
+        line = place.rpartition(", ")[2]
+        yield SourceTurn(**vars(turn), earlier=earlier, origin=origin, pinned=bool(pinned), hashes=hashes, place=line)
 
 
 def turn_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Turn:
-    return line_of(fields, id, place, folder).turn
-
-
-def line_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Line:
+    """Return the turn of one line, whose media lie in `folder`."""
     _check_keys(fields, _TURN_KEYS, place)
-    items = [_item(item, place) for item in _media(fields)]
-    media = [_attachment(item, folder, place) for item in items]
-    hashes = {
-        one.source: string_in(item, "sha256", place).lower()
-        for one, item in zip(media, items, strict=True)
-        if isinstance(one.source, Path) and item.get("sha256")
-    }
-    earlier = [_earlier(folded(one), id, place) for one in objects_in(fields, "history", place)]
-    if (pinned := fields.get("pinned")) not in (None, True, False):
-        raise InputError(f"{place}: 'pinned' must be true or false, without quotes.")
-    turn = replace(_turn(fields, id, place), media=media)
-    return Line(place, turn, earlier, _origin(fields, place), hashes, bool(pinned))
+    media = [_attachment(item, folder, place) for item in _media(fields, place)]
+    return replace(_turn(fields, id, place), media=media)
 
 
 def read_tombstones(path: Path) -> Iterator[Tombstone]:
@@ -99,6 +102,7 @@ def origin_fields(origin: Origin) -> dict[str, Any]:
 
 
 def objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each line's object, with its place for messages."""
     for number, line in enumerate(read_lines(path), start=1):
         if text := line.removeprefix("\ufeff").strip():  # files that were joined keep their marks
             place = f"{path}, line {number}"
@@ -138,15 +142,20 @@ def _name(fields: Mapping[str, Any], key: str, place: str) -> str | None:
     return None if value is None else str(value) if type(value) is int else string_in(fields, key, place)
 
 
-def _media(fields: Mapping[str, Any]) -> list[Any]:
+def _media(fields: Mapping[str, Any], place: str) -> Iterator[dict[str, Any]]:
     media = fields.get("media") or []
-    return media if isinstance(media, list) else [media]
+    for one in media if isinstance(media, list) else [media]:
+        item = folded(one) if isinstance(one, dict) else {"path": one}
+        _check_keys(item, _MEDIA_KEYS, place)
+        yield item
 
 
-def _item(item: object, place: str) -> dict[str, Any]:
-    fields = folded(item) if isinstance(item, dict) else {"path": item}
-    _check_keys(fields, _MEDIA_KEYS, place)
-    return fields
+def _hashes(fields: Mapping[str, Any], turn: Turn, place: str) -> dict[Path, str]:
+    return {
+        one.source: string_in(item, "sha256", place).lower()
+        for one, item in zip(turn.media, _media(fields, place), strict=True)
+        if isinstance(one, Attachment) and isinstance(one.source, Path) and item.get("sha256")
+    }
 
 
 def _attachment(item: Mapping[str, Any], folder: Path, place: str) -> Attachment:

@@ -24,7 +24,7 @@ _SOURCE_KEYS = ("url", "image_url", "audio_url", "video_url", "file_url", "data"
 
 
 def to_turn(message: Mapping[str, Any]) -> Turn | None:
-    """None for instructions, tool traffic and empty messages. The speaker is the `name`, or else the role."""
+    """Return None for instructions, tool traffic and empty messages. The speaker is the `name`, or else the role."""
     role = message.get("role")
     if role in _UNSPOKEN_ROLES or message.get("type") in _UNSPOKEN_TYPES:
         return None
@@ -40,7 +40,7 @@ def to_turn(message: Mapping[str, Any]) -> Turn | None:
 
 
 def decode_data(data: str) -> bytes:
-    """The content of a data URL, or of bare base64."""
+    """Return the content of a data URL, or of bare base64."""
     if _is_data_url(data):
         header, _, data = data.partition(",")
         if not header.lower().endswith(";base64"):
@@ -74,7 +74,7 @@ def _content(content: object) -> Iterator[str | Attachment]:
 
 
 def _spoken(audio: object) -> Iterator[str | Attachment]:
-    """A reply that a model gave aloud."""
+    """Yield the transcript and the sound of a reply that a model gave aloud."""
     if isinstance(audio, Mapping):
         if isinstance(transcript := audio.get("transcript"), str):
             yield transcript

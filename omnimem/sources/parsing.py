@@ -1,30 +1,40 @@
-"""What the readers of JSON and TOML share: nesting, typed fields, dates and the paths of media."""
+"""What the readers share: JSON, its fields, dates and paths.
+
+`string_in` and `objects_in` refuse a field of the wrong type. The `as_` functions take it as absent, which suits the
+exports of other programs, since their users cannot mend them.
+"""
 
 import json
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any
 
 from dateutil import parser as date_parser
 
 from omnimem.base.errors import InputError
 from omnimem.base.limits import checked_nesting, too_deep
 
+INVISIBLE = (
+    "\xad\u034f\u061c\u180e\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
+    "\u2060\u2061\u2062\u2063\u2064\u2066\u2067\u2068\u2069\ufeff"
+)
+"""The marks of direction, joining and the like that phones put into text."""
+
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
 _WEEKDAY = re.compile(r"\([A-Za-z]+\)")
 _IDEOGRAPHS = str.maketrans({"年": "-", "月": "-", "日": " "})
 _LONGEST_DATE = 100
-
-T = TypeVar("T")
+_FIRST_MILLISECONDS = 1e11
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def parse_json(text: str | bytes, place: object, fold_keys: bool = True) -> Any:
-    """With `fold_keys`, the keys of every object come back in lower case."""
+    """Return a JSON text's value. With `fold_keys`, the keys of every object are in lower case."""
     try:
         return checked_nesting(json.loads(text, object_hook=folded if fold_keys else None), str(place))
     except InputError:
@@ -61,13 +71,48 @@ def string_in(parent: Mapping[str, Any], key: str, place: str) -> str:
         return ""
     if not isinstance(value, str):
         raise InputError(f"{place}: '{key}' must be a string, not {value!r:.40}.")
-    if half := re.search("[\ud800-\udfff]", value):
+    if half := _HALF_CHARACTER.search(value):
         raise InputError(f"{place}: '{key}' has half a character, {half[0]!a}. Remove it.")
     return value
 
 
+def as_dict(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    """Exports do hold halves of emoji. An id stays the same if another program has written it as 7.0."""
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return str(int(value))
+    return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else ""
+
+
+def as_keyword(value: object) -> str:
+    """Return a role or a type in lower case, without the spaces around it."""
+    return as_text(value).strip().lower()
+
+
+def join_paragraphs(texts: Iterable[str]) -> str:
+    return "\n\n".join(text for text in texts if text.strip())
+
+
+def first_time(*values: object) -> date | datetime | None:
+    """Return the first of the values that is a time, as text or as seconds since 1970."""
+    for value in values:
+        with suppress(ValueError, OverflowError, OSError):  # the next one stands in
+            if isinstance(value, str) and not re.fullmatch(r"[\d.]{9,}", value):
+                return read_date(value, "")
+            if isinstance(value, str | int | float) and (seconds := float(value)) > 0:
+                return datetime.fromtimestamp(seconds / (1000 if seconds > _FIRST_MILLISECONDS else 1), UTC)
+    return None
+
+
 def read_date(text: str, place: str) -> date | datetime:
-    """A date, with its time if it has one, in any spelling that does not leave the day open."""
+    """Return a date, with its time if it has one, in any spelling that does not leave the day open."""
     for kind in (date, datetime):
         with suppress(ValueError):  # it is then spelt otherwise
             return kind.fromisoformat(text)
@@ -88,8 +133,13 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and source[:8].lower().startswith(("http://", "https://"))
 
 
+def without_secrets(url: str) -> str:
+    """Return a URL without its password and its query, for messages."""
+    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+
+
 def relative_parts(name: str) -> tuple[str, ...] | None:
-    """The parts of a path, or None if its spelling leads out of its folder."""
+    """Return the parts of a path, or None if its spelling leads out of its folder."""
     path = PureWindowsPath(os.path.normpath(name.replace("\\", "/")))  # knows both systems' roots
     return None if path.anchor or ".." in path.parts or "://" in name or "\0" in name else path.parts
 

@@ -1,4 +1,8 @@
-"""Who speaks in a turn, and whom a question names."""
+"""Whose words a turn holds, and whom a question names.
+
+A speaker may pass on the words of others: forwarded, quoted, pasted or attached. The text itself says whose they are,
+so this holds for a turn from any source, and survives an export.
+"""
 
 import calendar
 import re
@@ -8,7 +12,7 @@ from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from omnimem.base.types import Record
-from omnimem.sources.chats.spacing import MARKS
+from omnimem.sources.parsing import INVISIBLE
 
 ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
 ROLE = re.compile(r"^(user|assistant): ?", re.IGNORECASE | re.MULTILINE)
@@ -53,7 +57,7 @@ _COPIED = re.compile(rf"(?:\[{_STAMP}\]|(?P<bare>{_STAMP}) [-\u2013]) (?P<name>[
 _COPIED_ABOVE = re.compile(rf"(?P<name>[^\[\]]{{1,100}}), \[{_STAMP}\]:?$")
 _DOCUMENT = re.compile(r"(?:\A|\n\n)\[[^\n]{1,200}\]\n")
 _LINE = re.compile(r"(?i)(?:(?P<role>user|assistant):)?(?P<quotes>(?: {0,3}>(?=[\s>\"“*]|[^\W\d_]|$))*)\s*(?P<body>.*)")
-_PLAIN = str.maketrans(dict.fromkeys("\t\xa0\u202f\u2007\u2009\u3000" + MARKS, " "))
+_PLAIN = str.maketrans(dict.fromkeys("\t\xa0\u202f\u2007\u2009\u3000" + INVISIBLE, " "))
 _ONESELF = ("i", "we")
 _NO_NAMES = {
     *(*calendar.day_name, *calendar.month_name, "AM", "PM", "Then", "And", "But", "So", "Today", "Yesterday"),
@@ -63,7 +67,7 @@ _HEADER_LINES, _LEAD_CHARACTERS, _NAME_CHARACTERS = 8, 200, 200
 
 
 def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], str]:
-    """The speakers whom a question names, in full or by first name, and the question without those names."""
+    """Return the speakers whom a question names, in full or by first name, and the question without them."""
     named, rest = set(), question
     for speaker in speakers:
         if words := speaker.split():
@@ -75,7 +79,7 @@ def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], st
 
 
 def is_personal(question: str) -> bool:
-    """What people ask about themselves is in their own words, rather than in an assistant's reply to those."""
+    """Whether people ask about themselves. The answer is then in their own words, not in an assistant's."""
     return bool(ONESELF.search(question)) and not is_addressed(question)
 
 
@@ -89,7 +93,7 @@ def is_assistant(speaker: str | None) -> bool:
 
 
 def unmarked(text: str) -> str:
-    """Without the role labels and media placeholders of a chat log."""
+    """Return the text without the role labels and media placeholders of a chat log."""
     return _PLACEHOLDER.sub("", ROLE.sub("", text))
 
 
@@ -113,13 +117,13 @@ class Stretch:
 _UNKNOWN = Voice(None, passed_on=True)
 
 
-def forwarded(text: str, author: str) -> str:
+def as_forwarded(text: str, author: str) -> str:
     """Return the text of a message that was forwarded whole, with its media. `author` may be empty."""
     name = " ".join(author.split())
     return f"[Forwarded{f' from {name}' if name else ''}]\n{text}".rstrip("\n")
 
 
-def quoted(text: str) -> str:
+def as_quotation(text: str) -> str:
     """Return the text with `>` before each line."""
     return "".join(f"> {line}" for line in text.splitlines(keepends=True))
 
@@ -131,7 +135,7 @@ def label_length(text: str) -> int:
     return found.end() if found else 0
 
 
-def without_marks(text: str) -> str:
+def comparable(text: str) -> str:
     """Return what is left of a text without its label, its `>` and its spaces, to compare it by."""
     return "".join(text[label_length(text) :].replace(">", "").split())
 

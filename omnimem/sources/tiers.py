@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote
 
+from omnimem.base.checks import checked_path
 from omnimem.base.errors import InputError
 from omnimem.base.text_files import read_text
 from omnimem.base.types import Attachment, Failure, Turn
@@ -41,7 +42,7 @@ class History:
         document = parse_json(read_text(self.path), self.path)
         if not isinstance(document, dict):
             raise InputError(f"{self.path}: a tier file must be a JSON object with the key '{_SESSIONS_KEY}'.")
-        folder = self.root if media is None else _absolute(media)
+        folder = self.root if media is None else checked_path(media)
         try:
             turns = list(_turns(document, folder, captions=mode == "caption"))
         except InputError as error:
@@ -71,7 +72,7 @@ def character_name(text: str) -> str:
 def find_histories(data: Path, tier: str, character: str | None) -> list[History]:
     """Return one character's history, or everyone's. `data` is `data/` or the folder that holds it."""
     tier = tier_name(tier)
-    histories = _all_histories(_absolute(data))
+    histories = _all_histories(checked_path(data))  # not resolved: the media lie beside a linked `data/`
     of_tier = [history for history in histories if history.tier == tier]
     if not of_tier:
         present = [name for name in TIERS if any(history.tier == name for history in histories)]
@@ -98,11 +99,6 @@ def unread_media(turns: Iterable[Turn], failed: Iterable[Failure]) -> list[Failu
     attachments = ((turn.id, one) for turn in turns for one in turn.media if isinstance(one, Attachment))
     captioned = {(id, str(one.source)) for id, one in attachments if one.caption}
     return [*{one.source: one for one in failed if not (one.missing and (one.id, one.source) in captioned)}.values()]
-
-
-def _absolute(path: Path) -> Path:
-    """Leave links unresolved: the media lies beside a linked `data/`, not beside its target."""
-    return Path(os.path.normpath(path.expanduser().absolute()))
 
 
 def _all_histories(folder: Path) -> list[History]:

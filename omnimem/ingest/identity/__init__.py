@@ -1,13 +1,14 @@
-"""Tell which turn, stored or forgotten, an item of a source is.
+"""Tell whether a turn from a source is one that is stored, one that was forgotten, or new.
 
-Files, WhatsApp messages and lines of JSON have no id that can be trusted, and all are known again in the same way:
+Files, `chats` without ids and `lines` with ids of their own file are all recognised in the same two steps:
 
-1. By content. An item's marks are made of what it says or shows, without what people ordinarily change around that.
-   The turn that a mark leads to tells where the item was: in which folder, file or chat, and at which time.
+1. By content. An item's marks are hashes of what it says or shows, without what people ordinarily change around that.
+   The turn that has the same mark tells where the item was: in which folder, file or chat, and at which time.
 2. By place. The items so recognised show how their folder, file or chat has moved. Any other item is the turn that was
    at its place before that move, and has been edited; or else it is new.
 
-Forgetting turns an item's marks into tombstones, so both steps work alike for what was forgotten.
+Forgetting keeps a turn's marks as tombstones, so both steps work alike for what was forgotten. Ids and marks are
+stored data: if one came out otherwise, importing again would add duplicates and bring back what was forgotten.
 """
 
 import os
@@ -16,16 +17,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omnimem.base.storage import Mark
-from omnimem.sources.exports import Message
+from omnimem.sources.exports import SourceTurn
 
 
 @dataclass(frozen=True)
 class Identified:
-    """A message with the id of its turn, the marks to give that, and the fields besides the text that it may change."""
+    """A turn with its final id, the marks to store with it, and the fields besides the text that it may update."""
 
-    message: Message
+    turn: SourceTurn
     marks: Sequence[Mark] = ()
-    follows: Sequence[str] = ()
+    updatable: Sequence[str] = ()
 
 
 def has_left(old: Path, new: Path) -> bool:

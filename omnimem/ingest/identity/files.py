@@ -1,7 +1,10 @@
-"""Know a folder's files again after they were moved, renamed, tagged or edited."""
+"""Recognise a folder's files after they were moved, renamed, tagged or edited. A note is any document."""
 
 import hashlib
+import heapq
 import os
+import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,21 +12,28 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo
 from omnimem.base.storage import Mark, Origin, Turns
 from omnimem.ingest import perceive
 from omnimem.ingest.identity import has_left
-from omnimem.ingest.identity.sketches import BANDS, sketch
 from omnimem.ingest.publish import each_entry
 from omnimem.media.jobs import Probe
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.engines import File
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
+from omnimem.sources.files import text_digest
+from omnimem.sources.folders import printable
 
-_SHARED_BANDS = (BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
+_BANDS = 24
+_SHARED_BANDS = (_BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
 _SAME_PICTURE = 0.999
+_WORDS_IN_BAND = 4
+_MOST_WORDS = 2048
+_WORD = re.compile(r"([^\W\u2e80-\uffff]+)|(?=([\u2e80-\uffff]{2}))")  # pairs, in scripts without spaces
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownFile:
     """The turn that a file was made into, and the file as it was then. Both are None if it was forgotten.
 
     It `is_guess` if the file does not have the very text that was forgotten.
@@ -53,7 +63,7 @@ class KnownFiles:
     def __init__(self, tables: Tables, models: Models, decoder: DecodePool) -> None:
         self._tables, self._models, self._decoder = tables, models, decoder
         self._unclaimed = tables.turns.origins()
-        self.keys = set(self._unclaimed)
+        self._keys = set(self._unclaimed)
         self.is_empty = not (self._unclaimed or tables.marks.has_tombstones())
         self._by_clue: defaultdict[Path | str | None, list[int]] = defaultdict(list)
         for key, origin in self._unclaimed.items():
@@ -65,37 +75,37 @@ class KnownFiles:
         """For each folder, those that it may have been, and how much speaks for each."""
         self._forgotten_met: set[str] = set()
 
-    def by_content(self, origin: Origin, info: FileInfo | None, text: str) -> Known | None:
-        """Another photo under an old name is a new photo."""
-        here, alike = self._here(origin), self._having(origin.digest, origin.essence)
+    def by_content(self, origin: Origin, info: FileInfo | None, text: str) -> KnownFile | None:
+        """Return the stored or forgotten file with this content, if any. Another photo under an old name is new."""
+        here, alike = self._at_path(origin), self._with_clue(origin.digest, origin.essence)
         moved = sorted(
             (key for key, old in alike.items() if has_left(old.path, origin.path)),
             key=lambda key: -len(_shared_folders(alike[key].path, origin.path)),
         )
-        namesakes = (key for key, old in self._having(origin.path.name).items() if has_left(old.path, origin.path))
+        namesakes = (key for key, old in self._with_clue(origin.path.name).items() if has_left(old.path, origin.path))
         replaced = (key for key in chain(here, namesakes) if info and self._replaces(File(info, origin.path), key))
         if (key := next(chain((key for key in here if key in alike), moved, replaced), None)) is not None:
             self._note_move(self._unclaimed[key].path, origin)
             return self._claim(key)
         if origin.is_note and any(old.is_note for old in here.values()):
             return None
-        marks, whole = self._tables.marks, _whole(origin.digest, origin.path.name)
-        if not (found := marks.notes([whole, *_contents(origin)])):
+        marks, whole = self._tables.marks, _named_content_mark(origin.digest, origin.path.name)
+        if not (found := marks.notes([whole, *_content_marks(origin)])):
             return None
         for note in filter(None, found.get(whole, ())):
             self._note_move(Path(note), origin)
         self._forgotten_met.add(origin.digest)
         if not origin.is_note or whole in found:  # a mere copy of a note may go on to say something else
-            is_certain = any(one in found for one in _contents(origin))
-            contents = [(one, "") for one in _contents(origin) if is_certain]
-            marks.add([*contents, *_marks(origin, sketch(text) if is_certain else ())])
-        return Known()
+            is_certain = any(one in found for one in _content_marks(origin))
+            contents = [(one, "") for one in _content_marks(origin) if is_certain]
+            marks.add([*contents, *_file_marks(origin, minhash_bands(text) if is_certain else ())])
+        return KnownFile()
 
-    def by_place(self, notes: Sequence[Note]) -> dict[Path, Known]:
-        """Those notes that were renamed in turn, or edited: in their place, on the move, or with their folder."""
-        found: dict[Path, Known] = {}
+    def by_place(self, notes: Sequence[Note]) -> dict[Path, KnownFile]:
+        """Return which known file each note is, of those that swapped names, or were edited and perhaps moved."""
+        found: dict[Path, KnownFile] = {}
         seen = {_real(note.origin.path) for note in notes}
-        for match in (partial(self._renamed, seen), self._in_place, partial(self._similar, self._strays(notes))):
+        for match in (partial(self._renamed, seen), self._in_place, partial(self._similar, self._lost_notes(notes))):
             found |= {one.origin.path: known for one in notes if one.origin.path not in found and (known := match(one))}
         rest = [(one, [*self._former_places(one.origin)]) for one in notes if one.origin.path not in found]
         doubts = Counter(move for _, formers in rest for move, _ in formers)
@@ -105,21 +115,28 @@ class KnownFiles:
                 found[note.origin.path] = known
         return found
 
-    def _renamed(self, seen: set[Path], note: Note) -> Known | None:
-        """Its text is that of a note whose place has other text now."""
-        keys = (key for key, old in self._having(note.origin.digest).items() if _real(old.path) in seen)
+    def new_id(self, origin: Origin) -> str:
+        """Return an id that is the same in two runs at once. Its first choice may belong to a file that moved away."""
+        id = f"file-{text_digest(printable(origin.path) + origin.digest)[:16]}"
+        while self._tables.turns.key_of(id) in self._keys or self._tables.marks.is_forgotten(id):
+            id = f"file-{text_digest(id)[:16]}"
+        return id
+
+    def _renamed(self, seen: set[Path], note: Note) -> KnownFile | None:
+        """Return the note that had this text, if its path has other text now."""
+        keys = (key for key, old in self._with_clue(note.origin.digest).items() if _real(old.path) in seen)
         return next(map(self._claim, keys), None)
 
-    def _in_place(self, note: Note, former: Origin | None = None) -> Known | None:
-        """A forgotten note has given up its place if its text was met under another name."""
+    def _in_place(self, note: Note, former: Origin | None = None) -> KnownFile | None:
+        """Return the note that was at its path. A forgotten one has left that if its text was met elsewhere."""
         place = former or note.origin
-        if keys := [key for key, old in self._here(place).items() if old.is_note]:
+        if keys := [key for key, old in self._at_path(place).items() if old.is_note]:
             return self._claim(keys[0])
-        held = {digest for digests in self._tables.marks.notes(_places(place)).values() for digest in digests}
+        held = {digest for digests in self._tables.marks.notes(_place_marks(place)).values() for digest in digests}
         return self._kept_out(note) if held and not held & self._forgotten_met else None
 
-    def _similar(self, strays: dict[str, list[int]], note: Note) -> Known | None:
-        """It has much of the text of a note that has left its place. Under another name, it needs more."""
+    def _similar(self, lost: dict[str, list[int]], note: Note) -> KnownFile | None:
+        """Return a note that has left its path and had much of this text. Under another name, it needs more."""
         path = note.origin.path
 
         def likeliest(paths: Iterable[Path]) -> Path | None:
@@ -127,7 +144,7 @@ class KnownFiles:
             enough = (old for old, count in shared if count >= _SHARED_BANDS[old.name == path.name])
             return next((old for old in enough if old != path and has_left(old, path)), None)
 
-        keys = [key for band in note.bands for key in strays.get(band, ()) if key in self._unclaimed]
+        keys = [key for band in note.bands for key in lost.get(band, ()) if key in self._unclaimed]
         forgotten = (Path(old) for olds in self._tables.marks.notes(note.bands).values() for old in olds if old)
         if old := likeliest(self._unclaimed[key].path for key in keys):
             self._note_move(old, note.origin)
@@ -137,44 +154,44 @@ class KnownFiles:
             return self._kept_out(note)
         return None
 
-    def _kept_out(self, note: Note) -> Known:
-        """Under this name only, since it may be a new note after all."""
-        self._tables.marks.add(_marks(note.origin, bands=()))
-        return Known(is_guess=True)
+    def _kept_out(self, note: Note) -> KnownFile:
+        """Leave a tombstone for this name only, since it may be a new note after all."""
+        self._tables.marks.add(_file_marks(note.origin, bands=()))
+        return KnownFile(is_guess=True)
 
     def _former_places(self, origin: Origin) -> Iterator[tuple[tuple[Path, Path], Origin]]:
-        """Where a note was if one of its folders has moved, if any note was there."""
+        """Yield each move of a folder above a note that leads from a known note's path, with that path."""
         for now in origin.path.parents:
             for was in sorted(self._moves.get(now, ())):
                 old = replace(origin, path=was / origin.path.relative_to(now))
-                if self._here(old) or self._tables.marks.notes(_places(old)):
+                if self._at_path(old) or self._tables.marks.notes(_place_marks(old)):
                     yield (now, was), old
 
-    def _here(self, origin: Origin) -> dict[int, Origin]:
-        return self._having(origin.path, _real(origin.path))
+    def _at_path(self, origin: Origin) -> dict[int, Origin]:
+        return self._with_clue(origin.path, _real(origin.path))
 
-    def _having(self, *clues: Path | str | None) -> dict[int, Origin]:
+    def _with_clue(self, *clues: Path | str | None) -> dict[int, Origin]:
         keys = (key for clue in clues for key in self._by_clue.get(clue, ()))
         return {key: self._unclaimed[key] for key in keys if key in self._unclaimed}
 
-    def _claim(self, key: int) -> Known:
-        return Known(key, self._unclaimed.pop(key))
+    def _claim(self, key: int) -> KnownFile:
+        return KnownFile(key, self._unclaimed.pop(key))
 
     def _note_move(self, old: Path, new: Origin) -> None:
-        """Unrelated folders often share a text, such as a licence, and seldom a photo."""
+        """Count a file towards its folders' move. Unrelated folders often share a text, and seldom a photo."""
         if old.parent != new.path.parent:
             for was, now in _shared_folders(old, new.path):
                 if was in self._moves[now] or has_left(was, now):
                     self._moves[now][was] += 1 if new.is_note else 2
 
-    def _strays(self, notes: Sequence[Note]) -> dict[str, list[int]]:
-        """The stored notes whose files are gone, by the bands that they share with these."""
-        wanted, strays = {band for note in notes for band in note.bands}, defaultdict(list)
+    def _lost_notes(self, notes: Sequence[Note]) -> dict[str, list[int]]:
+        """Return the stored notes whose files are gone, by the bands that they share with these."""
+        wanted, lost = {band for note in notes for band in note.bands}, defaultdict(list)
         for key, origin in self._unclaimed.items() if wanted else ():
             if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
-                for band in wanted.intersection(sketch(_written(self._tables.turns, key, origin))):
-                    strays[band].append(key)
-        return strays
+                for band in wanted.intersection(minhash_bands(_text_of_file(self._tables.turns, key, origin))):
+                    lost[band].append(key)
+        return lost
 
     def _replaces(self, file: File, key: int) -> bool:
         """Whether a file is a whole copy of the damaged one in its place, or looks like one with no noted essence."""
@@ -200,8 +217,8 @@ class KnownFiles:
         )
 
 
-def marks_of(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iterator[Mark]:
-    """The tombstones that keep out the files which these turns were made of, or to which they refer in place."""
+def tombstones(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iterator[Mark]:
+    """Yield the marks that keep out the files which these turns were made of, or to which they refer in place."""
     origins, files = tables.turns.origins(keys), tables.store.files
     unread = [(key, one.digest) for key, one in origins.items() if not (one.is_note or one.essence)]
     paths = {key: path for key, id in unread if (path := files.locate(id))}
@@ -209,45 +226,43 @@ def marks_of(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iterat
         if not isinstance(found, MediaError):  # else its content alone is known
             origins[key] = replace(origins[key], essence=found[0].essence)
     for key, origin in origins.items():
-        yield from ((one, "") for one in _contents(origin))
-        yield from _marks(origin, sketch(_written(tables.turns, key, origin)) if origin.is_note else ())
+        yield from ((one, "") for one in _content_marks(origin))
+        yield from _file_marks(
+            origin, minhash_bands(_text_of_file(tables.turns, key, origin)) if origin.is_note else ()
+        )
     for entry in each_entry(tables.turns, [key for key in keys if key not in origins]):
         for link in entry.links:
             if link.file and link.source and not link.copy:
-                yield _whole(link.file.id, Path(link.source).name), link.source
+                yield _named_content_mark(link.file.id, Path(link.source).name), link.source
 
 
-def text_digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _written(turns: Turns, key: int, origin: Origin) -> str:
-    """A note's text as its file last had it, whatever has been corrected since."""
+def _text_of_file(turns: Turns, key: int, origin: Origin) -> str:
+    """Return a note's text as its file last had it, whatever has been corrected since."""
     return next((one.text for one in turns.history(key) if text_digest(one.text) == origin.digest), "")
 
 
-def _marks(origin: Origin, bands: Iterable[str]) -> list[Mark]:
-    """Those that can show a move have the path as their note, and a place has the content."""
+def _file_marks(origin: Origin, bands: Iterable[str]) -> list[Mark]:
+    """Return a file's marks. Those of its place note its content, and the others its path, to show a move."""
     return [
-        *((one, origin.digest) for one in _places(origin)),
-        *((one, str(origin.path)) for one in (_whole(origin.digest, origin.path.name), *bands)),
+        *((one, origin.digest) for one in _place_marks(origin)),
+        *((one, str(origin.path)) for one in (_named_content_mark(origin.digest, origin.path.name), *bands)),
     ]
 
 
-def _contents(origin: Origin) -> list[str]:
+def _content_marks(origin: Origin) -> list[str]:
     return [f"\0content {digest}" for digest in (origin.digest, origin.essence) if digest]
 
 
-def _places(origin: Origin) -> list[str]:
+def _place_marks(origin: Origin) -> list[str]:
     return [f"\0place {str(path)!a}" for path in {origin.path, _real(origin.path)} if origin.is_note]
 
 
-def _whole(digest: str, name: str) -> str:
+def _named_content_mark(digest: str, name: str) -> str:
     return f"\0whole {digest} {name!a}"
 
 
 def _shared_folders(old: Path, new: Path) -> list[tuple[Path, Path]]:
-    """The pairs of folders below which both paths run alike, innermost first."""
+    """Return the pairs of folders below which both paths run alike, innermost first."""
     pairs = []
     while old.name == new.name and old != new and old.name:
         pairs.append((old := old.parent, new := new.parent))
@@ -256,3 +271,17 @@ def _shared_folders(old: Path, new: Path) -> list[tuple[Path, Path]]:
 
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
+
+
+def minhash_bands(text: str) -> list[str]:
+    """Return the marks by which an edited text is recognised (MinHash in bands, after Broder, 1997).
+
+    Each stands for four of the text's words at once, so that it is hard to guess. Two texts that have a share `s` of
+    their words in common have a share `s ** 4` of their bands in common. A text without words has none.
+    """
+    distinct = {(found[1] or found[2]).encode() for found in _WORD.finditer(text.casefold())}
+    if not (words := heapq.nsmallest(_MOST_WORDS, distinct, key=zlib.crc32)):
+        return []
+    hashes = b"".join(hashlib.shake_128(word).digest(4 * _BANDS * _WORDS_IN_BAND) for word in words)
+    least = np.frombuffer(hashes, "<u4").reshape(len(words), _BANDS, _WORDS_IN_BAND).min(axis=0)
+    return [f"\0band {band.tobytes().hex()}" for band in least]

@@ -1,16 +1,17 @@
-"""WhatsApp's exported text, from Android or iOS. Its messages have no ids: `ingest.identity` gives them some."""
+"""WhatsApp's exported text, from Android or iOS. Its messages have no ids."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from omnimem.base.errors import InputError
-from omnimem.base.types import Turn
-from omnimem.sources.chats.entries import Entry, entries_of, split_speaker
-from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, Found, find_all, trimmed, unmarked, without
-from omnimem.sources.chats.stamps import infer_order, split_stamp
-from omnimem.sources.exports import NOTICES, Export, File, Message, facts
+from omnimem.base.limits import MAX_EXPORT_BYTES
+from omnimem.base.text_files import read_text
+from omnimem.sources.exports import NOTICES, AttachedFile, Export, SourceTurn, chat_metadata
 from omnimem.sources.speakers import label_length
+from omnimem.sources.whatsapp.entries import ChatEntry, entries_of, split_speaker
+from omnimem.sources.whatsapp.spacing import LEFT_TO_RIGHT, SpacedMatch, find_all, trimmed, visible, without
+from omnimem.sources.whatsapp.timestamps import infer_order, split_timestamp
 
 _APP = LEFT_TO_RIGHT  # iOS puts it before the app's own words
 _LEAST_SPOKEN = 0.9
@@ -34,9 +35,10 @@ _ATTACHED = re.compile(r"(?i)^(?:file attached|Datei angehängt|archivo adjunto|
 _GIVEN_NAME = re.compile(r"[A-Z]{3}-\d{8}-WA\d+")
 
 
-def recognises(head: str, path: Path) -> bool:
-    """Logs and diaries have stamped lines too, so a file that nothing else marks must look like a conversation."""
-    lines = [split_stamp(line) for line in trimmed(head).split("\n")]
+def recognises(export: Export) -> bool:
+    """Whether a file is a chat. Logs have stamped lines too, so without other signs it must read as a conversation."""
+    head, path = export.head, export.path
+    lines = [split_timestamp(line) for line in trimmed(head).split("\n")]
     if not lines[0]:
         return False
     speakers = [found[0] for line in lines if line and (found := split_speaker(line[1]))]
@@ -49,7 +51,8 @@ def recognises(head: str, path: Path) -> bool:
     return is_talk or bool(speakers and (is_named or _SIGNS.search(head)))
 
 
-def read(export: Export, text: str) -> Iterator[Message]:
+def read(export: Export, path: Path) -> Iterator[SourceTurn]:
+    text = read_text(path, MAX_EXPORT_BYTES)
     # Attachments are claimed before the dates can be refused.
     entries = [(entry, _content(export, entry)) for entry in entries_of(text, export.date_order, export.path)]
     order = infer_order([entry.stamp for entry, _ in entries], export.date_order, export.path)
@@ -64,28 +67,30 @@ def read(export: Export, text: str) -> Iterator[Message]:
             continue
         body, files, is_edited = content
         if export.keeps(body, files):
-            yield Message(Turn(body, (), at, entry.speaker or None, None, facts("whatsapp", title, is_edited)), files)
+            metadata = chat_metadata("whatsapp", title, is_edited)
+            yield SourceTurn(body, at=at, speaker=entry.speaker or None, metadata=metadata, files=files)
 
 
-def _content(export: Export, entry: Entry) -> tuple[str, list[File], bool] | None:
+def _content(export: Export, entry: ChatEntry) -> tuple[str, list[AttachedFile], bool] | None:
     """Return the text, the files, and whether it was edited; None for a notice."""
     if entry.speaker is None:
         return None
     body = entry.body.rstrip()
     label, body = body[: label_length(body)], body[label_length(body) :]
     edits = find_all(_EDITED, body)
-    body, files = _detached(export, without(body, edits))
+    body, files = _split_files(export, without(body, edits))
     if not (label or files) and (find_all(_DELETED, body) or (entry.is_from_the_app and not _is_content(body))):
         return None
     return (label + body).replace(_APP, "").strip() if trimmed(label + body) else "", files, bool(edits)
 
 
 def _is_content(body: str) -> bool:
-    """Places, polls and mentions begin as iOS's notices do."""
+    """Whether it is a place, a poll or a mention, which begin as iOS's notices do."""
     return "://" in body or "\n" in body or trimmed(body).startswith("@")
 
 
-def _detached(export: Export, body: str) -> tuple[str, list[File]]:
+def _split_files(export: Export, body: str) -> tuple[str, list[AttachedFile]]:
+    """Return a message's text without the notes that stand for its files, and those files."""
     if notes := find_all(_IOS_FILE, body):
         return without(body, notes), [_file(export, body, note) for note in notes]
     if notes := find_all(_ANDROID_FILE, body):
@@ -93,16 +98,16 @@ def _detached(export: Export, body: str) -> tuple[str, list[File]]:
         if file.member or _GIVEN_NAME.match(file.name) or _ATTACHED.match(notes[0].match[2].replace(_APP, "")):
             return without(body, notes), [file]
     notes = find_all(_LEFT_OUT, body)
-    return without(body, notes), [File("")] * len(notes)
+    return without(body, notes), [AttachedFile("")] * len(notes)
 
 
-def _file(export: Export, body: str, note: Found) -> File:
-    """An odd space in a name may be the file's own, or only the note's."""
-    file = export.file(unmarked(body[note.span(1)]))
-    return file if file.member else export.file(unmarked(note.match[1]))
+def _file(export: Export, body: str, note: SpacedMatch) -> AttachedFile:
+    """Return the file that a note names. An odd space in the name may be the file's own, or only the note's."""
+    file = export.claim(visible(body[note.span(1)]))
+    return file if file.member else export.claim(visible(note.match[1]))
 
 
 def _title(path: Path) -> str:
-    """iOS names the zip after the chat, and Android the text."""
+    """Return the chat's title. iOS names the zip after the chat, and Android the text."""
     name = path.parent.name.removesuffix(".zip") if path.name.startswith("_chat") else path.stem
-    return _TITLE.sub(r"\1", " ".join(unmarked(name).split()).encode(errors="replace").decode(), count=1)
+    return _TITLE.sub(r"\1", " ".join(visible(name).split()).encode(errors="replace").decode(), count=1)

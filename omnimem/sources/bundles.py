@@ -32,7 +32,7 @@ class Folder:
         return os.path.lexists(self.path / name)
 
     def starting_with(self, prefix: str, under: PurePosixPath) -> list[str]:
-        """The files, at most two folders down, whose names begin so."""
+        """Return the files, at most two folders down, whose names begin so."""
         found = (path for depth in _DEPTHS for path in sorted((self.path / under).glob(f"{depth}{prefix}*")))
         return [path.relative_to(self.path).as_posix() for path in found if not os.path.isdir(path)]  # noqa: PTH112
 
@@ -44,7 +44,7 @@ class Folder:
             raise MediaError(str(error.strerror)) from error
 
     def document(self, name: str, target: Path, limit: int) -> Path:
-        """The user named it or its folder, so it may be a link."""
+        """Return the path of an export's own file. The user named it or its folder, so it may be a link."""
         return self.path / name
 
     def attachment(self, name: str, target: Path) -> Path:
@@ -58,15 +58,17 @@ class Archive:
 
     is_zipped = True
 
-    def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
-        self.path = path
-        self._file = file
-        self._members = {name: member for member in file.infolist() if (name := _name_of(member))}
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = zipfile.ZipFile(path)
+        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+            raise InputError(f"Cannot open {path} ({error}). If it was cut short, get it again.") from error
+        self._members = {name: member for member in self._file.infolist() if (name := _name_of(member))}
         self._room = max(MIN_EXPANDED_BYTES, MAX_EXPANSION * path.stat().st_size)
+        self.path, self.names = path, sorted(self._members)
 
-    @property
-    def names(self) -> list[str]:
-        return sorted(self._members)
+    def close(self) -> None:
+        self._file.close()
 
     def has(self, name: str) -> bool:
         return _composed(name) in self._members
@@ -110,7 +112,7 @@ Bundle = Folder | Archive
 
 
 def is_zip(path: Path) -> bool:
-    """Office documents begin as zips do, and a photo may be misnamed."""
+    """Whether a file is a zip by name and content: office documents begin as zips do, and a photo may be misnamed."""
     if path.suffix.lower() != ".zip":
         return False
     try:
@@ -119,18 +121,8 @@ def is_zip(path: Path) -> bool:
         return True  # opening it says why not
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[Archive]:
-    try:
-        file = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
-        raise InputError(f"Cannot open {path} ({error}). If it was cut short, get it again.") from error
-    with file:
-        yield Archive(path, file)
-
-
 def _name_of(member: zipfile.ZipInfo) -> str | None:
-    """None for folders, hidden files and names that lead outside."""
+    """Return a member's path, or None for folders, hidden files and names that lead outside."""
     name = member.filename
     if not member.flag_bits & _UTF8_NAME:
         with suppress(UnicodeError):  # many programs write UTF-8 without saying so; this one did not

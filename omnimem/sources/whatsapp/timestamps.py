@@ -7,9 +7,8 @@ from datetime import date, datetime, time
 from itertools import pairwise
 
 from omnimem.base.errors import InputError
-from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, find_all
-
-ORDERS = ("dmy", "mdy", "ymd")
+from omnimem.sources.exports import DATE_ORDERS
+from omnimem.sources.whatsapp.spacing import LEFT_TO_RIGHT, find_all
 
 _FIRST_YEAR = 2009  # WhatsApp's
 _LONGEST = 120  # characters of a stamp, marks included
@@ -36,7 +35,7 @@ _PERIODS = {
 
 
 @dataclass(frozen=True)
-class Stamp:
+class Timestamp:
     """`style` is the same throughout one export. `time` is None where the clock cannot be read."""
 
     written: str
@@ -58,39 +57,41 @@ class Stamp:
         return datetime.combine(day, self.time) if day and self.time is not None else None
 
 
-def split_stamp(line: str) -> tuple[Stamp, str] | None:
-    """A line's stamp, and what follows it."""
+def split_timestamp(line: str) -> tuple[Timestamp, str] | None:
+    """Return a line's timestamp and what follows it, if it has one."""
     if not (stamps := find_all(_STAMP, line[:_LONGEST].replace(LEFT_TO_RIGHT, "\u200f"))):  # here a mark like any
         return None
     found, rest = stamps[0].match, line[stamps[0].span().stop :]
     numbers = found["a"], found["b"], found["c"]
     style = bool(found["bracket"]), found["mark"], "," in found["before"]
-    return Stamp(found[0].strip(" -:[]"), numbers, _time(found), style), rest
+    return Timestamp(found[0].strip(" -:[]"), numbers, _time(found), style), rest
 
 
-def may_follow(*stamps: Stamp) -> bool:
+def may_follow(*stamps: Timestamp) -> bool:
     """Whether their days run forward in any order of day and month."""
-    readings = ([day for stamp in stamps if (day := stamp.day(order))] for order in ORDERS)
+    readings = ([day for stamp in stamps if (day := stamp.day(order))] for order in DATE_ORDERS)
     return any(len(days) == len(stamps) and days == sorted(days) for days in readings)
 
 
-def likeliest_orders(stamps: Sequence[Stamp], asked: str | None) -> list[str]:
+def likeliest_orders(stamps: Sequence[Timestamp], asked: str | None) -> list[str]:
     """Return the orders in which every date exists and the days go back least often, or the one `asked` for."""
-    readings = _readings(_changes(stamps))
+    readings = _readings(_first_of_each_day(stamps))
     if asked in readings:
         return [asked]
-    setbacks = {order: sum(new < old for old, new in pairwise(days)) for order, days in _usual(readings).items()}
+    readings = _without_unlikely_ymd(readings)
+    setbacks = {order: sum(new < old for old, new in pairwise(days)) for order, days in readings.items()}
     return [order for order, count in setbacks.items() if count == min(setbacks.values())]
 
 
-def infer_order(stamps: Sequence[Stamp], asked: str | None, place: object) -> str:
-    """The order in which every date exists. Of several, the one `asked` for, or the only one that runs forward."""
-    changes = _changes(stamps)
+def infer_order(stamps: Sequence[Timestamp], asked: str | None, place: object) -> str:
+    """Return the order in which every date exists. Of several: the one `asked` for, or the one that runs forward."""
+    changes = _first_of_each_day(stamps)
     if not (readings := _readings(changes)):
         raise InputError(f"{place}: its dates fit no one order of day, month and year. Export the chat again.")
     if asked in readings:
         return asked
-    readings = _usual({order: days for order, days in readings.items() if days == sorted(days)} or readings)
+    forward = {order: days for order, days in readings.items() if days == sorted(days)}
+    readings = _without_unlikely_ymd(forward or readings)
     for stamp, *days in zip(changes, *readings.values(), strict=True):
         if len(set(days)) > 1:
             choices = " or ".join(f"--date-order {order} for {day}" for order, day in zip(readings, days, strict=True))
@@ -101,17 +102,17 @@ def infer_order(stamps: Sequence[Stamp], asked: str | None, place: object) -> st
     return next(iter(readings))
 
 
-def _changes(stamps: Sequence[Stamp]) -> list[Stamp]:
+def _first_of_each_day(stamps: Sequence[Timestamp]) -> list[Timestamp]:
     return [*stamps[:1], *(new for old, new in pairwise(stamps) if new.numbers != old.numbers)]
 
 
-def _readings(stamps: Sequence[Stamp]) -> dict[str, list[date]]:
+def _readings(stamps: Sequence[Timestamp]) -> dict[str, list[date]]:
     """Return the days in each order in which all of them exist."""
-    readings = {order: [day for stamp in stamps if (day := stamp.day(order))] for order in ORDERS}
+    readings = {order: [day for stamp in stamps if (day := stamp.day(order))] for order in DATE_ORDERS}
     return {order: days for order, days in readings.items() if days and len(days) == len(stamps)}
 
 
-def _usual(readings: dict[str, list[date]]) -> dict[str, list[date]]:
+def _without_unlikely_ymd(readings: dict[str, list[date]]) -> dict[str, list[date]]:
     """Nearly any date could begin with a two-digit year, which is rare: it counts only if it gives the least span."""
     spans = {order: max(days) - min(days) for order, days in readings.items()}
     is_rivalled = "ymd" in spans and any(span <= spans["ymd"] for order, span in spans.items() if order != "ymd")

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from omnimem.base.errors import InputError
-from omnimem.sources.chats.spacing import LEFT_TO_RIGHT, MARKS, trimmed, unmarked
-from omnimem.sources.chats.stamps import ORDERS, Stamp, likeliest_orders, may_follow, split_stamp
+from omnimem.sources.exports import DATE_ORDERS
+from omnimem.sources.parsing import INVISIBLE
+from omnimem.sources.whatsapp.spacing import LEFT_TO_RIGHT, trimmed, visible
+from omnimem.sources.whatsapp.timestamps import Timestamp, likeliest_orders, may_follow, split_timestamp
 
-_COLON = re.compile(rf":(?:[{MARKS}]*(?:\s|$)|(?=[{MARKS}]))|\uff1a ?")
+_COLON = re.compile(rf":(?:[{INVISIBLE}]*(?:\s|$)|(?=[{INVISIBLE}]))|\uff1a ?")
 _QUOTE = re.compile('["“”„«»]')
 _NAME_CHARACTERS = 1000
 _MOST_PASTED = 50  # more lines than this that go back in time are the chat itself, after its clock was set back
@@ -19,10 +21,10 @@ _SIGNS_OF_PASTING = 2
 
 
 @dataclass
-class Entry:
+class ChatEntry:
     """A message, or without a `speaker` a notice."""
 
-    stamp: Stamp
+    stamp: Timestamp
     speaker: str | None
     lines: list[str]
 
@@ -32,11 +34,11 @@ class Entry:
 
     @property
     def is_from_the_app(self) -> bool:
-        """iOS, whose stamps have brackets, puts a name before its notices too, and marks their words."""
+        """Whether it has the mark of iOS's notices, which have a speaker too. Only iOS puts stamps in brackets."""
         return self.stamp.style[0] and self.lines[0].startswith(LEFT_TO_RIGHT)
 
 
-def entries_of(text: str, date_order: str | None, place: object) -> list[Entry]:
+def entries_of(text: str, date_order: str | None, place: object) -> list[ChatEntry]:
     """Return the entries. A line continues the one before if it has no stamp, or was pasted with its stamp."""
     lines = text.split("\n")
     lines = lines[next((number for number, line in enumerate(lines) if trimmed(line)), 0) :]
@@ -49,7 +51,7 @@ def entries_of(text: str, date_order: str | None, place: object) -> list[Entry]:
     orders = likeliest_orders([entry.stamp for entry in spoken.values()], date_order)
     pasted = set.intersection(*[_pasted(lines, spoken, order) for order in orders] or [set()])
     stamps = [entry.stamp for number, entry in spoken.items() if number not in pasted]
-    entries: list[Entry] = []
+    entries: list[ChatEntry] = []
     said = 0
     for number, line in enumerate(lines):
         entry = None if number in pasted else starts.get(number)
@@ -81,19 +83,19 @@ def split_speaker(rest: str) -> tuple[str, str] | None:
     return None
 
 
-def _entry(line: str) -> Entry | None:
-    found = split_stamp(line)
-    if not (found and any(map(found[0].day, ORDERS))):
+def _entry(line: str) -> ChatEntry | None:
+    found = split_timestamp(line)
+    if not (found and any(map(found[0].day, DATE_ORDERS))):
         return None
     speaker, words = split_speaker(found[1]) or (None, found[1])
-    return Entry(found[0], speaker, [words])
+    return ChatEntry(found[0], speaker, [words])
 
 
 def _plain_name(name: str) -> str:
-    return " ".join(unmarked(name).removeprefix("~").split())
+    return " ".join(visible(name).removeprefix("~").split())
 
 
-def _find_speakers_without_spaces(starts: dict[int, Entry]) -> None:
+def _find_speakers_without_spaces(starts: dict[int, ChatEntry]) -> None:
     """Take `Ana:hello` for a message if Ana speaks elsewhere."""
     speakers = {entry.speaker for entry in starts.values()}
     for entry in starts.values():
@@ -102,7 +104,7 @@ def _find_speakers_without_spaces(starts: dict[int, Entry]) -> None:
             entry.speaker, entry.lines = _plain_name(name), [words]
 
 
-def _pasted(lines: Sequence[str], spoken: dict[int, Entry], order: str) -> set[int]:
+def _pasted(lines: Sequence[str], spoken: dict[int, ChatEntry], order: str) -> set[int]:
     """Return the numbers of the lines that were copied into a message. They go back in time, but so do late ones."""
     timed = [(number, at) for number, entry in spoken.items() if (at := entry.stamp.moment(order))]
     turns = Counter(entry.speaker for entry in spoken.values())

@@ -1,1 +1,0 @@
-"""Chat exports, read as messages. docs/imports.md describes them."""
