@@ -20,9 +20,8 @@ from support.make import TOY, photo, recording, toy, video
 TEXTS = ["陶器の日，做了三个碗", "Обжиг в печи", "يوم الفخار", "🎂 👨‍👩‍👧", "a\0b\r\n\u2028\x85 \x1e e\u0301 '\"\\"]
 
 
-@pytest.fixture
-def full(memory, tmp_path):
-    """A namespace with one of everything."""
+def fill(memory, tmp_path):
+    """Gives a namespace one of everything."""
     clip = video(tmp_path / "clip.mp4", [("green", 2), ("blue", 2)], sound=[("cherry", 4)])
     media = [(photo(tmp_path / "a b.PNG", "red"), "A bowl"), Attachment(clip, copy=False)]
     memory.add("First draft", media, at="2024-03-02T08:15:00.25-07:00", speaker="Ana", session="", id="kiln")
@@ -33,7 +32,27 @@ def full(memory, tmp_path):
     (folder := tmp_path / "notes").mkdir()
     (folder / "todo.txt").write_text("Glaze shopping")
     memory.index(folder)
+
+
+@pytest.fixture
+def full(memory, tmp_path):
+    fill(memory, tmp_path)
     return memory
+
+
+@pytest.fixture(scope="module")
+def sample_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    with Memory(folder / "store", config=toy()) as memory:
+        fill(memory, folder)
+    return memory.path
+
+
+@pytest.fixture
+def copied(sample_store, open_memory, tmp_path):
+    """Like `full`, for tests that close it before they damage it, and leave its sources alone."""
+    shutil.copytree(sample_store, tmp_path / "store")
+    return open_memory()
 
 
 @pytest.fixture
@@ -82,13 +101,13 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_damaged_tables_are_noticed_and_rebuilt_without_encoding(full, models, damage):
-    assert (full.check().problems, full.check().notes) == ([], [])
-    before = findable(full)
-    full.close()
-    DAMAGE[damage](full)
+def test_damaged_tables_are_noticed_and_rebuilt_without_encoding(copied, models, damage):
+    assert (copied.check().problems, copied.check().notes) == ([], [])
+    before = findable(copied)
+    copied.close()
+    DAMAGE[damage](copied)
     models.batches.clear()
-    with Memory(full.path) as memory:
+    with Memory(copied.path) as memory:
         assert "--repair" in memory.check().problems[0]
         repaired = memory.check(repair=True)
         assert (bool(repaired.repaired), repaired.problems, dict(models.batches)) == (True, [], {})
@@ -124,29 +143,31 @@ def test_doctor_names_a_spoilt_original_and_adding_it_again_heals_it(full, omnim
 
 
 @pytest.mark.parametrize("damage", ["pages", "emptied", "deleted"])
-def test_a_damaged_catalogue_is_reported_and_not_replaced(full, omnimem, damage):
-    full.close()
-    catalogue = full.path / "catalogue.sqlite"
+def test_a_damaged_catalogue_is_reported_and_not_replaced(copied, omnimem, damage):
+    copied.close()
+    catalogue = copied.path / "catalogue.sqlite"
     whole = catalogue.read_bytes()
     catalogue.write_bytes(whole[:40960] + b"\xff" * (len(whole) - 40960) if damage == "pages" else b"")
     if damage == "deleted":
         catalogue.unlink()
-    assert "backup" in omnimem("doctor", "--store", full.path, status=1).err
-    assert len(list(full.path.glob("media/*/*"))) == 3
+    assert "backup" in omnimem("doctor", "--store", copied.path, status=1).err
+    assert len(list(copied.path.glob("media/*/*"))) == 3
 
 
-def test_a_newer_format_is_refused_untouched_even_with_a_log_to_apply(full, omnimem, tmp_path):
-    full.close()
+def test_a_newer_format_is_refused_untouched_even_with_a_log_to_apply(copied, omnimem, tmp_path):
+    copied.close()
     script = (
         "import os, sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('PRAGMA user_version = 99'); os._exit(0)"
     )
-    subprocess.run([sys.executable, "-c", script, full.path / "catalogue.sqlite"], check=True)
+    subprocess.run([sys.executable, "-c", script, copied.path / "catalogue.sqlite"], check=True)
 
     def files():
-        return {path: path.read_bytes() for path in full.path.rglob("*") if path.is_file() and "-shm" not in path.name}
+        return {
+            path: path.read_bytes() for path in copied.path.rglob("*") if path.is_file() and "-shm" not in path.name
+        }
 
     before = files()
-    assert full.path / "catalogue.sqlite-wal" in before
+    assert copied.path / "catalogue.sqlite-wal" in before
     for command in (["purge"], ["doctor", "--repair"], ["backup", tmp_path / "copy"], ["add", "x"]):
         assert "format 99" in omnimem(*command, status=1).err
     assert files() == before
