@@ -14,12 +14,12 @@ sys.path[:0] = [str(ROOT / name) for name in (".", "encoders", "eval", "models")
 
 
 def main(device: str = "auto", out: str = "omnimem-bench") -> None:
-    from omnimem_eval.bench import machine, report
-    from omnimem_eval.bench.encoding import Sweep
+    from omnimem_eval.bench import report
+    from omnimem_eval.bench.encoding import Sweep, describe_machine
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("omnimem").setLevel(logging.INFO)
-    setting, found = machine.describe(device), []
+    setting, found = describe_machine(device), []
     print(*(f"{key}: {value}" for key, value in setting.items()), sep="\n")
     with TemporaryDirectory() as scratch:
         os.environ["OMNIMEM_CACHE"] = scratch

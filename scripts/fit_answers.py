@@ -26,8 +26,9 @@ from omnimem.answer.embedded.propose import propose
 from omnimem.answer.proposals import ABSTENTION, Proposal, confidence
 from omnimem.answer.question import Preamble, recall_questions, up_to_date
 from omnimem.answer.steps import results
+from omnimem.recall.query import resolve
 from omnimem_eval.benchmarks import BENCHMARKS, locomo, omnimembench, outside
-from omnimem_eval.measures import shares
+from omnimem_eval.metrics import shares
 from omnimem_eval.types import Case, Outcome, Question
 
 HERE = Path(__file__).parent
@@ -59,9 +60,9 @@ def parts(data: Path, is_test: bool) -> Iterator[tuple[str, Case]]:
         turn = count(1)
         for case in outside.cases(data / "outside" / name, [], True):
             yield name, replace(case, questions=[one for one in case.questions if next(turn) % 2 == is_test])
-    case = locomo.cases(data / "locomo.json", [])[is_test]
+    case = locomo.cases(data / "locomo.json")[is_test]
     yield "locomo", replace(case, questions=random.Random(0).sample(case.questions, LOCOMO_QUESTIONS))
-    case = omnimembench.cases(data / "tiers", ["512k"], [], None, "raw")[is_test]
+    case = omnimembench.cases(data / "tiers", ["512k"])[is_test]
     yield "tiers", case
     yield "which file", replace(case, benchmark="outside", questions=[*for_files(data, case, is_test)])
 
@@ -70,15 +71,11 @@ def for_files(data: Path, case: Case, is_test: bool) -> Iterator[Question]:
     """Ask for photos by their captions. Those that the history lacks have no answer."""
     stored = {Path(item.source).name for turn in case.turns for item in turn.media}
     labels = [json.loads(line) for line in (data / "tiers" / "labels.jsonl").read_text().splitlines()]
-    for label in random.Random(is_test).sample(
-        [one for one in labels if one["pool"] == "coco"], FILE_QUESTIONS[is_test]
-    ):
+    photos = [one for one in labels if one["pool"] == "coco"]
+    for label in random.Random(is_test).sample(photos, FILE_QUESTIONS[is_test]):
         name = Path(label["url"]).name
-        kind, text = (
-            "file" if name in stored else outside.UNANSWERABLE,
-            f"Which photo shows this: {label['captions'][0]}",
-        )
-        yield Question(name, text, kind, name, source={"accept": [name]})
+        kind = "file" if name in stored else outside.UNANSWERABLE
+        yield Question(name, f"Which photo shows this: {label['captions'][0]}", kind, name, source={"accept": [name]})
 
 
 def right(case: Case, question: Question, text: str) -> float:
@@ -87,14 +84,12 @@ def right(case: Case, question: Question, text: str) -> float:
 
 
 def samples(case: Case, memory: Memory) -> Iterator[Sample]:
-    tables, view = memory.workspace.tables, memory._view({"now": case.now})
+    tables, models, decoder = memory.workspace
+    view = resolve({"now": case.now}, tables.store.zone)
     for question in case.questions:
-        asked = [
-            up_to_date(tables, memory.workspace.models, one)
-            for one in recall_questions(*memory.workspace, [question.text], 10, view, Preamble())
-            if one.hits
-        ]
-        made = results(memory.workspace.models, [propose(*memory.workspace, one) for one in asked])
+        [asked] = recall_questions(tables, models, decoder, [question.text], 10, view, Preamble())
+        works = [propose(tables, models, decoder, up_to_date(tables, models, asked))] if asked.hits else []
+        made = results(models, works)
         proposals = [(one, right(case, question, one.text)) for found, _ in made for one in found]
         yield Sample(proposals, right(case, question, ABSTENTION))
 
@@ -162,9 +157,8 @@ def compare(named: Sequence[tuple[str, Case]], store: str, reworded: dict[str, s
     before, after = [], []
     for case, memory in indexed((case for case in chosen if case.questions), store):
         before += samples(case, memory)
-        after += samples(
-            replace(case, questions=[replace(one, text=reworded[one.text]) for one in case.questions]), memory
-        )
+        questions = [replace(one, text=reworded[one.text]) for one in case.questions]
+        after += samples(replace(case, questions=questions), memory)
     for name, found in {"as written": before, "reworded": after}.items():
         print(f"{name} ({len(found)}):", "{:.2f} / {:.2f}".format(*right_and_wrong(found, LEAST)))
 

@@ -16,6 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from omnimem.recall.pool import WEIGHTS
+from omnimem.recall.query import resolve
 from omnimem.recall.recall import gather
 
 PENALTY = 1e-4
@@ -39,10 +40,9 @@ class Sample:
 def samples(data: str, store: str) -> Iterator[Sample]:
     for fold, case, memory in histories(data, store):
         asked = [one for one in case.questions if one.clues and one.type not in ("REF", "adversarial")]
-        tables, view = memory.workspace.tables, memory._view({"now": case.now})
-        for question, pool in zip(
-            asked, gather(tables, memory.workspace.models, [one.text for one in asked], K, view), strict=True
-        ):
+        tables, models, _ = memory.workspace
+        view = resolve({"now": case.now}, tables.store.zone)
+        for question, pool in zip(asked, gather(tables, models, [one.text for one in asked], K, view), strict=True):
             clues = {tables.turns.key_of(id) for id in question.clues}
             signals = np.array([[pool.signals[name].get(turn, 0) for name in WEIGHTS] for turn in pool.turns])
             is_clue = np.array([turn in clues for turn in pool.turns])

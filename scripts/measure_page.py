@@ -18,7 +18,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from omnimem import Memory
 from omnimem_eval.bench import synthetic
-from omnimem_eval.bench.photos import write_photos
+from omnimem_eval.bench.material import write_photos
 
 MEMORIES, PHOTOS, PHOTO_EVERY = 10_000, 100, 5
 SETTLED = "shown => document.querySelector(shown) && !document.querySelector('[aria-busy]')"

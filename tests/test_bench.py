@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from omnimem import InputError
 from omnimem_eval.bench import report
 from omnimem_eval.bench.cli import app
-from omnimem_eval.bench.results import Bar, Comparison, failure
+from omnimem_eval.bench.report import Bar, Comparison, failure
 from support.make import TOY
 
 ROOT = Path(__file__).parent.parent
@@ -22,12 +22,12 @@ SWEEP = """
 import json, pathlib, sys
 sys.modules.update(dict.fromkeys(["lancedb", "av", "pydantic", "pyarrow", "platformdirs", "typer", "pillow_heif"]))
 sys.path[:0] = [".", "encoders", "eval", "models"]
-from omnimem_eval.bench import machine, report
-from omnimem_eval.bench.encoding import Sweep
+from omnimem_eval.bench import report
+from omnimem_eval.bench.encoding import Sweep, describe_machine
 vision = dict(hidden_size=32, intermediate_size=64, num_hidden_layers=1, num_attention_heads=2, image_size=32)
 whisper = dict(d_model=12, encoder_layers=1, decoder_layers=1)
 sweep = Sweep(sys.argv[1], pathlib.Path(sys.argv[2]), 8, [4], ["fp32"], vision, whisper)
-print(json.dumps(report.as_json(machine.describe(sys.argv[1]), list(sweep.run()))))
+print(json.dumps(report.as_json(describe_machine(sys.argv[1]), list(sweep.run()))))
 """
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from omnimem.base.errors import InputError
-from omnimem_eval.consolidation import suite
+from omnimem_eval.cli import ConsolidationOptions
+from omnimem_eval.consolidation.suite import chosen_cases
 from support import benchmark_files
 from support.evaluation import Evaluation
 from support.make import TOY
@@ -28,7 +29,7 @@ def measure(tmp_path, monkeypatch, capsys, models):
 def test_every_part_gives_paired_figures(measure, tmp_path, monkeypatch):
     reversal = {"earlier": "I love green olives.", "later": "I do not love green olives.", "changed": True}
     standing = {"person": "A", "kind": "standing", "text": "I am allergic to nuts.", "requests": ["Suggest a dinner."]}
-    for name, row in {"changes.REVERSALS": reversal, "profiles.SHIPPED": standing}.items():
+    for name, row in {"facts.REVERSALS": reversal, "facts.PROFILES": standing}.items():
         (tmp_path / name).write_text(json.dumps(row))
         monkeypatch.setattr(f"omnimem_eval.consolidation.{name}", tmp_path / name)
     topics = [{"person": "A", "question": "Where do I live?", "turns": turns} for turns in (MOVES, STAYS)]
@@ -56,9 +57,9 @@ def test_missing_and_malformed_data_are_explained(measure, tmp_path):
 
 
 def test_a_sample_is_drawn_from_the_chosen_histories_and_types(tmp_path):
-    locomo = str(benchmark_files.locomo(tmp_path / "locomo.json"))
+    locomo = benchmark_files.locomo(tmp_path / "locomo.json")
     for name in ("26", "30"):
-        (case,) = suite.cases(None, "128K", locomo, [name], ["temporal"], sample=1)
+        (case,) = chosen_cases(ConsolidationOptions(locomo=locomo, history=[name], type=["temporal"], sample=1))
         assert (case.id, [one.type for one in case.questions]) == (name, ["temporal"])
     with pytest.raises(InputError, match=r"The histories are 26, 30, and the types .*temporal"):
-        suite.cases(None, "128K", locomo, ["31"], [], sample=None)
+        chosen_cases(ConsolidationOptions(locomo=locomo, history=["31"]))

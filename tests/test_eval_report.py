@@ -10,7 +10,8 @@ from PIL import Image
 
 from omnimem import Media
 from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench
-from omnimem_eval.report import previews, write_report
+from omnimem_eval.runs import previews
+from omnimem_eval.runs.report import write_report
 from omnimem_eval.summary import estimate, render_text, summarise
 from omnimem_eval.types import Outcome, Result
 from support import benchmark_files as build

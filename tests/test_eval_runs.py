@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 
 from omnimem.protocols import Picture, Prompt, Reply
-from omnimem_eval.runs.cache import Cache
-from omnimem_eval.runs.calls import Calls
-from omnimem_eval.runs.selection import Selection
+from omnimem_eval.calls import Cache, Calls
+from omnimem_eval.cases import Selection
 from support import benchmark_files
 from support.evaluation import Evaluation, systems
 from support.make import photo

@@ -8,8 +8,8 @@ import pytest
 
 from omnimem.programs.interface import ProgramError
 from omnimem_eval.evolve import search
-from omnimem_eval.evolve.patches import applied
 from omnimem_eval.evolve.record import Run
+from omnimem_eval.evolve.reflector import applied
 from support.make import TOY
 from support.mock_endpoint import MockEndpoint
 

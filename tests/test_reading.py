@@ -12,7 +12,7 @@ from omnimem.adapters.asynchronous import AsyncMemory
 from omnimem.answer.chat.arithmetic import calculate
 from omnimem.answer.embedded.choices import options_of
 from omnimem_eval.benchmarks import outside
-from omnimem_eval.measures import shares
+from omnimem_eval.metrics import shares
 from omnimem_eval.types import Outcome
 from support.make import photo, toy
 

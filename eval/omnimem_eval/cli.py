@@ -1,17 +1,15 @@
 """`omnimem eval`. Loaded for `omnimem --help` too, so all that is slow is imported by the commands."""
 
-import inspect
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from omnimem.base.errors import InputError
-from omnimem.cli.options import Config, Device, Json
+from omnimem import InputError
+from omnimem.cli.options import Config, Device, Json, expand_groups
 
 app = Typer(help="Compare memory systems on a benchmark.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -48,72 +46,6 @@ class Options:
     json: Json = False
 
 
-def _benchmark(arguments_of: Callable[..., dict[str, Any]]) -> Callable[..., None]:
-    """Make a command of a function from a benchmark's own options to the arguments of its `cases`."""
-    own = inspect.signature(arguments_of).parameters
-
-    def command(**given: Any) -> None:
-        from omnimem_eval.runs.commands import evaluate
-        from omnimem_eval.runs.selection import Selection
-
-        arguments = arguments_of(**{name: given.pop(name) for name in own})
-        options = Options(**given)
-        paraphrases, shard = _absolute(options.paraphrases), _shard(options.shard)
-        evaluate(
-            Selection(arguments_of.__name__, arguments, options.sample, options.seed, paraphrases, *shard), options
-        )
-
-    parameters = [*own.values(), *inspect.signature(Options).parameters.values()]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in parameters}
-    return app.command(arguments_of.__name__, help=arguments_of.__doc__)(command)
-
-
-@_benchmark
-def omnimembench(
-    tier: Annotated[list[str] | None, Option(help="128K (the default), 256K, 512K, 1M or all. Repeatable.")] = None,
-    data: Annotated[Path | None, Option(help="The folder that holds the tiers' data/. Default: download it.")] = None,
-    media: Annotated[Path | None, Option(help="The folder that holds multimodal/. Default: --data.")] = None,
-    character: Annotated[list[str] | None, Option(help="Like 00001. Repeatable. Default: all.")] = None,
-    mode: Annotated[Literal["raw", "caption"], Option(help="Ignore the tiers' captions, or store them.")] = "raw",
-) -> dict[str, Any]:
-    """OmniMemBench, or another set in its layout."""
-    from omnimem.sources.tiers import TIERS, tier_name
-
-    named = {one for name in tier or TIERS[:1] for one in (TIERS if name.lower() == "all" else [tier_name(name)])}
-    tiers = [name for name in TIERS if name in named]
-    paths = {"data": _absolute(data), "media": _absolute(media)}
-    return {**paths, "tiers": tiers, "characters": character or [], "mode": mode}
-
-
-@_benchmark
-def locomo(
-    data: Annotated[Path, Option(help="locomo10.json, or the zip.")],
-    conversation: Annotated[list[str] | None, Option(help="Like 26. Repeatable. Default: all.")] = None,
-) -> dict[str, Any]:
-    """LoCoMo."""
-    return {"data": _absolute(data), "conversations": conversation or []}
-
-
-@_benchmark
-def longmemeval(
-    data: Annotated[Path, Option(help="A file like longmemeval_s_cleaned.json.")],
-    question: Annotated[list[str] | None, Option(help="A question's id. Repeatable. Default: all.")] = None,
-) -> dict[str, Any]:
-    """LongMemEval."""
-    return {"data": _absolute(data), "questions": question or []}
-
-
-@_benchmark
-def outside(
-    data: Annotated[Path, Option(help="The folder that holds turns.jsonl and questions.jsonl.")],
-    history: Annotated[list[str] | None, Option(help="A history's name. Repeatable. Default: all.")] = None,
-    scorable: Annotated[bool, Option("--scorable", help="Ask only what can be scored without a judge.")] = False,
-) -> dict[str, Any]:
-    """Any benchmark as JSON Lines, such as M³Exam or your own."""
-    return {"data": _absolute(data), "histories": history or [], "scorable": scorable}
-
-
 class Part(StrEnum):
     CHANGES = "changes"
     REVERSALS = "reversals"
@@ -124,28 +56,82 @@ class Part(StrEnum):
     SCALING = "scaling"
 
 
-@app.command()
-def consolidation(
-    only: Annotated[list[Part] | None, Option(help="Repeatable. Default: all that have their data.")] = None,
-    tiers: Annotated[Path | None, Option(help="The folder that holds the tiers' data/ and multimodal/.")] = None,
-    tier: Annotated[str, Option(help="Which of the tiers.")] = "128K",
-    locomo: Annotated[Path | None, Option(help="locomo10.json, or the zip.")] = None,
-    history: Annotated[list[str] | None, Option(help="A character or conversation. Repeatable. Default: all.")] = None,
-    kind: Annotated[list[str] | None, Option("--type", help="Only questions of this type. Repeatable.")] = None,
-    changes: Annotated[Path | None, Option(help="Your own changed facts, in place of those that ship.")] = None,
-    sample: Annotated[int | None, Option(min=1, help="So many questions of each benchmark, stratified.")] = None,
-    no_answers: Annotated[bool, Option("--no-answers", help="Measure recall and closing only.")] = False,
-    store: Annotated[Path, Option(help="The store to index into, or to reuse.")] = Path("omnimem-eval/consolidation"),
-    config: Config = None,
-    device: Device = "auto",
-    json: Json = False,
-) -> None:
-    """Measure what consolidation gains, as paired ablations with intervals."""
-    from omnimem_eval.consolidation import suite
+@dataclass(frozen=True)
+class ConsolidationOptions:
+    only: Annotated[list[Part] | None, Option(help="Repeatable. Default: all that have their data.")] = None
+    tiers: Annotated[Path | None, Option(help="The folder that holds the tiers' data/ and multimodal/.")] = None
+    tier: Annotated[str, Option(help="Which of the tiers.")] = "128K"
+    locomo: Annotated[Path | None, Option(help="locomo10.json, or the zip.")] = None
+    history: Annotated[list[str] | None, Option(help="A character or conversation. Repeatable. Default: all.")] = None
+    type: Annotated[list[str] | None, Option(help="Only questions of this type. Repeatable.")] = None
+    changes: Annotated[Path | None, Option(help="Your own changed facts, in place of those that ship.")] = None
+    sample: Annotated[int | None, Option(min=1, help="So many questions of each benchmark, stratified.")] = None
+    no_answers: Annotated[bool, Option("--no-answers", help="Measure recall and closing only.")] = False
+    store: Annotated[Path, Option(help="The store to index into, or to reuse.")] = Path("omnimem-eval/consolidation")
+    config: Config = None
+    device: Device = "auto"
+    json: Json = False
 
-    cases = suite.cases(_absolute(tiers), tier, _absolute(locomo), history or [], kind or [], sample)
-    parts = [part.value for part in only or (Part if cases else [Part.CHANGES, Part.REVERSALS, Part.PROFILES])]
-    suite.run(parts, cases, changes, not no_answers, store.expanduser().absolute(), config, device, json)
+
+@app.command()
+@expand_groups
+def omnimembench(
+    options: Options,
+    tier: Annotated[list[str] | None, Option(help="128K (the default), 256K, 512K, 1M or all. Repeatable.")] = None,
+    data: Annotated[Path | None, Option(help="The folder that holds the tiers' data/. Default: download it.")] = None,
+    media: Annotated[Path | None, Option(help="The folder that holds multimodal/. Default: --data.")] = None,
+    character: Annotated[list[str] | None, Option(help="Like 00001. Repeatable. Default: all.")] = None,
+    mode: Annotated[Literal["raw", "caption"], Option(help="Ignore the tiers' captions, or store them.")] = "raw",
+) -> None:
+    """OmniMemBench, or another set in its layout."""
+    from omnimem.sources.tiers import TIERS, tier_name
+
+    named = {one for name in tier or TIERS[:1] for one in (TIERS if name.lower() == "all" else [tier_name(name)])}
+    tiers = [name for name in TIERS if name in named]
+    _evaluate("omnimembench", options, data, media=_absolute(media), tiers=tiers, characters=character or [], mode=mode)
+
+
+@app.command()
+@expand_groups
+def locomo(
+    options: Options,
+    data: Annotated[Path, Option(help="locomo10.json, or the zip.")],
+    conversation: Annotated[list[str] | None, Option(help="Like 26. Repeatable. Default: all.")] = None,
+) -> None:
+    """LoCoMo."""
+    _evaluate("locomo", options, data, conversations=conversation or [])
+
+
+@app.command()
+@expand_groups
+def longmemeval(
+    options: Options,
+    data: Annotated[Path, Option(help="A file like longmemeval_s_cleaned.json.")],
+    question: Annotated[list[str] | None, Option(help="A question's id. Repeatable. Default: all.")] = None,
+) -> None:
+    """LongMemEval."""
+    _evaluate("longmemeval", options, data, questions=question or [])
+
+
+@app.command()
+@expand_groups
+def outside(
+    options: Options,
+    data: Annotated[Path, Option(help="The folder that holds turns.jsonl and questions.jsonl.")],
+    history: Annotated[list[str] | None, Option(help="A history's name. Repeatable. Default: all.")] = None,
+    scorable: Annotated[bool, Option("--scorable", help="Ask only what can be scored without a judge.")] = False,
+) -> None:
+    """Any benchmark as JSON Lines, such as M³Exam or your own."""
+    _evaluate("outside", options, data, histories=history or [], scorable=scorable)
+
+
+@app.command()
+@expand_groups
+def consolidation(options: ConsolidationOptions) -> None:
+    """Measure what consolidation gains, as paired ablations with intervals."""
+    from omnimem_eval.consolidation.suite import run
+
+    run(options)
 
 
 @app.command()
@@ -161,6 +147,17 @@ def report(
 
     moved = {name: _absolute(path) for name, path in (("data", data), ("media", media)) if path}
     merge(folders, out or folders[0], moved, json)
+
+
+def _evaluate(benchmark: str, options: Options, data: Path | None, **others: object) -> None:
+    """`data` and `others` are the arguments of the benchmark's `cases`."""
+    from omnimem_eval.cases import Selection
+    from omnimem_eval.runs.commands import evaluate
+
+    arguments, paraphrases = {"data": _absolute(data), **others}, _absolute(options.paraphrases)
+    evaluate(
+        Selection(benchmark, arguments, options.sample, options.seed, paraphrases, *_shard(options.shard)), options
+    )
 
 
 def _absolute(path: Path | None) -> str | None:

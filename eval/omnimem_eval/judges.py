@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from omnimem.base.errors import ModelError
+from omnimem import ModelError
 from omnimem.protocols import ChatModel, Prompt
 from omnimem.runtime.plugins import load_backend
 from omnimem_eval import rubrics
@@ -33,18 +33,18 @@ def judge_name(model: str | None = None) -> str:
     return model or os.environ.get("JUDGE_MODEL") or DEFAULT_MODEL
 
 
-def judge_model(model: str | None = None, base_url: str | None = None, **options: Any) -> ChatModel:
-    """The client of an OpenAI-compatible judge. What is not given comes from OmniMemBench's variables.
+def judge_url(base_url: str | None = None) -> str | None:
+    """The address that was given, or else the one in OmniMemBench's variables."""
+    return base_url or os.environ.get("JUDGE_API_BASE") or os.environ.get("LLM_API_BASE")
 
-    $LLM_API_KEY stands in for $JUDGE_API_KEY only at its own server.
-    """
-    shared = os.environ.get("LLM_API_BASE") or DEFAULT_BASE_URL
-    address = base_url or os.environ.get("JUDGE_API_BASE") or shared
+
+def judge_model(model: str | None = None, base_url: str | None = None) -> ChatModel:
+    """The client of an OpenAI-compatible judge. $LLM_API_KEY stands in for $JUDGE_API_KEY only at its own server."""
+    address, shared = judge_url(base_url) or DEFAULT_BASE_URL, os.environ.get("LLM_API_BASE") or DEFAULT_BASE_URL
     keys = ["JUDGE_API_KEY", "LLM_API_KEY"] if address.rstrip("/") == shared.rstrip("/") else []
     key = next(filter(os.environ.get, keys), "JUDGE_API_KEY")
-    settings = {"api_key_env": key, "timeout": _TIMEOUT_SECONDS, **options}
-    client: ChatModel = load_backend("chat", "openai")(judge_name(model), base_url=address, **settings)
-    return client
+    backend: Callable[..., ChatModel] = load_backend("chat", "openai")
+    return backend(judge_name(model), base_url=address, api_key_env=key, timeout=_TIMEOUT_SECONDS)
 
 
 class Judge:

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from omnimem_eval.tables import Table
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from omnimem_eval.summary import Table
 
 _OURS, _OTHERS = "#0b5cad", "#a5adb8"
 _ROW_INCHES, _DODGE = 0.25, 0.02
 
 
-def across_tiers(table: Table, systems: Sequence[str]) -> str:
+def across_tiers(table: "Table", systems: Sequence[str]) -> str:
     """Plot score against tier, with intervals. A system's place in `systems` gives it the same style in every plot."""
     with _drawn(7, 3.5) as (figure, svg):
         axes = figure.subplots()

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from omnimem.base.types import Turn, When
+from omnimem import Turn
+from omnimem.base.types import When
 
 
 @dataclass(frozen=True)

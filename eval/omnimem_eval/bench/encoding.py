@@ -1,33 +1,39 @@
-"""Encoding speed by precision and batch size, on models with random weights and on generated files.
+"""The machine's speed: at multiplying matrices, and at encoding by precision and batch size, with random weights.
 
 Needs no network, LanceDB, PyAV or pydantic, so that it runs on a machine that has only PyTorch and transformers.
 """
 
 import logging
+import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import interpolate
 
+import omnimem
 from omnimem.base.files import FileInfo
-from omnimem.ingest.batching import map_in_batches
 from omnimem.media.jobs import Shots
 from omnimem.media.shots import Pace
 from omnimem.protocols import SPEECH_CLIP_SECONDS
 from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.decode_worker import End
 from omnimem_encoders.siglip import SiglipEncoder
-from omnimem_eval.bench.photos import SIZE, write_photos
-from omnimem_eval.bench.plain import PlainVision, photo
-from omnimem_eval.bench.results import Bar, Comparison, failure, seconds_of
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_eval.bench.material import SIZE, write_photos
+from omnimem_eval.bench.plain import PLAIN, PlainVision, photo
+from omnimem_eval.bench.report import Bar, Comparison, failure, seconds_of
+from omnimem_models.runtime import int8
+from omnimem_models.runtime.hardware import Precision, place, probe
 from omnimem_models.whisper import TransformersDecoder
 
 MATERIAL = f"models built from their configuration with random weights, and generated {SIZE[0]}x{SIZE[1]} JPEG files"
@@ -41,6 +47,7 @@ _WHISPER_BASE = {"d_model": 512} | {
 }
 
 log = logging.getLogger("omnimem")
+_MATRIX_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -64,18 +71,16 @@ class Sweep:
     def run(self) -> Iterator[Comparison]:
         weights, paths = self._random_siglip(), write_photos(self.folder / "photos", self.photos)
         plain, few = PlainVision(weights, str(self._first_device)), paths[: max(8, len(paths) // 32)]
-        loop = self._bar("plain transformers loop", len(few), lambda: [plain.encode(photo(path)) for path in few])
+        loop = self._bar(PLAIN, len(few), lambda: [plain.encode(photo(path)) for path in few])
         whole, alone = [loop], []
         settings: list[dict[str, Any]] = [{"precision": p, "batch_size": n} for p, n in self._grid]
         if self._first_device.type == "cuda":
             settings += [{**one, "compile": True} for one in settings[-len(self.batch_sizes) :]]
         for setting in settings:
             encoder = SiglipEncoder(str(weights), device=self.device, **setting)
-            label = f"omnimem, {setting['precision']}, batch {setting['batch_size']}" + ", compiled" * (
-                len(setting) > 2
-            )
+            label = "omnimem, {precision}, batch {batch_size}".format(**setting) + ", compiled" * ("compile" in setting)
             frames = np.zeros((len(paths), encoder.geometry.height, encoder.geometry.width, 3), np.uint8)
-            with _decoders() as pool:
+            with closing(DecodePool()) as pool:
                 whole.append(self._bar(label, len(paths), partial(_from_files, encoder, pool, paths)))
             alone.append(self._bar(label, len(paths) * Pace.of(None).keep, partial(encoder.encode_frames, frames)))
         whole.append(self._decoded_on_the_device(weights, paths))
@@ -113,12 +118,9 @@ class Sweep:
         @torch.inference_mode()
         def work() -> None:
             for first in range(0, len(paths), size):
-                pictures = torch.stack(
-                    decode_jpeg([read_file(one) for one in paths[first : first + size]], device=device)
-                )
-                small = torch.nn.functional.interpolate(
-                    pictures.float(), model.config.image_size, mode="bilinear", antialias=True
-                )
+                files = [read_file(one) for one in paths[first : first + size]]
+                pictures = torch.stack(decode_jpeg(files, device=device)).float()
+                small = interpolate(pictures, model.config.image_size, mode="bilinear", antialias=True)
                 model((small / 127.5 - 1).to(dtype)).pooler_output.cpu()
 
         return self._bar(f"torchvision's decoder, batch {size}", len(paths), work)
@@ -153,22 +155,16 @@ class Sweep:
 
 
 def _from_files(encoder: SiglipEncoder, pool: DecodePool, paths: Sequence[Path]) -> None:
-    def embed(shots: Sequence[Any]) -> list[Any]:
-        return list(encoder.encode_frames(np.concatenate([shot.frames for shot in shots])))
+    def frames() -> Iterator[Any]:
+        for _, item in pool.stream([Shots(path, FileInfo("", "image"), encoder.geometry) for path in paths]):
+            if not isinstance(item, End):
+                yield item.frames
+            elif item.error:
+                raise item.error
 
-    stream = pool.stream([Shots(path, FileInfo("", "image"), encoder.geometry) for path in paths])
-    for _, vectors in map_in_batches(stream, embed, encoder.batch_size):
-        if isinstance(vectors, Exception):
-            raise vectors
-
-
-@contextmanager
-def _decoders() -> Iterator[DecodePool]:
-    pool = DecodePool()
-    try:
-        yield pool
-    finally:
-        pool.close()
+    decoded = frames()
+    while batch := list(islice(decoded, encoder.batch_size)):
+        encoder.encode_frames(np.concatenate(batch))
 
 
 @contextmanager
@@ -186,3 +182,31 @@ def _utilisation(device: torch.device) -> Iterator[list[float]]:
         finally:
             process.terminate()
             readings += [float(word) for word in process.communicate()[0].split() if word.isdigit()]
+
+
+def describe_machine(device: str) -> dict[str, str]:
+    hardware = probe(device)
+    processor, unit = (_processor(), "threads") if hardware.device == "cpu" else ("", "devices")
+    return {
+        "hardware": f"{processor}{hardware.name}, {hardware.count} {unit}",
+        "matrix ceiling": ", ".join(f"{rate:,.0f} GOP/s in {name}" for name, rate in ceilings(device).items()),
+        "versions": f"omnimem {omnimem.__version__}, torch {torch.__version__}, Python {platform.python_version()}",
+    }
+
+
+def ceilings(device: str) -> dict[str, float]:
+    """Billions of operations a second, by precision. The last is the one that pictures are encoded in by default."""
+    hardware = probe(device)
+    found = {hardware.precision: max(hardware.gflops, *(probe(device).gflops for _ in range(3)))}
+    if hardware.int8:
+        with torch.inference_mode():
+            layer = int8.Int8Linear(int8.quantise([torch.nn.Linear(_MATRIX_SIDE, _MATRIX_SIDE)]))
+            product = partial(layer.multiply, torch.zeros(_MATRIX_SIDE, _MATRIX_SIDE, dtype=torch.uint8), None, False)
+            found["int8"] = 2 * _MATRIX_SIDE**3 / min(seconds_of(product) for _ in range(20)) / 1e9
+    return found
+
+
+def _processor() -> str:
+    facts = Path("/proc/cpuinfo")
+    name = re.search(r"^model name\s*: (.+)", facts.read_text(), re.MULTILINE) if facts.is_file() else None
+    return f"{name[1]}, " if name else ""

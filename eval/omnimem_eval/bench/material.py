@@ -3,15 +3,31 @@
 import random
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from omnimem.base.errors import MediaError
+from PIL import Image
+
+from omnimem import MediaError
 from omnimem.base.files import FileInfo
 from omnimem.media.jobs import Probe
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.demo import MEDIA
-from omnimem_eval.bench.photos import write_photos
+
+SIZE = (640, 480)
+
+
+def write_photos(folder: Path, count: int) -> list[Path]:
+    """Write JPEG files, cut from the demo's pictures."""
+    folder.mkdir(parents=True, exist_ok=True)
+    sources = [Image.open(path).convert("RGB") for path in sorted(MEDIA.glob("photo-*.jpg"))]
+    chance, paths = random.Random(0), [folder / f"{number}.jpg" for number in range(count)]
+    for path in paths:
+        source = chance.choice(sources)
+        left, top, right, bottom = (chance.uniform(0, side / 4) for side in source.size * 2)
+        source.resize(SIZE, box=(left, top, source.width - right, source.height - bottom)).save(path, quality=90)
+    return paths
 
 
 @dataclass(frozen=True)
@@ -27,11 +43,8 @@ class Item:
 
 def recognised(paths: Sequence[Path]) -> list[Item]:
     """The distinct media among the paths, in a shuffled order that is the same each time."""
-    pool = DecodePool()
-    try:
+    with closing(DecodePool()) as pool:
         found = zip(paths, pool.collect([Probe(path) for path in paths]), strict=True)
-    finally:
-        pool.close()
     items = {infos[0].id: Item(path, infos[0]) for path, infos in found if not isinstance(infos, MediaError)}
     usable = [items[id] for id in sorted(items) if items[id].amount]
     return random.Random(0).sample(usable, len(usable))

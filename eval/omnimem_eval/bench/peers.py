@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,8 +13,8 @@ import lancedb
 import torch
 from PIL import Image
 
-from omnimem.runtime.config import Config
-from omnimem_eval.bench.plain import PlainText, PlainVision, PlainWhisper, a_frame_a_second, photo
+from omnimem import Config
+from omnimem_eval.bench.plain import PLAIN, PlainText, PlainVision, PlainWhisper, a_frame_a_second, photo
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.hardware import place
 
@@ -22,7 +22,6 @@ Rows: TypeAlias = list[dict[str, Any]]
 Peer: TypeAlias = Callable[[Sequence[Path]], Rows]
 Pictures: TypeAlias = Callable[[Path], list[Image.Image]]
 
-PLAIN = "plain transformers loop"
 
 _tables = count()
 
@@ -36,12 +35,14 @@ class Peers:
     folder: Path
 
     def of(self, kind: str) -> dict[str, Peer]:
+        """Return the peers for a modality, by label."""
         if kind == "audio":
-            return {PLAIN: self._heard(self._plain_words), "faster-whisper": self._heard(self._faster_words)}
+            transcribers = {PLAIN: self._plain_words, "faster-whisper": self._faster_words}
+            return {label: partial(self._recordings, transcribe) for label, transcribe in transcribers.items()}
         pictures = photo if kind == "image" else a_frame_a_second
         peers: dict[str, Peer] = {
-            PLAIN: lambda paths: self._plain_pictures(paths, pictures),
-            "sentence-transformers, batched": lambda paths: self._batched_pictures(paths, pictures),
+            PLAIN: partial(self._plain_pictures, pictures),
+            "sentence-transformers, batched": partial(self._batched_pictures, pictures),
         }
         return peers | ({"LanceDB embedding function": self._lance_pictures} if kind == "image" else {})
 
@@ -52,11 +53,11 @@ class Peers:
     def vision(self) -> PlainVision:
         return PlainVision(self._weights("visual"), self._first_device)
 
-    def _plain_pictures(self, paths: Sequence[Path], pictures: Pictures) -> Rows:
+    def _plain_pictures(self, pictures: Pictures, paths: Sequence[Path]) -> Rows:
         rows = [{"path": str(path), "vector": one} for path in paths for one in self.vision.encode(pictures(path))]
         return self._stored(rows)
 
-    def _batched_pictures(self, paths: Sequence[Path], pictures: Pictures) -> Rows:
+    def _batched_pictures(self, pictures: Pictures, paths: Sequence[Path]) -> Rows:
         frames = [(path, frame) for path in paths for frame in pictures(path)]
         vectors = self._sentence_transformer.encode([frame for _, frame in frames], normalize_embeddings=True)
         return self._stored([{"path": str(path), "vector": v} for (path, _), v in zip(frames, vectors, strict=True)])
@@ -67,14 +68,9 @@ class Peers:
             table.add([{"path": str(path)} for path in paths])
         return list(table.to_arrow().to_pylist())
 
-    def _heard(self, words: Callable[[Path], str]) -> Peer:
-        def peer(paths: Sequence[Path]) -> Rows:
-            texts = zip(paths, map(words, paths), strict=True)
-            return self._stored(
-                [{"path": str(p), "text": text, "vector": self._text.encode(text)} for p, text in texts]
-            )
-
-        return peer
+    def _recordings(self, transcribe: Callable[[Path], str], paths: Sequence[Path]) -> Rows:
+        texts = zip(paths, map(transcribe, paths), strict=True)
+        return self._stored([{"path": str(p), "text": text, "vector": self._text.encode(text)} for p, text in texts])
 
     def _plain_words(self, path: Path) -> str:
         return self._whisper.transcribe(path)

@@ -1,6 +1,5 @@
 """The plain transformers loop: fp32, one file at a time, a frame a second, and Whisper on every recording."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,8 @@ import torch
 from PIL import Image
 
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Vectors
+
+PLAIN = "plain transformers loop"
 
 
 class PlainVision:
@@ -70,13 +71,10 @@ def photo(path: Path) -> list[Image.Image]:
 def a_frame_a_second(path: Path) -> list[Image.Image]:
     import av
 
-    def frames() -> Iterator[Image.Image]:
-        due = 0.0
-        with av.open(path) as container:
-            frame: Any
-            for frame in container.decode(video=0):
-                if (frame.time or 0) >= due:
-                    due += 1
-                    yield frame.to_image()
-
-    return list(frames())
+    pictures: list[Image.Image] = []
+    with av.open(path) as container:
+        frame: Any
+        for frame in container.decode(video=0):
+            if (frame.time or 0) >= len(pictures):
+                pictures.append(frame.to_image())
+    return pictures

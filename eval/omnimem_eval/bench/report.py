@@ -1,12 +1,47 @@
-"""Show a benchmark as text, and save it as JSON and as a plot."""
+"""Time a contender, and show comparisons as text, as JSON and as a plot. It imports from a bare checkout."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from omnimem_eval import plots
-from omnimem_eval.bench.results import Bar, Comparison
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One contender's figure. Without a value, `note` says why it did not run."""
+
+    label: str
+    value: float | None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Figures in one unit. Ratios are to the first bar."""
+
+    title: str
+    unit: str
+    bars: list[Bar]
+    facts: dict[str, float | str] = field(default_factory=dict)
+
+    def ratio(self, bar: Bar) -> float | None:
+        first = self.bars[0].value
+        return bar.value / first if first and bar.value is not None else None
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def failure(label: str, error: Exception) -> Bar:
+    """Return the bar of a contender that did not run."""
+    cause = next(iter(str(error).strip().splitlines()), "")
+    return Bar(label, None, f"not run: {type(error).__name__}: {cause}"[:200])
 
 
 def as_text(comparison: Comparison) -> str:

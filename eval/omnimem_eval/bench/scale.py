@@ -10,16 +10,17 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from omnimem import Memory
+from more_itertools import chunked
+
+from omnimem import Config, Memory
 from omnimem.base.storage import EncoderRole, Row, Scope, Segment
-from omnimem.ingest.publish import each_entry
-from omnimem.recall.search import MIN_DEPTH
-from omnimem.runtime.config import Config, ModelSpec
+from omnimem.runtime.config import ModelSpec
 from omnimem.runtime.plugins import build_backend
 from omnimem_eval.bench import synthetic
-from omnimem_eval.bench.results import Bar, Comparison, seconds_of
+from omnimem_eval.bench.report import Bar, Comparison, seconds_of
 
 _QUERIES, _ADDS, _CHUNK, _K = 40, 100, 20_000, 10
+_FETCHED = 50  # the fewest rows that a search asks a table for
 _PASSAGES = 5  # of each turn in the largest store
 _UNIT = "milliseconds (less is better)"
 
@@ -57,7 +58,7 @@ class Growth:
             for text in texts[: count - timed]:
                 grown.add(text)
             grown.workspace.models.build_with(build_backend)
-            early, late = (fmean(times[1:]) for times in _by_turns([new.add, grown.add], texts[count - timed :]))
+            early, late = (fmean(times[1:]) for times in _interleaved([new.add, grown.add], texts[count - timed :]))
             return Comparison(
                 "A single add",
                 _UNIT,
@@ -92,34 +93,33 @@ def _blending(role: str, spec: ModelSpec, revision: str | None, device: str) -> 
 
 def _add_pictures(memory: Memory) -> None:
     tables = memory.workspace.tables
-    keys, blend = tables.turns.keys(), memory.workspace.models.get("visual").encode_passages
-    for first in range(0, len(keys), _CHUNK):
-        entries = list(each_entry(tables.turns, keys[first : first + _CHUNK]))
+    blend = memory.workspace.models.get("visual").encode_passages
+    for entries in map(tables.turns.entries, chunked(tables.turns.keys(), _CHUNK)):
         vectors = zip(entries, blend([entry.record.text for entry in entries]), strict=True)
         rows = [Row(Segment(one.key, "synthetic", None, None, ""), v, one.record, ["image"]) for one, v in vectors]
         tables.segments.replace({"visual": rows}, [])
     tables.segments.settle()
 
 
-def _by_turns(calls: Sequence[Callable[[str], object]], texts: Sequence[str]) -> list[tuple[float, ...]]:
+def _interleaved(calls: Sequence[Callable[[str], object]], texts: Sequence[str]) -> list[tuple[float, ...]]:
     """Each call's milliseconds for each text. They take turns, so that a machine's drifting speed cancels out."""
     rounds = [[1000 * seconds_of(partial(call, text)) for call in calls] for text in texts]
     return list(zip(*rounds, strict=True))
 
 
 def _search_milliseconds(*memories: Memory) -> list[float]:
-    found = _by_turns([memory.search for memory in memories], synthetic.queries(_QUERIES + 3))
+    found = _interleaved([memory.search for memory in memories], synthetic.queries(_QUERIES + 3))
     return [median(times[3:]) for times in found]
 
 
 def _recall(memory: Memory, role: EncoderRole) -> float:
-    """Of the ten nearest rows, with as many fetched as a search fetches."""
+    """Return the share of the ten truly nearest rows that the index finds."""
     segments: Any = memory.workspace.tables.segments
     shares = []
     for vector in memory.workspace.models.get(role).encode_queries(synthetic.queries(_QUERIES // 2)):
         scan = segments._tables.get(role).search(vector).distance_type("dot").bypass_vector_index()
         exact = scan.select(["turn", "_distance"]).limit(_K).to_arrow()["turn"].to_pylist()
-        found = [segment.turn for segment, _ in segments.nearest(role, vector, Scope(), MIN_DEPTH)[:_K]]
+        found = [segment.turn for segment, _ in segments.nearest(role, vector, Scope(), _FETCHED)[:_K]]
         shares.append(fmean(turn in found for turn in exact))
     return fmean(shares)
 

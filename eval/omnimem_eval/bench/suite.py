@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from omnimem.base.errors import InputError
+from omnimem import Config, InputError
+from omnimem.base.disk import writing_in
 from omnimem.cli.output import say, say_json, status
-from omnimem.runtime.config import Config
 from omnimem.sources.tiers import History, find_histories
-from omnimem_eval.bench import character, machine, material, report
+from omnimem_eval.bench import indexing, material, report
 from omnimem_eval.bench.cli import Part
-from omnimem_eval.bench.encoding import Sweep
-from omnimem_eval.bench.indexing import SAMPLES, Race
+from omnimem_eval.bench.encoding import Sweep, describe_machine
 from omnimem_eval.bench.peers import Peers
-from omnimem_eval.bench.results import Comparison
+from omnimem_eval.bench.report import Comparison
 from omnimem_eval.bench.scale import Growth
 from omnimem_models.runtime.checkpoint import quiet_transformers
 from omnimem_models.runtime.hardware import place
@@ -30,11 +28,11 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     config = config.model_copy(update={"sound": config.sound.model_copy(update={"enabled": False})})  # no peer hears
     history = _history(data)
     if Part.HISTORY in only and not history:
-        raise InputError(f"--only history needs a {character.TIER.upper()} tier. Name its folder with --data.")
+        raise InputError(f"--only history needs a {indexing.TIER.upper()} tier. Name its folder with --data.")
     usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.ENCODING] * (not place(device).on_cpu)]
     parts, found = only or usual, list[Comparison]()
-    setting = {**machine.describe(device), "config": name, "files": "given" if data else "generated"}
-    with _writing(out):
+    setting = {**describe_machine(device), "config": name, "files": "given" if data else "generated"}
+    with writing_in(out):
         out.mkdir(parents=True, exist_ok=True)
         scratch_folder = TemporaryDirectory(dir=out)
     show = status if json else say
@@ -45,7 +43,7 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
             for comparison in comparisons:
                 found.append(comparison)
                 show(report.as_text(comparison))
-                with _writing(out):
+                with writing_in(out):
                     report.save(out, setting, found)
     if not found:
         raise InputError("Nothing was measured. Give --data a folder with more media, or leave it out.")
@@ -58,7 +56,7 @@ def _history(data: Path | None) -> History | None:
     if data and not data.is_dir():
         raise InputError(f"{data} is not a folder. Give --data a folder of media, or leave it out.")
     has_tiers = data and any(path.name.lower().startswith("benchmark_") for path in data.glob("data/*/*.json"))
-    return find_histories(data, character.TIER, None)[0] if data and has_tiers else None
+    return find_histories(data, indexing.TIER, None)[0] if data and has_tiers else None
 
 
 def _media(
@@ -69,27 +67,26 @@ def _media(
     kinds = {part: kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts}
     if not kinds:
         return
-    counts = {kind: 1 + math.ceil(scale * count) for kind, count in SAMPLES.items()}
+    counts = {kind: 1 + math.ceil(scale * count) for kind, count in indexing.SAMPLES.items()}
     if history:
-        paths = character.files_of(history)
+        paths = indexing.files_of(history)
     elif data:
         paths = sorted(path.absolute() for path in data.rglob("[!.]*") if path.is_file())[:_MOST_PROBED]
     else:
         paths = material.generated(peers.folder / "files", counts)
     items, rates = material.recognised(paths), {}
-    race = Race(peers.config, peers.device, peers.folder, peers)
     for part, kind in kinds.items():
         if len(sample := [item for item in items if item.info.modality == kind][: counts[kind]]) < 2:
             status(f"Skipped {part}: {data} has fewer than two.")
             continue
-        yield (comparison := race.run(sample))
+        yield (comparison := indexing.compare(peers, sample))
         if rate := comparison.bars[0].value:
             rates[kind] = rate
     if data and history and Part.HISTORY in parts:
         if untimed := {item.info.modality for item in items} - rates.keys():
             status(f"Skipped the whole history: the plain loop was not timed on {min(untimed)} files.")
         else:
-            yield character.run(data, history, items, rates, peers)
+            yield indexing.whole_history(data, history, items, rates, peers)
 
 
 def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Comparison]:
@@ -100,11 +97,3 @@ def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Compar
         yield growth.adds(turns)
     if Part.MILLION in parts:
         yield growth.large(100 * turns)
-
-
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error

@@ -11,13 +11,12 @@ from typing import Any
 
 from pydantic import Field
 
-from omnimem.base.errors import InputError
+from omnimem import InputError, Turn
 from omnimem.base.limits import MAX_DOCUMENT_BYTES
-from omnimem.base.types import Turn
 from omnimem.sources.parsing import parse_json
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks import files
-from omnimem_eval.benchmarks.files import Entry, Strings
+from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, moment, read_json, require_present, require_unique
+from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge
 from omnimem_eval.types import Case, Outcome, Question, Result
 
@@ -49,15 +48,15 @@ class _Sample(Entry):
     qa: Sequence[_Question] = Field(min_length=1)
 
 
-def cases(data: Path, conversations: Sequence[str]) -> list[Case]:
+def cases(data: Path, conversations: Sequence[str] = ()) -> list[Case]:
     """One case per conversation, which is named `26` or `conv-26`."""
     found = [case for name, document in _documents(data.expanduser()) for case in _cases(name, document)]
     if not found:
         raise InputError(f"{data} has no conversations. {_REMEDY}")
     present = [case.id for case in found]
     wanted = [_number(name) for name in conversations]
-    files.require_unique(present, "conversation", data)
-    files.require_present(wanted, present, "conversation", data)
+    require_unique(present, "conversation", data)
+    require_present(wanted, present, "conversation", data)
     return [case for case in found if not wanted or case.id in wanted]
 
 
@@ -79,9 +78,9 @@ def judge(judge: Judge, case: Case, question: Question, outcome: Outcome) -> tup
 
 def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) -> list[Path]:
     def path_of(result: Result) -> Path:
-        return folder / "predictions" / files.safe_name(llm_name) / f"{files.safe_name(result.outcome.system)}.json"
+        return folder / "predictions" / safe_name(llm_name) / f"{safe_name(result.outcome.system)}.json"
 
-    return files.write_results(results, path_of, lambda group: json.dumps([_row(one) for one in group], indent=2))
+    return write_results(results, path_of, lambda group: json.dumps([_row(one) for one in group], indent=2))
 
 
 def _documents(data: Path) -> Iterator[tuple[str, Any]]:
@@ -92,7 +91,7 @@ def _documents(data: Path) -> Iterator[tuple[str, Any]]:
     elif zipfile.is_zipfile(data):
         yield from _unzipped(data)
     else:
-        yield str(data), files.read_json(data)
+        yield str(data), read_json(data)
 
 
 def _unzipped(data: Path) -> Iterator[tuple[str, Any]]:
@@ -125,7 +124,7 @@ def _number(name: str) -> str:
 
 
 def _case(entry: Any, name: str, place: str) -> Case:
-    sample = files.checked(_Sample, entry, place)
+    sample = checked(_Sample, entry, place)
     number = _number(sample.sample_id or name)
     named = list(_turns(sample.conversation or entry, place))
     if not named:
@@ -149,8 +148,8 @@ def _case(entry: Any, name: str, place: str) -> Case:
 def _turns(conversation: Mapping[str, Any], place: str) -> Iterator[tuple[str, Turn]]:
     sessions = sorted((int(match[1]), match[0]) for match in map(_SESSION_KEY.fullmatch, conversation) if match)
     for s, key in enumerate((key for _, key in sessions if conversation[key]), start=1):
-        at = files.moment(str(conversation.get(f"{key}_date_time") or ""), f"{place}, '{key}_date_time'")
-        for t, line in enumerate(files.checked(list[_Line], conversation[key], f"{place}, {key!r}"), start=1):
+        at = moment(str(conversation.get(f"{key}_date_time") or ""), f"{place}, '{key}_date_time'")
+        for t, line in enumerate(checked(list[_Line], conversation[key], f"{place}, {key!r}"), start=1):
             text = line.text + (f" [shares a photo: {line.blip_caption}]" if line.blip_caption else "")
             yield line.dia_id, Turn(text, at=at, speaker=line.speaker, session=f"s{s:03d}", id=f"s{s:03d}.{t:02d}")
 

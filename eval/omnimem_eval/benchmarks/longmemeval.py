@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from omnimem.base.errors import InputError
-from omnimem.base.types import Turn
+from omnimem import InputError, Turn
 from omnimem_eval import metrics, rubrics
-from omnimem_eval.benchmarks import files
-from omnimem_eval.benchmarks.files import Entry
+from omnimem_eval.benchmarks.parsing import Entry, checked, moment, read_json, require_present, require_unique
+from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
 
@@ -43,18 +42,18 @@ class _Instance(_Named):
     haystack_sessions: Sequence[Sequence[_Message]]
 
 
-def cases(data: Path, questions: Sequence[str]) -> list[Case]:
+def cases(data: Path, questions: Sequence[str] = ()) -> list[Case]:
     """One case per question. Its id is the question's position, and its namespace a digest of its history.
 
     A question's `source` lacks the history, and lists as `user_evidence` the turns that retrieval is scored on.
     """
     data = data.expanduser()
-    document = files.read_json(data)
-    present = [entry.question_id for entry in files.checked(list[_Named], document, str(data))]
+    document = read_json(data)
+    present = [entry.question_id for entry in checked(list[_Named], document, str(data))]
     if not present:
         raise InputError(f"{data} has no questions. Point --data at a file like longmemeval_s_cleaned.json.")
-    files.require_unique(present, "question", data)
-    files.require_present(questions, present, "question", data)
+    require_unique(present, "question", data)
+    require_present(questions, present, "question", data)
     return [
         _case(entry, position, f"{data}, entry {position}")
         for position, (name, entry) in enumerate(zip(present, document, strict=True), start=1)
@@ -73,9 +72,8 @@ def score(case: Case, question: Question, outcome: Outcome, k: int) -> dict[str,
     session_of = {str(turn.id): str(turn.session) for turn in case.turns}
     found = outcome.retrieved[:k]
     sessions = [session_of.get(turn, turn) for turn in found]
-    return _ranking_scores("turn", found, set(evidence), k) | _ranking_scores(
-        "session", sessions, {session_of[turn] for turn in evidence}, k
-    )
+    by_session = _ranking_scores("session", sessions, {session_of[turn] for turn in evidence}, k)
+    return _ranking_scores("turn", found, set(evidence), k) | by_session
 
 
 def judge(judge: Judge, case: Case, question: Question, outcome: Outcome) -> tuple[dict[str, float], dict[str, str]]:
@@ -92,17 +90,17 @@ def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) ->
     """One hypothesis file per system. A question without an answer has no line."""
 
     def path_of(result: Result) -> Path:
-        return folder / "hypotheses" / files.safe_name(llm_name) / f"{files.safe_name(result.outcome.system)}.jsonl"
+        return folder / "hypotheses" / safe_name(llm_name) / f"{safe_name(result.outcome.system)}.jsonl"
 
     def render(group: Sequence[Result]) -> str:
         rows = ({"question_id": result.question.id, "hypothesis": result.outcome.answer} for result in group)
         return "".join(json.dumps(row) + "\n" for row in rows)
 
-    return files.write_results([result for result in results if result.outcome.answer is not None], path_of, render)
+    return write_results([result for result in results if result.outcome.answer is not None], path_of, render)
 
 
 def _case(entry: dict[str, Any], position: int, place: str) -> Case:
-    instance = files.checked(_Instance, entry, place)
+    instance = checked(_Instance, entry, place)
     rounds = list(_rounds(instance, place))
     if not rounds:
         raise InputError(f"{place} has no messages under 'haystack_sessions'. Mend the file or download it again.")
@@ -126,7 +124,7 @@ def _case(entry: dict[str, Any], position: int, place: str) -> Case:
         namespace=f"longmemeval-{hashlib.sha256(history.encode()).hexdigest()[:16]}",
         turns=turns,
         questions=[question],
-        now=files.moment(asked_on, f"{place}, 'question_date'") if asked_on else turns[-1].at,
+        now=moment(asked_on, f"{place}, 'question_date'") if asked_on else turns[-1].at,
         names={str(turn.id): name for name, turn, _ in rounds},
     )
 
@@ -134,7 +132,7 @@ def _case(entry: dict[str, Any], position: int, place: str) -> Case:
 def _rounds(instance: _Instance, place: str) -> Iterator[tuple[str, Turn, list[_Message]]]:
     """Each user message with its replies, in order of date: the benchmark's name for it, the turn, the messages."""
     names, sessions = instance.haystack_session_ids, instance.haystack_sessions
-    dates = [files.moment(text, f"{place}, 'haystack_dates'") for text in instance.haystack_dates]
+    dates = [moment(text, f"{place}, 'haystack_dates'") for text in instance.haystack_dates]
     if not len(names) == len(dates) == len(sessions):
         raise InputError(
             f"{place} has {len(names)} session ids, {len(dates)} dates and {len(sessions)} sessions. "

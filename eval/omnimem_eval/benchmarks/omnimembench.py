@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from omnimem.base.errors import InputError
+from omnimem import InputError
 from omnimem.sources.hub import download_tier
 from omnimem.sources.tiers import TIERS, History, find_histories
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks import files
-from omnimem_eval.benchmarks.files import Entry, Strings
+from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, read_json, require_unique
+from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
 
@@ -67,9 +67,9 @@ class _TierFile(Entry):
 def cases(
     data: Path | None,
     tiers: Sequence[str],
-    characters: Sequence[str],
-    media: Path | None,
-    mode: Literal["raw", "caption"],
+    characters: Sequence[str] = (),
+    media: Path | None = None,
+    mode: Literal["raw", "caption"] = "raw",
 ) -> list[Case]:
     """One case per tier and character. Without `data`, the files come from the hub."""
     chosen: Sequence[str | None] = characters or [None]
@@ -128,21 +128,21 @@ def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) ->
     written_at = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
 
     def path_of(result: Result) -> Path:
-        run = files.safe_name(result.case.id)
-        memory = f"{files.safe_name(result.outcome.system)}_{files.safe_name(mode)}"
-        tier = files.safe_name(f"benchmark_{result.case.tier}")
-        return folder / "result_debug" / files.safe_name(llm_name) / memory / tier / run / f"{run}_results.json"
+        run = safe_name(result.case.id)
+        memory = f"{safe_name(result.outcome.system)}_{safe_name(mode)}"
+        tier = safe_name(f"benchmark_{result.case.tier}")
+        return folder / "result_debug" / safe_name(llm_name) / memory / tier / run / f"{run}_results.json"
 
     def render(group: Sequence[Result]) -> str:
         return json.dumps([_row(result, written_at) for result in group], indent=2)
 
-    return files.write_results(results, path_of, render)
+    return write_results(results, path_of, render)
 
 
 def _case(history: History, media: Path | None, mode: Literal["raw", "caption"]) -> Case:
     turns = history.turns(media, mode)
-    document = files.read_json(history.path)
-    content = files.checked(_TierFile, document, str(history.path))
+    document = read_json(history.path)
+    content = checked(_TierFile, document, str(history.path))
     if not content.qas:
         raise InputError(f"{history.path} has no questions. A tier file lists them under 'QAs'.")
     rounds = [(session, one) for session in content.multi_session_dialogues for one in session.dialogues]
@@ -151,7 +151,7 @@ def _case(history: History, media: Path | None, mode: Literal["raw", "caption"])
         _question(asked, source, number, names)
         for number, (asked, source) in enumerate(zip(content.qas, document["qas"], strict=True), start=1)
     ]
-    files.require_unique((question.id for question in questions), "question", history.path)
+    require_unique((question.id for question in questions), "question", history.path)
     for turn, (session, _) in zip(turns, rounds, strict=True):
         names[str(turn.session)] = session.session_id or str(turn.session)
     return Case(

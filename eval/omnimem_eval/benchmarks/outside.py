@@ -8,13 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.errors import InputError
-from omnimem.base.types import Turn
+from omnimem import InputError, Turn
 from omnimem.sources import jsonl
 from omnimem.sources.folders import has_media_name
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks import files
-from omnimem_eval.benchmarks.files import Entry, Strings
+from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, moment, require_present, require_unique
+from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
 
@@ -34,17 +33,17 @@ class _Question(Entry):
     clues: Strings = ()
 
 
-def cases(data: Path, histories: Sequence[str], scorable: bool) -> list[Case]:
+def cases(data: Path, histories: Sequence[str] = (), scorable: bool = False) -> list[Case]:
     """One case for each history. Attachments that are not media, such as PDFs, are left out."""
     turns, asked = defaultdict[str, list[Turn]](list), defaultdict[str, list[tuple[str, _Question]]](list)
     for place, fields in jsonl.objects(data / "turns.jsonl"):
         history, name = (str(fields.pop(key, "")) for key in ("history", "id"))
         turns[history].append(jsonl.turn_of(fields, name, place, data))
     for place, fields in jsonl.objects(data / "questions.jsonl"):
-        question = files.checked(_Question, fields, place)
-        files.require_present([question.history], [*turns], "history", f"For {place}, turns.jsonl")
+        question = checked(_Question, fields, place)
+        require_present([question.history], [*turns], "history", f"For {place}, turns.jsonl")
         asked[question.history].append((place, question))
-    files.require_present(histories, [*asked], "history", data)
+    require_present(histories, [*asked], "history", data)
     return [_case(name, turns[name], asked[name], scorable) for name in asked if not histories or name in histories]
 
 
@@ -68,18 +67,18 @@ def judge(judge: Judge, case: Case, question: Question, outcome: Outcome) -> tup
 
 def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) -> list[Path]:
     def path_of(result: Result) -> Path:
-        return folder / "predictions" / files.safe_name(llm_name) / f"{files.safe_name(result.outcome.system)}.jsonl"
+        return folder / "predictions" / safe_name(llm_name) / f"{safe_name(result.outcome.system)}.jsonl"
 
     def row(result: Result) -> dict[str, Any]:
         return {**result.question.source, "prediction": result.outcome.answer, "error": result.outcome.error}
 
-    return files.write_results(results, path_of, lambda group: "".join(f"{json.dumps(row(one))}\n" for one in group))
+    return write_results(results, path_of, lambda group: "".join(f"{json.dumps(row(one))}\n" for one in group))
 
 
 def _case(name: str, turns: Sequence[Turn], asked: Sequence[tuple[str, _Question]], scorable: bool) -> Case:
     if len({question.now for _, question in asked}) > 1:
         raise InputError(f"The questions of the history {name!r} differ in 'now'. Give them one, or split the history.")
-    files.require_unique((turn.id for turn in turns if turn.id), "turn", f"The history {name!r}")
+    require_unique((turn.id for turn in turns if turn.id), "turn", f"The history {name!r}")
     ids = {turn.id: f"t{position:05d}" for position, turn in enumerate(turns)}
     questions = [
         Question(f"Q{number}", one.question, one.kind, one.answer, _clues(one, ids), source=one.model_dump())
@@ -93,7 +92,7 @@ def _case(name: str, turns: Sequence[Turn], asked: Sequence[tuple[str, _Question
         namespace=f"outside-{name}",
         turns=[_stored(turn, position) for position, turn in enumerate(turns)],
         questions=[one for one in questions if not scorable or _is_scorable(one)],
-        now=files.moment(first.now, place) if first.now else turns[-1].at,
+        now=moment(first.now, place) if first.now else turns[-1].at,
         names={ours: str(theirs) for theirs, ours in ids.items()},
     )
 

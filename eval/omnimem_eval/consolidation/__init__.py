@@ -1,1 +1,1 @@
-"""`omnimem eval consolidation`: what consolidating gains, as paired ablations. docs/knowledge.md has the results."""
+"""`omnimem eval consolidation`: what consolidating gains, as paired ablations. docs/results.md has the results."""

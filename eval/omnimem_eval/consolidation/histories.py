@@ -1,101 +1,82 @@
 """Consolidation on a benchmark's histories: recall and answers, ageing, replayed feedback and time."""
 
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import product
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 
-from omnimem.base.types import Hit
-from omnimem.ingest.publish import withdraw
-from omnimem.memory import Memory
-from omnimem.runtime.config import Config
+from more_itertools import chunked
+
+from omnimem import Memory
 from omnimem_eval import metrics
+from omnimem_eval.bench.report import seconds_of
 from omnimem_eval.benchmarks import BENCHMARKS
-from omnimem_eval.consolidation.trial import Figure, K, Trial, answered, compared, recalled
-from omnimem_eval.runs.digests import digest
-from omnimem_eval.runs.indexing import index_case
+from omnimem_eval.calls import digest
+from omnimem_eval.cases import index_case
+from omnimem_eval.consolidation.trial import K, Score, Trial
 from omnimem_eval.types import Case, Outcome, Question
 
-Scores: TypeAlias = defaultdict[str, defaultdict[str, list[float]]]
-
-_RECALL = ("clue_recall", "evidence_recall")
-_ANSWER = {"omnimembench": "string_match", "locomo": "f1"}
+_MEASURES = {"omnimembench": ("clue_recall", "string_match"), "locomo": ("evidence_recall", "f1")}
+_FEEDBACK_ARMS = {"fixed": {}, "learnt": {"learning": True}, "learnt, with links": {"learning": True, "links": True}}
 _ADDED = 10
 _JUDGED, _SHOWN, _BETWEEN_CONSOLIDATIONS = 5, 3, 10
 
 
-def gains(trial: Trial, cases: Sequence[Case], answers: bool) -> list[Figure]:
+def gains(trial: Trial, cases: Sequence[Case], answers: bool) -> Iterator[Score]:
     """Answers are given without consolidation and with its defaults; recall also with each switch turned."""
-    defaults = trial.config.knowledge
+    defaults = trial.store.config.knowledge
     arms: dict[str, dict[str, Any]] = {"plain": {}, "consolidated": {}}
     for name in ("routing", "ageing"):
         arms[f"{name} {'off' if getattr(defaults, name) else 'on'}"] = {name: not getattr(defaults, name)}
-    scores: Scores = defaultdict(lambda: defaultdict(list))
     for case in cases:
-        texts = [question.text for question in case.questions]
+        texts, plain = [question.text for question in case.questions], f"{case.namespace}-plain"
         with _consolidated(trial, case, ageing=True) as memory:
+            index_case(memory.for_namespace(plain), case, trial.progress)
             now = case.now or _end(memory)
         for done, (arm, settings) in enumerate(arms.items()):
             trial.progress(f"Asking {case.id}", done, len(arms))
-            with trial.memory(case.namespace, **settings) as memory:
-                found = recalled(memory, texts, {"now": now}, arm != "plain")
-                replies = (
-                    answered(memory, texts, found, {"now": now}) if answers and not settings else [None] * len(texts)
-                )
-            for question, hits, reply in zip(case.questions, found, replies, strict=True):
-                for name, value in _scored(case, question, hits, reply).items():
-                    for group in ("all", question.type):
-                        scores[f"{case.benchmark} {name}, {group}"][arm].append(value)
-    return [figure for name in sorted(scores) for figure in compared(name, scores[name])]
+            with trial.memory(plain if arm == "plain" else case.namespace, **settings) as memory:
+                found = memory.recall_many(texts, K, now=now)
+                replies = memory.ask_many(texts, hits=found, now=now) if answers and not settings else None
+            for at, question in enumerate(case.questions):
+                ids, reply = [hit.record.id for hit in found[at]], replies[at].text if replies else None
+                scores = BENCHMARKS[case.benchmark].score(case, question, Outcome(arm, question.id, ids, [], reply), K)
+                for name, group in product(scores.keys() & _MEASURES[case.benchmark], ("all", question.type)):
+                    yield Score(f"{case.benchmark} {name}, {group}", scores[name], arm)
 
 
-def ageing(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
+def ageing(trial: Trial, cases: Sequence[Case]) -> Iterator[Score]:
     """Each history is aged to a year after it began, or to its end if that is later."""
-    scores: Scores = defaultdict(lambda: defaultdict(list))
     for case in cases:
         with _consolidated(trial, case, ageing=True) as memory:
             aged = max(_end(memory), memory.list(1, len(memory) - 1)[0].at + timedelta(days=365))
-            scores["Active share"]["aged"].append(memory.consolidate(now=aged).active / len(memory))
+            yield Score("Active share", memory.consolidate(now=aged).active / len(memory), "aged")
         for arm in ("not aged", "aged"):
             with trial.memory(case.namespace, ageing=arm == "aged") as memory:
-                scores["Clue recall"][arm] += _recalls(memory, case.questions)
-    return [figure for name, arms in scores.items() for figure in compared(name, arms)]
+                recalls = _recalls(memory, [one for one in case.questions if one.clues], K)
+            yield from (Score("Clue recall", recall, arm) for recall in recalls)
 
 
-def feedback(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
+def feedback(trial: Trial, cases: Sequence[Case]) -> Iterator[Score]:
     """A user asks half the questions and says which of the first five hits were clues. Then all are scored."""
-    scores: Scores = defaultdict(lambda: defaultdict(list))
     for case in cases:
         asked = sorted((one for one in case.questions if one.clues), key=lambda one: digest(one.text))
-        replayed = asked[: len(asked) // 2]
-        with _consolidated(trial, replace(case, namespace=f"{case.namespace}-replay"), learning=True) as memory:
+        replayed, namespace = asked[: len(asked) // 2], f"{case.namespace}-replay"
+        with _consolidated(trial, replace(case, namespace=namespace), learning=True) as memory:
             _replay(memory, replayed)
-        for arm, settings in {
-            "fixed": {},
-            "learnt": {"learning": True},
-            "learnt, with links": {"learning": True, "links": True},
-        }.items():
-            with trial.memory(f"{case.namespace}-replay", **settings) as memory:
-                found = memory.recall_many([one.text for one in asked], K, now=_end(memory))
-            for question, hits in zip(asked, found, strict=True):
-                ids = [hit.record.id for hit in hits[:_SHOWN]]
-                name = f"Clue recall@{_SHOWN}, {_familiarity(question, replayed)}"
-                scores[name][arm].append(metrics.recall(ids, question.clues))
-        with trial.memory(f"{case.namespace}-replay") as memory:
-            withdraw(
-                memory.workspace.tables, memory.workspace.tables.turns.keys()
-            )  # forgetting would erase the cache of calls
-    return [figure for name, arms in scores.items() for figure in compared(name, arms)]
+        for arm, settings in _FEEDBACK_ARMS.items():
+            with trial.memory(namespace, **settings) as memory:
+                for question, recall in zip(asked, _recalls(memory, asked, _SHOWN), strict=True):
+                    yield Score(f"Clue recall@{_SHOWN}, {_familiarity(question, replayed)}", recall, arm)
+        with trial.memory(namespace) as memory:
+            _empty(memory)
 
 
-def scaling(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
+def scaling(trial: Trial, cases: Sequence[Case]) -> Iterator[Score]:
     """The words of the histories, uncached. The same turns are added one by one to their first tenth and to all.
 
     The stores are filled without the reader, which would take hours. That keeps more facts, and closes none.
@@ -104,33 +85,21 @@ def scaling(trial: Trial, cases: Sequence[Case]) -> list[Figure]:
         replace(turn, media=(), id=None, session=f"{case.id} {turn.session}") for case in cases for turn in case.turns
     ]
     added, stored = turns[-_ADDED:], turns[:-_ADDED]
-    sizes = {"a tenth": len(stored) // 10, "all": len(stored)}
-    seconds: Scores = defaultdict(lambda: defaultdict(list))
-    with TemporaryDirectory(dir=trial.store) as folder:
-        with Memory(Path(folder), config=_without_readers(trial.config), device=trial.device) as memory:
+    sizes, config = {"a tenth": len(stored) // 10, "all": len(stored)}, trial.store.config
+    off = {role: getattr(config, role).model_copy(update={"enabled": False}) for role in ("reader", "entailment")}
+    with TemporaryDirectory(dir=trial.store.path) as folder:
+        with Memory(folder, config=config.model_copy(update=off), device=trial.store.device) as memory:
             for name, size in sizes.items():
                 memory.for_namespace(name).add_many(stored[:size])
                 memory.for_namespace(name).consolidate(progress=trial.progress)
-        with Memory(Path(folder), config=trial.config, device=trial.device) as memory:
+        with Memory(folder, config=config, device=trial.store.device) as memory:
             memory.add_many(added)
             memory.consolidate()  # loads the models
             for turn, (name, size) in product(added, sizes.items()):
-                one = memory.for_namespace(name)
-                [id] = one.add_many([turn]).ids
-                runs: dict[str, Callable[[], object]] = {
-                    "one more turn": one.consolidate,
-                    "related": partial(one.related, id),
-                }
-                for measure, run in runs.items():
-                    began = time.perf_counter()
-                    run()
-                    seconds[f"Seconds for {measure}"][f"{size} turns"].append(time.perf_counter() - began)
-    return [figure for name, arms in seconds.items() for figure in compared(name, arms)]
-
-
-def _without_readers(config: Config) -> Config:
-    off = {role: getattr(config, role).model_copy(update={"enabled": False}) for role in ("reader", "entailment")}
-    return config.model_copy(update=off)
+                grown = memory.for_namespace(name)
+                [id] = grown.add_many([turn]).ids
+                yield Score("Seconds for one more turn", seconds_of(grown.consolidate), f"{size} turns")
+                yield Score("Seconds for related", seconds_of(partial(grown.related, id)), f"{size} turns")
 
 
 @contextmanager
@@ -145,16 +114,10 @@ def _end(memory: Memory) -> datetime:
     return memory.list(1)[0].at
 
 
-def _scored(case: Case, question: Question, hits: Sequence[Hit], reply: str | None) -> dict[str, float]:
-    outcome = Outcome("omnimem", question.id, [hit.record.id for hit in hits], [], reply)
-    found = BENCHMARKS[case.benchmark].score(case, question, outcome, K)
-    return {name: value for name, value in found.items() if name in (*_RECALL, _ANSWER[case.benchmark])}
-
-
-def _recalls(memory: Memory, questions: Sequence[Question]) -> list[float]:
-    asked = [one for one in questions if one.clues]
-    found = memory.recall_many([one.text for one in asked], K, now=_end(memory))
-    return [metrics.recall([hit.record.id for hit in hits], one.clues) for one, hits in zip(asked, found, strict=True)]
+def _recalls(memory: Memory, questions: Sequence[Question], places: int) -> list[float]:
+    """Return the share of each question's clues that are among its first hits."""
+    found = zip(questions, memory.recall_many([one.text for one in questions], K, now=_end(memory)), strict=True)
+    return [metrics.recall([hit.record.id for hit in hits[:places]], question.clues) for question, hits in found]
 
 
 def _familiarity(question: Question, replayed: Sequence[Question]) -> str:
@@ -166,10 +129,17 @@ def _familiarity(question: Question, replayed: Sequence[Question]) -> str:
 def _replay(memory: Memory, questions: Sequence[Question]) -> None:
     """A question every ten minutes, so that only the clues of one are used together."""
     now = _end(memory)
-    for start in range(0, len(questions), _BETWEEN_CONSOLIDATIONS):
-        batch = questions[start : start + _BETWEEN_CONSOLIDATIONS]
+    for batch in chunked(questions, _BETWEEN_CONSOLIDATIONS):
         for question, hits in zip(batch, memory.recall_many([one.text for one in batch], K, now=now), strict=True):
             now += timedelta(minutes=10)
             for hit in hits[:_JUDGED]:
                 memory.feedback(hit.record.id, hit.record.id in question.clues, now=now)
         memory.consolidate(now=now)
+
+
+def _empty(memory: Memory) -> None:
+    """Delete a namespace's turns, so that the next run starts afresh. Forgetting would erase the cache of calls."""
+    tables = memory.workspace.tables
+    with tables.store.locked():
+        tables.turns.delete(keys := tables.turns.keys())
+        tables.segments.replace({}, keys)

@@ -1,26 +1,36 @@
-"""What the parts share: a store with cached models, asking with and without consolidation, and paired figures."""
+"""What the parts share: a store with cached models, and scores that become paired figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from more_itertools import map_reduce
 
-from omnimem.answer.ask import answer
-from omnimem.base.errors import InputError
-from omnimem.base.text_files import read_lines
-from omnimem.base.types import Filters, Hit, OnProgress
-from omnimem.memory import Memory
-from omnimem.recall.recall import recall
-from omnimem.runtime.config import Config
-from omnimem_eval.runs.calls import Calls
-from omnimem_eval.summary import Estimate, estimate
+from omnimem import Memory
+from omnimem.base.types import OnProgress
+from omnimem_eval.calls import CachedStore
+from omnimem_eval.summary import Estimate, estimate, paired_gain
 
 K = 10
 
-Row = TypeVar("Row", bound=BaseModel)
+
+@dataclass(frozen=True)
+class Trial:
+    store: CachedStore
+    progress: OnProgress
+
+    def memory(self, namespace: str, **settings: Any) -> Memory:
+        """Nothing is learnt from use unless the settings say so, so the order of questions changes no score."""
+        knowledge = self.store.config.knowledge.model_copy(update={"learning": False, **settings})
+        return self.store.open(namespace, self.store.config.model_copy(update={"knowledge": knowledge}))
+
+
+class Score(NamedTuple):
+    """Of one item. All arms of a measure must score the same items, in the same order."""
+
+    measure: str
+    value: float
+    arm: str = "consolidated"
 
 
 @dataclass(frozen=True)
@@ -30,55 +40,18 @@ class Figure:
     measure: str
     arm: str
     value: Estimate
-    gain: Estimate | None = None
+    gain: Estimate | None
+
+    def line(self) -> str:
+        value, gain = self.value, self.gain
+        mean = f"{value.text()} n={value.n}" if value.n > 1 else f"{value.mean:.3f}"
+        paired = f"  {gain.mean:+.3f} [{gain.low:+.3f}, {gain.high:+.3f}]" if gain else ""
+        return f"  {self.measure:<40}{self.arm:<24}{mean}{paired}"
 
 
-@dataclass(frozen=True)
-class Trial:
-    store: Path
-    config: Config
-    device: str
-    calls: Calls
-    progress: OnProgress
-
-    @contextmanager
-    def memory(self, namespace: str, **settings: Any) -> Iterator[Memory]:
-        """Nothing is learnt from use unless the settings say so, so the order of questions changes no score."""
-        knowledge = self.config.knowledge.model_copy(update={"learning": False, **settings})
-        config = self.config.model_copy(update={"knowledge": knowledge})
-        with Memory(self.store, namespace, config, device=self.device) as memory:
-            memory.workspace.models.build_with(self.calls.build)
-            yield memory
-
-
-def rows(path: Path, shape: type[Row]) -> list[Row]:
-    found = []
-    for number, line in enumerate(read_lines(path), start=1):
-        try:
-            found += [shape.model_validate_json(line)] if line.strip() else []
-        except ValidationError as error:
-            raise InputError(f"{path}, line {number}: {error.errors()[0]['msg']}. See docs/knowledge.md.") from error
-    return found
-
-
-def recalled(memory: Memory, questions: Sequence[str], filters: Filters, consolidated: bool) -> list[list[Hit]]:
-    return recall(memory.workspace.tables, memory.workspace.models, questions, K, memory._view(filters), consolidated)
-
-
-def answered(memory: Memory, questions: Sequence[str], found: Sequence[Sequence[Hit]], filters: Filters) -> list[str]:
-    return [one.text for one in answer(*memory.workspace, questions, found, memory._view(filters).today)]
-
-
-def compared(measure: str, arms: Mapping[str, Sequence[float]]) -> list[Figure]:
-    """Each arm has a score for the same items, in the same order."""
-    first = next(iter(arms.values()), [])
-    return [
-        Figure(
-            measure,
-            arm,
-            estimate(scores),
-            None if scores is first else estimate([a - b for a, b in zip(scores, first, strict=True)]),
-        )
-        for arm, scores in arms.items()
-        if scores
-    ]
+def figures(scores: Iterable[Score]) -> Iterator[Figure]:
+    for measure, own in sorted(map_reduce(scores, lambda score: score.measure).items()):
+        arms = map_reduce(own, lambda score: score.arm, lambda score: float(score.value))
+        first = arms[own[0].arm]
+        for arm, values in arms.items():
+            yield Figure(measure, arm, estimate(values), None if values is first else paired_gain(values, first))

@@ -1,13 +1,12 @@
 """`omnimem evolve`. Loaded for `omnimem --help` too, so all that is slow is imported by the commands."""
 
-import inspect
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from omnimem.cli.options import Config, Device, Json
+from omnimem.cli.options import Config, Device, Json, expand_groups
 from omnimem.cli.output import say, say_json
 
 app = Typer(help="Evolve a memory program for a task.", no_args_is_help=True, rich_markup_mode=None)
@@ -48,17 +47,13 @@ class Options:
     json: Json = False
 
 
-def run(task: Annotated[str, Argument(help="A benchmark's name, or a JSON Lines file.")], **given: Any) -> None:
+@app.command()
+@expand_groups
+def run(task: Annotated[str, Argument(help="A benchmark's name, or a JSON Lines file.")], options: Options) -> None:
     """Search for the best program, and test it on histories that the search never saw."""
     from omnimem_eval.evolve.commands import evolve
 
-    evolve(task, Options(**given))
-
-
-_PARAMETERS = [inspect.signature(run).parameters["task"], *inspect.signature(Options).parameters.values()]
-run.__signature__ = inspect.Signature(_PARAMETERS)  # type: ignore[attr-defined]
-run.__annotations__ = {one.name: one.annotation for one in _PARAMETERS}
-app.command()(run)
+    evolve(task, options)
 
 
 @app.command()

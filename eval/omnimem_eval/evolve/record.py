@@ -1,16 +1,14 @@
-"""What a run keeps. `run.json` is replaced whole after each program, so a killed run resumes from it."""
+"""What a run keeps: `run.json`, replaced after each program so that a killed run resumes, and its inspector."""
 
+import difflib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from omnimem.base.errors import InputError
-from omnimem.base.text_files import read_text
-from omnimem_eval.benchmarks.files import write_file
+from omnimem import InputError
+from omnimem_eval.files import RECORD, read_record, write_file, write_page
 from omnimem_eval.summary import Estimate
-
-_FILE = "run.json"
 
 
 class Transcript(BaseModel):
@@ -62,20 +60,17 @@ class Run(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json(read_text(folder / _FILE))
-        except ValidationError as error:
-            raise InputError(f"{folder / _FILE} is not the record of an evolution. Choose another folder.") from error
+        return read_record(cls, folder, "evolve")
 
     @classmethod
     def resume(cls, folder: Path, settings: dict[str, Any]) -> Self:
-        run = cls.load(folder) if (folder / _FILE).exists() else cls(settings=settings)
+        run = cls.load(folder) if (folder / RECORD).exists() else cls(settings=settings)
         if other := [name for name, value in settings.items() if run.settings.get(name) != value]:
             raise InputError(f"{folder} holds a run with another {other[0]}. Give a new --out, with the same --store.")
         return run
 
     def save(self, folder: Path) -> None:
-        write_file(folder / _FILE, self.model_dump_json(indent=1))
+        write_file(folder / RECORD, self.model_dump_json(indent=1))
 
     @property
     def pool(self) -> list[Candidate]:
@@ -89,3 +84,35 @@ class Run(BaseModel):
     def lineage(self, candidate: Candidate) -> list[Candidate]:
         """From its seed down to itself."""
         return [*([] if candidate.parent is None else self.lineage(self.candidates[candidate.parent])), candidate]
+
+
+def write_inspector(run: Run, path: Path) -> None:
+    last = run.candidates[-1].iteration
+    write_page(
+        path,
+        "inspector.html",
+        run=run,
+        last=last,
+        bests=[run.best(until).score for until in range(last + 1)],
+        winner=run.best(),
+        places=_places(run),
+        diffs={one.number: _diff(run.candidates[one.parent], one) for one in run.candidates if one.parent is not None},
+    )
+
+
+def _places(run: Run) -> dict[int, tuple[int, int]]:
+    """Each program's generation, and its row in the family tree, where a first child is beside its parent."""
+    places: dict[int, tuple[int, int]] = {}
+
+    def lay(parent: int | None, generation: int, row: int) -> int:
+        for child in (one for one in run.candidates if one.parent == parent):
+            places[child.number] = generation, row
+            row = max(row + 1, lay(child.number, generation + 1, row))
+        return row
+
+    lay(None, 0, 0)
+    return places
+
+
+def _diff(parent: Candidate, child: Candidate) -> list[str]:
+    return [*difflib.unified_diff(parent.source.splitlines(), child.source.splitlines(), lineterm="", n=2)][2:]

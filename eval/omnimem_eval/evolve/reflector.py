@@ -1,14 +1,17 @@
-"""The mutator that has a language model read a program's failures, and patch it."""
+"""The mutator that has a language model read a program's failures, and applies its reply to the program."""
 
+import ast
 import json
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from textwrap import dedent, indent
 from typing import Any
 
 from omnimem.programs.interface import IMPORTS, Limits, ProgramError
 from omnimem.protocols import ChatModel, Prompt
-from omnimem_eval.evolve.patches import applied, note_in
 from omnimem_eval.evolve.record import Candidate, Run, Transcript
 
 _INSTRUCTIONS = """\
@@ -30,6 +33,9 @@ change, in a python block; or, to add or delete any, a patch whose old lines mat
 *** End Patch"""
 _REQUEST = "Make one small change that would raise the score. Give only the changed code, in a ```python block."
 _FAILURES, _CONTEXT_CHARACTERS, _HISTORY = 2, 500, 8
+_PATCH = re.compile(r"^\*\*\* Begin Patch\s*$(.*?)(?:^\*\*\* End Patch|\Z)", re.MULTILINE | re.DOTALL)
+_FENCED = re.compile(r"^```(\w*)\s*$(.*?)^```", re.MULTILINE | re.DOTALL)
+_HEADING = re.compile(r"\*\*\* |--- |\+\+\+ |```")
 
 
 class UnusableReplyError(ProgramError):
@@ -66,9 +72,9 @@ class Reflector:
         }
         reply = self._ask(parent.source, {name: value for name, value in facts.items() if value not in (None, [])})
         try:
-            return note_in(reply), applied(parent.source, reply)
+            return _note_in(reply), applied(parent.source, reply)
         except ProgramError as fault:
-            raise UnusableReplyError(note_in(reply), fault) from fault
+            raise UnusableReplyError(_note_in(reply), fault) from fault
 
     def repair(self, source: str, fault: str) -> str | None:
         return applied(source, self._ask(source, {"your last change failed, so mend this": fault}))
@@ -90,3 +96,77 @@ def _history(run: Run, parent: Candidate) -> Iterator[str]:
 def _shown(case: Transcript) -> dict[str, Any]:
     fields = case.model_dump() | {"context": case.context[:_CONTEXT_CHARACTERS], "log": case.log[-3:]}
     return {name: value for name, value in fields.items() if value not in (None, [], "")}
+
+
+def _note_in(reply: str) -> str:
+    return re.split(r"\*\*\* Begin Patch|```", reply)[0].strip().removeprefix("Note:").strip()[:1000]
+
+
+def applied(source: str, reply: str) -> str:
+    """Apply a reply's context patch, or else its whole program, or else its constants and methods."""
+    blocks = _FENCED.findall(reply)
+    patches = [*_PATCH.findall(reply), *(text for kind, text in blocks if kind in ("diff", "patch"))]
+    code = [text.lstrip("\n") for kind, text in blocks if kind in ("", "python") and not _PATCH.search(text)]
+    programs = [text for text in code if "class KnowledgeBase" in text]
+    if not (patches or code):
+        raise ProgramError("The reply has neither a patch nor any code.")
+    try:
+        changed = _patched(source, patches[0]) if patches else programs[-1] if programs else _spliced(source, code[-1])
+    except ProgramError:
+        if not programs:
+            raise
+        changed = programs[-1]
+    if changed.split() == source.split():
+        raise ProgramError("The reply changes nothing.")
+    return changed
+
+
+def _spliced(source: str, code: str) -> str:
+    """Each constant and method of the code takes the place of the program's of that name."""
+    lines, given = source.splitlines(), dedent(code)
+    old, new = _definitions(source), _definitions(given)
+    if unknown := sorted(new.keys() - old.keys()):
+        raise ProgramError(f"The program has nothing like {unknown[0][:60]!r} to replace. Give a patch to add it.")
+    for name in sorted(new, key=lambda name: -old[name].lineno):
+        text = "\n".join(given.splitlines()[new[name].lineno - 1 : new[name].end_lineno])
+        lines[old[name].lineno - 1 : old[name].end_lineno] = [indent(text, " " * old[name].col_offset)]
+    return "\n".join(lines) + "\n"
+
+
+def _definitions(code: str) -> dict[str, ast.stmt]:
+    """By name, with KnowledgeBase's methods in its place. Another statement goes by its text."""
+    try:
+        body = ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise ProgramError(f"The code is not valid Python: {error}.") from error
+    found: dict[str, ast.stmt] = {}
+    for node in body:
+        for one in node.body if isinstance(node, ast.ClassDef) and node.name == "KnowledgeBase" else [node]:
+            if isinstance(one, ast.FunctionDef):
+                found[one.name] = one
+            else:
+                found[ast.unparse(one.targets[0] if isinstance(one, ast.Assign) else one)] = one
+    return found
+
+
+def _patched(source: str, patch: str) -> str:
+    lines, start = source.splitlines(), 0
+    for hunk in re.split(r"^@@.*$", patch, flags=re.MULTILINE):
+        marked = [line or " " for line in hunk.strip("\n").splitlines() if not _HEADING.match(line)]
+        marked = [line if line[0] in " +-" else f" {line}" for line in marked]
+        if any(line[0] != " " for line in marked):
+            at = _place(lines, [line[1:] for line in marked if line[0] != "+"], start)
+            old = iter(lines[at:])
+            paired = [(line, line[1:] if line[0] == "+" else next(old)) for line in marked]
+            new = [text for line, text in paired if line[0] != "-"]
+            lines, start = [*lines[:at], *new, *old], at + len(new)
+    return "\n".join(lines) + "\n"
+
+
+def _place(lines: list[str], old: list[str], start: int) -> int:
+    """Return where the old lines begin: after the hunk before them if possible, and exactly if possible."""
+    for tidy in (str, str.strip) if old else ():
+        for at in chain(range(start, len(lines)), range(start)):
+            if [*map(tidy, lines[at : at + len(old)])] == [*map(tidy, old)]:
+                return at
+    raise ProgramError(f"The patch does not apply: the program does not have these lines in a row: {old[:4]}.")

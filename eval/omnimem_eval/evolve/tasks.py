@@ -1,25 +1,37 @@
-"""The histories and questions of a task, and how an attempt at one question is scored."""
+"""A task's histories and questions, and how a program is run on them and scored."""
 
+import math
 import runpy
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.errors import InputError
+from more_itertools import map_reduce
+
+from omnimem import InputError, Memory
+from omnimem.base.types import OnProgress
+from omnimem.programs.interface import Limits
+from omnimem.programs.program import Program, respond
+from omnimem.programs.resources import Resources
+from omnimem.protocols import Vectors
 from omnimem.runtime.plugins import suggest
 from omnimem.sources import jsonl
 from omnimem.sources.parsing import string_in
-from omnimem.sources.tiers import tier_name
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks import BENCHMARKS
-from omnimem_eval.runs.digests import digest
-from omnimem_eval.runs.selection import Selection
+from omnimem_eval.calls import digest
+from omnimem_eval.cases import index_case, read_cases
+from omnimem_eval.evolve.record import Transcript
 from omnimem_eval.types import Case, Outcome, Question
 
 K = 10
+Asked = tuple[Case, Question]
+_CLUES_SHOWN, _CLUE_CHARACTERS = 3, 300
 
 
 @dataclass(frozen=True)
@@ -41,10 +53,10 @@ class Attempt:
 Scorer = Callable[[Attempt], float]
 
 
-def cases_of(task: str, data: str | None, tier: str, names: Sequence[str], score: str) -> list[Case]:
-    """Questions that the score cannot judge are left out."""
+def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], score: str) -> list[Case]:
+    """Return the chosen cases of a benchmark or a file, without the questions that the score cannot judge."""
     if task in BENCHMARKS:
-        found = Selection(task, _arguments(task, data, tier)).cases()
+        found = read_cases(task, data, tier)
     elif Path(task).is_file():
         found = _from_lines(Path(task))
     else:
@@ -53,9 +65,9 @@ def cases_of(task: str, data: str | None, tier: str, names: Sequence[str], score
         raise InputError(f"There is no history {min(unknown)!r}. {suggest(min(unknown), [one.id for one in found])}")
 
     def is_scored(one: Question) -> bool:
-        return {"recall": bool(one.clues) and one.type not in ("adversarial", "REF"), "answer": bool(one.answer)}.get(
-            score, True
-        )
+        if score == "recall":
+            return bool(one.clues) and one.type not in ("adversarial", "REF")
+        return score != "answer" or bool(one.answer)
 
     chosen = [replace(case, questions=[*filter(is_scored, case.questions)]) for case in found]
     chosen = [case for case in chosen if case.questions and case.id in (names or [case.id])]
@@ -94,18 +106,8 @@ def _answer(attempt: Attempt) -> float:
     return own.get("string_match", own.get("f1", plain))
 
 
-def _arguments(benchmark: str, data: str | None, tier: str) -> dict[str, Any]:
-    if benchmark == "omnimembench":
-        return {"data": data, "media": None, "tiers": [tier_name(tier)], "characters": [], "mode": "raw"}
-    if data is None:
-        raise InputError(f"{benchmark} needs its file. Give --data.")
-    return {"data": data, "conversations" if benchmark == "locomo" else "questions": []}
-
-
 def _from_lines(path: Path) -> list[Case]:
-    lines: defaultdict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
-    for place, fields in jsonl.objects(path):
-        lines[str(fields.pop("case", ""))].append((place, fields))
+    lines = map_reduce(jsonl.objects(path), lambda line: str(line[1].pop("case", "")))
     return [_case(path, name, found) for name, found in lines.items()]
 
 
@@ -131,3 +133,65 @@ def _question(id: str, place: str, fields: Mapping[str, Any], ids: Mapping[str, 
         raise InputError(f"{place}: the question is empty. Write it, or delete the line.")
     answer = "" if fields.get("answer") is None else str(fields["answer"])
     return Question(id, text, "own", answer, [ids[one] for one in cited], source=fields)
+
+
+@dataclass
+class Evaluator:
+    """Puts questions to programs. Each history is indexed once, and each program is written all of it."""
+
+    memory: Memory
+    scorer: Scorer
+    limits: Limits
+    progress: OnProgress
+    _prepared: dict[str, Resources] = field(default_factory=dict)
+
+    def run(self, source: str, asked: Sequence[Asked]) -> list[Transcript]:
+        """A fault of the program raises `ProgramError`."""
+        transcripts = []
+        for own in map_reduce(asked, lambda pair: pair[0].id).values():
+            resources = self.resources(own[0][0])
+            with closing(Program(source, resources, self.limits)) as program:
+                for words, raw_text in resources.turns:
+                    program.write(words, raw_text)
+                transcripts += [self._attempt(program, resources, case, question) for case, question in own]
+        return transcripts
+
+    def encode(self, asked: Sequence[Asked]) -> Vectors:
+        return self.resources(asked[0][0]).encode([question.text for _, question in asked], are_queries=True)
+
+    def resources(self, case: Case) -> Resources:
+        if case.id not in self._prepared:
+            memory = self.memory.for_namespace(case.namespace)
+            index_case(memory, case, self.progress)
+            tables, models, _ = memory.workspace
+            self._prepared[case.id] = Resources(tables, models, case.now or memory.list(1)[0].at)
+        return self._prepared[case.id]
+
+    def _attempt(self, program: Program, resources: Resources, case: Case, question: Question) -> Transcript:
+        context = program.read(question.text)
+        hits, log = resources.evidence(context, K), program.log
+        evidence = [hit.record.id for hit in hits]
+
+        @cache
+        def reply() -> str:
+            if resources.models.enabled("chat"):
+                return respond(resources, program.schema, question.text, context)
+            memory = self.memory.for_namespace(case.namespace)
+            return memory.ask_many([question.text], hits=[hits], now=resources.view.today)[0].text
+
+        attempt = Attempt(
+            case, question, context, evidence, reply, program.read, lambda text: program.write(text, text)
+        )
+        score: object = self.scorer(attempt)
+        if not isinstance(score, Real) or not math.isfinite(score) or not 0 <= float(score) <= 1:
+            raise InputError(f"The scoring function gave {score!r:.40}. It must give a number from 0 to 1.")
+        missed = [turn.text[:_CLUE_CHARACTERS] for turn in case.turns if turn.id in {*question.clues} - {*evidence}]
+        return Transcript(
+            question=question.text,
+            reference=question.answer,
+            context=context,
+            reply=reply() if reply.cache_info().currsize else None,
+            missed=missed[:_CLUES_SHOWN],
+            log=log,
+            score=float(score),
+        )

@@ -1,98 +1,87 @@
-"""What `omnimem eval` does, from its options to its exit status."""
+"""What `omnimem eval` does: run a benchmark or merge runs, print the tables, and write the report."""
 
-import os
+import json
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from omnimem.base.errors import InputError, OmnimemError
+from omnimem import InputError, Media, Memory, OmnimemError
+from omnimem.base.disk import has_store
 from omnimem.base.redaction import redacted
-from omnimem.cli.output import counted, progress_bars, status
-from omnimem.memory import Memory
-from omnimem.runtime.config import Config
-from omnimem_eval.judges import Judge, judge_model, judge_name
-from omnimem_eval.runs.cache import Cache
-from omnimem_eval.runs.calls import Calls
-from omnimem_eval.runs.digests import digest
-from omnimem_eval.runs.journal import Journal
-from omnimem_eval.runs.judging import judge_all
-from omnimem_eval.runs.publishing import publish
-from omnimem_eval.runs.record import Pass, Run, read_run, save_run
-from omnimem_eval.runs.results import Answered, answered
+from omnimem.cli.output import counted, progress_bars, say, say_json, status
+from omnimem_eval.benchmarks import BENCHMARKS
+from omnimem_eval.calls import CachedStore, digest
+from omnimem_eval.cases import Selection, read_paraphrases
+from omnimem_eval.cli import Options
+from omnimem_eval.files import write_file
+from omnimem_eval.runs.record import Answered, Journal, Pass, Run, save_run
+from omnimem_eval.runs.report import write_report
 from omnimem_eval.runs.runner import Runner
-from omnimem_eval.runs.selection import Selection, read_paraphrases
-from omnimem_eval.systems.registry import find_systems
+from omnimem_eval.summary import render_text, summarise
+from omnimem_eval.systems.base import find_systems
+from omnimem_eval.types import Case, Result
 
-if TYPE_CHECKING:
-    from omnimem_eval.cli import Options
+log = logging.getLogger("omnimem")
 
 
-def evaluate(selection: Selection, options: "Options") -> None:
+def evaluate(selection: Selection, options: Options) -> None:
     systems, cases = find_systems(options.system or ["omnimem"]), selection.cases()
-    out = (options.out or Path("omnimem-eval", selection.benchmark)).expanduser()
-    store = (options.store or out / "store").expanduser().absolute()
-    config = _config(store, options)
-    record = Pass(selection, list(systems), str(store), options.device, options.batch, not options.no_cache)
-    run = Run(_settings(selection, options), redacted(config.model_dump(mode="json")), [record])
-    journal = Journal(out)
-    with ExitStack() as stack:
-        calls = Calls(stack.enter_context(closing(Cache(store / "eval" / "calls.sqlite"))) if record.cache else None)
-        judge = _judge(options, calls)
+    out, is_cached = (options.out or Path("omnimem-eval", selection.benchmark)).expanduser(), not options.no_cache
+    store = CachedStore(options.store or out / "store", options.config, options.device, is_cached)
+    with closing(store), progress_bars() as progress:
+        record = Pass(selection, list(systems), str(store.path), options.device, options.batch, is_cached)
+        run = Run(_settings(selection, options), redacted(store.config.model_dump(mode="json")), [record])
+        journal = Journal(out)
+        runner = Runner(systems, store, options, journal, record, progress)
 
         def save() -> None:
-            record.models = calls.usage()
+            record.models = store.calls.usage()
             save_run(out, run, journal)
 
         save()
-        stack.callback(save)
-        progress = stack.enter_context(progress_bars())
-        answers, lenient = not options.no_answers, options.allow_missing_media
-        runner = Runner(
-            systems, config, options.describe, options.k, answers, calls, journal, record, progress, lenient
-        )
-        for case in cases:
-            if runner.run(case):
-                save()
-        if judge:
-            due = list(answered(cases, record.systems, journal))
-            with runner.timed("judging"):
-                judge_all(judge, judge_name(options.judge), due, journal, progress)
-    found = list(answered(cases, record.systems, journal))
-    publish(found, read_run(out), record.systems, [store], out if selection.shards == 1 else None, options.json)
+        try:
+            for case in cases:
+                if runner.run(case):
+                    save()
+            runner.judge(cases)
+        finally:
+            save()
+    found = journal.answered(cases, record.systems)
+    _publish(found, Run.load(out), record.systems, [store.path], out if selection.shards == 1 else None, options.json)
     if not cases:
         status(f"Shard {selection.shard}/{selection.shards} is empty: there are fewer histories than shards.")
     if selection.shards > 1:
         status(f"When every shard is done, run `omnimem eval report {out}`, adding any other shards' folders.")
-    if cases:
-        _check(found, record)
+    if errors := [one.line.outcome for one in found if one.line.outcome.error is not None]:
+        raise OmnimemError(
+            f"{counted(len(errors), 'question')} failed; running this command again retries them. "
+            f"The first, {errors[0].question} of {errors[0].system}: {errors[0].error}"
+        )
+    if cases and not found:
+        raise InputError(" ".join(f"{name} cannot be run. {why}" for name, why in record.not_run.items()))
 
 
 def merge(folders: Sequence[Path], out: Path, moved: Mapping[str, Any], as_json: bool) -> None:
+    """`moved` has the new places of the runs' `data` and `media`."""
     refusal = "These runs have different settings ({}). Report them apart."
-    run = reduce(lambda ours, theirs: ours.join(theirs, refusal), map(read_run, folders))
+    run = reduce(lambda ours, theirs: ours.join(theirs, refusal), map(Run.load, folders))
     selections = [_moved(one.selection, moved) for one in run.passes]
     cases = [case for selection in {digest(one): one for one in selections}.values() for case in selection.cases()]
     systems = list(dict.fromkeys(name for one in run.passes for name in one.systems))
-    found = list(answered(cases, systems, Journal(*folders)))
+    found = Journal(*folders).answered(cases, systems)
     if not found:
         raise InputError("These folders hold no outcome for the data as it is now. Check --data, or run again.")
-    for gap in _gaps(selections, found, {(case.namespace, one.id) for case in cases for one in case.questions}):
-        status(f"Warning: {gap}")
+    _warn_of_gaps(selections, cases, found)
     stores = [*(Path(one.store) for one in run.passes), *(folder / "store" for folder in folders)]
-    publish(found, run, systems, stores, out, as_json)
+    _publish(found, run, systems, stores, out, as_json)
 
 
-def _config(store: Path, options: "Options") -> Config:
-    """As given or as the store recorded. Opening it also refuses encoders that are not the store's."""
-    with Memory(store, config=options.config, device=options.device) as memory:
-        return memory.config
-
-
-def _settings(selection: Selection, options: "Options") -> dict[str, Any]:
+def _settings(selection: Selection, options: Options) -> dict[str, Any]:
     """What the outcomes in one folder must have in common, besides the config."""
     return {
         "benchmark": selection.benchmark,
@@ -106,34 +95,74 @@ def _settings(selection: Selection, options: "Options") -> dict[str, Any]:
     }
 
 
-def _judge(options: "Options", calls: Calls) -> Judge | None:
-    if not (options.judge or options.judge_url):
-        return None
-    address = options.judge_url or os.environ.get("JUDGE_API_BASE") or os.environ.get("LLM_API_BASE")
-    model = judge_model(options.judge, options.judge_url)
-    return Judge(calls.watch("judge", model, [judge_name(options.judge), address]))
-
-
-def _check(found: Sequence[Answered], record: Pass) -> None:
-    if errors := [one.line.outcome for one in found if one.line.outcome.error is not None]:
-        raise OmnimemError(
-            f"{counted(len(errors), 'question')} failed; running this command again retries them. "
-            f"The first, {errors[0].question} of {errors[0].system}: {errors[0].error}"
-        )
-    if not found:
-        raise InputError(" ".join(f"{name} cannot be run. {why}" for name, why in record.not_run.items()))
-
-
 def _moved(selection: Selection, moved: Mapping[str, Any]) -> Selection:
     return replace(selection, arguments={name: moved.get(name, value) for name, value in selection.arguments.items()})
 
 
-def _gaps(selections: Sequence[Selection], found: Sequence[Answered], asked: set[tuple[str, str]]) -> list[str]:
-    """What keeps the systems' figures from covering the same, whole set of questions."""
+def _warn_of_gaps(selections: Sequence[Selection], cases: Sequence[Case], found: Sequence[Answered]) -> None:
+    """Say what keeps the systems' figures from covering the same, whole set of questions."""
     present = {(one.shard, one.shards) for one in selections}
-    absent = {(shard, shards) for _, shards in present for shard in range(1, shards + 1)} - present
-    counts = Counter(one.line.outcome.system for one in found)
-    return [
-        *(f"Shard {shard}/{shards} is not among these runs." for shard, shards in sorted(absent)),
-        *(f"{name} has outcomes for {n} of {len(asked)} questions." for name, n in counts.items() if n < len(asked)),
-    ]
+    for absent in sorted({(shard, shards) for _, shards in present for shard in range(1, shards + 1)} - present):
+        log.warning("Shard %d/%d is not among these runs.", *absent)
+    asked = len({(case.namespace, one.id) for case in cases for one in case.questions})
+    for name, count in Counter(one.line.outcome.system for one in found).items():
+        if count < asked:
+            log.warning("%s has outcomes for %d of %d questions.", name, count, asked)
+
+
+def _publish(
+    found: Sequence[Answered], run: Run, systems: Sequence[str], stores: Sequence[Path], out: Path | None, as_json: bool
+) -> None:
+    """Print the tables. With `out`, also write the summary, the report and the benchmark's own results files."""
+    if not found:
+        status("There are no outcomes to report.")
+        return
+    results = [one.scored(run.settings["k"]) for one in found]
+    overview = run.overview(one.line for one in found)
+    overview["judge"] = _judge_of(found)
+    for key in ("notes", "not_run"):
+        overview[key] = {name: text for name, text in overview[key].items() if name in systems}
+    summary = summarise(results)
+    document = {**summary.as_dict(), "run": overview}
+    if as_json:
+        say_json(document)
+    else:
+        say("\n".join([render_text(summary), *_remarks(overview)]))
+    if out:
+        write_file(out / "summary.json", json.dumps(document, indent=2) + "\n")
+        chat = run.config.get("chat")
+        llm_name = chat["model"] if chat and chat["enabled"] else "embedded"
+        BENCHMARKS[run.settings["benchmark"]].export(results, out, llm_name, run.settings["mode"])
+        _write_report(results, overview, stores, out / "report.html")
+        status(f"The report is {out / 'report.html'}")
+
+
+def _judge_of(found: Sequence[Answered]) -> str | None:
+    """Return the one judge of these outcomes, if they have any."""
+    judges = sorted({one.line.judge for one in found if one.line.judge})
+    if len(judges) > 1:
+        raise InputError(f"These outcomes were judged by {' and '.join(judges)}. Run them again with one --judge.")
+    if judges and (left := sum(not one.line.judge and one.line.outcome.error is None for one in found)):
+        log.warning("%d outcomes have not been judged. Run their commands again with --judge %s.", left, judges[0])
+    return judges[0] if judges else None
+
+
+def _remarks(overview: dict[str, Any]) -> list[str]:
+    remarks = [f"{name}: {note}" for name, note in overview["notes"].items()]
+    remarks += [f"{name}: not run. {why}" for name, why in overview["not_run"].items()]
+    unread = overview["unread_media"].items()
+    remarks += [f"{name}: {counted(count, 'media file')} could not be read." for name, count in unread]
+    return ["", *remarks] if remarks else []
+
+
+def _write_report(results: Sequence[Result], overview: dict[str, Any], folders: Sequence[Path], path: Path) -> None:
+    with ExitStack() as stack:
+        stores = [stack.enter_context(Memory(folder)) for folder in dict.fromkeys(folders) if has_store(folder)]
+        if not stores:
+            log.warning("The store %s is gone, so the report shows no media.", folders[0])
+
+        def media_of(case: Case, id: str) -> list[Media]:
+            records = (store.for_namespace(case.namespace).get(id) for store in stores)
+            return next((record.media for record in records if record), [])
+
+        write_report(results, overview, path, media_of)

@@ -1,42 +1,52 @@
-"""Index each case, and put to each system the questions that it has not answered yet."""
+"""Index each case, put to each system the questions that it has not answered yet, and have the outcomes judged."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
-from omnimem.base.errors import InputError
-from omnimem.base.types import Describe, OnProgress
-from omnimem.memory import Memory
-from omnimem.runtime.config import Config
-from omnimem_eval.runs.asking import Examiner, failed
-from omnimem_eval.runs.calls import Calls
-from omnimem_eval.runs.indexing import index_case
-from omnimem_eval.runs.journal import Journal, Line, question_keys
-from omnimem_eval.runs.record import Pass
-from omnimem_eval.systems import History, NotRunError
-from omnimem_eval.systems.registry import Factory
+from omnimem import Hit, InputError, Memory, OmnimemError
+from omnimem.base.types import OnProgress
+from omnimem_eval.benchmarks import BENCHMARKS
+from omnimem_eval.calls import CachedStore, estimate_tokens
+from omnimem_eval.cases import index_case
+from omnimem_eval.cli import Options
+from omnimem_eval.judges import Judge, judge_model, judge_name, judge_url
+from omnimem_eval.runs.record import Answered, Journal, Line, Pass, question_keys
+from omnimem_eval.systems import History, NotRunError, Reader, Retriever, text_of
+from omnimem_eval.systems.base import Factory
+from omnimem_eval.systems.retrievers import Oracle
+from omnimem_eval.systems.scoring import rank_score
 from omnimem_eval.types import Case, Outcome, Question
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+_JUDGED_AT_ONCE = 4
 
 log = logging.getLogger("omnimem")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
-    """Adds outcomes to `journal`, and to `record` what else there is to say."""
+    """Adds outcomes to `journal`, and times and notes to `record`."""
 
     systems: Mapping[str, Factory]
-    config: Config
-    describe: Describe | None
-    k: int
-    answers: bool
-    calls: Calls
+    store: CachedStore
+    options: Options
     journal: Journal
     record: Pass
     progress: OnProgress
-    allow_missing_media: bool
+
+    def __post_init__(self) -> None:
+        """The judge's client is built first, so that a fault in its settings wastes no run."""
+        name, url = self.options.judge, self.options.judge_url
+        identity = [judge_name(name), judge_url(url)]
+        self._judge = Judge(self.store.calls.watch("judge", judge_model(name, url), identity)) if name or url else None
 
     def run(self, case: Case) -> bool:
         """Return whether there was anything to do."""
@@ -50,16 +60,35 @@ class Runner:
         if not due:
             return False
         log.info("%s: %d turns", " ".join(filter(None, [case.benchmark, case.id, case.tier])), len(case.turns))
-        with Memory(Path(self.record.store), case.namespace, self.config, device=self.record.device) as memory:
+        with self.store.open(case.namespace) as memory:
             history = self._index(case, memory)
             for name, questions in due.items():
-                with self.timed(name):
+                with self._timed(name):
                     for outcomes in self._outcomes(name, history, questions):
                         self.journal.append([Line(keys[one.question], case.id, case.tier, one) for one in outcomes])
         return True
 
+    def judge(self, cases: Sequence[Case]) -> None:
+        """Have the judge, if there is one, score what it has not scored yet. Failed judgments are tried again."""
+        if (judge := self._judge) is None:
+            return
+        name = judge_name(self.options.judge)
+
+        def judged(one: Answered) -> Line:
+            verdicts, unjudged = BENCHMARKS[one.case.benchmark].judge(judge, one.case, one.question, one.line.outcome)
+            return replace(one.line, judge=name, verdicts=verdicts, unjudged=unjudged)
+
+        sound = (one for one in self.journal.answered(cases, self.record.systems) if one.line.outcome.error is None)
+        due = [one for one in sound if one.line.judge != name or one.line.unjudged]
+        pool = ThreadPoolExecutor(_JUDGED_AT_ONCE, thread_name_prefix="omnimem-judge")
+        with self._timed("judging"), ExitStack() as stack:
+            stack.callback(pool.shutdown, cancel_futures=True)
+            for done, line in enumerate(pool.map(judged, due), start=1):
+                self.journal.append([line])
+                self.progress("Judging", done, len(due))
+
     @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
+    def _timed(self, stage: str) -> Iterator[None]:
         began = time.perf_counter()
         try:
             yield
@@ -71,9 +100,8 @@ class Runner:
         return line is not None and line.outcome.error is None
 
     def _index(self, case: Case, memory: Memory) -> History:
-        memory.workspace.models.build_with(self.calls.build)
-        with self.timed("indexing"):
-            unread = index_case(memory, case, self.progress, self.describe, self.allow_missing_media)
+        with self._timed("indexing"):
+            unread = index_case(memory, case, self.progress, self.options.describe, self.options.allow_missing_media)
         if len(memory) != len(case.turns):
             raise InputError(
                 f"The namespace {case.namespace} of {memory.path} holds {len(memory)} turns, and the benchmark's "
@@ -87,9 +115,14 @@ class Runner:
         done = 0
         try:
             with ExitStack() as stack:
-                examiner = self._start(name, history, stack)
+                system = self.systems[name](history)
+                if close := getattr(system, "close", None):
+                    stack.callback(close)
+                if note := getattr(system, "note", ""):
+                    self.record.notes[name] = str(note)
+                examiner = _Examiner(name, system, history, self.options.k, not self.options.no_answers)
                 self.progress(name, 0, len(questions))
-                while batch := questions[done : done + self.record.batch]:
+                while batch := questions[done : done + self.options.batch]:
                     yield examiner.ask(batch)
                     done += len(batch)
                     self.progress(name, done, len(questions))
@@ -99,12 +132,105 @@ class Runner:
             elif done == len(questions):
                 raise
             else:
-                yield [failed(name, question, error) for question in questions[done:]]
+                yield [_failed(name, question, error) for question in questions[done:]]
 
-    def _start(self, name: str, history: History, stack: ExitStack) -> Examiner:
-        system = self.systems[name](history)
-        if close := getattr(system, "close", None):
-            stack.callback(close)
-        if note := getattr(system, "note", ""):
-            self.record.notes[name] = str(note)
-        return Examiner(name, system, history, self.k, self.answers)
+
+class _Examiner:
+    """Puts batches of questions to one system. This is the only way from a question to a system."""
+
+    def __init__(self, name: str, system: object, history: History, k: int, answers: bool) -> None:
+        if not isinstance(system, Retriever | Oracle | Reader):
+            raise NotRunError("It has neither `recall`, nor `answer` and `evidence`. See docs/evaluation.md.")
+        if not (answers or isinstance(system, Retriever | Oracle)):
+            raise NotRunError("It retrieves nothing, and --no-answers was given.")
+        self._name, self._system, self._history, self._k, self._answers = name, system, history, k, answers
+        self._records = {record.id: record for record in history.records}
+
+    def ask(self, questions: Sequence[Question]) -> list[Outcome]:
+        """A question's seconds are its share of the batch's."""
+        if not isinstance(self._system, Retriever | Oracle):
+            return self._read(self._system, questions)
+        found, seconds = _each(partial(self._recall, self._system), questions)
+        outcomes = [self._recalled(*pair, seconds) for pair in zip(questions, found, strict=True)]
+        ready = {at: (questions[at].text, hits) for at, hits in enumerate(found) if isinstance(hits, list)}
+        if self._answers and ready:
+            replies, seconds = _each(self._answer, list(ready.values()))
+            for at, reply in zip(ready, replies, strict=True):
+                outcomes[at] = _answered(outcomes[at], reply, seconds)
+        return outcomes
+
+    def _read(self, system: Reader, questions: Sequence[Question]) -> list[Outcome]:
+        replies, seconds = _each(system.answer, [question.text for question in questions])
+        tokens = estimate_tokens(system.evidence)
+        return [
+            _answered(Outcome(self._name, question.id, None, [], evidence_tokens=tokens), reply, seconds)
+            for question, reply in zip(questions, replies, strict=True)
+        ]
+
+    def _recall(self, system: Retriever | Oracle, questions: Sequence[Question]) -> list[list[Hit]]:
+        texts = [question.text for question in questions]
+        if isinstance(system, Oracle):
+            return [self._hits(found) for found in system.rank(texts, [one.clues for one in questions], self._k)]
+        return [self._hits(found) for found in system.recall(texts, self._k)]
+
+    def _hits(self, found: Sequence[str | Hit]) -> list[Hit]:
+        """Every system gets at most K distinct turns."""
+        hits: dict[str, Hit] = {}
+        for one in found:
+            id = one.record.id if isinstance(one, Hit) else one
+            if id not in self._records:
+                raise InputError(
+                    f"{self._name} recalled {id!r:.80}, which is no turn's id. Return ids of history.turns."
+                )
+            hits.setdefault(id, one if isinstance(one, Hit) else Hit(self._records[id], rank_score(len(hits)), []))
+        return list(hits.values())[: self._k]
+
+    def _recalled(self, question: Question, hits: list[Hit] | Exception, seconds: float) -> Outcome:
+        if isinstance(hits, Exception):
+            return _failed(self._name, question, hits)
+        evidence = self._history.memory.context(question.text, max_media=0, hits=hits, now=self._history.today).text
+        ids, texts = [hit.record.id for hit in hits], [text_of(hit.record) for hit in hits]
+        return Outcome(
+            self._name, question.id, ids, texts, evidence_tokens=estimate_tokens(evidence), recall_seconds=seconds
+        )
+
+    def _answer(self, asked: Sequence[tuple[str, list[Hit]]]) -> list[str]:
+        questions, found = zip(*asked, strict=True)
+        return [one.text for one in self._history.memory.ask_many(questions, hits=found, now=self._history.today)]
+
+
+def _failed(system: str, question: Question, error: Exception) -> Outcome:
+    return Outcome(system, question.id, None, [], error=_explained(error))
+
+
+def _answered(outcome: Outcome, reply: str | Exception, seconds: float) -> Outcome:
+    if isinstance(reply, Exception):
+        return replace(outcome, error=_explained(reply), answer_seconds=seconds)
+    return replace(outcome, answer=str(reply), answer_seconds=seconds)
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, OmnimemError) else f"{type(error).__name__}: {error}"
+
+
+def _each(
+    work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence[Item]
+) -> tuple[list[Made | Exception], float]:
+    """What was made of each item, or why nothing was, and the seconds per item."""
+    began = time.perf_counter()
+    return _isolating(work, items), (time.perf_counter() - began) / len(items)
+
+
+def _isolating(work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence[Item]) -> list[Made | Exception]:
+    """When a batch fails its items are tried alone, so that one does not take the others with it."""
+    try:
+        made = work(items)
+        if len(made) != len(items):
+            raise InputError(f"The system gave {len(made)} results for {len(items)} questions. Give one for each.")
+        return list(made)
+    except NotRunError:
+        raise
+    except Exception as error:  # noqa: BLE001 (it is reported as the question's outcome)
+        if len(items) == 1:
+            return [error]
+    return [one for item in items for one in _isolating(work, [item])]

@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from omnimem.protocols import TextEncoder, Vectors
-from omnimem_eval.systems.history import History, text_of
-from omnimem_eval.systems.protocol import NotRunError
+from omnimem_eval.systems.base import History, NotRunError, text_of
 from omnimem_eval.systems.scoring import Scorer
 
 _USER = "user"
@@ -25,7 +24,7 @@ class Mem0:
     def __init__(self, history: History) -> None:
         package = _import_mem0(history.folder / "mem0")
         texts = [text_of(record) for record in history.records]
-        encoder: TextEncoder = history.workspace.models.text
+        encoder = history.workspace.models.text
         self._embedder = _Embedder(encoder, dict(zip(texts, Scorer(history).turn_vectors(), strict=True)))
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="mem0-", dir=history.folder)))

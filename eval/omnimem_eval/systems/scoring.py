@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from omnimem import Hit, Match, Record
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segment
-from omnimem.base.types import Hit, Match, Record
-from omnimem.protocols import TextEncoder, Vectors
-from omnimem_eval.systems.history import History
+from omnimem.protocols import Vectors
+from omnimem_eval.systems.base import History
 
 Values: TypeAlias = NDArray[np.float64]
 """One for each turn, oldest first. NaN marks a turn that was not found."""
@@ -25,7 +25,7 @@ class Scores:
 
 
 class Scorer:
-    """A turn scores as its best passage, picture, shot or stretch of sound."""
+    """What the baselines build on. A turn scores as its best passage, picture, shot or stretch of sound."""
 
     def __init__(self, history: History) -> None:
         self._tables, self._models = history.workspace.tables, history.workspace.models
@@ -49,12 +49,10 @@ class Scorer:
 
     def turn_vectors(self) -> Vectors:
         """The mean direction of each turn's passages; zero for a turn without text."""
-        models = self._models
-        encoder: TextEncoder = models.text
-        sums = np.zeros((len(self._records), encoder.space.dimension), np.float32)
-        anywhere = np.ones(encoder.space.dimension, np.float32)
+        dimension, producer = self._models.text.space.dimension, self._models.producer("text")
+        sums, anywhere = np.zeros((len(self._records), dimension), np.float32), np.ones(dimension, np.float32)
         segments = [segment for segment, _ in self._nearest("text", anywhere)] if self._has("text") else []
-        vectors = self._tables.turns.text_vectors({segment.text for segment in segments}, models.producer("text"))
+        vectors = self._tables.turns.text_vectors({segment.text for segment in segments}, producer)
         for segment in segments:
             sums[self._positions[segment.turn]] += vectors[segment.text]
         units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-9))

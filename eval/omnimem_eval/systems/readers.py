@@ -1,5 +1,6 @@
-"""No memory system: the chat model reads the whole history with every question."""
+"""Systems that do not retrieve: the chat model reads nothing, or the whole history, with every question."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -7,21 +8,43 @@ from functools import cached_property
 from itertools import groupby
 from typing import ClassVar
 
-from omnimem.base.errors import MediaError
-from omnimem.base.types import Media, Modality, Record
+from omnimem import Media, MediaError, ModelError, Record
+from omnimem.base.types import Modality
 from omnimem.media.jobs import PromptClip, PromptPictures
-from omnimem.protocols import Part
+from omnimem.protocols import Part, Prompt, Reply
 from omnimem.runtime.decode_worker import Job
-from omnimem_eval.systems.history import History, described
-from omnimem_eval.systems.prompts import ask_directly
-from omnimem_eval.systems.protocol import NotRunError
+from omnimem_eval.systems.base import History, NotRunError, described, said
 
-_TASK = "You are shown a person's past conversations in full, and then a question about them. Use only those."
+_WITHOUT_HISTORY = "You are asked about a person's past conversations, which you cannot see. Answer from what you know."
+_WITH_HISTORY = "You are shown a person's past conversations in full, and then a question about them. Use only those."
 _TAG = re.compile(r"<\s*(image|audio|video)\s*>", re.IGNORECASE)
 _PICTURE_SIDE = 1024
 _FRAME_SIDE = 448
 _MAX_FRAMES = 32
 _SECONDS_PER_FRAME = 2.0
+_STYLE = (
+    "Where a value changed, give the one that held at the time asked about, or else the latest. Reply with the bare "
+    "answer, as short as the question allows; a summary must be thorough. If you cannot tell, reply exactly: "
+    "Not mentioned."
+)
+_REPLY_TOKENS = 512
+
+
+class NoMemory:
+    """What can be guessed from the question alone."""
+
+    evidence = ""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._has_chat = history.workspace.models.enabled("chat")
+        self.note = "" if self._has_chat else "Without evidence the embedded answerer always abstains."
+
+    def answer(self, questions: Sequence[str]) -> list[str]:
+        history = self._history
+        if self._has_chat:
+            return [reply.text for reply in _ask_chat(history, _WITHOUT_HISTORY, [], questions)]
+        return [one.text for one in history.memory.ask_many(questions, hits=[[] for _ in questions])]
 
 
 class LongText:
@@ -41,7 +64,7 @@ class LongText:
         """The first question goes alone, to learn at the price of one call whether the model takes it all."""
         if not self._is_proven and len(questions) > 1:
             return self.answer(questions[:1]) + self.answer(questions[1:])
-        replies = ask_directly(self._history, _TASK, self._parts, questions)
+        replies = _ask_chat(self._history, _WITH_HISTORY, self._parts, questions)
         if notes := [note for reply in replies for note in reply.notes]:
             raise NotRunError(
                 f"The chat model did not take the whole history. {notes[0]} "
@@ -96,8 +119,7 @@ class LongOmni(LongText):
 
 def _in_place(record: Record) -> Iterator[str | Media]:
     """A turn's words, with each file where its tag stood. Files without a tag come last."""
-    text = f"{record.speaker}: {record.text}" if record.speaker else record.text
-    waiting, start = list(record.media), 0
+    text, waiting, start = said(record), list(record.media), 0
     for tag in _TAG.finditer(text):
         if item := next((item for item in waiting if item.modality == tag[1].lower()), None):
             waiting.remove(item)
@@ -121,3 +143,13 @@ def _joined(parts: Sequence[Part]) -> Iterator[Part]:
     for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
         run = list(group)
         yield from ["\n".join(map(str, run))] if is_text else run
+
+
+def _ask_chat(history: History, task: str, shown: Sequence[Part], questions: Sequence[str]) -> list[Reply]:
+    """The question comes last, so that a server can reuse what it made of the rest."""
+    chat = history.workspace.models.chat
+    endings = [f"Today is {history.today}.\nQuestion: {json.dumps(one, ensure_ascii=False)}" for one in questions]
+    replies = chat.complete([Prompt([*shown, ending], f"{task}\n{_STYLE}", _REPLY_TOKENS) for ending in endings])
+    if not all(reply.finished for reply in replies):
+        raise ModelError("The chat model's answer was cut off. Set another model in [chat].")
+    return replies

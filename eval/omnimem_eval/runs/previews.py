@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from omnimem.base.errors import MediaError
-from omnimem.base.types import Media
+from more_itertools import chunked
+
+from omnimem import Media, MediaError
 from omnimem.media.jobs import Probe, Stills
 from omnimem.protocols import SPEECH_RATE
 from omnimem.runtime.decode_pool import DecodePool
@@ -43,8 +44,7 @@ def embed(media: Sequence[Media]) -> dict[str, Preview]:
     room = BUDGET_BYTES
     numbers = count()
     with closing(DecodePool()) as pool:
-        for first in range(0, len(media), _BATCH):
-            batch = media[first : first + _BATCH]
+        for batch in chunked(media, _BATCH):
             jobs = [_Shrink(item.path, next(numbers)) for item in batch if room > 0]
             for item, job, made in zip(batch, jobs, pool.collect(jobs), strict=False):
                 if isinstance(made, MediaError):

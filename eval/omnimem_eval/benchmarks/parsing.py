@@ -1,27 +1,23 @@
-"""Read benchmarks' JSON, and write their results files."""
+"""Read a benchmark's JSON, and say where it departs from its layout."""
 
-import re
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from omnimem.base.errors import InputError
+from omnimem import InputError
 from omnimem.base.limits import MAX_BENCHMARK_BYTES
 from omnimem.base.text_files import read_text
 from omnimem.sources.parsing import parse_json, read_date
-from omnimem_eval.types import Result
 
 Value = TypeVar("Value")
 
 Strings = Annotated[Sequence[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list of strings, or a lone one."""
-
-_NAME_CHARACTERS = 100
 
 
 class Entry(BaseModel):
@@ -66,30 +62,3 @@ def require_present(wanted: Iterable[str], present: Sequence[str], what: str, pl
     if missing := [name for name in wanted if name not in present]:
         choices = textwrap.shorten(", ".join(present), width=200)
         raise InputError(f"{place} has no {what} {missing[0]!r}. Choose one that it has: {choices}.")
-
-
-def safe_name(name: str) -> str:
-    """Return a name as one plain component of a path."""
-    return re.sub(r"[^A-Za-z0-9._-]+", "_", name)[:_NAME_CHARACTERS].strip(".") or "unnamed"
-
-
-def write_results(
-    results: Sequence[Result], path_of: Callable[[Result], Path], render: Callable[[Sequence[Result]], str]
-) -> list[Path]:
-    """Write each group of results that shares a path."""
-    groups = defaultdict(list)
-    for result in results:
-        groups[path_of(result)].append(result)
-    for path, group in groups.items():
-        if len(systems := sorted({result.outcome.system for result in group})) > 1:
-            raise InputError(f"The systems {' and '.join(systems)} would both be written to {path}. Rename one.")
-        write_file(path, render(group))
-    return list(groups)
-
-
-def write_file(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder for the results.") from error

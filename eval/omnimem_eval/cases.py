@@ -1,4 +1,4 @@
-"""Which questions a run asks, and in which words."""
+"""Choose a benchmark's cases and questions, and store their histories."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from omnimem.base.errors import InputError
+from omnimem import InputError, MediaError, Memory
 from omnimem.base.text_files import read_text
+from omnimem.base.types import Describe, OnProgress
+from omnimem.cli.output import counted
+from omnimem.sources.tiers import rebuild_command, tier_name, unread_media
 from omnimem_eval.benchmarks import BENCHMARKS
-from omnimem_eval.runs.digests import digest
+from omnimem_eval.calls import digest
 from omnimem_eval.types import Case
 
 _PATH_ARGUMENTS = ("data", "media")
@@ -40,6 +43,16 @@ class Selection:
             cases = _paraphrased(cases, Path(self.paraphrases))
         ours = set(sorted({case.id for case in cases})[self.shard - 1 :: self.shards])
         return [case for case in cases if case.id in ours]
+
+
+def read_cases(benchmark: str, data: Path | None, tier: str) -> list[Case]:
+    """Return all of a benchmark's cases, or those of one of OmniMemBench's tiers."""
+    data = data and data.expanduser().absolute()
+    if benchmark == "omnimembench":
+        return BENCHMARKS[benchmark].cases(data, [tier_name(tier)])
+    if data is None:
+        raise InputError(f"{benchmark} needs its file. Give --data.")
+    return BENCHMARKS[benchmark].cases(data)
 
 
 def sampled(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
@@ -85,3 +98,25 @@ def _paraphrased(cases: Sequence[Case], path: Path) -> list[Case]:
     return [
         replace(case, questions=[replace(one, text=texts[case.id][one.id]) for one in case.questions]) for case in cases
     ]
+
+
+def index_case(
+    memory: Memory, case: Case, progress: OnProgress, describe: Describe | None = None, allow_missing: bool = False
+) -> int:
+    """Store a history, and return the number of media files that could not be read.
+
+    Unless that is allowed, one raises `MediaError`: a score without the media would measure something else.
+    """
+    failed = memory.add_many(case.turns, describe=describe, progress=progress).failed
+    if (unread := unread_media(case.turns, failed)) and not allow_missing:
+        remedy = "Put them in place, or take them out of the history."
+        if case.benchmark == "omnimembench":
+            remedy = (
+                f"Run `{rebuild_command([case.id])}` in the benchmark's clone. `omnimem eval omnimembench` takes the "
+                "folder that holds multimodal/ as --media, and with --allow-missing-media runs without such files."
+            )
+        raise MediaError(
+            f"{counted(len(unread), 'media file')} of the history {case.id} could not be read, such as "
+            f"{unread[0].source}: {unread[0].reason}. {remedy}"
+        )
+    return len({failure.source for failure in failed})

@@ -1,12 +1,19 @@
-"""The failed questions, with each turn that they refer to held once."""
+"""A run's HTML report: its tables and plots, and the failed questions with each turn that they refer to held once."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from omnimem.base.types import Media
-from omnimem_eval.measures import has_failed, main_measures, measure
+from more_itertools import map_reduce
+
+from omnimem import Media
+from omnimem_eval import plots
+from omnimem_eval.files import write_page
+from omnimem_eval.metrics import has_failed, main_measures, measure
+from omnimem_eval.runs.previews import embed
+from omnimem_eval.summary import costs, summarise, tables_across_tiers, tier_tables
 from omnimem_eval.types import Case, Question, Result
 
 MediaOf: TypeAlias = Callable[[Case, str], Sequence[Media]]
@@ -46,29 +53,30 @@ class FailedQuestion:
     asked: int
 
 
-@dataclass(frozen=True)
-class Failures:
-    """`entries` are those retrieved, by number. `media` has the clues' files first."""
+def write_report(results: Sequence[Result], run: Mapping[str, Any], path: Path, media_of: MediaOf) -> None:
+    """`run` is shown as it is, apart from `not_run`, which gives the reason for each system that was left out."""
+    summary, register = summarise(results), _Register(media_of)
+    systems = list(dict.fromkeys(tally.system for tally in summary.tallies))
+    by_question = map_reduce(results, lambda result: (result.case.id, result.question.id))
+    failures = [register.question(asked) for asked in by_question.values() if any(map(has_failed, asked))]
+    clues_first = [*(entry for question in failures for entry in question.clues), *register.numbers]
+    write_page(
+        path,
+        "report.html",
+        benchmark=", ".join(dict.fromkeys(result.case.benchmark for result in results)),
+        caveat=summary.caveat,
+        not_run=run.get("not_run") or {},
+        plots=[(table, plots.across_tiers(table, systems)) for table in tables_across_tiers(summary)],
+        tiers=[(tier, tier_tables(summary, tier), costs(summary, tier)) for tier in summary.tiers],
+        failures=failures,
+        entries=list(register.numbers),
+        previews=embed(list({item.id: item for entry in clues_first for item in entry.media}.values())),
+        run={key: _shown(value) for key, value in run.items() if key != "not_run"},
+    )
 
-    questions: list[FailedQuestion]
-    entries: list[Entry]
-    media: list[Media]
 
-
-def gather(results: Sequence[Result], media_of: MediaOf) -> Failures:
-    by_question = defaultdict(list)
-    for result in results:
-        by_question[result.case.id, result.question.id].append(result)
-    register = _Register(media_of)
-    questions = []
-    for asked in by_question.values():
-        if failed := [result for result in asked if has_failed(result)]:
-            case, question = failed[0].case, failed[0].question
-            clues = [register.entry(case, turn) for turn in question.clues]
-            questions.append(FailedQuestion(case, question, clues, list(map(register.attempt, failed)), len(asked)))
-    entries = list(register.numbers)
-    shown = [*(entry for question in questions for entry in question.clues), *entries]
-    return Failures(questions, entries, list({item.id: item for entry in shown for item in entry.media}.values()))
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False, default=str)
 
 
 class _Register:
@@ -79,6 +87,12 @@ class _Register:
         self._media_of = media_of
         self._entries: dict[tuple[str, str], Entry] = {}
         self._room = _MAX_LISTED
+
+    def question(self, asked: Sequence[Result]) -> FailedQuestion:
+        failed = [result for result in asked if has_failed(result)]
+        case, question = failed[0].case, failed[0].question
+        clues = [self.entry(case, turn) for turn in question.clues]
+        return FailedQuestion(case, question, clues, list(map(self.attempt, failed)), len(asked))
 
     def entry(self, case: Case, name: str) -> Entry:
         if (case.namespace, name) not in self._entries:
