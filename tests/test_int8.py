@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from omnimem import Config, ConfigError
-from omnimem.base.caches import cache_path
+from omnimem.base.disk import cache_path
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
 from omnimem.runtime.demo import MEDIA

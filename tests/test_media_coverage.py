@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 from toy_models import COLOURS, colour_of, pitch_of
 
-from omnimem.base.storage import Piece
+from omnimem.base.files import Piece
 from omnimem.media.jobs import PromptClip, PromptPictures, Sheets
 from omnimem.media.transcripts import merged
 from support.make import RATE, tones, tracks

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from omnimem.base.errors import StoreError
-from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Files
+from omnimem.base.files import Files
+from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry
 from omnimem.base.types import Checkup, OnProgress
 from omnimem.ingest.publish import each_entry, publish, unpublish_if_lost
 from omnimem.ingest.records import last_wipe
@@ -27,7 +28,7 @@ def check(tables: Tables, models: Models, repair: bool, progress: OnProgress) ->
             f"The catalogue is damaged ({damage[0]}). Export what can be read, or go back to a backup."
         )
         return found
-    spoilt = dict(store.files.spoilt_copies())
+    spoilt = dict(store.files.damaged_copies())
     for name in store.namespaces():
         one = tables.of(name)
         _check_media(one, spoilt, found)
@@ -86,14 +87,16 @@ def _faults(tables: Tables) -> Iterator[str]:
     for role in ENCODER_ROLES:
         try:
             tables.segments.verify(role)
-            census = tables.segments.census(role)
+            rows_by_turn = tables.segments.rows_by_turn(role)
         except StoreError as error:
             yield f"the {role} table cannot be read ({error.__cause__ or error})"
             continue
         entries = each_entry(tables.turns, finished) if role in spaces else ()
-        if wrong := [one for one in entries if not _fits(files, one, role, spaces[role], census.get(one.key, []))]:
+        if wrong := [
+            one for one in entries if not _fits(files, one, role, spaces[role], rows_by_turn.get(one.key, []))
+        ]:
             yield f"turns with missing or surplus {role} rows: {len(wrong):,}, such as {wrong[0].record.id}"
-        if (strays := census.keys() - {*keys}) and not tables.writes.interrupted():
+        if (strays := rows_by_turn.keys() - {*keys}) and not tables.writes.interrupted():
             yield f"turns that have gone but still have {role} rows: {len(strays):,}"
 
 

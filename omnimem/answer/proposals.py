@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from omnimem.base.storage import StepName, Store
+from omnimem.base.files import StepName
+from omnimem.base.storage import Store
 from omnimem.base.types import Answer, Hit, Match
 
 ABSTENTION = "Not mentioned."

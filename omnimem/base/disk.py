@@ -1,12 +1,14 @@
-"""Write files so that they are whole, private and really on the disk."""
+"""Where the store and the machine's cache are, and writing files so that they are whole, private and on the disk."""
 
 import errno
 import hashlib
+import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from omnimem.base.errors import InputError, StoreError
 
@@ -15,6 +17,8 @@ PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 _PARTIAL = ".partial"
 ANNOUNCEMENT = "server.json"
 """In a store: where its server listens."""
+
+log = logging.getLogger("omnimem")
 
 
 def store_path(store: str | os.PathLike[str] | None) -> Path:
@@ -90,3 +94,23 @@ def sync(path: Path) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_path(name: str) -> Path:
+    """Return a place in the machine's cache. It is for what comes of models alone: nothing of any user's."""
+    if folder := os.environ.get("OMNIMEM_CACHE"):
+        return Path(folder, name)
+    from platformdirs import user_cache_path  # not at the top: encoders must import from a bare checkout
+
+    return user_cache_path("omnimem") / name
+
+
+def keep(path: Path, write: Callable[[Path], object]) -> None:
+    """Write a file whole or not at all. A cache that cannot be written only costs time, so that is a warning."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as aside:
+            write(Path(aside, path.name))
+            Path(aside, path.name).replace(path)
+    except OSError as error:
+        log.warning("Cannot cache in %s (%s). Set OMNIMEM_CACHE to a writable folder.", path.parent, error.strerror)

@@ -1,10 +1,18 @@
-"""What is known of a media file before any model has seen it."""
+"""Media files in a store: what each is, what was perceived in it, and what is said of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal, Protocol, TypeAlias
 
 from omnimem.base.times import clock
 from omnimem.base.types import Modality
+from omnimem.protocols import Vectors
+
+StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption"]
+TAG_MARK = "tags: "
+_CAPTIONS_IN_SUMMARY = 5
 
 
 @dataclass(frozen=True)
@@ -53,3 +61,65 @@ class FileInfo:
         if self.spoilt_at is not None:
             return f"is damaged at {clock(self.spoilt_at)}: only the parts that still play are kept"
         return None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one step found in a file, or between two seconds of it."""
+
+    start: float | None
+    end: float | None
+    text: str
+    vector: Vectors | None = None
+
+
+class Files(Protocol):
+    """Media and what was perceived in them, by content hash."""
+
+    def staging(self) -> AbstractContextManager[Path]:
+        """A temporary folder inside the store, for files on their way in."""
+
+    def recognise(self, path: Path) -> FileInfo | None:
+        """The file last seen at a path, if its size and time are unchanged."""
+
+    def register(self, info: FileInfo, path: Path, staged: bool) -> None:
+        """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
+
+    def locate(self, id: str) -> Path | None:
+        """A place that still has this content."""
+
+    def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
+        """Those of the files that a step has finished, with this producer or with any."""
+
+    def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]: ...
+
+    def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
+        """Finish a step, which outdates the rows of every turn that has the file."""
+
+    def mark_damaged(self, id: str) -> None:
+        """Hide a file from its records until a step succeeds on it, unless one already has."""
+
+    def damaged_copies(self) -> Iterator[tuple[str, Path]]:
+        """The id and path of each of the store's own copies that is gone or has changed. Reads them all."""
+
+    def strays(self) -> list[Path]:
+        """Copies that no turn has."""
+
+
+def captioned(shots: Sequence[Piece], captions: Sequence[Piece]) -> list[Piece]:
+    """The shots, each with its caption in place of its tags once it has one."""
+    written = {caption.start: caption.text for caption in captions}
+    return [replace(shot, text=written.get(shot.start, shot.text)) for shot in shots]
+
+
+def summarise(files: Files, id: str) -> tuple[str | None, str | None, str | None]:
+    """A file's caption, transcript and OCR text."""
+    seen = files.pieces(id, "caption") or files.pieces(id, "visual") or files.pieces(id, "sound")
+    captions = _distinct(piece.text for piece in seen)[:_CAPTIONS_IN_SUMMARY]
+    transcript = " ".join(piece.text for piece in files.pieces(id, "speech"))
+    ocr = "\n".join(_distinct(piece.text for piece in files.pieces(id, "ocr")))
+    return " / ".join(captions) or None, transcript or None, ocr or None
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))

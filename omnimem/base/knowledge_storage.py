@@ -61,7 +61,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Digest:
+class StoredEpisode:
     """An episode, or above level 0 a summary."""
 
     id: str
@@ -148,16 +148,16 @@ class Knowledge(Protocol):
 
     def settle(self, ids: Iterable[str], verdicts: Sequence[Verdict]) -> None: ...
 
-    def digests(self, level: int, turns: Iterable[int] | None = None) -> list[Digest]:
+    def episodes(self, level: int, turns: Iterable[int] | None = None) -> list[StoredEpisode]:
         """Those that have one of these turns, or all."""
 
-    def digested(self, level: int) -> dict[int, str]:
-        """For each turn that has one in this space, the id of its digest."""
+    def episode_ids(self, level: int) -> dict[int, str]:
+        """For each turn that has one in this space, the id of its episode or summary."""
 
-    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest]) -> None:
-        """Each takes the place of any digest of its level that shares a turn with it."""
+    def save_episodes(self, versions: Mapping[int, int], episodes: Sequence[StoredEpisode]) -> None:
+        """Each takes the place of any other of its level that shares a turn with it."""
 
-    def drop_digests(self, ids: Iterable[str]) -> None: ...
+    def drop_episodes(self, ids: Iterable[str]) -> None: ...
 
 
 class Usage(Protocol):

@@ -1,6 +1,6 @@
 """What the core needs of a store. docs/formats.md describes the one that ships."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from zoneinfo import ZoneInfo
 
-from omnimem.base.files import FileInfo
+from omnimem.base.files import FileInfo, Files
 from omnimem.base.knowledge_storage import Knowledge, Usage
 from omnimem.base.types import Record
 from omnimem.protocols import Vectors
 
 EncoderRole: TypeAlias = Literal["text", "visual", "sound"]
-StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption"]
 
 ENCODER_ROLES: tuple[EncoderRole, ...] = ("text", "visual", "sound")
 
@@ -73,16 +72,6 @@ class Entry:
     version: int
     record: Record
     links: list[Link]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """What one step found in a file, or between two seconds of it."""
-
-    start: float | None
-    end: float | None
-    text: str
-    vector: Vectors | None = None
 
 
 @dataclass(frozen=True)
@@ -183,7 +172,7 @@ class Turns(Protocol):
 
     def set_origin(self, key: int, origin: Origin) -> None: ...
 
-    def once_having(
+    def originals_with(
         self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
     ) -> list[Original]:
         """The turns whose ids begin so, and of which any version has one of the values, in the order of arrival."""
@@ -221,7 +210,7 @@ class Marks(Protocol):
     def add(self, marks: Iterable[Mark], key: int | None = None) -> None:
         """Give them to a turn. Without one, they are tombstones."""
 
-    def entomb(self, keys: Iterable[int]) -> None:
+    def make_tombstones(self, keys: Iterable[int]) -> None:
         """Make tombstones of these turns' ids and marks."""
 
     def has_tombstones(self) -> bool: ...
@@ -232,39 +221,6 @@ class Marks(Protocol):
         """Except the ids of turns that are here."""
 
     def clear(self) -> None: ...
-
-
-class Files(Protocol):
-    """Media and what was perceived in them, by content hash."""
-
-    def staging(self) -> AbstractContextManager[Path]:
-        """A temporary folder inside the store, for files on their way in."""
-
-    def recognise(self, path: Path) -> FileInfo | None:
-        """The file last seen at a path, if its size and time are unchanged."""
-
-    def register(self, info: FileInfo, path: Path, staged: bool) -> None:
-        """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
-
-    def locate(self, id: str) -> Path | None:
-        """A place that still has this content."""
-
-    def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
-        """Those of the files that a step has finished, with this producer or with any."""
-
-    def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]: ...
-
-    def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
-        """Finish a step, which outdates the rows of every turn that has the file."""
-
-    def mark_damaged(self, id: str) -> None:
-        """Hide a file from its records until a step succeeds on it, unless one already has."""
-
-    def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
-        """The id and path of each of the store's own copies that is gone or has changed. Reads them all."""
-
-    def strays(self) -> list[Path]:
-        """Copies that no turn has."""
 
 
 class Writes(Protocol):
@@ -301,7 +257,7 @@ class Segments(Protocol):
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         """The same by BM25, as a share of what a row with all the words, each unique, would get."""
 
-    def census(self, role: EncoderRole) -> dict[int, list[int]]:
+    def rows_by_turn(self, role: EncoderRole) -> dict[int, list[int]]:
         """For each turn, how many rows it has from each write. Only an interrupted one leaves two figures."""
 
     def verify(self, role: EncoderRole) -> None:

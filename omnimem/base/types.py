@@ -1,8 +1,9 @@
 """What goes into a memory and what comes out of it."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
@@ -293,3 +294,13 @@ class Filters(TypedDict, total=False):
 
 def quietly(stage: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, default=_plain, indent=indent)
+
+
+def _plain(item: Any) -> Any:
+    if is_dataclass(item) and not isinstance(item, type):
+        return vars(item)
+    return item.isoformat() if isinstance(item, datetime) else str(item)

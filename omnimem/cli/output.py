@@ -9,9 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from omnimem.base.json_output import to_json
 from omnimem.base.times import clock
-from omnimem.base.types import Answer, Hit, Match, OnProgress
+from omnimem.base.types import Answer, Hit, Match, OnProgress, to_json
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BAR = "{desc:<26}{percentage:3.0f}% |{bar:20}| {n_fmt}/{total_fmt}, {rate_noinv_fmt}, {remaining} left"

@@ -12,7 +12,7 @@ from typer import Option
 
 from omnimem.adapters.mcp import Settings
 from omnimem.base.errors import InputError
-from omnimem.base.json_output import to_json
+from omnimem.base.types import to_json
 from omnimem.cli.options import DEFAULT_NAMESPACE, MemoryOptions, Options
 from omnimem.cli.output import say, status
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from omnimem.base.errors import MediaError
+from omnimem.base.files import Files
 from omnimem.base.prompts import quote
-from omnimem.base.storage import Files, Store
+from omnimem.base.storage import Store
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
 from omnimem.context.previews import cut

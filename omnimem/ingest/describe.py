@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import Any
 
-from omnimem.base.captions import TAG_MARK
 from omnimem.base.errors import MediaError, ModelError
-from omnimem.base.storage import Files, Piece
+from omnimem.base.files import TAG_MARK, Files, Piece
 from omnimem.ingest.batching import map_in_batches
 from omnimem.media.jobs import PromptPictures, Sheets, Stills
 from omnimem.protocols import ChatModel, Picture, Pixels, Prompt

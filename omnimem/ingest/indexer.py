@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from omnimem.base.errors import ConfigError, InputError, MediaError, ModelError
-from omnimem.base.files import FileInfo
-from omnimem.base.storage import Piece, StepName
+from omnimem.base.files import FileInfo, Piece, StepName
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, perceive
 from omnimem.ingest.batching import by_time

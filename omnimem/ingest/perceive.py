@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from omnimem.base.captions import TAG_MARK
 from omnimem.base.errors import MediaError
-from omnimem.base.storage import Piece
+from omnimem.base.files import TAG_MARK, Piece
 from omnimem.ingest.batching import map_in_batches
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch

@@ -104,7 +104,7 @@ def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: 
         with tables.store.transaction():
             if keep_out:
                 tables.marks.add(marks)
-                tables.marks.entomb(keys)
+                tables.marks.make_tombstones(keys)
             else:
                 tables.marks.clear()
             tables.turns.delete(keys)

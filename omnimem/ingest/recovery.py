@@ -38,7 +38,7 @@ def finish_interrupted(tables: Tables, models: Models, interruptions: Sequence[s
     if interruptions:
         publish(tables, models, tables.turns.keys())
         with tables.store.locked():
-            with_rows = {turn for role in ENCODER_ROLES for turn in tables.segments.census(role)}
+            with_rows = {turn for role in ENCODER_ROLES for turn in tables.segments.rows_by_turn(role)}
             remove_rows(tables, sorted(with_rows.difference(tables.turns.keys())))
         tables.writes.dismiss(interruptions)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from omnimem.base.captions import captioned
+from omnimem.base.files import Files, Piece, captioned
 from omnimem.base.periods import periods
-from omnimem.base.storage import EncoderRole, Entry, Files, Link, Piece, Segment
+from omnimem.base.storage import EncoderRole, Entry, Link, Segment
 from omnimem.base.types import Record
 from omnimem.ingest.perceive import mean_direction
 from omnimem.protocols import Vectors

@@ -17,7 +17,7 @@ from omnimem.knowledge import ageing
 from omnimem.knowledge.chat_facts import rewrite
 from omnimem.knowledge.classification import classify
 from omnimem.knowledge.conflicts import fact_similarity, judge, may_conflict
-from omnimem.knowledge.episodes import keep_digests, keep_episodes
+from omnimem.knowledge.episodes import keep_episodes, keep_summaries
 from omnimem.knowledge.extraction import DraftFact, drafts_of, identify_fact
 from omnimem.knowledge.vectors import fact_vectors, turns_near
 from omnimem.knowledge.versions import in_time, versions_of
@@ -43,7 +43,7 @@ def consolidate(tables: Tables, models: Models, now: datetime, dry_run: bool, pr
         _encode_again(models, tables.knowledge)
         report.closed = _settle_conflicts(tables, models, progress)
         tables.usage.count_uses()
-    _digest_and_age(tables, models.config, now, dry_run, report)
+    _summarise_and_age(tables, models.config, now, dry_run, report)
     report.seconds = time.monotonic() - began
     return report
 
@@ -133,7 +133,7 @@ def _settle_conflicts(tables: Tables, models: Models, progress: OnProgress, ids:
     return closed
 
 
-def _digest_and_age(tables: Tables, config: Config, now: datetime, dry_run: bool, report: Consolidation) -> None:
+def _summarise_and_age(tables: Tables, config: Config, now: datetime, dry_run: bool, report: Consolidation) -> None:
     """Update episodes, summaries and tiers. A turn that changes meanwhile gets into no episode."""
     outlines = [one for one in tables.knowledge.outlines().values() if dry_run or one.derived is not None]
     tiers = ageing.tiers(tables.usage, config, outlines, now)
@@ -143,7 +143,7 @@ def _digest_and_age(tables: Tables, config: Config, now: datetime, dry_run: bool
     report.active = ageing.count_active(tiers, summaries)
     if not dry_run:
         report.episodes = keep_episodes(tables.knowledge, outlines)
-        report.summaries = sum(keep_digests(tables.knowledge, level, groups) for level, groups in summaries.items())
+        report.summaries = sum(keep_summaries(tables.knowledge, level, groups) for level, groups in summaries.items())
         for tier in {*report.moves.values()}:
             tables.usage.mark((one.key for one in moved if tiers[one.key] == tier), tier=tier)
 

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 from more_itertools import chunked
 
-from omnimem.base.knowledge_storage import Digest, Knowledge, Outline
+from omnimem.base.knowledge_storage import Knowledge, Outline, StoredEpisode
 from omnimem.base.types import Episode
 from omnimem.knowledge.extraction import identify
 from omnimem.knowledge.vectors import cosine, unit
@@ -25,7 +25,7 @@ _BATCH = 256
 
 def keep_episodes(knowledge: Knowledge, outlines: Sequence[Outline]) -> int:
     """Cut each conversation again from just before its first turn that has no episode. Return how many are new."""
-    kept = knowledge.digested(0)
+    kept = knowledge.episode_ids(0)
     conversations: defaultdict[str | date, list[Outline]] = defaultdict(list)
     for outline in outlines:
         conversations[outline.conversation].append(outline)
@@ -39,25 +39,25 @@ def keep_episodes(knowledge: Knowledge, outlines: Sequence[Outline]) -> int:
     return _save(knowledge, 0, groups, {*kept.values()})
 
 
-def keep_digests(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]]) -> int:
+def keep_summaries(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]]) -> int:
     """Make these groups the summaries of a level, and return how many are new."""
-    kept = {*knowledge.digested(level).values()}
+    kept = {*knowledge.episode_ids(level).values()}
     if outdated := kept - {_id(level, group) for group in groups}:
-        knowledge.drop_digests(outdated)
+        knowledge.drop_episodes(outdated)
     return _save(knowledge, level, groups, kept)
 
 
 def reopen(knowledge: Knowledge, turns: Sequence[int]) -> None:
     """Have the next consolidation cut these turns' episodes again."""
-    knowledge.drop_digests(one.id for one in knowledge.digests(0, turns))
+    knowledge.drop_episodes(one.id for one in knowledge.episodes(0, turns))
 
 
-def to_episode(tables: Tables, digest: Digest, outlines: Mapping[int, Outline]) -> Episode:
-    turns = sorted((outlines[key] for key in digest.turns), key=lambda one: (one.at, one.key))
+def to_episode(tables: Tables, stored: StoredEpisode, outlines: Mapping[int, Outline]) -> Episode:
+    turns = sorted((outlines[key] for key in stored.turns), key=lambda one: (one.at, one.key))
     entries = tables.turns.entries(one.key for one in turns if one.has_media)
     media = [*dict.fromkeys(item.id for entry in entries for item in entry.record.media)]
     ids = [one.id for one in turns]
-    return Episode(digest.id, digest.level, digest.title, digest.text, turns[0].at, turns[-1].at, ids, media)
+    return Episode(stored.id, stored.level, stored.title, stored.text, turns[0].at, turns[-1].at, ids, media)
 
 
 def _cut(known: FactVersions, turns: Sequence[Outline]) -> Iterator[Sequence[Outline]]:
@@ -78,8 +78,8 @@ def _save(knowledge: Knowledge, level: int, groups: Sequence[Sequence[Outline]],
     for batch in chunked(due, _BATCH):
         versions = {one.key: one.version for group in batch for one in group}
         known = FactVersions(knowledge.facts(versions), [])
-        digests = [_digest(known, _id(level, group), level, group) for group in batch]
-        knowledge.save_digests(versions, digests)
+        stored = [_summarised(known, _id(level, group), level, group) for group in batch]
+        knowledge.save_episodes(versions, stored)
     return len(due)
 
 
@@ -106,7 +106,7 @@ def _rows(known: FactVersions, facts: Sequence[int]) -> Vectors:
     return np.array([known.facts[fact].vector for fact in facts] or np.zeros((0, 0)), dtype=np.float32)
 
 
-def _digest(known: FactVersions, id: str, level: int, turns: Sequence[Outline]) -> Digest:
+def _summarised(known: FactVersions, id: str, level: int, turns: Sequence[Outline]) -> StoredEpisode:
     """Summarise turns by a few of their facts: those that are central, have names, and differ from each other."""
     facts = _facts(known, turns)
     rows, contents = _rows(known, facts), [known.facts[fact].content for fact in facts]
@@ -123,4 +123,4 @@ def _digest(known: FactVersions, id: str, level: int, turns: Sequence[Outline]) 
         lines.append(f"{', '.join(heading)}: {contents[at].text}")
     words = contents[picked[0]].words.split() if picked else [str(turns[0].at.date())]
     title = " ".join(words[:_TITLE_WORDS]) + "…" * (len(words) > _TITLE_WORDS)
-    return Digest(id, level, title, "\n".join(lines), [turn.key for turn in turns], _direction(known, turns))
+    return StoredEpisode(id, level, title, "\n".join(lines), [turn.key for turn in turns], _direction(known, turns))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 
-from omnimem.base.captions import TAG_MARK
+from omnimem.base.files import TAG_MARK, Files, Piece
 from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
-from omnimem.base.storage import Entry, Files, Piece, Store, Turns, speakers_around
+from omnimem.base.storage import Entry, Store, Turns, speakers_around
 from omnimem.base.types import FactKind, Record
 from omnimem.sources.speakers import Voice, stretches, unmarked, voice_of_media
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError
-from omnimem.base.knowledge_storage import Digest, Knowledge
+from omnimem.base.knowledge_storage import Knowledge, StoredEpisode
 from omnimem.base.storage import EncoderRole, Scope
 from omnimem.base.types import Node, Relation
 from omnimem.ingest.catalogue import key_of
@@ -97,7 +97,7 @@ def _in_common(knowledge: Knowledge, known: FactVersions, key: int) -> Iterator[
         for one in (entities(knowledge) if names else ())
         if not names.isdisjoint(one.spellings)
     ]
-    groups += [("is in the same episode", 0.7, one.turns) for one in knowledge.digests(0, [key])]
+    groups += [("is in the same episode", 0.7, one.turns) for one in knowledge.episodes(0, [key])]
     for reason, strength, turns in groups:
         yield from ((other, strength / math.log2(1 + len(turns)), reason) for other in turns)
 
@@ -144,12 +144,12 @@ def _decisions(knowledge: Knowledge) -> list[Group]:
 
 def _topics(knowledge: Knowledge, places: Mapping[int, int]) -> list[Group]:
     """Cluster the episodes: each joins the cluster whose first episode is most like it, or starts one."""
-    digests = knowledge.digests(0)
-    episodes = [one for one in digests if one.vector is not None and one.vector.any()]
+    stored = knowledge.episodes(0)
+    episodes = [one for one in stored if one.vector is not None and one.vector.any()]
     episodes.sort(key=lambda one: min(places.get(turn, 0) for turn in one.turns))
     vectors = np.array([one.vector for one in episodes])
     leaders = np.zeros_like(vectors)
-    clusters: list[list[Digest]] = []
+    clusters: list[list[StoredEpisode]] = []
     for episode, vector in zip(episodes, vectors, strict=True):
         alike = leaders[: len(clusters)] @ vector
         if alike.max(initial=0) >= _SAME_TOPIC_OF_EPISODES:

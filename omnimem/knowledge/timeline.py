@@ -75,9 +75,9 @@ def episodes(tables: Tables, level: int, limit: int, offset: int) -> list[Episod
     """Return a page of the episodes or summaries of a level, newest first."""
     if level > 3:
         raise InputError(f"There is no level {level}. Episodes are level 0, and summaries 1 to 3.")
-    digests, outlines = tables.knowledge.digests(level), tables.knowledge.outlines()
+    stored, outlines = tables.knowledge.episodes(level), tables.knowledge.outlines()
     places = {key: place for place, key in enumerate(outlines)}
-    chosen = [one for one in digests if places.keys() >= {*one.turns}]
+    chosen = [one for one in stored if places.keys() >= {*one.turns}]
     chosen.sort(key=lambda one: -max(map(places.__getitem__, one.turns)))
     return [to_episode(tables, one, outlines) for one in chosen[offset : offset + limit]]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from omnimem.base.storage import Piece
+from omnimem.base.files import Piece
 
 _REPEATED_SHARE = 0.75
 _SHORTEST_MATCH = 3  # characters; any two texts share shorter runs

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from omnimem.base.captions import TAG_MARK
+from omnimem.base.files import TAG_MARK
 from omnimem.base.storage import EncoderRole, Scope, Scored, Segment, Turns
 from omnimem.base.types import Fact, Hit, Match, Record
 from omnimem.ingest.segments import speaker_prefix

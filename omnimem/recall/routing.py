@@ -66,7 +66,7 @@ def look(knowledge: Knowledge, pool: Pool, route: Route, view: Vectors) -> None:
     if route == "facts":
         found = [(one.vector, [one.turn]) for one in knowledge.facts(pool.turns)]
     elif route == "episodes":
-        found = [(one.vector, one.turns) for one in knowledge.digests(0, pool.turns)]
+        found = [(one.vector, one.turns) for one in knowledge.episodes(0, pool.turns)]
     count, weight = (_FACTS, _FACT_WEIGHT) if route == "facts" else (_EPISODES, _EPISODE_WEIGHT)
     best = sorted(((cosine(view, vector), turns) for vector, turns in found), key=lambda one: -one[0])[: count + 1]
     lead = {turn: value - best[-1][0] for value, turns in reversed(best[:-1]) for turn in turns}

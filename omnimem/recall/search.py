@@ -8,8 +8,9 @@ from datetime import date
 import numpy as np
 
 from omnimem.base.errors import MediaError
+from omnimem.base.files import Piece
 from omnimem.base.periods import periods
-from omnimem.base.storage import EncoderRole, Piece, Scope, Scored, Segments, Store
+from omnimem.base.storage import EncoderRole, Scope, Scored, Segments, Store
 from omnimem.base.types import Attachment, Hit
 from omnimem.ingest import perceive
 from omnimem.ingest.acquire import acquire, shown, unreadable

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from omnimem.base.errors import MediaError
-from omnimem.base.files import FileInfo
-from omnimem.base.storage import Piece
+from omnimem.base.files import FileInfo, Piece
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.plugins import load_backend

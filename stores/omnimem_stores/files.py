@@ -12,8 +12,8 @@ from pathlib import Path
 
 from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, sha256, sync, writing_in
 from omnimem.base.errors import StoreError
-from omnimem.base.files import FileInfo, Stamp
-from omnimem.base.storage import ENCODER_ROLES, Piece, StepName
+from omnimem.base.files import FileInfo, Piece, Stamp, StepName
+from omnimem.base.storage import ENCODER_ROLES
 from omnimem_stores.database import AMONG, Database, listed, pack, unpack
 from omnimem_stores.staging import STAGING, LockedFolders
 
@@ -103,7 +103,7 @@ class CatalogueFiles:
             if copy := self._db.value(sql, id):
                 self._db.after_commit(partial((self._media / copy).unlink, missing_ok=True))
 
-    def spoilt_copies(self) -> Iterator[tuple[str, Path]]:
+    def damaged_copies(self) -> Iterator[tuple[str, Path]]:
         for name, id in self._copies().items():
             path = self._media / name
             if not _has_content(path, id):

@@ -1,11 +1,11 @@
-"""The facts, verdicts and digests of one namespace."""
+"""The facts, verdicts and episodes of one namespace. Episodes and summaries share the table `digests`."""
 
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
-from omnimem.base.knowledge_storage import Digest, FactContent, Outline, StoredFact, Verdict
+from omnimem.base.knowledge_storage import FactContent, Outline, StoredEpisode, StoredFact, Verdict
 from omnimem.protocols import Vectors
 from omnimem_stores.database import AMONG, Database, InNamespace, listed, microseconds, pack, unpack
 from omnimem_stores.turns import THESE_TURNS, CatalogueTurns
@@ -129,7 +129,7 @@ class CatalogueKnowledge(InNamespace):
             for id in ids:
                 self._db.run("UPDATE facts SET settled = 1 WHERE namespace = ? AND id = ?", self._namespace, id)
 
-    def digests(self, level: int, turns: Iterable[int] | None = None) -> list[Digest]:
+    def episodes(self, level: int, turns: Iterable[int] | None = None) -> list[StoredEpisode]:
         sql = "SELECT *, (SELECT json_group_array(turn) FROM members WHERE digest = key) AS turns FROM digests WHERE "
         if turns is None:
             rows = self._db.run(f"{sql} namespace = ? AND level = ?", self._namespace, level)
@@ -137,18 +137,20 @@ class CatalogueKnowledge(InNamespace):
             sql += f"+namespace = ? AND level = ? AND key IN (SELECT digest FROM members WHERE turn {AMONG})"
             rows = self._db.run(sql, self._namespace, level, listed(turns))
         return [
-            Digest(row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, self._space()))
+            StoredEpisode(
+                row["id"], level, row["title"], row["text"], json.loads(row["turns"]), _vector(row, self._space())
+            )
             for row in rows
         ]
 
-    def digested(self, level: int) -> dict[int, str]:
+    def episode_ids(self, level: int) -> dict[int, str]:
         sql = "SELECT turn, id FROM digests JOIN members ON digest = key WHERE (namespace, level, space) = (?, ?, ?)"
         return {row["turn"]: row["id"] for row in self._db.run(sql, self._namespace, level, self._space())}
 
-    def save_digests(self, versions: Mapping[int, int], digests: Sequence[Digest]) -> None:
+    def save_episodes(self, versions: Mapping[int, int], episodes: Sequence[StoredEpisode]) -> None:
         with self._db.transaction():
             unchanged = self._unchanged(versions)
-            for one in (one for one in digests if unchanged.issuperset(one.turns)):
+            for one in (one for one in episodes if unchanged.issuperset(one.turns)):
                 assert one.vector is not None
                 turns = listed(one.turns)
                 sql = f"DELETE FROM digests WHERE level = ? AND key IN (SELECT digest FROM members WHERE turn {AMONG})"
@@ -157,7 +159,7 @@ class CatalogueKnowledge(InNamespace):
                 key = self._db.value("INSERT INTO digests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING key", *values)
                 self._db.run("INSERT INTO members SELECT ?, value FROM json_each(?)", key, turns)
 
-    def drop_digests(self, ids: Iterable[str]) -> None:
+    def drop_episodes(self, ids: Iterable[str]) -> None:
         self._db.write(f"DELETE FROM digests WHERE namespace = ? AND id {AMONG}", self._namespace, listed(ids))
 
     def _unchanged(self, versions: Mapping[int, int]) -> set[int]:

@@ -31,7 +31,7 @@ class CatalogueMarks(InNamespace):
     def add(self, marks: Iterable[Mark], key: int | None = None) -> None:
         self._insert(((digest(mark), _sealed(mark, note)) for mark, note in marks), key)
 
-    def entomb(self, keys: Iterable[int]) -> None:
+    def make_tombstones(self, keys: Iterable[int]) -> None:
         with self._db.transaction():
             these = self._namespace, listed(keys)
             sql = f"SELECT id FROM turns WHERE +namespace = ? AND key {AMONG}"

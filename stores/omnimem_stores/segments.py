@@ -18,7 +18,7 @@ from omnimem.base.errors import StoreError
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Row, Scope, Scored
 from omnimem.protocols import Vectors
 from omnimem_stores.rows import in_scope, superseded, to_arrow, to_segment, with_terms
-from omnimem_stores.tables import TOKENIZING, Tables, compact, is_due, rows_of
+from omnimem_stores.tables import TOKENIZING, LanceTables, compact, is_due, rows_of
 
 _SEGMENT = ["turn", "file", "start", "end", "text"]
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
@@ -30,7 +30,7 @@ T = TypeVar("T")
 class LanceSegments:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._tables = Tables(folder)
+        self._tables = LanceTables(folder)
         self._unindexed: Counter[EncoderRole] = Counter()
 
     def size(self, role: EncoderRole) -> int:
@@ -88,7 +88,7 @@ class LanceSegments:
 
         return self._read("text", look_up, [])
 
-    def census(self, role: EncoderRole) -> dict[int, list[int]]:
+    def rows_by_turn(self, role: EncoderRole) -> dict[int, list[int]]:
         def count(table: Any) -> dict[int, list[int]]:
             rows, found = table.search().select(["turn", "batch"]).limit(None).to_arrow(), defaultdict(list)
             counts = rows.group_by(["turn", "batch"]).aggregate([([], "count_all")])

@@ -40,7 +40,7 @@ class _Opened(NamedTuple):
     version: int
 
 
-class Tables:
+class LanceTables:
     """Of several tables for a role, the one with the highest number counts. No name is used twice."""
 
     def __init__(self, folder: Path) -> None:

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from omnimem.base.captions import summarise
+from omnimem.base.files import summarise
 from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
 from omnimem.protocols import Vectors
@@ -122,7 +122,7 @@ class CatalogueTurns(InNamespace):
         sql = "INSERT OR REPLACE INTO origins SELECT key, ?, ?, ? FROM turns WHERE namespace = ? AND key = ?"
         self._db.run(sql, os.fsencode(origin.path), origin.digest, origin.is_note, self._namespace, key)
 
-    def once_having(
+    def originals_with(
         self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
     ) -> list[Original]:
         wanted, revised = f"{field} IN (SELECT value FROM json_each(?3))", "FROM revisions WHERE turn = turns.key"

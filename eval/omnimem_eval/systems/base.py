@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from omnimem import Hit, InputError, Media, Memory, OmnimemError, Record, Turn
-from omnimem.base.captions import TAG_MARK
 from omnimem.base.disk import PRIVATE_FOLDER
+from omnimem.base.files import TAG_MARK
 from omnimem.base.storage import Entry
 from omnimem.base.times import day_of, parse_when
 from omnimem.base.types import When

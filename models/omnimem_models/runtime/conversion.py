@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import torch
 
-from omnimem.base.caches import cache_path, keep
+from omnimem.base.disk import cache_path, keep
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.int8 import Quantised, largest_level
 

@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 from itertools import groupby
 
-from omnimem.base.captions import TAG_MARK
+from omnimem.base.files import TAG_MARK
 from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
 from omnimem.base.question_forms import Form
 from omnimem.base.types import Hit

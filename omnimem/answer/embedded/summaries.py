@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from omnimem.answer.embedded.passages import Inquiry, format_day
 from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
-from omnimem.base.captions import TAG_MARK
+from omnimem.base.files import TAG_MARK
 from omnimem.base.periods import periods
 from omnimem.base.storage import Store
 from omnimem.base.types import Hit, Media

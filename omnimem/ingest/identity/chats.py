@@ -112,7 +112,7 @@ def identify(tables: Tables, messages: Sequence[SourceTurn]) -> list[Identified]
 
 def tombstones(turns: Turns, keys: Sequence[int]) -> Iterator[Mark]:
     """Yield the marks that keep out those of the turns that got their ids here."""
-    for one in map(_stored, turns.once_having("key", keys, _PREFIX)):
+    for one in map(_stored, turns.originals_with("key", keys, _PREFIX)):
         note = json.dumps([one.id, one.session, one.minute.isoformat(), one.speaker, one.order, one.title])
         yield _has_chat_mark(one.id), ""
         yield _minute_mark(one.session, one.minute, one.speaker), note
@@ -336,13 +336,13 @@ def _shifts_of_forgotten_chat(tables: Tables, messages: Sequence[SourceTurn]) ->
 def _is_of_another_chat(turns: Turns, message: SourceTurn) -> bool:
     """Whether a lone tombstone in a message's minute is explained by a stored chat of that day."""
     day = _minute(message.at).date()
-    around = turns.once_having("key", turns.keys(after=[day - _DAY], before=[day + _DAY]), _PREFIX)
+    around = turns.originals_with("key", turns.keys(after=[day - _DAY], before=[day + _DAY]), _PREFIX)
     return bool(around) and all(_title(one) != _title(message) for one in around)
 
 
 def _known_by_text(tables: Tables, keys: set[_TextKey]) -> Iterator[tuple[_TextKey, _Known]]:
     """Yield the known messages of any chat that have one of these keys."""
-    for one in map(_stored, tables.turns.once_having("text", {text for text, _, _ in keys}, _PREFIX)):
+    for one in map(_stored, tables.turns.originals_with("text", {text for text, _, _ in keys}, _PREFIX)):
         yield from ((key, one) for text in one.texts if (key := _text_key(text, one.minute)) in keys)
     if tables.marks.has_tombstones():
         marks = {_text_mark(*key): key for key in keys}
@@ -351,7 +351,7 @@ def _known_by_text(tables: Tables, keys: set[_TextKey]) -> Iterator[tuple[_TextK
 
 
 def _stored_in(turns: Turns, session: str) -> list[_Known]:
-    return [_stored(one) for one in turns.once_having("session", [session], _PREFIX) if one.session == session]
+    return [_stored(one) for one in turns.originals_with("session", [session], _PREFIX) if one.session == session]
 
 
 def _forgotten_at(marks: Marks, session: str, minute: datetime, speaker: str) -> list[_Known]:

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from omnimem.base.caches import cache_path, keep
+from omnimem.base.disk import cache_path, keep
 from omnimem.base.storage import EncoderRole
 from omnimem.protocols import Encoder, Vectors
 from omnimem.runtime.models import Models, space_key

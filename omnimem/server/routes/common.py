@@ -15,8 +15,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 
 from omnimem.base.errors import InputError
-from omnimem.base.json_output import to_json
-from omnimem.base.types import Attachment
+from omnimem.base.types import Attachment, to_json
 from omnimem.ingest.acquire import Streamed
 from omnimem.knowledge.usage import unnoted
 from omnimem.memory import Memory

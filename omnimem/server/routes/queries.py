@@ -9,8 +9,7 @@ from fastapi import Form, Response
 from fastapi.responses import StreamingResponse
 
 from omnimem.base.errors import OmnimemError
-from omnimem.base.json_output import to_json
-from omnimem.base.types import Answer, Attachment, Context, Hit, Step
+from omnimem.base.types import Answer, Attachment, Context, Hit, Step, to_json
 from omnimem.knowledge.usage import unnoted
 from omnimem.server.bodies import ContextQuestion, FollowingQuestion, Question, Questions, Search
 from omnimem.server.routes.common import (
