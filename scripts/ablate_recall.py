@@ -40,7 +40,7 @@ def without(mechanism: str) -> Iterator[None]:
 def main(data: str, store: str) -> None:
     recalls = defaultdict(lambda: defaultdict(list))
     for _, case, memory in histories(data, store):
-        asked = [one for one in case.questions if one.clues and one.type not in ("REF", "adversarial")]
+        asked = [one for one in case.questions if one.has_evidence]
         asked = asked[:: LOCOMO_STRIDE if case.benchmark == "locomo" else 1]
         for mechanism in SIGNALS:
             with without(mechanism):

@@ -23,7 +23,7 @@ def main(device: str = "auto", out: str = "omnimem-bench") -> None:
     print(*(f"{key}: {value}" for key, value in setting.items()), sep="\n")
     with TemporaryDirectory() as scratch:
         os.environ["OMNIMEM_CACHE"] = scratch
-        for comparison in Sweep.suiting(device, Path(scratch)).run():
+        for comparison in Sweep.for_device(device, Path(scratch)).run():
             print(report.as_text(comparison), flush=True)
             report.save(Path(out), setting, found := [*found, comparison])
 

@@ -39,7 +39,7 @@ class Sample:
 
 def samples(data: str, store: str) -> Iterator[Sample]:
     for fold, case, memory in histories(data, store):
-        asked = [one for one in case.questions if one.clues and one.type not in ("REF", "adversarial")]
+        asked = [one for one in case.questions if one.has_evidence]
         tables, models, _ = memory.workspace
         view = resolve({"now": case.now}, tables.store.zone)
         for question, pool in zip(asked, gather(tables, models, [one.text for one in asked], K, view), strict=True):

@@ -51,7 +51,8 @@ def test_a_report_gives_ratios_says_what_did_not_run_and_keeps_text_as_text(tmp_
     )
 
 
-def test_the_store_is_measured_at_several_sizes(tmp_path, models):
+def test_the_store_is_measured_at_several_sizes(tmp_path, models, monkeypatch):
+    monkeypatch.setattr("omnimem_eval.bench.scale._QUERIES", 4)
     parts = [word for part in ("search", "adds", "million") for word in ("--only", part)]
     found = bench(tmp_path / "out", "--config", TOY, "--scale", 0.001, *parts)
     assert [bar["label"] for bar in found["Median warm search, text alone"]["bars"]] == [

@@ -1,12 +1,14 @@
 import json
 import zipfile
 from datetime import date, datetime
+from pathlib import Path
 
 import pytest
 
 from omnimem import InputError
 from omnimem.sources.tiers import find_histories
-from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench
+from omnimem_eval.benchmarks import BENCHMARKS, locomo, longmemeval, omnimembench
+from omnimem_eval.cases import read_cases
 from omnimem_eval.types import Outcome, Result
 from support import benchmark_files as build
 
@@ -250,3 +252,13 @@ def test_longmemeval_lists_must_be_parallel(tmp_path):
     document[1]["haystack_dates"].pop()
     with pytest.raises(InputError, match="entry 2 has 2 session ids, 1 dates"):
         longmemeval.cases(build.write_json(tmp_path / "s.json", document), [])
+
+
+def test_every_benchmark_can_be_read_whole(tmp_path):
+    files = {
+        "omnimembench": build.omnimembench(tmp_path / "tiers", media=False),
+        "locomo": build.locomo(tmp_path / "a.json"),
+        "longmemeval": build.longmemeval(tmp_path / "b.json"),
+        "outside": Path(__file__).with_name("data") / "household",
+    }
+    assert all(read_cases(name, files[name], "128K")[0].benchmark == name for name in BENCHMARKS)

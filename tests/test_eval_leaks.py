@@ -54,23 +54,25 @@ def scrambled_tier(source, target):
     return target
 
 
-@pytest.mark.parametrize(("mode", "chat"), [("raw", False), ("raw", True), ("caption", True)])
-def test_omnimembench_ids_names_and_markers(observe, tmp_path, mode, chat):
+@pytest.mark.parametrize("mode", ["raw", "caption"])
+def test_omnimembench_ids_names_and_markers(observe, tmp_path, mode):
     plain = benchmark_files.omnimembench(tmp_path / "plain", tiers=["128k"])
     scrambled = scrambled_tier(plain, tmp_path / "scrambled")
-    first, second = (observe("omnimembench", data, "--mode", mode, chat=chat) for data in (plain, scrambled))
+    first, second = (observe("omnimembench", data, "--mode", mode, chat=True) for data in (plain, scrambled))
     assert first == second
 
 
-def test_only_the_oracle_depends_on_the_answer_key(observe, tmp_path):
+def test_without_a_chat_model_no_marker_counts_and_only_the_oracle_depends_on_the_answer_key(observe, tmp_path):
     plain = benchmark_files.omnimembench(tmp_path / "plain", tiers=["128k"])
     other = benchmark_files.omnimembench(tmp_path / "other", tiers=[])
     document = benchmark_files.tier_document()
     for question in document["QAs"]:
         question |= {"type": "REF", "answer": "Lawns", "clue": ["D001:2"], "needs": "chart", "accept": ["lawns"]}
     benchmark_files.write_json(other / "data" / "00001" / "benchmark_128k.json", document)
-    first, second = (observe("omnimembench", data, chat=False)[0] for data in (plain, other))
-    assert {one["system"] for one, same in zip(first, second, strict=True) if one != same} == {"oracle"}
+    scrambled = scrambled_tier(plain, tmp_path / "scrambled")
+    first, second, third = (observe("omnimembench", data, chat=False) for data in (plain, scrambled, other))
+    assert first == second
+    assert {one["system"] for one, same in zip(first[0], third[0], strict=True) if one != same} == {"oracle"}
 
 
 def test_locomo_ids_and_annotations(observe, tmp_path):

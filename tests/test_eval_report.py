@@ -41,7 +41,7 @@ def media_of(case, name):
 
 
 def report(tmp_path, results, **details):
-    write_report(results, details, tmp_path / "out/report.html", media_of)
+    write_report(results, summarise(results), details, tmp_path / "out/report.html", media_of)
     return (tmp_path / "out/report.html").read_text()
 
 

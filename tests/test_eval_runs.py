@@ -251,7 +251,7 @@ def test_the_cache_keeps_each_item_exactly(tmp_path, method, items):
     model, expected = Echo(), getattr(Echo(), method)(items * 2)
     for given in (items[:1], items * 2):
         with closing(Cache(tmp_path / "calls.sqlite")) as cache:
-            found = getattr(Calls(cache).watch("any", model, "echo"), method)(given)
+            found = getattr(Calls(cache).wrap("any", model, "echo"), method)(given)
     assert model.asked == items
     assert type(found) is type(expected) and np.array_equal(found, expected)
 

@@ -9,7 +9,7 @@ import pytest
 from omnimem.programs.interface import ProgramError
 from omnimem_eval.evolve import search
 from omnimem_eval.evolve.record import Run
-from omnimem_eval.evolve.reflector import applied
+from omnimem_eval.evolve.reflector import apply_reply
 from support.make import TOY
 from support.mock_endpoint import MockEndpoint
 
@@ -111,31 +111,35 @@ def test_the_inspector_shows_the_program_that_is_clicked(evolve, tmp_path, brows
     assert (shown.locator("del").inner_text(), shown.locator("ins").inner_text()) == ("-TOP = 5", "+TOP = 7")
     page.locator(".tree a").first.click()
     assert "The seed vector" in shown.inner_text() and page.locator("img").count() == 0
+    page.locator(".plot a use").last.click()
+    assert "the winner" in shown.inner_text()
     page.close()
 
 
 def test_a_patch_of_any_lines_gives_the_intended_program():
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(200):
-        lines = [f"{' ' * chance.randrange(3)}line{number}" for number in range(12)]
-        start = chance.randrange(1, 10)
-        end = chance.randrange(start, 12)
+        lines = [f"{' ' * rng.randrange(3)}line{number}" for number in range(12)]
+        start = rng.randrange(1, 10)
+        end = rng.randrange(start, 12)
         hunk = [f" {lines[start - 1].strip()}", *(f"-{line}" for line in lines[start:end]), "+  new"]
         reply = "\n".join(["*** Begin Patch", "@@ somewhere", *hunk, "*** End Patch"])
-        assert applied("\n".join(lines), reply).splitlines() == [*lines[:start], "  new", *lines[end:]]
+        assert apply_reply("\n".join(lines), reply).splitlines() == [*lines[:start], "  new", *lines[end:]]
 
 
 def test_a_whole_program_stands_in_for_a_patch_that_does_not_apply():
-    assert applied("a", patch("b", "c") + "\n```python\nclass KnowledgeBase: ...\n```") == "class KnowledgeBase: ...\n"
+    assert (
+        apply_reply("a", patch("b", "c") + "\n```python\nclass KnowledgeBase: ...\n```") == "class KnowledgeBase: ...\n"
+    )
     with pytest.raises(ProgramError, match="does not apply"):
-        applied("a", patch("b", "c"))
+        apply_reply("a", patch("b", "c"))
 
 
 def test_constants_and_methods_alone_replace_those_of_their_names():
     program = "A = 1\nB = [\n    2,\n]\nclass KnowledgeBase:\n    def read(self):\n        return A\n    # stays\n"
-    assert applied(program, "```python\ndef read(self):\n    x = 1\n    return B\nB = 3\n```") == (
+    assert apply_reply(program, "```python\ndef read(self):\n    x = 1\n    return B\nB = 3\n```") == (
         "A = 1\nB = 3\nclass KnowledgeBase:\n    def read(self):\n        x = 1\n        return B\n    # stays\n"
     )
     for code, fault in {"C = 1": "nothing like 'C'", "def read(": "not valid Python", "A = 1": "nothing\\."}.items():
         with pytest.raises(ProgramError, match=fault):
-            applied(program, f"```python\n{code}\n```")
+            apply_reply(program, f"```python\n{code}\n```")

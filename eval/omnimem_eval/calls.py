@@ -25,9 +25,10 @@ from omnimem.runtime.config import ModelSpec
 from omnimem.runtime.plugins import build_backend
 
 TOKEN_ESTIMATE = "UTF-8 bytes / 3, rounded up; text only"
+
 _REPLY = TypeAdapter(Reply)
 _WAIT_SECONDS = 60
-_OPERATIONAL = frozenset(
+_SPEED_SETTINGS = frozenset(
     {"actors", "api_key_env", "batch_size", "concurrency", "deadline", "max_wait", "timeout", "workers"}
 )
 
@@ -97,13 +98,13 @@ class Calls:
             if not any(hasattr(model, name) for name in _METHODS):
                 return model
             address = spec.backend == "openai" and (spec.options.get("base_url") or os.environ.get("OPENAI_BASE_URL"))
-            identity = [decisive(spec.model_dump(mode="json")), address, getattr(model, "space", None)]
-            self._kept[key] = self.watch(role, model, identity)
+            identity = [without_speed_settings(spec.model_dump(mode="json")), address, getattr(model, "space", None)]
+            self._kept[key] = self.wrap(role, model, identity)
         return self._kept[key]
 
-    def watch(self, role: str, model: Any, identity: object) -> Any:
+    def wrap(self, role: str, model: Any, identity: object) -> Any:
         """Return the same model, cached under `identity` and counted under `role`."""
-        return _Watched(self, role, model, digest(identity, [field.name for field in fields(Reply)]))
+        return _CachedModel(self, role, model, digest(identity, [field.name for field in fields(Reply)]))
 
     def usage(self) -> dict[str, dict[str, int]]:
         with self._lock:
@@ -114,7 +115,7 @@ class Calls:
             self._usage[role].update(counts)
 
 
-class _Watched:
+class _CachedModel:
     """Has exactly the attributes of its model."""
 
     def __init__(self, calls: Calls, role: str, model: Any, key: str) -> None:
@@ -196,12 +197,12 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, default=_plain, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A config, or a section of one, without the keys that only say how fast to work."""
+def without_speed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a config, or a section of one, without the keys that only say how fast to work."""
     return {
-        key: decisive(value) if isinstance(value, Mapping) else value
+        key: without_speed_settings(value) if isinstance(value, Mapping) else value
         for key, value in settings.items()
-        if key not in _OPERATIONAL
+        if key not in _SPEED_SETTINGS
     }
 
 

@@ -56,19 +56,19 @@ def read_cases(benchmark: str, data: Path | None, tier: str) -> list[Case]:
 
 
 def sampled(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
-    """Of the questions that every tier has, each type gets its share, and one before any gets two."""
+    """Sample the questions that every tier has. Each type gets its share, and one before any gets two."""
     tiers = len({case.tier for case in cases})
     seen = Counter((case.id, question.id) for case in cases for question in case.questions)
-    lots: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+    by_type: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)
     for case in cases:
         for question in case.questions:
             if seen[case.id, question.id] == tiers:
-                lots[question.type][case.id, question.id] = digest(seed, case.id, question.text)
-    if not lots:
+                by_type[question.type][case.id, question.id] = digest(seed, case.id, question.text)
+    if not by_type:
         raise InputError("These tiers have no question in common to sample. Choose one --tier.")
     queue = [
         (place / len(drawn), drawn[key], key)
-        for drawn in lots.values()
+        for drawn in by_type.values()
         for place, key in enumerate(sorted(drawn, key=drawn.__getitem__))
     ]
     chosen = {key for _, _, key in sorted(queue)[:size]}

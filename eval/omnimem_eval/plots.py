@@ -1,4 +1,4 @@
-"""The plots of reports and benchmarks, as SVG."""
+"""The plots of reports, benchmarks and evolutions, as SVG."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,6 +48,21 @@ def bars(heading: Sequence[str], groups: Mapping[str, Sequence[tuple[str, float,
             axes.set_title(title, loc="left", fontsize="medium", fontweight="bold")
             axes.invert_yaxis()
     return svg.getvalue()
+
+
+def evolution(programs: Sequence[tuple[int, int, float]], bests: Sequence[float]) -> str:
+    """Plot each program's number, iteration and score as a link, under the best so far. It goes inside a page."""
+    numbers, iterations, scores = zip(*programs, strict=True)
+    with _drawn(6, 2.6) as (figure, svg):
+        axes = figure.subplots()
+        axes.step(range(len(bests)), bests, where="post", color=_OURS, linewidth=2)
+        axes.scatter(iterations, scores, color="grey", zorder=3).set_urls([f"#p{number}" for number in numbers])
+        axes.set(ylim=(-0.03, 1.03), frame_on=False)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+        axes.grid(axis="y", alpha=0.3)
+        figure.set_frameon(False)
+    text = svg.getvalue()
+    return text[text.index("<svg") :].replace(' target="_blank"', "")
 
 
 @contextmanager

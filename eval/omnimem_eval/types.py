@@ -23,6 +23,11 @@ class Question:
     modality: str | None = None
     source: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_evidence(self) -> bool:
+        """Whether there are clues to find. Questions that must be declined have none, whatever they cite."""
+        return bool(self.clues) and self.type not in ("adversarial", "REF")
+
 
 @dataclass(frozen=True)
 class Case:

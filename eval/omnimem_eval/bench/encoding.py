@@ -63,7 +63,7 @@ class Sweep:
     whisper: dict[str, int] = field(default_factory=_WHISPER_BASE.copy)
 
     @classmethod
-    def suiting(cls, device: str, folder: Path) -> "Sweep":
+    def for_device(cls, device: str, folder: Path) -> "Sweep":
         if place(device).on_cpu:
             return cls(device, folder, 24, [1, 8], ["fp32", "auto"])
         return cls(device, folder, 8192, [64, 256, 1024], ["fp32", "fp16", "bf16"])
@@ -195,7 +195,7 @@ def describe_machine(device: str) -> dict[str, str]:
 
 
 def ceilings(device: str) -> dict[str, float]:
-    """Billions of operations a second, by precision. The last is the one that pictures are encoded in by default."""
+    """Return billions of operations a second, by precision. Pictures are encoded in the last by default."""
     hardware = probe(device)
     found = {hardware.precision: max(hardware.gflops, *(probe(device).gflops for _ in range(3)))}
     if hardware.int8:

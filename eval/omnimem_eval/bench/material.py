@@ -22,10 +22,10 @@ def write_photos(folder: Path, count: int) -> list[Path]:
     """Write JPEG files, cut from the demo's pictures."""
     folder.mkdir(parents=True, exist_ok=True)
     sources = [Image.open(path).convert("RGB") for path in sorted(MEDIA.glob("photo-*.jpg"))]
-    chance, paths = random.Random(0), [folder / f"{number}.jpg" for number in range(count)]
+    rng, paths = random.Random(0), [folder / f"{number}.jpg" for number in range(count)]
     for path in paths:
-        source = chance.choice(sources)
-        left, top, right, bottom = (chance.uniform(0, side / 4) for side in source.size * 2)
+        source = rng.choice(sources)
+        left, top, right, bottom = (rng.uniform(0, side / 4) for side in source.size * 2)
         source.resize(SIZE, box=(left, top, source.width - right, source.height - bottom)).save(path, quality=90)
     return paths
 
@@ -41,8 +41,8 @@ class Item:
         return 1.0 if self.info.modality == "image" else self.info.duration or 0.0
 
 
-def recognised(paths: Sequence[Path]) -> list[Item]:
-    """The distinct media among the paths, in a shuffled order that is the same each time."""
+def probe_media(paths: Sequence[Path]) -> list[Item]:
+    """Return the distinct media among the paths, in a shuffled order that is the same each time."""
     with closing(DecodePool()) as pool:
         found = zip(paths, pool.collect([Probe(path) for path in paths]), strict=True)
     items = {infos[0].id: Item(path, infos[0]) for path, infos in found if not isinstance(infos, MediaError)}
@@ -50,7 +50,7 @@ def recognised(paths: Sequence[Path]) -> list[Item]:
     return random.Random(0).sample(usable, len(usable))
 
 
-def generated(folder: Path, counts: dict[str, int]) -> list[Path]:
+def generate_media(folder: Path, counts: dict[str, int]) -> list[Path]:
     """Copies differ in a few bytes after their end, or the store would encode them only once."""
     paths = write_photos(folder, counts["image"])
     for kind, name in (("video", "video-1.mp4"), ("audio", "voicemail.opus")):

@@ -88,7 +88,7 @@ class Growth:
 
 
 def _blending(role: str, spec: ModelSpec, revision: str | None, device: str) -> Any:
-    return synthetic.Blender(build_backend(role, spec, revision, device))
+    return synthetic.BlendingEncoder(build_backend(role, spec, revision, device))
 
 
 def _add_pictures(memory: Memory) -> None:

@@ -63,7 +63,7 @@ def _media(
     parts: Sequence[Part], data: Path | None, history: History | None, scale: float, peers: Peers
 ) -> Iterator[Comparison]:
     if Part.ENCODING in parts:
-        yield from Sweep.suiting(peers.device, peers.folder).run()
+        yield from Sweep.for_device(peers.device, peers.folder).run()
     kinds = {part: kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts}
     if not kinds:
         return
@@ -73,8 +73,8 @@ def _media(
     elif data:
         paths = sorted(path.absolute() for path in data.rglob("[!.]*") if path.is_file())[:_MOST_PROBED]
     else:
-        paths = material.generated(peers.folder / "files", counts)
-    items, rates = material.recognised(paths), {}
+        paths = material.generate_media(peers.folder / "files", counts)
+    items, rates = material.probe_media(paths), {}
     for part, kind in kinds.items():
         if len(sample := [item for item in items if item.info.modality == kind][: counts[kind]]) < 2:
             status(f"Skipped {part}: {data} has fewer than two.")

@@ -27,9 +27,9 @@ def turns(numbers: range, passages: int = 1) -> list[Turn]:
     phrases, words = stock.texts("pictures"), re.findall(r"\w+", " ".join(stock.texts("queries")))
 
     def passage(number: int) -> str:
-        chance = np.random.default_rng(number)
-        topics = ", ".join(phrases[at] for at in chance.integers(len(phrases), size=_PHRASES_PER_TURN))
-        return f"{topics}: {' '.join(words[at] for at in chance.integers(len(words), size=_WORDS_PER_TURN))} {number}"
+        rng = np.random.default_rng(number)
+        topics = ", ".join(phrases[at] for at in rng.integers(len(phrases), size=_PHRASES_PER_TURN))
+        return f"{topics}: {' '.join(words[at] for at in rng.integers(len(words), size=_WORDS_PER_TURN))} {number}"
 
     return [
         Turn(
@@ -42,12 +42,12 @@ def turns(numbers: range, passages: int = 1) -> list[Turn]:
 
 
 def queries(count: int) -> list[str]:
-    phrases, chance = stock.texts("pictures"), np.random.default_rng(0)
-    pairs = chance.integers(len(phrases), size=(count, 2))
+    phrases, rng = stock.texts("pictures"), np.random.default_rng(0)
+    pairs = rng.integers(len(phrases), size=(count, 2))
     return [f"What did I say about the {phrases[one]} and the {phrases[other]}?" for one, other in pairs]
 
 
-class Blender:
+class BlendingEncoder:
     """Stands in for an encoder's passages. Queries go to the real one."""
 
     def __init__(self, encoder: Encoder) -> None:

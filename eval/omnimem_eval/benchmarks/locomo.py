@@ -15,7 +15,15 @@ from omnimem import InputError, Turn
 from omnimem.base.limits import MAX_DOCUMENT_BYTES
 from omnimem.sources.parsing import parse_json
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, moment, read_json, require_present, require_unique
+from omnimem_eval.benchmarks.parsing import (
+    JsonObject,
+    Strings,
+    checked,
+    read_datetime,
+    read_json,
+    require_present,
+    require_unique,
+)
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge
 from omnimem_eval.types import Case, Outcome, Question, Result
@@ -28,21 +36,21 @@ _TURN_NAME = re.compile(r"D:?0*(\d+):0*(\d+)")
 _REMEDY = "Point --data at locomo10.json, locomo10.zip, one conversation's file or a folder of those."
 
 
-class _Line(Entry):
+class _Line(JsonObject):
     speaker: str
     text: str = ""
     dia_id: str = ""
     blip_caption: str = ""
 
 
-class _Question(Entry):
+class _Question(JsonObject):
     question: str
     category: int = Field(ge=1, le=5)
     answer: str | None = None
     evidence: Strings = ()
 
 
-class _Sample(Entry):
+class _Sample(JsonObject):
     sample_id: str = ""
     conversation: dict[str, Any] | None = None
     qa: Sequence[_Question] = Field(min_length=1)
@@ -148,7 +156,7 @@ def _case(entry: Any, name: str, place: str) -> Case:
 def _turns(conversation: Mapping[str, Any], place: str) -> Iterator[tuple[str, Turn]]:
     sessions = sorted((int(match[1]), match[0]) for match in map(_SESSION_KEY.fullmatch, conversation) if match)
     for s, key in enumerate((key for _, key in sessions if conversation[key]), start=1):
-        at = moment(str(conversation.get(f"{key}_date_time") or ""), f"{place}, '{key}_date_time'")
+        at = read_datetime(str(conversation.get(f"{key}_date_time") or ""), f"{place}, '{key}_date_time'")
         for t, line in enumerate(checked(list[_Line], conversation[key], f"{place}, {key!r}"), start=1):
             text = line.text + (f" [shares a photo: {line.blip_caption}]" if line.blip_caption else "")
             yield line.dia_id, Turn(text, at=at, speaker=line.speaker, session=f"s{s:03d}", id=f"s{s:03d}.{t:02d}")

@@ -10,7 +10,14 @@ from pydantic import BeforeValidator
 
 from omnimem import InputError, Turn
 from omnimem_eval import metrics, rubrics
-from omnimem_eval.benchmarks.parsing import Entry, checked, moment, read_json, require_present, require_unique
+from omnimem_eval.benchmarks.parsing import (
+    JsonObject,
+    checked,
+    read_datetime,
+    read_json,
+    require_present,
+    require_unique,
+)
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
@@ -22,13 +29,13 @@ _RULES = {
 }
 
 
-class _Message(Entry):
+class _Message(JsonObject):
     role: Annotated[Literal["user", "assistant", "system"], BeforeValidator(lambda role: str(role).strip().lower())]
     content: str = ""
     has_answer: bool = False
 
 
-class _Named(Entry):
+class _Named(JsonObject):
     question_id: str
 
 
@@ -124,7 +131,7 @@ def _case(entry: dict[str, Any], position: int, place: str) -> Case:
         namespace=f"longmemeval-{hashlib.sha256(history.encode()).hexdigest()[:16]}",
         turns=turns,
         questions=[question],
-        now=moment(asked_on, f"{place}, 'question_date'") if asked_on else turns[-1].at,
+        now=read_datetime(asked_on, f"{place}, 'question_date'") if asked_on else turns[-1].at,
         names={str(turn.id): name for name, turn, _ in rounds},
     )
 
@@ -132,7 +139,7 @@ def _case(entry: dict[str, Any], position: int, place: str) -> Case:
 def _rounds(instance: _Instance, place: str) -> Iterator[tuple[str, Turn, list[_Message]]]:
     """Each user message with its replies, in order of date: the benchmark's name for it, the turn, the messages."""
     names, sessions = instance.haystack_session_ids, instance.haystack_sessions
-    dates = [moment(text, f"{place}, 'haystack_dates'") for text in instance.haystack_dates]
+    dates = [read_datetime(text, f"{place}, 'haystack_dates'") for text in instance.haystack_dates]
     if not len(names) == len(dates) == len(sessions):
         raise InputError(
             f"{place} has {len(names)} session ids, {len(dates)} dates and {len(sessions)} sessions. "

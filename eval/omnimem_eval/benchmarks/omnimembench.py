@@ -11,7 +11,7 @@ from omnimem import InputError
 from omnimem.sources.hub import download_tier
 from omnimem.sources.tiers import TIERS, History, find_histories
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, read_json, require_unique
+from omnimem_eval.benchmarks.parsing import JsonObject, Strings, checked, read_json, require_unique
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
@@ -20,18 +20,18 @@ _MAX_WORDS = 30
 _MAX_SUMMARY_WORDS = 250
 
 
-class _Nugget(Entry):
+class _Nugget(JsonObject):
     nugget_id: str = ""
     content: str
     source_type: str = ""
     accept: Strings = ()
 
 
-class _Hop(Entry):
+class _Hop(JsonObject):
     type: str = "text"
 
 
-class _Question(Entry):
+class _Question(JsonObject):
     question_id: str = ""
     type: str = ""
     question: str
@@ -45,20 +45,20 @@ class _Question(Entry):
     accept: Strings = ()
 
 
-class _Round(Entry):
+class _Round(JsonObject):
     round: str = ""
 
 
-class _Session(Entry):
+class _Session(JsonObject):
     session_id: str = ""
     dialogues: Sequence[_Round] = ()
 
 
-class _Profile(Entry):
+class _Profile(JsonObject):
     persona_summary: str = ""
 
 
-class _TierFile(Entry):
+class _TierFile(JsonObject):
     character_profile: _Profile = _Profile()
     multi_session_dialogues: Sequence[_Session]
     qas: Sequence[_Question] = ()

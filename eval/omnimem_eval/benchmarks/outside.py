@@ -12,7 +12,7 @@ from omnimem import InputError, Turn
 from omnimem.sources import jsonl
 from omnimem.sources.folders import has_media_name
 from omnimem_eval import metrics
-from omnimem_eval.benchmarks.parsing import Entry, Strings, checked, moment, require_present, require_unique
+from omnimem_eval.benchmarks.parsing import JsonObject, Strings, checked, read_datetime, require_present, require_unique
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
 from omnimem_eval.types import Case, Outcome, Question, Result
@@ -23,7 +23,7 @@ _MAX_WORDS = 30
 _OPTION = re.compile(r"^([A-Z])[.)] ", re.MULTILINE)
 
 
-class _Question(Entry):
+class _Question(JsonObject):
     history: str
     question: str
     now: str = ""
@@ -92,7 +92,7 @@ def _case(name: str, turns: Sequence[Turn], asked: Sequence[tuple[str, _Question
         namespace=f"outside-{name}",
         turns=[_stored(turn, position) for position, turn in enumerate(turns)],
         questions=[one for one in questions if not scorable or _is_scorable(one)],
-        now=moment(first.now, place) if first.now else turns[-1].at,
+        now=read_datetime(first.now, place) if first.now else turns[-1].at,
         names={ours: str(theirs) for theirs, ours in ids.items()},
     )
 

@@ -20,7 +20,7 @@ Strings = Annotated[Sequence[str], BeforeValidator(lambda value: [value] if isin
 """A list of strings, or a lone one."""
 
 
-class Entry(BaseModel):
+class JsonObject(BaseModel):
     """Part of a benchmark's file. Unknown keys are ignored, null is as good as absent, and numbers may be text."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -48,7 +48,7 @@ def checked(shape: type[Value], value: object, place: str) -> Value:
         ) from error
 
 
-def moment(text: str, place: str) -> datetime:
+def read_datetime(text: str, place: str) -> datetime:
     when = read_date(text.strip(), place)
     return when if isinstance(when, datetime) else datetime.combine(when, time())
 

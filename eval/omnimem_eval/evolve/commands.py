@@ -24,13 +24,13 @@ from omnimem_eval.evolve.record import Run, write_inspector
 from omnimem_eval.evolve.reflector import Reflector
 from omnimem_eval.evolve.search import Budget, Metered, Mutator, Search
 from omnimem_eval.evolve.tasks import Asked, Evaluator, cases_of, scorer_named
-from omnimem_eval.evolve.tuner import Tuner, declared
+from omnimem_eval.evolve.tuner import Tuner, tunable_constants
 from omnimem_eval.files import write_file
 from omnimem_eval.types import Case
 
 SEEDS = ("vector", "summariser", "experience", "omnimem")
 
-_DECISIVE = ("score", "reflector", "static", "test_size", "seed", "seconds")
+_FIXED_OPTIONS = ("score", "reflector", "static", "test_size", "seed", "seconds")
 
 
 def gated(name: str, limits: Limits) -> str:
@@ -40,7 +40,7 @@ def gated(name: str, limits: Limits) -> str:
     shipped = files("omnimem_eval.evolve").joinpath("seeds", f"{name}.py.txt")
     source = shipped.read_text(encoding="utf-8") if name in SEEDS else read_text(Path(name))
     try:
-        declared(source)
+        tunable_constants(source)
         pass_gates(source, limits)
     except ProgramError as fault:
         raise ProgramError(f"{name} fails its gates. {fault}") from fault
@@ -122,7 +122,7 @@ def _settings(task: str, options: Options, cases: Sequence[Case], seeds: dict[st
     asked = [[case.namespace, [(one.text, one.answer, [*one.clues]) for one in case.questions]] for case in cases]
     return {
         "task": Path(task).name,
-        **{name: getattr(options, name) for name in _DECISIVE},
+        **{name: getattr(options, name) for name in _FIXED_OPTIONS},
         "choice of histories": digest(asked),
         "start": digest([*seeds.values()]),
         "config": digest(redacted(memory.config.model_dump(mode="json"))),

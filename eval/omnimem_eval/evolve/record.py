@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from omnimem import InputError
+from omnimem_eval import plots
 from omnimem_eval.files import RECORD, read_record, write_file, write_page
 from omnimem_eval.summary import Estimate
 
@@ -40,7 +41,7 @@ class Candidate(BaseModel):
     seconds: float = 0.0
 
 
-class Verdict(BaseModel):
+class FinalTest(BaseModel):
     """The winner and the best seed, on histories that the search never saw."""
 
     winner: int
@@ -55,7 +56,7 @@ class Verdict(BaseModel):
 class Run(BaseModel):
     settings: dict[str, Any]
     candidates: list[Candidate] = []
-    verdict: Verdict | None = None
+    verdict: FinalTest | None = None
     stopped: str | None = None
 
     @classmethod
@@ -88,12 +89,13 @@ class Run(BaseModel):
 
 def write_inspector(run: Run, path: Path) -> None:
     last = run.candidates[-1].iteration
+    programs = [(one.number, one.iteration, one.score or 0.0) for one in run.pool]
     write_page(
         path,
         "inspector.html",
         run=run,
         last=last,
-        bests=[run.best(until).score for until in range(last + 1)],
+        plot=plots.evolution(programs, [run.best(until).score or 0.0 for until in range(last + 1)]),
         winner=run.best(),
         places=_places(run),
         diffs={one.number: _diff(run.candidates[one.parent], one) for one in run.candidates if one.parent is not None},

@@ -55,12 +55,12 @@ class Reflector:
         return True
 
     def mutate(
-        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], chance: random.Random
+        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], rng: random.Random
     ) -> tuple[str, str]:
         """Failures are drawn by how badly they failed."""
         found = cases()
         failed = sorted(
-            (one for one in found if one.score < 1), key=lambda one: -(chance.random() ** (1 / (1 - one.score)))
+            (one for one in found if one.score < 1), key=lambda one: -(rng.random() ** (1 / (1 - one.score)))
         )
         facts: dict[str, Any] = {
             "score": round(parent.score or 0.0, 3),
@@ -72,12 +72,12 @@ class Reflector:
         }
         reply = self._ask(parent.source, {name: value for name, value in facts.items() if value not in (None, [])})
         try:
-            return _note_in(reply), applied(parent.source, reply)
+            return _note_in(reply), apply_reply(parent.source, reply)
         except ProgramError as fault:
             raise UnusableReplyError(_note_in(reply), fault) from fault
 
     def repair(self, source: str, fault: str) -> str | None:
-        return applied(source, self._ask(source, {"your last change failed, so mend this": fault}))
+        return apply_reply(source, self._ask(source, {"your last change failed, so mend this": fault}))
 
     def _ask(self, source: str, facts: dict[str, Any]) -> str:
         system = _INSTRUCTIONS.format(limits=self.limits, imports=", ".join(IMPORTS))
@@ -102,7 +102,7 @@ def _note_in(reply: str) -> str:
     return re.split(r"\*\*\* Begin Patch|```", reply)[0].strip().removeprefix("Note:").strip()[:1000]
 
 
-def applied(source: str, reply: str) -> str:
+def apply_reply(source: str, reply: str) -> str:
     """Apply a reply's context patch, or else its whole program, or else its constants and methods."""
     blocks = _FENCED.findall(reply)
     patches = [*_PATCH.findall(reply), *(text for kind, text in blocks if kind in ("diff", "patch"))]

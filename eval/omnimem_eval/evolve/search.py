@@ -21,10 +21,10 @@ from omnimem.programs.program import pass_gates
 from omnimem.protocols import ChatModel, Prompt, Reply, Vectors
 from omnimem_eval.calls import estimate_tokens, prompt_texts
 from omnimem_eval.evolve.cli import Options
-from omnimem_eval.evolve.record import Candidate, Run, Transcript, Verdict
+from omnimem_eval.evolve.record import Candidate, FinalTest, Run, Transcript
 from omnimem_eval.evolve.reflector import UnusableReplyError
 from omnimem_eval.evolve.tasks import Asked, Evaluator
-from omnimem_eval.evolve.tuner import declared
+from omnimem_eval.evolve.tuner import tunable_constants
 from omnimem_eval.summary import estimate, paired_gain
 
 SEARCH_SHARE = 0.8  # the rest is for the final test
@@ -77,7 +77,7 @@ class Mutator(Protocol):
     def can_mutate(self, source: str) -> bool: ...
 
     def mutate(
-        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], chance: random.Random
+        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], rng: random.Random
     ) -> tuple[str, str]:
         """A note and a new source. `cases` puts the rotating questions to the parent."""
 
@@ -125,7 +125,7 @@ class Search:
             except SpentError as error:
                 self.run.stopped = f"There was no final test. {error}"
                 return
-        self.run.verdict = Verdict(
+        self.run.verdict = FinalTest(
             winner=winner.number,
             seed=seed.number,
             histories=[*dict.fromkeys(case.id for case, _ in unseen)],
@@ -153,13 +153,13 @@ class Search:
             return []
 
     def _breed(self, iteration: int) -> None:
-        chance = random.Random(f"{self.options.seed} {iteration}")
+        rng = random.Random(f"{self.options.seed} {iteration}")
         pool = [one for one in self.run.pool if self.mutator.can_mutate(one.source)]
-        [parent] = chance.choices(pool, [math.exp((one.score or 0.0) / _TEMPERATURE) for one in pool])
+        [parent] = rng.choices(pool, [math.exp((one.score or 0.0) / _TEMPERATURE) for one in pool])
         with self._adding(iteration, parent.number, "", parent.source) as child:
             try:
                 child.note, child.source = self.mutator.mutate(
-                    self.run, parent, lambda: self._rotating(parent, iteration), chance
+                    self.run, parent, lambda: self._rotating(parent, iteration), rng
                 )
                 self._score(child)
             except UnusableReplyError as fault:
@@ -182,7 +182,7 @@ class Search:
         """One that passes its gates and fails later scores 0."""
         candidate.score = None
         try:
-            declared(candidate.source)
+            tunable_constants(candidate.source)
             pass_gates(candidate.source, self.evaluator.limits)
             candidate.score = 0.0
             transcripts = self.evaluator.run(candidate.source, self._split[0])

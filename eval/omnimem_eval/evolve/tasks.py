@@ -50,7 +50,7 @@ class Attempt:
     write: Callable[[str], None]
 
 
-Scorer = Callable[[Attempt], float]
+ScoreFunction = Callable[[Attempt], float]
 
 
 def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], score: str) -> list[Case]:
@@ -65,9 +65,7 @@ def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], scor
         raise InputError(f"There is no history {min(unknown)!r}. {suggest(min(unknown), [one.id for one in found])}")
 
     def is_scored(one: Question) -> bool:
-        if score == "recall":
-            return bool(one.clues) and one.type not in ("adversarial", "REF")
-        return score != "answer" or bool(one.answer)
+        return {"recall": one.has_evidence, "answer": bool(one.answer)}.get(score, True)
 
     chosen = [replace(case, questions=[*filter(is_scored, case.questions)]) for case in found]
     chosen = [case for case in chosen if case.questions and case.id in (names or [case.id])]
@@ -79,7 +77,7 @@ def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], scor
     return chosen
 
 
-def scorer_named(name: str) -> Scorer:
+def scorer_named(name: str) -> ScoreFunction:
     """A function of the user's own runs here, unsandboxed."""
     if name in ("recall", "answer"):
         return _recall if name == "recall" else _answer
@@ -87,7 +85,9 @@ def scorer_named(name: str) -> Scorer:
     if not module:
         raise InputError(f"--score takes recall, answer or FILE.py:FUNCTION, not {name!r}.")
     try:
-        scorer: Scorer = (runpy.run_path(module) if module.endswith(".py") else vars(import_module(module)))[function]
+        scorer: ScoreFunction = (runpy.run_path(module) if module.endswith(".py") else vars(import_module(module)))[
+            function
+        ]
     except (ImportError, OSError, SyntaxError, KeyError, ValueError) as error:
         raise InputError(f"The scoring function {name!r} cannot be loaded ({error!r}). Check --score.") from error
     return scorer
@@ -140,7 +140,7 @@ class Evaluator:
     """Puts questions to programs. Each history is indexed once, and each program is written all of it."""
 
     memory: Memory
-    scorer: Scorer
+    scorer: ScoreFunction
     limits: Limits
     progress: OnProgress
     _prepared: dict[str, Resources] = field(default_factory=dict)

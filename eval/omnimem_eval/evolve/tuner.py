@@ -14,20 +14,20 @@ _STEP, _JUMP = 0.3, 0.25
 
 class Tuner:
     def can_mutate(self, source: str) -> bool:
-        return bool(declared(source))
+        return bool(tunable_constants(source))
 
     def mutate(
-        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], chance: random.Random
+        self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], rng: random.Random
     ) -> tuple[str, str]:
         """One or two values move, to a program that the run has not had."""
-        knobs, seen = declared(parent.source), {one.source for one in run.candidates}
+        constants, seen = tunable_constants(parent.source), {one.source for one in run.candidates}
         for _ in range(_TRIES):
-            names = chance.sample(sorted(knobs), min(len(knobs), chance.choice((1, 2))))
-            old = {name: ast.literal_eval(knobs[name][0]) for name in names}
-            new = {name: _moved(old[name], knobs[name][1], chance) for name in names}
+            names = rng.sample(sorted(constants), min(len(constants), rng.choice((1, 2))))
+            old = {name: ast.literal_eval(constants[name][0]) for name in names}
+            new = {name: _moved(old[name], constants[name][1], rng) for name in names}
             source = parent.source
             for name, value in new.items():
-                source = _replaced(source, declared(source)[name][0], repr(value))
+                source = _replaced(source, tunable_constants(source)[name][0], repr(value))
             if source not in seen:
                 break
         changes = [f"{name} from {old[name]!r} to {new[name]!r}" for name in names if old[name] != new[name]]
@@ -37,8 +37,8 @@ class Tuner:
         return None
 
 
-def declared(source: str) -> dict[str, tuple[ast.expr, Any]]:
-    """Each constant's value in the source, and its range as a pair or its choices as a list. Nothing is run."""
+def tunable_constants(source: str) -> dict[str, tuple[ast.expr, Any]]:
+    """Return each constant's value in the source, and its range as a pair or its choices as a list. Nothing is run."""
     constants = {
         node.targets[0].id: node.value
         for node in check_source(source).body
@@ -61,11 +61,11 @@ def _fits(value: object, space: object) -> bool:
     return isinstance(space, list) and bool(space)
 
 
-def _moved(value: Any, space: Any, chance: random.Random) -> Any:
+def _moved(value: Any, space: Any, rng: random.Random) -> Any:
     if isinstance(space, list):
-        return chance.choice(space)
+        return rng.choice(space)
     low, high = space
-    moved = chance.uniform(low, high) if chance.random() < _JUMP else chance.gauss(value, _STEP * (high - low))
+    moved = rng.uniform(low, high) if rng.random() < _JUMP else rng.gauss(value, _STEP * (high - low))
     moved = min(high, max(low, moved))
     return round(moved) if isinstance(low, int) and isinstance(high, int) else float(f"{moved:.3g}")
 

@@ -3,8 +3,8 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -20,11 +20,11 @@ from omnimem_eval.cases import Selection, read_paraphrases
 from omnimem_eval.cli import Options
 from omnimem_eval.files import write_file
 from omnimem_eval.runs.record import Answered, Journal, Pass, Run, save_run
-from omnimem_eval.runs.report import write_report
+from omnimem_eval.runs.report import MediaOf, write_report
 from omnimem_eval.runs.runner import Runner
 from omnimem_eval.summary import render_text, summarise
 from omnimem_eval.systems.base import find_systems
-from omnimem_eval.types import Case, Result
+from omnimem_eval.types import Case
 
 log = logging.getLogger("omnimem")
 
@@ -133,7 +133,8 @@ def _publish(
         chat = run.config.get("chat")
         llm_name = chat["model"] if chat and chat["enabled"] else "embedded"
         BENCHMARKS[run.settings["benchmark"]].export(results, out, llm_name, run.settings["mode"])
-        _write_report(results, overview, stores, out / "report.html")
+        with _stored_media(stores) as media_of:
+            write_report(results, summary, overview, out / "report.html", media_of)
         status(f"The report is {out / 'report.html'}")
 
 
@@ -155,7 +156,9 @@ def _remarks(overview: dict[str, Any]) -> list[str]:
     return ["", *remarks] if remarks else []
 
 
-def _write_report(results: Sequence[Result], overview: dict[str, Any], folders: Sequence[Path], path: Path) -> None:
+@contextmanager
+def _stored_media(folders: Sequence[Path]) -> Iterator[MediaOf]:
+    """Yield a function that finds a turn's media in the first of these stores that has it."""
     with ExitStack() as stack:
         stores = [stack.enter_context(Memory(folder)) for folder in dict.fromkeys(folders) if has_store(folder)]
         if not stores:
@@ -165,4 +168,4 @@ def _write_report(results: Sequence[Result], overview: dict[str, Any], folders: 
             records = (store.for_namespace(case.namespace).get(id) for store in stores)
             return next((record.media for record in records if record), [])
 
-        write_report(results, overview, path, media_of)
+        yield media_of

@@ -21,15 +21,17 @@ from omnimem.base.checks import to_attachments
 from omnimem.base.disk import writing_in
 from omnimem.base.types import MediaSource
 from omnimem_eval.benchmarks import BENCHMARKS
-from omnimem_eval.calls import TOKEN_ESTIMATE, decisive, digest
+from omnimem_eval.calls import TOKEN_ESTIMATE, digest, without_speed_settings
 from omnimem_eval.cases import Selection
 from omnimem_eval.files import RECORD, read_record, write_file
 from omnimem_eval.metrics import shares
 from omnimem_eval.types import Case, Outcome, Question, Result
 
 OUTCOMES = "outcomes.jsonl"
-log = logging.getLogger("omnimem")
+
 _PACKAGES = ("omnimem", "torch", "transformers", "lancedb", "numpy", "nltk", "mem0ai")
+
+log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Journal:
 
 
 def question_keys(case: Case) -> dict[str, str]:
-    """By id, a digest of each question with its history. Media count by size, wherever they lie."""
+    """Return, by id, a digest of each question with its history. Media count by size, wherever they lie."""
     turns = [
         [turn.text, turn.at, turn.speaker, [(item.caption, _size(item.source)) for item in to_attachments(turn.media)]]
         for turn in case.turns
@@ -162,15 +164,15 @@ class Run:
         return read_record(cls, folder, "eval")
 
     def join(self, other: "Run", refusal: str) -> "Run":
-        """The passes of both. `refusal` is the error if they cannot be mixed, with a place for the reason."""
-        ours, theirs = ({**run.settings, "config": decisive(run.config)} for run in (self, other))
+        """Return the passes of both. `refusal` is the error if they cannot be mixed, with a place for the reason."""
+        ours, theirs = ({**run.settings, "config": without_speed_settings(run.config)} for run in (self, other))
         if differences := list(_differences(ours, theirs, "")):
             raise InputError(refusal.format("; ".join(differences[:3])))
         passes = {one.id: one for one in [*self.passes, *other.passes]}
         return Run(other.settings, other.config, list(passes.values()))
 
     def overview(self, lines: Iterable[Line]) -> dict[str, Any]:
-        """The totals of all passes, and of these outcomes."""
+        """Return the totals of all passes, and of these outcomes."""
         ran = map_reduce(lines, lambda line: line.outcome.system, lambda line: line.outcome.evidence_tokens)
         tokens = {name: [count for count in counts if count is not None] for name, counts in ran.items()}
         evidence = {name: {"mean": round(sum(n) / len(n), 1), "total": sum(n)} for name, n in tokens.items() if n}

@@ -13,7 +13,7 @@ from omnimem_eval import plots
 from omnimem_eval.files import write_page
 from omnimem_eval.metrics import has_failed, main_measures, measure
 from omnimem_eval.runs.previews import embed
-from omnimem_eval.summary import costs, summarise, tables_across_tiers, tier_tables
+from omnimem_eval.summary import Summary, costs, tables_across_tiers, tier_tables
 from omnimem_eval.types import Case, Question, Result
 
 MediaOf: TypeAlias = Callable[[Case, str], Sequence[Media]]
@@ -24,7 +24,7 @@ _MAX_LISTED_PER_ATTEMPT = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class ShownTurn:
     """A turn, or a text that a system made of turns. It is the same entry in every tier."""
 
     name: str
@@ -35,8 +35,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """A failed result. `retrieved` holds the number of each entry, and whether it is a clue."""
+class FailedResult:
+    """`retrieved` holds the number of each entry, and whether it is a clue."""
 
     result: Result
     scores: str
@@ -48,14 +48,16 @@ class Attempt:
 class FailedQuestion:
     case: Case
     question: Question
-    clues: list[Entry]
-    attempts: list[Attempt]
+    clues: list[ShownTurn]
+    attempts: list[FailedResult]
     asked: int
 
 
-def write_report(results: Sequence[Result], run: Mapping[str, Any], path: Path, media_of: MediaOf) -> None:
+def write_report(
+    results: Sequence[Result], summary: Summary, run: Mapping[str, Any], path: Path, media_of: MediaOf
+) -> None:
     """`run` is shown as it is, apart from `not_run`, which gives the reason for each system that was left out."""
-    summary, register = summarise(results), _Register(media_of)
+    register = _Register(media_of)
     systems = list(dict.fromkeys(tally.system for tally in summary.tallies))
     by_question = map_reduce(results, lambda result: (result.case.id, result.question.id))
     failures = [register.question(asked) for asked in by_question.values() if any(map(has_failed, asked))]
@@ -83,9 +85,9 @@ class _Register:
     """Numbers the retrieved entries. The lists of a huge run are cut short, so that its report still opens."""
 
     def __init__(self, media_of: MediaOf) -> None:
-        self.numbers: dict[Entry, int] = {}
+        self.numbers: dict[ShownTurn, int] = {}
         self._media_of = media_of
-        self._entries: dict[tuple[str, str], Entry] = {}
+        self._entries: dict[tuple[str, str], ShownTurn] = {}
         self._room = _MAX_LISTED
 
     def question(self, asked: Sequence[Result]) -> FailedQuestion:
@@ -94,27 +96,27 @@ class _Register:
         clues = [self.entry(case, turn) for turn in question.clues]
         return FailedQuestion(case, question, clues, list(map(self.attempt, failed)), len(asked))
 
-    def entry(self, case: Case, name: str) -> Entry:
+    def entry(self, case: Case, name: str) -> ShownTurn:
         if (case.namespace, name) not in self._entries:
             self._entries[case.namespace, name] = self._read(case, name)
         return self._entries[case.namespace, name]
 
-    def attempt(self, result: Result) -> Attempt:
+    def attempt(self, result: Result) -> FailedResult:
         turns, texts = result.outcome.retrieved or [], result.outcome.retrieved_texts
         room = min(self._room, _MAX_LISTED_PER_ATTEMPT)
         listed = [(self.entry(result.case, turn), turn in result.question.clues) for turn in turns[:room]]
-        listed = listed or [(Entry("", "", None, text), False) for text in texts[:room]]
+        listed = listed or [(ShownTurn("", "", None, text), False) for text in texts[:room]]
         self._room -= len(listed)
-        return Attempt(
+        return FailedResult(
             result,
             scores=", ".join(f"{measure(key).name} {result.scores[key]:.2g}" for key in main_measures(result.scores)),
             retrieved=[(self.numbers.setdefault(entry, len(self.numbers)), is_clue) for entry, is_clue in listed],
             unlisted=len(turns or texts) - len(listed),
         )
 
-    def _read(self, case: Case, name: str) -> Entry:
+    def _read(self, case: Case, name: str) -> ShownTurn:
         turn = next((turn for turn in case.turns if turn.id == name), None)
         if turn is None:
-            return Entry(name, "", None, "The history has no turn with this id.")
+            return ShownTurn(name, "", None, "The history has no turn with this id.")
         media = tuple(self._media_of(case, name)) if turn.media else ()
-        return Entry(case.names.get(name, name), str(turn.at or ""), turn.speaker, turn.text, media)
+        return ShownTurn(case.names.get(name, name), str(turn.at or ""), turn.speaker, turn.text, media)

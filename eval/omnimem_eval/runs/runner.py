@@ -24,7 +24,7 @@ from omnimem_eval.systems.scoring import rank_score
 from omnimem_eval.types import Case, Outcome, Question
 
 Item = TypeVar("Item")
-Made = TypeVar("Made")
+Output = TypeVar("Output")
 
 _JUDGED_AT_ONCE = 4
 
@@ -46,7 +46,7 @@ class Runner:
         """The judge's client is built first, so that a fault in its settings wastes no run."""
         name, url = self.options.judge, self.options.judge_url
         identity = [judge_name(name), judge_url(url)]
-        self._judge = Judge(self.store.calls.watch("judge", judge_model(name, url), identity)) if name or url else None
+        self._judge = Judge(self.store.calls.wrap("judge", judge_model(name, url), identity)) if name or url else None
 
     def run(self, case: Case) -> bool:
         """Return whether there was anything to do."""
@@ -150,17 +150,17 @@ class _Examiner:
         """A question's seconds are its share of the batch's."""
         if not isinstance(self._system, Retriever | Oracle):
             return self._read(self._system, questions)
-        found, seconds = _each(partial(self._recall, self._system), questions)
+        found, seconds = _timed_batch(partial(self._recall, self._system), questions)
         outcomes = [self._recalled(*pair, seconds) for pair in zip(questions, found, strict=True)]
         ready = {at: (questions[at].text, hits) for at, hits in enumerate(found) if isinstance(hits, list)}
         if self._answers and ready:
-            replies, seconds = _each(self._answer, list(ready.values()))
+            replies, seconds = _timed_batch(self._answer, list(ready.values()))
             for at, reply in zip(ready, replies, strict=True):
                 outcomes[at] = _answered(outcomes[at], reply, seconds)
         return outcomes
 
     def _read(self, system: Reader, questions: Sequence[Question]) -> list[Outcome]:
-        replies, seconds = _each(system.answer, [question.text for question in questions])
+        replies, seconds = _timed_batch(system.answer, [question.text for question in questions])
         tokens = estimate_tokens(system.evidence)
         return [
             _answered(Outcome(self._name, question.id, None, [], evidence_tokens=tokens), reply, seconds)
@@ -213,15 +213,17 @@ def _explained(error: Exception) -> str:
     return str(error) if isinstance(error, OmnimemError) else f"{type(error).__name__}: {error}"
 
 
-def _each(
-    work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence[Item]
-) -> tuple[list[Made | Exception], float]:
-    """What was made of each item, or why nothing was, and the seconds per item."""
+def _timed_batch(
+    work: Callable[[Sequence[Item]], Sequence[Output]], items: Sequence[Item]
+) -> tuple[list[Output | Exception], float]:
+    """Return each item's output or error, and the seconds per item."""
     began = time.perf_counter()
-    return _isolating(work, items), (time.perf_counter() - began) / len(items)
+    return _one_by_one_on_error(work, items), (time.perf_counter() - began) / len(items)
 
 
-def _isolating(work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence[Item]) -> list[Made | Exception]:
+def _one_by_one_on_error(
+    work: Callable[[Sequence[Item]], Sequence[Output]], items: Sequence[Item]
+) -> list[Output | Exception]:
     """When a batch fails its items are tried alone, so that one does not take the others with it."""
     try:
         made = work(items)
@@ -233,4 +235,4 @@ def _isolating(work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence
     except Exception as error:  # noqa: BLE001 (it is reported as the question's outcome)
         if len(items) == 1:
             return [error]
-    return [one for item in items for one in _isolating(work, [item])]
+    return [one for item in items for one in _one_by_one_on_error(work, [item])]

@@ -43,12 +43,12 @@ class Scorer:
         return [self._by_turn(self._nearest(role, vector)) for vector in vectors]
 
     def multimodal(self, questions: Sequence[str]) -> list[Scores]:
-        """The sum of each space's standardised cosines. A turn counts as average in a space it lacks."""
+        """Return the sum of each space's standardised cosines. A turn counts as average in a space it lacks."""
         spaces = [self.dense(questions, role) for role in ENCODER_ROLES]
         return [_summed(scores) for scores in zip(*spaces, strict=True)]
 
     def turn_vectors(self) -> Vectors:
-        """The mean direction of each turn's passages; zero for a turn without text."""
+        """Return the mean direction of each turn's passages; zero for a turn without text."""
         dimension, producer = self._models.text.space.dimension, self._models.producer("text")
         sums, anywhere = np.zeros((len(self._records), dimension), np.float32), np.ones(dimension, np.float32)
         segments = [segment for segment, _ in self._nearest("text", anywhere)] if self._has("text") else []
@@ -59,7 +59,7 @@ class Scorer:
         return units
 
     def best(self, scores: Scores, k: int, among: Iterable[int] | None = None) -> list[Hit]:
-        """The best turns, or the best of those at some positions. Of equals, the later comes first."""
+        """Return the best turns, or the best of those at some positions. Of equals, the later comes first."""
         values = scores.values.round(6)
         found = [at for at in (range(len(values)) if among is None else among) if not np.isnan(values[at])]
         return [
@@ -71,7 +71,7 @@ class Scorer:
         return bool(self._tables.segments.size(role)) and (role != "sound" or self._models.can_hear())
 
     def _nearest(self, role: EncoderRole, vector: Vectors) -> Scored:
-        """Every row: asking for more turns than there are leaves none out."""
+        """Return every row: asking for more turns than there are leaves none out."""
         return self._tables.segments.nearest(role, vector, Scope(), len(self._records) + 1)
 
     def _by_turn(self, found: Scored) -> Scores:
