@@ -1,4 +1,4 @@
-"""Time the web page in headless Chromium, on a store of 10,000 memories. docs/page.md has the results.
+"""Time the web page in headless Chromium, on a store of 10,000 memories. docs/results.md has the results.
 
 python scripts/measure_page.py STORE
 

@@ -1,4 +1,4 @@
-"""Measure search over media without any text, beside chat turns. docs/search.md has the results.
+"""Measure search over media without any text, beside chat turns. docs/results.md has the results.
 
     python scripts/measure_search.py DATA STORE [PRECISION]
 

@@ -1,4 +1,4 @@
-"""Many clients mix searches and adds on a real server. docs/server.md has the results.
+"""Many clients mix searches and adds on a real server. docs/results.md has the results.
 
 python scripts/measure_server.py [CLIENTS [SECONDS [CONFIG]]]
 """

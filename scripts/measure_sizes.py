@@ -1,4 +1,4 @@
-"""Time and peak memory for inputs of a usual size and of ten times that. docs/safety.md has the results.
+"""Time and peak memory for inputs of a usual size and of ten times that. docs/results.md has the results.
 
     python scripts/measure_sizes.py [CONFIG]
 

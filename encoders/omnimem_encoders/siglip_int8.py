@@ -1,6 +1,8 @@
 """Either tower of SigLIP, with int8 layers in its blocks.
 
 The inputs that calibrate and check it are the demo's, so nothing of a user's gets into the cache.
+
+Only inputs from layer norms have fixed scales: fixing all lowers the mean cosine with fp32 from 0.997 to 0.91.
 """
 
 from collections.abc import Callable

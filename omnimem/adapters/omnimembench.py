@@ -39,7 +39,7 @@ class _Round:
 
 
 class OmniMem:
-    """Takes its settings from the runner's `config.args`. docs/adapters.md lists them.
+    """Takes its settings from the runner's `config.args`. docs/evaluation.md lists them.
 
     The runner's ids tell evidence from distractors, so they are only handed back, and never searched.
     """

@@ -1,4 +1,7 @@
-"""Finish what an interrupted write left half done, and keep queries whole while the store changes under them."""
+"""Finish what an interrupted write left half done, and keep queries whole while the store changes under them.
+
+Looking for unfinished work takes a scan, so a query does so only on finding the mark of a write that nobody holds.
+"""
 
 import logging
 from collections.abc import Callable, Sequence

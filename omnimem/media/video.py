@@ -1,4 +1,7 @@
-"""Upright frames of a video, one at a time, through PyAV or decord."""
+"""Upright frames of a video, one at a time, through PyAV or decord.
+
+Every frame is decoded: seeking would find cuts only as finely as the key frames lie.
+"""
 
 import struct
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""The searchable rows of one namespace: a LanceDB table for each vector space."""
+"""The searchable rows of one namespace: a LanceDB table for each vector space.
+
+`at` is the event time and `day` its date where it happened; `about_first` and `about_last` span the dates that the
+words speak of. `labels` has digests of speaker, session, modality and metadata. `batch` tells new rows from those they
+replace.
+"""
 
 import math
 import secrets

@@ -2,6 +2,8 @@
 
 A table is replaced by moving a whole new one in beside it. Compaction keeps it quick: few fragments, every row
 indexed, and a vector index once a scan is slow.
+
+The tables are `segments/<edition>/<namespace digest>/<role>-<n>`, of which the highest n counts.
 """
 
 import math

@@ -45,7 +45,10 @@ class NaiveRag(Scorer):
 
 
 class MultimodalRag(Scorer):
-    """One score for a turn's text and media together."""
+    """One score for a turn's text and media together.
+
+    The original has one encoder for all. Here each encoder's cosines are standardised over the history.
+    """
 
     note = "The encoders have separate spaces, so a turn scores the sum of its standardised cosines."
 
@@ -120,7 +123,10 @@ class UniversalRag(Scorer):
 
 
 class GenerativeAgents(Scorer):
-    """The retrieval score of Generative Agents (Park et al., 2023), without reflection."""
+    """The retrieval score of Generative Agents (Park et al., 2023), without reflection.
+
+    The weights are those of the authors' code. Without a chat model, importance is constant.
+    """
 
     _DECAY_PER_TURN = 0.995
     _RECENCY, _SIMILARITY, _IMPORTANCE = 0.5, 3.0, 2.0  # as in the authors' code; the paper weighs them equally

@@ -82,7 +82,7 @@ class _Completion:
 
 
 class EndpointChat:
-    """A chat model behind OpenAI, vLLM, Ollama, llama.cpp or the like. docs/endpoints.md lists the options.
+    """A chat model behind OpenAI, vLLM, Ollama, llama.cpp or the like. docs/configuration.md lists the options.
 
     `revision` and `device` are the server's business and are ignored. Threads may share an instance.
     """

@@ -2,6 +2,8 @@
 
 Inputs are unsigned, and their zero point is taken off here: for signed ones oneDNN can fall back on
 reference kernels that are a thousand times slower.
+
+These kernels need no second runtime and no export, and ONNX Runtime's were no faster.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,8 @@
 
 Whisper loops if the padding is cut off. So one position of it in every few is kept, and attention
 weighs that one for all of them.
+
+Clips are not packed into one window, which could give one file's words to another.
 """
 
 import math
