@@ -111,7 +111,7 @@ def test_only_what_is_missing_is_announced(run, tmp_path):
 
 
 def test_tests_with_weights_run_only_when_asked_for(run):
-    spread = "--numprocesses logical --dist loadfile --no-loadscope-reorder"
+    spread = "--numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder"
     assert run("test")[1][-5:] == [
         *("ruff check", "ruff format --check", "mypy ", "lint-imports "),
         f"pytest 1 -m not weights {spread}",
