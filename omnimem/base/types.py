@@ -61,7 +61,7 @@ class Media:
 
 @dataclass(frozen=True)
 class Record:
-    """A stored turn."""
+    """A stored turn. `place` is where its photo or video was taken, like "Ghent, Flanders, Belgium"."""
 
     id: str
     text: str
@@ -70,16 +70,22 @@ class Record:
     session: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     media: list[Media] = field(default_factory=list)
+    place: str | None = None
 
 
 @dataclass(frozen=True)
 class Match:
-    """The part of a record that a query found: its text, or a stretch of one of its media."""
+    """The part of a record that a query found: its text, or a stretch of one of its media.
+
+    In a document it has a `page`, counted from 1, and in a recording a `speaker`.
+    """
 
     media: Media | None
     start: float | None
     end: float | None
     text: str
+    page: int | None = None
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
