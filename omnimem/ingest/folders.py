@@ -23,8 +23,9 @@ from omnimem.ingest.records import add_many
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
+from omnimem.sources.export_reader import ExportReader
 from omnimem.sources.exports import SourceTurn
-from omnimem.sources.files import POSITION_KEYS, ExportReader, FileContent, read_files, text_digest
+from omnimem.sources.files import POSITION_KEYS, FileContent, read_files, text_digest
 from omnimem.sources.folders import FoundFile, printable, walk
 
 
