@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.errors import MediaError
+from omnimem.base.errors import InputError, MediaError
 from omnimem.base.files import FileInfo
 from omnimem.base.storage import Link, Origin
 from omnimem.base.times import parse_time
@@ -39,8 +39,24 @@ def index_paths(
     date_order: str | None,
 ) -> Report:
     """Index all that is in or under the paths. An unreadable export is raised only if nothing else was there."""
+    report, errors = index_files(tables, models, decoder, walk(paths), describe, progress, date_order)
+    if errors and not (report.ids or report.forgotten):
+        raise errors[0]
+    return report
+
+
+def index_files(
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    files: Sequence[FoundFile],
+    describe: Describe | None,
+    progress: OnProgress,
+    date_order: str | None,
+) -> tuple[Report, list[InputError]]:
+    """Index some of a walk's files. Return the report, and the error of each export that could not be read."""
     check_describe(describe)
-    began, report, files = time.monotonic(), Report(), walk(paths)
+    began, report = time.monotonic(), Report()
     exports = ExportReader(date_order, tables.store.files.staging, report)
     keys = [key for one in exports.read(files) for key in store_export(tables, models, decoder, one, report, progress)]
     if keys:
@@ -51,10 +67,8 @@ def index_paths(
         report.unchanged -= updater.revised
         report.updated += updater.revised
         _drop_empty(tables, report.failed[failed_before:], report)
-    if exports.errors and not (report.ids or report.forgotten):
-        raise exports.errors[0]
     report.seconds = time.monotonic() - began
-    return report
+    return report, exports.errors
 
 
 class _FileRecords:
