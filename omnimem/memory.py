@@ -446,7 +446,7 @@ class Memory:
         return moment_of(now, self._store.zone, "now")
 
     def _view(self, filters: Filters) -> View:
-        return resolve(filters, self._store.zone)
+        return resolve(filters, self._tables)
 
 
 def _load(config: ConfigSource) -> tuple[Config, str]:

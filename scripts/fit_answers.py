@@ -85,7 +85,7 @@ def right(case: Case, question: Question, text: str) -> float:
 
 def samples(case: Case, memory: Memory) -> Iterator[Sample]:
     tables, models, decoder = memory.workspace
-    view = resolve({"now": case.now}, tables.store.zone)
+    view = resolve({"now": case.now}, tables)
     for question in case.questions:
         [asked] = recall_questions(tables, models, decoder, [question.text], 10, view, Preamble())
         works = [propose(tables, models, decoder, up_to_date(tables, models, asked))] if asked.hits else []

@@ -41,7 +41,7 @@ def samples(data: str, store: str) -> Iterator[Sample]:
     for fold, case, memory in histories(data, store):
         asked = [one for one in case.questions if one.has_evidence]
         tables, models, _ = memory.workspace
-        view = resolve({"now": case.now}, tables.store.zone)
+        view = resolve({"now": case.now}, tables)
         for question, pool in zip(asked, gather(tables, models, [one.text for one in asked], K, view), strict=True):
             clues = {tables.turns.key_of(id) for id in question.clues}
             signals = np.array([[pool.signals[name].get(turn, 0) for name in WEIGHTS] for turn in pool.turns])

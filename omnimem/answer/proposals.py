@@ -45,6 +45,7 @@ WEIGHTS = {
     "in order": 0.9,
     "its picture is described": 0.9,
     "listed with doubt": 0.2,
+    "located": 2.2,  # set, not fitted: no fitting set has positions
     "no name where one is asked": -1.3,
     "not found alone": -0.5,
     "outdone in time": -3.0,

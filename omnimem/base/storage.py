@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from omnimem.base.files import FileInfo, Files
 from omnimem.base.knowledge_storage import Knowledge, Usage
+from omnimem.base.places import Location, Position, locate, position_in
 from omnimem.base.types import Record
 from omnimem.protocols import Vectors
 
@@ -73,6 +74,11 @@ class Entry:
     record: Record
     links: list[Link]
 
+    @property
+    def location(self) -> Location | None:
+        in_files = (link.file.position for link in self.links if link.file and link.file.position)
+        return locate(position_in(self.record.metadata) or next(in_files, None))
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -110,6 +116,7 @@ class Scope:
     """Which rows a query may see. A date bound covers its whole day.
 
     `during` is a first and a last day: it admits what was said then, and what was said about then.
+    `at_place` has the turns that a filter by place admits, and `turns` those that a step of the query looks among.
     """
 
     after: Sequence[date | datetime] = ()
@@ -119,6 +126,7 @@ class Scope:
     session: str | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     during: tuple[date, date] | None = None
+    at_place: Sequence[int] | None = None
     turns: Sequence[int] = ()
 
 
@@ -149,6 +157,9 @@ class Turns(Protocol):
 
     def links(self) -> list[Link]:
         """The attachments of every turn, in no order."""
+
+    def positions(self) -> dict[int, Position]:
+        """Return the position of each turn that has one: that of its metadata, or else of its first file with any."""
 
     def speakers(self) -> list[str]: ...
 

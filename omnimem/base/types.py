@@ -70,7 +70,7 @@ class Record:
     session: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     media: list[Media] = field(default_factory=list)
-    place: str | None = None
+    place: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -293,6 +293,7 @@ class Filters(TypedDict, total=False):
     modality: str | Sequence[str] | None
     speaker: str | None
     session: str | None
+    place: str | None
     where: Mapping[str, Any] | None
     now: When | None
     as_of: When | None

@@ -93,6 +93,7 @@ class FilterOptions:
     modality: Annotated[list[str] | None, Option(help="Only text, image, audio or video. Repeatable.")] = None
     speaker: Annotated[str | None, Option(help="Only this speaker's turns.")] = None
     session: Annotated[str | None, Option(help="Only this session's turns.")] = None
+    place: Annotated[str | None, Option(help="Only what was taken in this town, region or country.")] = None
     where: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="Only turns with this metadata. Repeatable.")
     ] = None

@@ -74,8 +74,8 @@ def hit_lines(hits: Sequence[Hit]) -> Iterator[str]:
     for number, hit in enumerate(hits, start=1):
         record = hit.record
         time = f" {record.at:%H:%M}" if record.at.hour or record.at.minute else ""
-        speaker = f"  {record.speaker}" if record.speaker else ""
-        yield f"[{number}] {record.at.date()}{time}  turn {record.id}{speaker}"
+        speaker, place = (f"  {one}" if one else "" for one in (record.speaker, record.place))
+        yield f"[{number}] {record.at.date()}{time}  turn {record.id}{speaker}{place}"
         passages = (match.text for match in hit.matches if match.media is None and match.text in record.text)
         if text := next(passages, record.text):
             path = record.metadata.get("path") if not record.media else None

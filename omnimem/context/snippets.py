@@ -62,6 +62,8 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
     found = [part for one in found for part in _by_voice(one, record.text, voices)]
     if isinstance(path := record.metadata.get("path"), str):
         found.append(Extract("file", path))
+    if record.place:
+        found.append(Extract("place where it was taken", record.place))
     for number, item in enumerate(record.media, start=1):
         noun = NOUNS[item.modality] + (f" {number}" if len(record.media) > 1 else "")
         for label, text in (

@@ -10,6 +10,7 @@ from typing import Any
 
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.files import FileInfo
+from omnimem.base.places import POSITION_KEYS
 from omnimem.base.storage import Link, Origin
 from omnimem.base.times import parse_time
 from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, quietly, warn
@@ -25,7 +26,7 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.export_reader import ExportReader
 from omnimem.sources.exports import SourceTurn
-from omnimem.sources.files import POSITION_KEYS, FileContent, read_files, text_digest
+from omnimem.sources.files import FileContent, read_files, text_digest
 from omnimem.sources.folders import FoundFile, printable, walk
 
 

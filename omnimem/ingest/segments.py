@@ -42,7 +42,7 @@ def days_spoken_of(record: Record) -> tuple[date, date] | None:
 
 
 def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
-    """Yield the turn's words and path, and its media's captions, transcripts and OCR text.
+    """Yield the turn's words, path and place, and its media's captions, transcripts and OCR text.
 
     Tags are left out: they say nothing that their vector does not. So are file names.
     """
@@ -51,6 +51,9 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
     modalities = ["text", *(item.modality for item in record.media)]
     yield Candidate(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
     yield Candidate(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
+    if location := entry.location:
+        for names in (f"Taken in {location.name}", ", ".join(location.other_names)):
+            yield Candidate(Segment(entry.key, None, None, None, names), modalities)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)
         pieces = [Piece(None, None, link.caption or "")]

@@ -127,7 +127,7 @@ class Resources:
 
     def __init__(self, tables: Tables, models: Models, now: When | None = None) -> None:
         self.tables, self.models = tables, models
-        self.view = resolve({"now": now}, tables.store.zone)
+        self.view = resolve({"now": now}, tables)
         self.has_chat = models.config.chat_reads_turns
         self.turns: list[tuple[str, str]] = []
         self._handles = _Handles()

@@ -66,6 +66,7 @@ class Filtered(Body):
     modality: str | list[str] | None = None
     speaker: str | None = None
     session: str | None = None
+    place: str | None = None
     where: dict[str, Any] | None = None
 
 

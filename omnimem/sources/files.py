@@ -10,12 +10,11 @@ from typing import Any, TypeAlias
 from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.files import FileInfo, Stamp
+from omnimem.base.places import POSITION_KEYS
 from omnimem.base.storage import Origin
 from omnimem.base.types import Failure, OnProgress, Report
 from omnimem.sources.folders import FoundFile, has_media_name, printable
 from omnimem.sources.formats import UNKNOWN_FORMAT, document_format
-
-POSITION_KEYS = ("latitude", "longitude")
 
 _BATCH_FILES = 128
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (MINYEAR + 1, MAXYEAR))

@@ -41,6 +41,8 @@ def in_scope(scope: Scope) -> str | None:
     if scope.during:
         first, last = (f"date '{day.isoformat()}'" for day in scope.during)
         clauses.append(f"(day >= {first} AND day <= {last} OR about_last >= {first} AND about_first <= {last})")
+    if scope.at_place is not None:
+        clauses.append(_among(scope.at_place or [0]))  # no turn has the key 0
     if scope.turns:
         clauses.append(_among(scope.turns))
     return " AND ".join(clauses) or None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from omnimem.base.files import summarise
+from omnimem.base.places import Position, position_in
 from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
 from omnimem.protocols import Vectors
@@ -61,6 +62,15 @@ class CatalogueTurns(InNamespace):
 
     def links(self) -> list[Link]:
         return self._links("turn IN (SELECT key FROM turns WHERE namespace = ?)", self._namespace)
+
+    def positions(self) -> dict[int, Position]:
+        sql = """SELECT key, json_extract(info, '$.position') AS found
+                 FROM turns JOIN attachments ON turn = key JOIN files ON files.id = file
+                 WHERE namespace = ? AND found IS NOT NULL ORDER BY position DESC"""
+        in_files = {key: tuple(json.loads(found)) for key, found in self._db.run(sql, self._namespace)}
+        sql = "SELECT key, metadata FROM turns WHERE namespace = ? AND json_extract(metadata, '$.latitude') IS NOT NULL"
+        given = ((key, position_in(json.loads(metadata))) for key, metadata in self._db.run(sql, self._namespace))
+        return in_files | {key: position for key, position in given if position}
 
     def speakers(self) -> list[str]:
         sql = "SELECT DISTINCT speaker FROM turns WHERE namespace = ? AND speaker IS NOT NULL ORDER BY speaker"
@@ -195,7 +205,8 @@ class CatalogueTurns(InNamespace):
     def _entry(self, turn: sqlite3.Row) -> Entry:
         links = self._links("turn = ? ORDER BY position", turn["key"])
         media = [item for link in links if (item := self._media(link))]
-        return Entry(turn["key"], turn["version"], Record(id=turn["id"], media=media, **_fields(turn)), links)
+        entry = Entry(turn["key"], turn["version"], Record(id=turn["id"], media=media, **_fields(turn)), links)
+        return replace(entry, record=replace(entry.record, place=found.name)) if (found := entry.location) else entry
 
     def _links(self, where: str, value: int | str) -> list[Link]:
         sql = f"""SELECT name, caption, source, attachments.copy, info, damaged

@@ -32,6 +32,7 @@ At = Annotated[str | None, Field(description="When it happened, like 2024-03-02 
 After = Annotated[str | None, Field(description="Only from this ISO day or time on.")]
 Before = Annotated[str | None, Field(description="Only up to and including this ISO day or time.")]
 AsOf = Annotated[str | None, Field(description="Look back from this ISO day: later records are hidden.")]
+Place = Annotated[str | None, Field(description="Only what was taken in this town, region or country.")]
 Speaker = Annotated[str | None, Field(description="Who said it.")]
 
 
@@ -95,6 +96,7 @@ class Tools:
         k: Count = 5,
         modality: Literal["text", "image", "audio", "video"] | None = None,
         speaker: Speaker = None,
+        place: Place = None,
         after: After = None,
         before: Before = None,
         as_of: AsOf = None,
@@ -102,7 +104,7 @@ class Tools:
         roots: Annotated[ListRootsResult | None, Resolve(_roots_for_like)] = None,
     ) -> list[ContentBlock]:
         """Find records by their words, pictures and sound. Returns ids, dates, text and the media that matched."""
-        filters = Filters(modality=modality, speaker=speaker, after=after, before=before, as_of=as_of)
+        filters = Filters(modality=modality, speaker=speaker, place=place, after=after, before=before, as_of=as_of)
         with self._service() as service:
             if not (query.strip() or like):
                 raise InputError("There is nothing to search for. Give a query, or a file under `like`.")
@@ -114,6 +116,7 @@ class Tools:
         question: str,
         history: Annotated[Sequence[Message], Field(description="The messages just before a follow-up.")] = (),
         media: Annotated[Sequence[File], Field(description="Files that the question is about.")] = (),
+        place: Place = None,
         after: After = None,
         before: Before = None,
         as_of: AsOf = None,
@@ -121,7 +124,8 @@ class Tools:
         roots: Annotated[ListRootsResult | None, Resolve(_roots_for_media)] = None,
     ) -> list[ContentBlock]:
         """Answer a question from memory, following links between records, with the evidence. Slower than search."""
-        messages, filters = [one.model_dump() for one in history], Filters(after=after, before=before, as_of=as_of)
+        messages = [one.model_dump() for one in history]
+        filters = Filters(place=place, after=after, before=before, as_of=as_of)
         with self._service() as service:
             answer = service.memory.ask(question, history=messages, media=service.attachments(media, roots), **filters)
             return service.render.answer(answer, max_media)

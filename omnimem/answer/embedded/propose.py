@@ -9,6 +9,7 @@ from omnimem.answer.embedded.claims import verify
 from omnimem.answer.embedded.lookup import look_up
 from omnimem.answer.embedded.passages import Inquiry
 from omnimem.answer.embedded.summaries import summarise
+from omnimem.answer.embedded.whereabouts import whereabouts
 from omnimem.answer.proposals import Proposal
 from omnimem.answer.question import Question
 from omnimem.answer.steps import Work
@@ -29,6 +30,8 @@ def propose(
     tables: Tables, models: Models, decoder: DecodePool, question: Question
 ) -> Work[tuple[list[Proposal], list[str]]]:
     """Return every reply that could be given, and notes on the media that could not be looked at."""
+    if places := whereabouts(question):
+        return places, []
     inquiry = to_inquiry(tables, models, question)
     has_options = bool(choices.options_of(inquiry.question)[1])
     listed = [] if has_options else events.events_to_order(inquiry)

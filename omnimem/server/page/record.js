@@ -46,7 +46,7 @@ function details(record, retention) {
     announce(done);
   };
   return [
-    h("p.meta", dotted(moment(record.at), record.speaker)),
+    h("p.meta", dotted(moment(record.at), record.speaker, record.place)),
     record.text && h("p.text", { dir: "auto" }, record.text),
     !isReadOnly() &&
       h(
