@@ -264,9 +264,9 @@ class Memory:
         """A file that one of this namespace's records has."""
         return previews.media(self._tables, id)
 
-    def picture(self, id: str, second: float | None = None, side: int = 512) -> bytes:
-        """A photo, or a video's frame, as an upright JPEG without EXIF data."""
-        return previews.picture(self._tables, self.workspace.decoder, id, second, side)
+    def picture(self, id: str, second: float | None = None, side: int = 512, page: int | None = None) -> bytes:
+        """A photo, a video's frame or a PDF's page, as an upright JPEG without EXIF data."""
+        return previews.picture(self._tables, self.workspace.decoder, id, second, side, page)
 
     def clip(self, id: str, start: float, end: float) -> bytes:
         """The sound of a recording or a video between two seconds, as WAV."""

@@ -70,8 +70,8 @@ def test_a_download_without_media_is_completed_by_the_next_run(omnimem, tmp_path
 
 def test_a_folder_lists_what_it_skipped_and_fails_for_what_is_broken(omnimem, tmp_path):
     folder = photo(tmp_path / "in" / "a.png", "red").parent
-    (folder / "report.pdf").write_text("%PDF")
-    assert "report.pdf: it is neither" in omnimem("index", folder, "--config", TOY).out
+    (folder / "report.ps").write_text("%!PS")
+    assert "report.ps: it is neither" in omnimem("index", folder, "--config", TOY).out
     (folder / "bad.mp4").write_text("1234")
     assert "bad.mp4" in omnimem("index", folder, status=1).err
     assert "1 unchanged" in omnimem("index").out

@@ -65,8 +65,8 @@ def test_each_odd_file_costs_only_itself(memory, folder):
     photo(folder / "no-extension", "yellow", format="JPEG")
     report = memory.index(folder)
     skipped, failed = ({os.path.basename(one.source) for one in found} for found in (report.skipped, report.failed))  # noqa: PTH119
-    assert skipped == {"dangling.jpg", "loop", "report.pdf", ".hidden", "empty.txt", "pipe.wav"}
-    assert failed == {"broken.mp4", "cut.png"}
+    assert skipped == {"dangling.jpg", "loop", ".hidden", "empty.txt", "pipe.wav"}
+    assert failed == {"broken.mp4", "cut.png", "report.pdf"}
     reasons = {Path(one.source).name: one.reason for one in report.skipped + report.failed}
     assert reasons["dangling.jpg"] == "it is a link to nothing"
     assert reasons["pipe.wav"] == "it is not a regular file"

@@ -140,11 +140,11 @@ def test_telegram_gains_edits_and_files_and_keeps_corrections_and_forgetting(mem
 
 def test_an_export_among_other_files_takes_only_its_own(memory, tmp_path):
     root = tmp_path / "home"
-    lines = [f"02/03/2024, 09:15 - Ana: {name} (file attached)" for name in ("a.png", "b.pdf", "c.png", "d.png")]
+    lines = [f"02/03/2024, 09:15 - Ana: {name} (file attached)" for name in ("a.png", "b.vcf", "c.png", "d.png")]
     write(root / "WhatsApp Chat with Bo.txt", "\n".join(lines))
     (
         photo(root / "a.png", "blue"),
-        write(root / "b.pdf", "%PDF"),
+        write(root / "b.vcf", "BEGIN:VCARD"),
         write(root / "c.png", "12"),
         photo(root / "x.png", "red"),
     )

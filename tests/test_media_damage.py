@@ -203,10 +203,11 @@ def test_a_whole_copy_takes_the_place_of_a_cut_one(memory, tmp_path):
     assert [item.id for item in memory.add("Holiday", [whole], id="one").media] == [facts(whole).id]
 
 
-def test_documents_and_archives_that_hold_media_are_not_media(memory, tmp_path):
+def test_archives_that_hold_media_are_not_media(memory, tmp_path):
     (folder := tmp_path / "in").mkdir()
     pictures = [Image.fromarray(noise(seed)) for seed in range(6)]
-    pictures[0].save(folder / "scan.pdf", save_all=True, append_images=pictures[1:])
+    pictures[0].save(scan := tmp_path / "scan.pdf", save_all=True, append_images=pictures[1:])
+    assert (facts(scan).modality, facts(scan).scanned) == ("document", [*range(6)])
     for number, picture in enumerate(pictures):
         picture.save(tmp_path / f"{number}.jpg")
     inside = {
@@ -223,9 +224,9 @@ def test_documents_and_archives_that_hold_media_are_not_media(memory, tmp_path):
                 archive.add(path, path.name)
     (folder / "game.so").write_bytes(b"\x7fELF\2\1\1" + bytes(57) + inside["talk.pptx"][0].read_bytes()[1001:])
     report = memory.index(folder)
-    assert (len(memory), report.failed, len(report.skipped)) == (0, [], 12)
+    assert (len(memory), len(report.failed), len(report.skipped)) == (0, 3, 8)  # three are named as documents
     for path in folder.iterdir():
-        with pytest.raises(MediaError, match="not a picture, recording or video"):
+        with pytest.raises(MediaError, match="not a picture, recording, video or document"):
             memory.add("", [path.read_bytes()])
 
 

@@ -113,7 +113,7 @@ def namespace_stats(tables: Tables) -> dict[str, Any]:
     unpublish_if_lost(tables)
     keys, links, files = tables.turns.keys(), tables.turns.links(), tables.store.files
     readable = {link.file.id: link.file for link in links if link.file and not link.damaged}
-    visible = {id for id, info in readable.items() if info.modality != "audio"}
+    visible = {id for id, info in readable.items() if info.has_pictures}
     audible = {id for id, info in readable.items() if info.has_sound}
     undescribed = visible - files.done("caption", visible)
     return {

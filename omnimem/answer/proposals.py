@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
-from omnimem.base.files import StepName
+from omnimem.base.files import StepName, match_in
 from omnimem.base.storage import Store
 from omnimem.base.types import Answer, Hit, Match
 
 ABSTENTION = "Not mentioned."
 
-_TEXT_STEPS: tuple[StepName, ...] = ("speech", "ocr", "caption")
+_TEXT_STEPS: tuple[StepName, ...] = ("speech", "document", "ocr", "caption")
 WEIGHTS = {
     "a file": -1.4,
     "a file among others like it": -0.5,
@@ -101,21 +101,27 @@ def cite(
     for hit, used in sources:
         spans: dict[object, Match] = {}
         for match in [*used, *hit.matches]:
-            spans.setdefault((match.media, match.start), match)
+            spans.setdefault((match.media, match.start, match.page and match.text), match)
         cited.append(replace(hit, matches=list(spans.values())))
     return Answer(text, cited, abstained=False, notes=list(dict.fromkeys(notes)), confidence=confidence)
 
 
 def where_said(store: Store, hit: Hit, answer: str) -> list[Match]:
-    """Return the first phrase, OCR text or caption of a hit's media that holds an answer, if its words do not."""
+    """Return the first phrase, OCR text or caption of a hit's media that holds an answer, if its words do not.
+
+    In a document it is one of the passages that matched, since the same words may stand on many pages.
+    """
+    paged = (
+        match for match in hit.matches if match.page and answer.casefold() in " ".join(match.text.casefold().split())
+    )
     found = (
-        Match(item, piece.start, piece.end, piece.text)
+        match_in(item, piece.start, piece.end, piece.text)
         for item in hit.record.media
         for step in _TEXT_STEPS
         for piece in store.files.pieces(item.id, step)
         if answer.casefold() in piece.text.casefold()
     )
-    return [] if answer.casefold() in hit.record.text.casefold() else list(islice(found, 1))
+    return [] if answer.casefold() in hit.record.text.casefold() else list(islice(chain(paged, found), 1))
 
 
 def confidence(proposal: Proposal) -> float | None:

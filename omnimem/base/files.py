@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
 from omnimem.base.times import clock
-from omnimem.base.types import Modality
+from omnimem.base.types import Match, Media, Modality
 from omnimem.protocols import Vectors
 
-StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption"]
+StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption", "document"]
 TAG_MARK = "tags: "
 _CAPTIONS_IN_SUMMARY = 5
+_OPENING_PIECES, _OPENING_CHARACTERS = 30, 2000
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class FileInfo:
     `breaks_off` is the second at which it ends, if it is cut short; `share_kept` is what is left of a picture that is.
     `spoilt_at` is the first second that cannot be played, if there is one before its end.
     `stamp` is that of the place where it was just recognised, from before the content was read.
+
+    A document has a `format`, and a number of `characters`. A PDF also has `pages`, and lists from 0 those that are
+    `pictured`, for the visual encoder, and those that are `scanned`, for OCR.
     """
 
     id: str
@@ -49,6 +53,15 @@ class FileInfo:
     essence: str | None = field(default=None, compare=False)
     share_kept: float | None = field(default=None, compare=False)
     spoilt_at: float | None = field(default=None, compare=False)
+    format: str | None = field(default=None, compare=False)
+    characters: int = field(default=0, compare=False)
+    pages: int | None = field(default=None, compare=False)
+    pictured: Sequence[int] = field(default=(), compare=False)
+    scanned: Sequence[int] = field(default=(), compare=False)
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.modality in ("image", "video") or bool(self.pictured)
 
     @property
     def damage(self) -> str | None:
@@ -65,7 +78,10 @@ class FileInfo:
 
 @dataclass(frozen=True)
 class Piece:
-    """What one step found in a file, or between two seconds of it."""
+    """What one step found in a file, or between two seconds of it.
+
+    A page stands for one second, from 0 on. A passage of a document's own text has its page as `start`, and no `end`.
+    """
 
     start: float | None
     end: float | None
@@ -91,7 +107,7 @@ class Files(Protocol):
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         """Those of the files that a step has finished, with this producer or with any."""
 
-    def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]: ...
+    def pieces(self, id: str, step: StepName, producer: str | None = None, limit: int = -1) -> list[Piece]: ...
 
     def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
         """Finish a step, which outdates the rows of every turn that has the file."""
@@ -110,6 +126,21 @@ def captioned(shots: Sequence[Piece], captions: Sequence[Piece]) -> list[Piece]:
     """The shots, each with its caption in place of its tags once it has one."""
     written = {caption.start: caption.text for caption in captions}
     return [replace(shot, text=written.get(shot.start, shot.text)) for shot in shots]
+
+
+def match_in(media: Media | None, start: float | None, end: float | None, text: str) -> Match:
+    """Return a match in a file. The seconds of a document are its page."""
+    if media and media.modality == "document":
+        return Match(media, None, None, text, None if start is None else int(start) + 1)
+    return Match(media, start, end, text)
+
+
+def opening(files: Files, id: str) -> str | None:
+    """Return the beginning of a document's text, which ends in an ellipsis unless it is all."""
+    pieces = [*files.pieces(id, "document", limit=_OPENING_PIECES), *files.pieces(id, "ocr", limit=_OPENING_PIECES)]
+    text = "\n".join(piece.text for piece in sorted(pieces, key=lambda piece: piece.start or 0))
+    is_cut = len(pieces) >= _OPENING_PIECES or len(text) > _OPENING_CHARACTERS
+    return text[:_OPENING_CHARACTERS] + "…" * is_cut or None
 
 
 def summarise(files: Files, id: str) -> tuple[str | None, str | None, str | None]:

@@ -14,6 +14,14 @@ MAX_FILE_BYTES = 200 * 10**9
 MAX_DOWNLOAD_BYTES = 4 << 30
 MAX_DECODER_BYTES = 8 << 30
 
+MAX_PAGES = 10_000
+MAX_ROWS = 100_000  # of a document's tables, with its sections
+MAX_DOCUMENT_CHARACTERS = 20_000_000
+MAX_PACKED_DOCUMENT_BYTES = 10**9  # a PDF, or what a zipped document unpacks to
+MAX_PLAIN_DOCUMENT_BYTES = 50 * 10**6  # HTML and CSV
+MAX_PICTURED_PAGES = 100  # further ones get no vector
+MAX_SCANNED_PAGES = 500  # further ones are not read
+
 MAX_TEXT_CHARACTERS = 10_000_000
 MAX_QUERY_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 4096

@@ -90,6 +90,11 @@ class Segment:
     end: float | None
     text: str
 
+    @property
+    def is_perceived(self) -> bool:
+        """Whether it is of a picture or a recording, and neither the turn's words nor a document's."""
+        return self.file is not None and (self.start is None or self.end is not None)
+
 
 @dataclass(frozen=True)
 class Row:

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict
 
-Modality: TypeAlias = Literal["image", "audio", "video"]
+Modality: TypeAlias = Literal["image", "audio", "video", "document"]
 Describe: TypeAlias = Literal["all", "text", "off"]
 Tier: TypeAlias = Literal["short", "mid", "long"]
 FactKind: TypeAlias = Literal["state", "event", "decision"]
@@ -47,7 +47,10 @@ class Turn:
 
 @dataclass(frozen=True)
 class Media:
-    """A file attached to a record. Its id is the SHA-256 of its content."""
+    """A file attached to a record. Its id is the SHA-256 of its content.
+
+    Of a document, `ocr` is the beginning of its text. `pages` counts those that can be shown, which only a PDF has.
+    """
 
     id: str
     name: str
@@ -57,6 +60,7 @@ class Media:
     transcript: str | None = None
     ocr: str | None = None
     duration: float | None = None
+    pages: int | None = None
 
 
 @dataclass(frozen=True)

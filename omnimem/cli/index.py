@@ -35,7 +35,7 @@ class _IndexOptions(MemoryOptions):
 
 def index(
     options: _IndexOptions,
-    paths: Annotated[list[Path] | None, Argument(help="Folders, media, .txt and .md files, chat exports.")] = None,
+    paths: Annotated[list[Path] | None, Argument(help="Folders, media, documents, notes, chat exports.")] = None,
     tier: Annotated[str | None, Option(help="An OmniMemBench tier: 128K, 256K, 512K or 1M.")] = None,
     data: Annotated[Path | None, Option(help="The folder that holds the tiers' data/. Default: download it.")] = None,
     media: Annotated[Path | None, Option(help="The folder that holds multimodal/. Default: --data.")] = None,
@@ -89,8 +89,8 @@ def _index_paths(options: _IndexOptions, paths: list[Path], describe: Describe |
     fail_for_files(failed, "indexed")
     if paths and not found:
         raise InputError(
-            "Nothing there can be indexed. Give pictures, recordings, videos, .txt or .md files, JSON Lines turns, "
-            "or an export of ChatGPT, Claude, WhatsApp or Telegram (as JSON, not HTML)."
+            "Nothing there can be indexed. Give pictures, recordings, videos, documents, .txt or .md files, "
+            "JSON Lines turns, or an export of ChatGPT, Claude, WhatsApp or Telegram (as JSON, not HTML)."
         )
 
 

@@ -90,7 +90,7 @@ class StoreOptions(Options):
 class FilterOptions:
     after: Annotated[str | None, Option(help="Only from this day or time on.")] = None
     before: Annotated[str | None, Option(help="Only up to and including this day or time.")] = None
-    modality: Annotated[list[str] | None, Option(help="Only text, image, audio or video. Repeatable.")] = None
+    modality: Annotated[list[str] | None, Option(help="Only text, image, audio, video or document. Repeatable.")] = None
     speaker: Annotated[str | None, Option(help="Only this speaker's turns.")] = None
     session: Annotated[str | None, Option(help="Only this session's turns.")] = None
     place: Annotated[str | None, Option(help="Only what was taken in this town, region or country.")] = None

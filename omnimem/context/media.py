@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from omnimem.base.errors import MediaError
-from omnimem.base.files import Files
+from omnimem.base.files import Files, Piece, match_in
 from omnimem.base.prompts import quote
 from omnimem.base.storage import Store
 from omnimem.base.times import clock
@@ -36,7 +36,7 @@ class ShownMedia:
     def parts(self) -> list[Part]:
         """A label, and the picture or clip."""
         second = middle(self.match.start, self.match.end) if isinstance(self.part, Picture) else self.match.start
-        when = "" if second is None else f", at {clock(second)}"
+        when = f", page {self.match.page}" if self.match.page else "" if second is None else f", at {clock(second)}"
         return [f"From the {NOUNS[_media(self.match).modality]} of [{self.index + 1}]{when}:", self.part]
 
 
@@ -75,7 +75,7 @@ def media_to_show(
 def text_in(models: Models, decoder: DecodePool, match: Match, region: Region) -> str:
     """Return the text in a region of a picture or frame."""
     item = _media(match)
-    sheets = cut(decoder, item, Sheets(item.path, item.modality, [middle(match.start, match.end)], OCR_SIDE, region))
+    sheets = cut(decoder, item, Sheets(item.path, item.modality, [second_shown(match)], OCR_SIDE, region))
     return "\n".join(filter(None, map(models.ocr.read, sheets)))
 
 
@@ -84,11 +84,18 @@ def shown_file(decoder: DecodePool, file: File, said: str) -> list[Part]:
     modality = file.info.modality
     if modality == "audio":
         return [f"The asker plays a recording, which says: {quote(said)}"]
+    if modality == "document" and not file.info.pages:
+        return [f"The asker shows a document, which begins: {quote(said)}"]
     second = middle(0.0, file.info.duration) if modality == "video" else None
     [pictures] = decoder.collect([PromptPictures(file.path, modality, [second], _PICTURE_SIDE)])
     if isinstance(pictures, MediaError):
         raise pictures
     return [f"The asker shows this {NOUNS[modality]}:", pictures[0]]
+
+
+def second_shown(match: Match) -> float | None:
+    """Return the second whose picture stands for a match."""
+    return match.page - 1 if match.page else middle(match.start, match.end)
 
 
 def _views(files: Files, hit: Hit) -> Iterator[Match]:
@@ -99,15 +106,17 @@ def _views(files: Files, hit: Hit) -> Iterator[Match]:
     for match in [*matched, *others]:
         item = _media(match)
         shots = files.pieces(item.id, "visual")
-        second = middle(match.start, match.end)
-        if second is None:  # the longest shots say most about the whole
+        second = second_shown(match)
+        if item.pages and second is not None:  # any page can be drawn, whether or not it has a vector
+            shots = [Piece(second, second + 1, "")]
+        elif second is None:  # the longest shots say most about the whole
             shots = sorted(shots, key=lambda shot: (shot.start or 0) - (shot.end or 0))[:_PER_HIT_AT_FIRST]
         else:
             shots = [shot for shot in shots if (shot.start or 0) <= second][-1:]
         for shot in shots:
             if (item.id, shot.start) not in seen:
                 seen.add((item.id, shot.start))
-                yield Match(item, shot.start, shot.end, item.caption or "")
+                yield match_in(item, shot.start, shot.end, item.caption or "")
 
 
 def _sounds(hit: Hit) -> Iterator[Match]:
@@ -127,7 +136,7 @@ def _is_present(files: Files, match: Match, notes: list[str]) -> bool:
 
 def _picture_job(match: Match) -> PromptPictures:
     item = _media(match)
-    return PromptPictures(item.path, item.modality, [middle(match.start, match.end)], _PICTURE_SIDE)
+    return PromptPictures(item.path, item.modality, [second_shown(match)], _PICTURE_SIDE)
 
 
 def _clip_job(match: Match) -> Job:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from omnimem.base.files import TAG_MARK
 from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.storage import Turns
 from omnimem.base.times import clock
@@ -22,7 +23,7 @@ _RANK_VALUE, _ODDS_VALUE, _WORD_VALUE = 0.5, 0.4, 1.0
 _REPLY_COST = (1.0, 5.0)
 _REPLY_DISTANCE, _QUESTION_DISTANCE = 1.5, 3.0
 _STEM_LETTERS = 5
-NOUNS = {"image": "picture", "audio": "recording", "video": "video"}
+NOUNS = {"image": "picture", "audio": "recording", "video": "video", "document": "document"}
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,12 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
         found.append(Extract("place where it was taken", record.place))
     for number, item in enumerate(record.media, start=1):
         noun = NOUNS[item.modality] + (f" {number}" if len(record.media) > 1 else "")
+        if is_document := item.modality == "document":
+            found += _pages(item, noun, hit.matches)
         for label, text in (
             ("transcript of", item.transcript),
             ("caption of", item.caption),
-            ("text in", item.ocr),
+            ("text in", None if is_document else item.ocr),
         ):
             found += _around(
                 _credited(Extract(f"{label} {noun}", text or "", item), voice_of_media(record)),
@@ -181,6 +184,19 @@ def _credited(extract: Extract, voice: Voice) -> Extract:
     name = quote(voice.name) if voice.name else "someone else"
     label = f"{extract.label}, passed on from {name}" if extract.media else f"passed on from {name}"
     return replace(extract, label=label, author=voice)
+
+
+def _pages(item: Media, noun: str, matches: Sequence[Match]) -> list[Extract]:
+    """Return the passages of a document that matched, and then the rest of it if it is short."""
+    paged = [one for one in matches if one.media == item and one.page]
+    found = [
+        Extract(f"{'picture on ' * one.text.startswith(TAG_MARK)}page {one.page} of {noun}", one.text, item)
+        for one in paged
+    ]
+    if item.ocr and not item.ocr.endswith("…"):
+        rest = [line for line in item.ocr.splitlines() if not any(line in one.text for one in paged)]
+        found += [Extract(f"text in {noun}", "\n".join(rest), item)] * bool(rest)
+    return found
 
 
 def _around(whole: Extract, matches: Sequence[Match], tokens: int) -> Iterator[Extract]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from omnimem.base.errors import MediaError, ModelError
 from omnimem.base.files import TAG_MARK, Files, Piece
+from omnimem.base.limits import MAX_SCANNED_PAGES
 from omnimem.ingest.batching import map_in_batches
 from omnimem.media.jobs import PromptPictures, Sheets, Stills
 from omnimem.protocols import ChatModel, Picture, Pixels, Prompt
@@ -26,9 +27,9 @@ def looks_written(files: Files, id: str) -> bool:
 
 
 def read_writing(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
-    """Yield the text in each photo, and in those shots of a video that look written."""
+    """Yield the text in each photo and scanned page, and in those shots of a video that look written."""
     ocr = models.ocr
-    shots = [[shot for shot in file.shots if shot.start is None or _suggests_writing(shot.text)] for file in files]
+    shots = [*map(_written_shots, files)]
 
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
         return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
@@ -102,6 +103,12 @@ def _per_shot(
         else:
             pairs = zip(shots[index], texts, strict=True)
             yield index, [Piece(shot.start, shot.end, str(text)) for shot, text in pairs if text]
+
+
+def _written_shots(file: File) -> list[Piece]:
+    if file.info.modality == "document":
+        return [Piece(page, page + 1, "") for page in file.info.scanned[:MAX_SCANNED_PAGES]]
+    return [shot for shot in file.shots if shot.start is None or _suggests_writing(shot.text)]
 
 
 def _suggests_writing(tags: str) -> bool:

@@ -85,7 +85,7 @@ class _FileRecords:
         waiting: dict[FoundFile, Note] = {}
         for content in read_files(files, self._recognise, self._report, progress):
             known = self._known.by_content(content.origin, content.info, content.text)
-            if known or content.info or self._known.is_empty:
+            if known or not content.origin.is_note or self._known.is_empty:
                 yield from self._turn(content, known)
             else:
                 waiting[content.file] = Note(content.origin, minhash_bands(content.text))
@@ -125,7 +125,7 @@ class _FileRecords:
             changes = self._changes(versions, old, content) if old != new else {}
             if changes:
                 revise(self._tables, versions[-1].id, changes)
-            is_replaced = not new.is_note and old.digest != new.digest
+            is_replaced = content.info is not None and old.digest != new.digest
             if is_replaced and content.info:
                 store.files.register(content.info, new.path, staged=False)
                 turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, content.info))

@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from omnimem.base.errors import ConfigError, InputError, MediaError, ModelError
 from omnimem.base.files import FileInfo, Piece, StepName
+from omnimem.base.limits import MAX_SCANNED_PAGES
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, perceive
 from omnimem.ingest.batching import by_time
@@ -21,17 +23,20 @@ from omnimem.sources.folders import printable
 
 _SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
 _PUBLISH_EVERY_SECONDS = 60
+_PARSERS = "parsers 1"  # the producer of a step without a model; raise it to have documents read again
 _BULK_FILES = 32  # after so many, a model's memory is worth more than the second it takes to load
 
 
 @dataclass(frozen=True)
 class _Step:
     name: StepName
-    role: str
+    role: str | None
     stage: str
     run: Stage
 
 
+_DOCUMENTS = _Step("document", None, "Reading documents", perceive.read_documents)
+_PAGES = _Step("visual", "visual", "Embedding pages", perceive.embed_pictures)
 _PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.embed_pictures)
 _VIDEOS = _Step("visual", "visual", "Embedding videos", perceive.embed_pictures)
 _SPEECH = _Step("speech", "speech", "Transcribing speech", perceive.transcribe)
@@ -75,6 +80,8 @@ class Indexer:
         """Run the first pass, after which everything is searchable."""
         models = self._models
         publish(self._tables, self._models, self._keys, self._progress)
+        self._run_step(_DOCUMENTS, lambda info: info.modality == "document")
+        self._run_step(_PAGES, lambda info: bool(info.pictured))
         self._run_step(_PHOTOS, lambda info: info.modality == "image")
         self._run_step(_VIDEOS, lambda info: info.modality == "video")
         if models.enabled("speech"):
@@ -84,25 +91,27 @@ class Indexer:
         elif self._lacks_sound() and models.sound_problem:
             self._report.warnings.append(models.sound_problem)
         publish(self._tables, self._models, self._keys)  # another writer may have perceived one of the files meanwhile
-        encoded = self._worked("visual", "speech", "sound")
+        encoded = self._worked("document", "visual", "speech", "sound")
         self._report.encoded += len(encoded)
         self._report.reused += len(self._files.keys() - encoded - self._failed)
 
     def describe(self, mode: Describe | None) -> None:
         """Run the second pass. Its failure loses nothing: it is reported, and the next run tries again."""
         files = self._tables.store.files
-        seen = files.done("visual", self._files)
+        seen = files.done("visual", self._files) | {id for id, info in self._files.items() if info.scanned}
         if not seen or (mode := describe_mode(mode, self._models.config, lambda: self._models.hardware)) == "off":
             return
 
-        def is_wanted(info: FileInfo) -> bool:
+        def is_wanted(step: _Step, info: FileInfo) -> bool:
+            if info.modality == "document":
+                return info.id in seen and bool(info.scanned if step is _OCR else info.pictured)
             return info.id in seen and (mode == "all" or describe.looks_written(files, info.id))
 
         for step in (_OCR, _CAPTION) if mode == "all" else (_OCR,):
-            if not self._models.enabled(step.role):
+            if step.role and not self._models.enabled(step.role):
                 continue
             try:
-                self._run_step(step, is_wanted)
+                self._run_step(step, partial(is_wanted, step))
             except ModelError as error:
                 warn(self._report, f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
                 publish(self._tables, self._models, self._keys)
@@ -120,14 +129,15 @@ class Indexer:
         ids = [id for id, info in self._files.items() if id not in self._failed and wanted(info)]
         if not ids:
             return
-        producer = self._models.producer(step.role)
+        producer = self._models.producer(step.role) if step.role else _PARSERS
         done = self._tables.store.files.done(step.name, ids, producer)
         files = [file for id in ids if id not in done and (file := self._locate(id, step))]
         if not files:
             return
         self._progress(step.stage, 0, len(files))
         published, count = time.monotonic(), 0
-        perceived = engine_named(self._models.engine)(step.run, self._models, self._decoder, files)
+        engine = engine_named(self._models.engine if step.role else "local")
+        perceived = engine(step.run, self._models, self._decoder, files)
         for results in by_time(perceived, _SAVE_EVERY_SECONDS):
             with self._tables.store.transaction():
                 for index, found in results:
@@ -137,20 +147,22 @@ class Indexer:
                 publish(self._tables, self._models, self._keys)
                 published = time.monotonic()
         publish(self._tables, self._models, self._keys)
-        if len(files) >= _BULK_FILES:
+        if step.role and len(files) >= _BULK_FILES:
             self._models.release(step.role)
 
     def _save(self, step: _Step, producer: str, info: FileInfo, found: list[Piece] | MediaError) -> None:
-        files = self._tables.store.files
+        files, (name, _) = self._tables.store.files, self._uses[info.id][0]
         if not isinstance(found, MediaError):
             files.save(info.id, step.name, producer, found)
             self._worked_on.setdefault(step.name, set()).add(info.id)
-        elif step.name == "visual" or info.modality == "audio":
+            if step is _OCR and len(info.scanned) > MAX_SCANNED_PAGES:
+                warn(self._report, f"Only the first {MAX_SCANNED_PAGES} scanned pages of {name} were read. Divide it.")
+        elif step in (_DOCUMENTS, _PHOTOS, _VIDEOS) or info.modality == "audio":
             files.mark_damaged(info.id)
             self._fail(info.id, str(found), missing=False)
         else:
-            name, _ = self._uses[info.id][0]
-            warn(self._report, f"{step.stage} failed for {name}, whose picture is indexed: {found}.")
+            kept = "text" if info.modality == "document" else "picture"
+            warn(self._report, f"{step.stage} failed for {name}, whose {kept} is indexed: {found}.")
 
     def _locate(self, id: str, step: _Step) -> File | None:
         files = self._tables.store.files

@@ -1,4 +1,4 @@
-"""The first pass: embed every picture, shot and sound, and transcribe all speech."""
+"""The first pass: read every document, embed every picture, shot and sound, and transcribe all speech."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from omnimem.base.files import TAG_MARK, Piece
 from omnimem.ingest.batching import map_in_batches
 from omnimem.media.clips import SpeechCutter
 from omnimem.media.items import Shot, Stretch
-from omnimem.media.jobs import Shots, Sound
+from omnimem.media.jobs import Passages, Shots, Sound
 from omnimem.media.transcripts import Heard, merged
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Encoder, Samples, Vectors, VoiceDetector
 from omnimem.runtime import stock
@@ -25,6 +25,11 @@ _SILENCE = 1e-4
 _QUIET_PEAK = 0.1
 # How many decibels below its neighbour a channel is still heard by itself. Hiss has no words, but would get a vector.
 _SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
+
+
+def read_documents(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
+    """Yield each document's passages. It needs no model."""
+    return map_in_batches(decoder.stream([Passages(file.path, file.info.format or "") for file in files]), list, size=1)
 
 
 def embed_pictures(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:

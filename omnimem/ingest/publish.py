@@ -66,7 +66,8 @@ def each_entry(turns: Turns, keys: Sequence[int]) -> Iterator[Entry]:
 
 
 def _characters(entry: Entry) -> int:
-    return len(entry.record.text) + sum(len(item.transcript or "") for item in entry.record.media)
+    written = sum(link.file.characters for link in entry.links if link.file)
+    return len(entry.record.text) + written + sum(len(item.transcript or "") for item in entry.record.media)
 
 
 def _rows(tables: Tables, models: Models, entries: Sequence[Entry]) -> dict[EncoderRole, list[Row]]:

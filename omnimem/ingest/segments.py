@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -42,7 +42,7 @@ def days_spoken_of(record: Record) -> tuple[date, date] | None:
 
 
 def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
-    """Yield the turn's words, path and place, and its media's captions, transcripts and OCR text.
+    """Yield the turn's words, path and place, and its media's passages, captions, transcripts and OCR text.
 
     Tags are left out: they say nothing that their vector does not. So are file names.
     """
@@ -58,7 +58,10 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)
         pieces = [Piece(None, None, link.caption or "")]
         if id is not None:
-            pieces += [*files.pieces(id, "caption"), *files.pieces(id, "ocr")]
+            written = files.pieces(id, "ocr")
+            if kind == ["document"]:
+                written = [*files.pieces(id, "document"), *(replace(page, end=None) for page in written)]
+            pieces += [*files.pieces(id, "caption"), *written]
             pieces += _passages(files.pieces(id, "speech"))
         for piece in pieces:
             yield Candidate(Segment(entry.key, id, piece.start, piece.end, piece.text), kind)
@@ -69,10 +72,11 @@ def media_candidates(files: Files, entry: Entry, role: EncoderRole, space: str) 
     links: dict[str, Link] = {link.file.id: link for link in entry.links if link.file}
     for id, link in links.items():
         pieces = files.pieces(id, "visual" if role == "visual" else "sound", space)
+        assert link.file is not None
         if role == "visual":
-            pieces = _in_scene(captioned(pieces, files.pieces(id, "caption")))
+            pieces = captioned(pieces, files.pieces(id, "caption"))
+            pieces = pieces if link.file.modality == "document" else _in_scene(pieces)
         for piece in pieces:
-            assert link.file is not None
             segment = Segment(entry.key, id, piece.start, piece.end, link.caption or piece.text)
             yield Candidate(segment, [link.file.modality], piece.vector)
 

@@ -55,11 +55,11 @@ def opened(path: Path) -> Iterator[InputContainer]:
                 raise MediaError(
                     "it is damaged: it is cut short before its index, so none of it can be kept"
                 ) from error
-            raise MediaError("it is not a picture, recording or video, or its header is damaged") from error
+            raise MediaError("it is not a picture, recording, video or document, or its header is damaged") from error
         with container:
             with path.open("rb") as file:
                 if not _is_media(file, container.format.name):
-                    raise MediaError("it is not a picture, recording or video in a format that omnimem reads")
+                    raise MediaError("it is not a picture, recording, video or document in a format that omnimem reads")
             try:
                 yield container
             except av.FFmpegError as error:

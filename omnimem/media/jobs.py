@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from omnimem.base.files import FileInfo
+from omnimem.base.files import FileInfo, Piece
 from omnimem.base.types import Modality
 from omnimem.media.items import Shot, Stretch
 from omnimem.protocols import Clip, Geometry, Picture, Pixels
@@ -52,8 +52,21 @@ class Glance:
 
 
 @dataclass(frozen=True)
+class Passages:
+    """A document's text."""
+
+    path: Path
+    format: str
+
+    def run(self) -> Iterator[Piece]:
+        from omnimem.media.documents.formats import read
+
+        return read(self.path, self.format)
+
+
+@dataclass(frozen=True)
 class Shots:
-    """A photo, the pages of a scan, or the shots of a video or an animation, in a model's geometry."""
+    """A photo, the pages of a scan or a PDF, or the shots of a video or an animation, in a model's geometry."""
 
     path: Path
     info: FileInfo
@@ -70,6 +83,12 @@ class Shots:
 
             read = video.decord_frames if self.backend == "decord" else video.pyav_frames
             yield from shots.cut_shots(read(self.path, pace.inspect, side), pace, self.geometry)
+            return
+        if self.info.modality == "document":
+            from omnimem.media.documents import pdf
+
+            for at in self.info.pictured:
+                yield Shot(at, at + 1, images.fit(pdf.picture(self.path, at, side), self.geometry)[np.newaxis])
             return
         with images.opened(self.path) as image:
             if images.is_animated(image):
@@ -126,6 +145,10 @@ class Stills:
 
         if self.modality == "video":
             return video.frame_at(self.path, second, side)
+        if self.modality == "document":
+            from omnimem.media.documents import pdf
+
+            return pdf.picture(self.path, int(second), side)
         with images.opened(self.path) as image:
             if not images.is_animated(image):
                 return images.still(images.page(image, int(second)), side)

@@ -12,6 +12,7 @@ from omnimem.base.files import FileInfo, Stamp
 from omnimem.base.limits import MAX_FILE_BYTES
 from omnimem.media import boxes, containers, images, packets, tags, truncation
 from omnimem.media.digests import JPEG_END, ContentDigest, jpeg_segments, pixels
+from omnimem.media.documents import formats
 
 _HASHED_BYTES = 8 << 20
 
@@ -23,8 +24,10 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
     stamp, content = Stamp.of(path), ContentDigest()
     facts = header_facts(path)
-    read = _read_picture if facts["modality"] == "image" else packets.read_through
-    facts |= yield from read(path, content)
+    if is_document := facts["modality"] == "document":
+        facts |= yield from formats.read_through(path, facts["format"])
+    else:
+        facts |= yield from (_read_picture if facts["modality"] == "image" else packets.read_through)(path, content)
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
@@ -33,7 +36,8 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
                 yield None
     if Stamp.of(path) != stamp:
         raise MediaError("it changed while it was being read; try again once it is complete")
-    yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=content.hexdigest(), **facts)
+    essence = digest if is_document else content  # two documents with the same words may differ in all else
+    yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=essence.hexdigest(), **facts)
 
 
 def header_facts(path: Path) -> dict[str, Any]:
@@ -47,7 +51,12 @@ def header_facts(path: Path) -> dict[str, Any]:
         with images.opened(path):
             return {"modality": "image"}
     except images.NotAPictureError:
+        if format := formats.format_of(path):
+            return {"modality": "document", "format": format}
+    try:
         return _container_facts(path)
+    except MediaError as error:
+        raise formats.refusal(path) or error from None
 
 
 def _read_picture(path: Path, content: ContentDigest) -> _Facts:

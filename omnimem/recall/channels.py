@@ -21,8 +21,8 @@ from omnimem.runtime.tables import Tables
 
 _KEYWORD_WEIGHT = 1.5
 _MODALITIES = {
-    "text": {"text", "image", "audio", "video"},
-    "visual": {"image", "video"},
+    "text": {"text", "image", "audio", "video", "document"},
+    "visual": {"image", "video", "document"},
     "sound": {"audio", "video"},
 }
 _CROWD = 10

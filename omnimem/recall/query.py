@@ -13,7 +13,7 @@ from omnimem.base.types import Filters
 from omnimem.runtime.plugins import suggest
 from omnimem.runtime.tables import Tables
 
-_MODALITIES = ("text", "image", "audio", "video")
+_MODALITIES = ("text", "image", "audio", "video", "document")
 
 
 @dataclass(frozen=True)

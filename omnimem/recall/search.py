@@ -29,6 +29,7 @@ MIN_DEPTH = 50
 _PERIOD_LIFT = 0.5
 _JUDGED_HITS = 5
 _SURE_BY_KEYWORD, _SURE_BY_MEANING = 1.1, 1.25
+_EXAMPLE_CHARACTERS = 1000
 _MOST_LISTED = 40
 _LEAST_LISTED = 0.01
 
@@ -82,15 +83,17 @@ def example_file(store: Store, decoder: DecodePool, example: Attachment) -> Iter
 def from_example(
     segments: Segments, models: Models, decoder: DecodePool, file: File, scope: Scope
 ) -> tuple[list[Channel], str]:
-    """Return the channels for what an example looks and sounds like, and the words of a recording."""
+    """Return the channels for what an example looks and sounds like, and the words of a recording or document."""
     is_audio = file.info.modality == "audio"
     role: EncoderRole = "sound" if is_audio else "visual"
     sense = perceive.embed_sound if is_audio else perceive.embed_pictures
     sensed = _only_result(sense(models, decoder, [file])) if role in usable_roles(models, segments, scope) else []
     vectors = [piece.vector for piece in sensed if piece.vector is not None]
     said = _only_result(perceive.transcribe(models, decoder, [file])) if is_audio and models.enabled("speech") else []
+    if file.info.modality == "document":
+        said = _only_result(perceive.read_documents(models, decoder, [file]))
     channels = [example_channel(segments, role, mean_direction(np.stack(vectors)))] if vectors else []
-    return channels, " ".join(piece.text for piece in said)
+    return channels, " ".join(piece.text for piece in said)[: None if is_audio else _EXAMPLE_CHARACTERS]
 
 
 def _search(tables: Tables, models: Models, channels: Sequence[Channel], query: str, k: int, view: View) -> list[Hit]:

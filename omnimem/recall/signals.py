@@ -45,7 +45,7 @@ def match_parts(pool: Pool, parts: Sequence[Sequence[Channel]], depth: int) -> N
             found = channel.look_up(pool.view.scope, depth)
             pool.admit(channel.role, [one for one in found if one[1] > 0])
             for segment, evidence in above_chance(found, depth):
-                kind = _kind(channel, in_media=segment.file is not None)
+                kind = _kind(channel, in_media=segment.is_perceived)
                 for signal in (f"{kind} of a part", kind)[: 1 if index else 2]:
                     pool.note(signal, [(segment.turn, evidence)])
 

@@ -35,7 +35,9 @@ class FileContent:
     @property
     def origin(self) -> Origin:
         if self.info:
-            return Origin(self.file.path, self.info.id, is_note=False, essence=self.info.essence)
+            return Origin(
+                self.file.path, self.info.id, is_note=self.info.modality == "document", essence=self.info.essence
+            )
         return Origin(self.file.path, text_digest(self.text), is_note=True)
 
     @property

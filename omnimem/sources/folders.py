@@ -12,6 +12,7 @@ from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_NESTING
 
 _MEDIA_BEYOND_MIMETYPES = {".heic", ".heif", ".avif", ".webp", ".m4a", ".opus", ".flac", ".ogg", ".mkv"}
+_DOCUMENTS = {".pdf", ".docx", ".pptx", ".xlsx", ".csv", ".tsv", ".html", ".htm", ".xhtml", ".epub"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def has_media_name(path: Path) -> bool:
     kind = (mimetypes.guess_type(path.name)[0] or "").split("/")[0]
     suffix = path.suffix.lower()
     is_media = kind in {"image", "audio", "video"} and suffix not in {".svg", ".ts", ".m3u", ".m3u8"}
-    return is_media or suffix in _MEDIA_BEYOND_MIMETYPES
+    return is_media or suffix in _MEDIA_BEYOND_MIMETYPES or suffix in _DOCUMENTS
 
 
 def existing(paths: Sequence[Path]) -> list[Path]:
@@ -62,6 +63,8 @@ def _inside(root: Path, folder: Path) -> Iterator[FoundFile]:
     for child in children:
         if child.name.startswith("."):
             yield FoundFile(root, child, "it is hidden")
+        elif child.name.startswith("~$"):
+            yield FoundFile(root, child, "it is a lock file of Office")
         elif not os.path.isdir(child):  # noqa: PTH112 - `is_dir` raises where it may not look
             yield _file(root, child)
         elif child.is_symlink():

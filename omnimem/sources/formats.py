@@ -50,7 +50,7 @@ FORMATS: list[ExportFormat | DocumentFormat] = [
     ExportFormat((".txt",), whatsapp.recognises, whatsapp.read, id_scope=None),
     DocumentFormat((".txt", ".md", ".markdown"), _read_note),
 ]
-UNKNOWN_FORMAT = "it is neither media, a .txt or .md file, nor a chat export"
+UNKNOWN_FORMAT = "it is neither media, a document, a .txt or .md file, nor a chat export"
 
 
 def read_export(export: Export, staging: Staging) -> bool:

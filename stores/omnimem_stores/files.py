@@ -68,12 +68,12 @@ class CatalogueFiles:
                  AND name = ? AND producer = coalesce(?, producer)"""
         return set(self._db.column(sql, listed(ids), step, producer))
 
-    def pieces(self, id: str, step: StepName, producer: str | None = None) -> list[Piece]:
+    def pieces(self, id: str, step: StepName, producer: str | None = None, limit: int = -1) -> list[Piece]:
         """Without a producer, the latest one's texts, and no vectors."""
         sql = """SELECT start_second, end_second, text, iif(?3 IS NULL, NULL, vector) FROM pieces WHERE step = (
                      SELECT max(key) FROM steps WHERE file = ?1 AND name = ?2 AND producer = coalesce(?3, producer)
-                 ) ORDER BY rowid"""
-        rows = self._db.run(sql, id, step, producer)
+                 ) ORDER BY rowid LIMIT ?4"""
+        rows = self._db.run(sql, id, step, producer, limit)
         return [Piece(start, end, text, unpack(blob) if blob else None) for start, end, text, blob in rows]
 
     def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:

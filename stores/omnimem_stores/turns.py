@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from omnimem.base.files import summarise
+from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
 from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
@@ -220,10 +220,13 @@ class CatalogueTurns(InNamespace):
         if link.file is None or link.damaged:
             return None
         id, given = link.file.id, Path(link.source or link.name)
-        caption, transcript, ocr = summarise(self._files, id)
+        is_document = link.file.modality == "document"
+        caption, transcript, ocr = (None, None, opening(self._files, id)) if is_document else summarise(self._files, id)
         path = self._files.locate(id, None if link.copy else given) or given
         caption = link.caption or caption
-        return Media(id, link.name, path, link.file.modality, caption, transcript, ocr, link.file.duration)
+        return Media(
+            id, link.name, path, link.file.modality, caption, transcript, ocr, link.file.duration, link.file.pages
+        )
 
 
 def _bound(comparison: str, when: date | datetime) -> tuple[str, int | str]:

@@ -94,7 +94,7 @@ class Tools:
         query: Annotated[str, Field(description="What was said, seen or heard.")] = "",
         like: Annotated[Sequence[File], Field(description="Files to find the like of.")] = (),
         k: Count = 5,
-        modality: Literal["text", "image", "audio", "video"] | None = None,
+        modality: Literal["text", "image", "audio", "video", "document"] | None = None,
         speaker: Speaker = None,
         place: Place = None,
         after: After = None,

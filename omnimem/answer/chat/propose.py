@@ -119,6 +119,7 @@ def _to_proposal(
     """
     hits = tools.hits
     said = [text for hit in hits for item in hit.record.media for text in (item.transcript, item.ocr) if text]
+    said += [match.text for hit in hits for match in hit.matches if match.page]
     source = "\n".join([question.text, *(hit.record.text for hit in hits), *said])
     read = without_citations(reply.text, len(hits), source)
     if not (read.text and reply.finished):

@@ -118,13 +118,14 @@ class Tools:
     def offered(self) -> list[Tool]:
         """Return the tools that have something to work on."""
         kinds = {item.modality for hit in self.hits for item in hit.record.media}
-        may_look = bool(kinds - {"audio"} and self._settings.max_media)
+        has_pages = any(item.pages for hit in self.hits for item in hit.record.media)
+        may_look = bool((kinds & {"image", "video"} or has_pages) and self._settings.max_media)
         usable = {
             "search": bool(self._question.search),
             "list_period": bool(self._question.during),
             "look": may_look,
             "read_region": may_look and self._models.enabled("ocr"),
-            "listen": bool(kinds - {"image"}),
+            "listen": bool(kinds & {"audio", "video"}),
         }
         return [_tool(name, arguments) for name, arguments in _ARGUMENTS.items() if usable.get(name, True)]
 
@@ -212,7 +213,7 @@ class Tools:
     def _listen(self, asked: _Listen) -> _Taken:
         hits = self.hits[asked.evidence - 1 : asked.evidence]
         items = (item for hit in hits for item in (*(match.media for match in hit.matches), *hit.record.media))
-        item = next((one for one in items if one and one.modality != "image"), None)
+        item = next((one for one in items if one and one.modality in ("audio", "video")), None)
         start, end = asked.start, min(asked.end, asked.start + _LONGEST_STRETCH, (item and item.duration) or asked.end)
         request = f"{clock(start)} to {clock(end)}"
         if not item or start >= end:

@@ -83,7 +83,7 @@ def to_proposal(store: Store, inquiry: Inquiry, reading: Reading, group: Sequenc
         "no name where one is asked": float(bool(NAMING.search(inquiry.question)) and reading.text.islower()),
         "share of its hit": max(-5.0, math.log(inquiry.share(source.hit))) / 3,
         "its picture is described": inquiry.media_relevance(source.hit),
-        "beside a picture": float(any(item.modality != "audio" for item in source.hit.record.media)),
+        "beside a picture": float(any(item.modality in ("image", "video") for item in source.hit.record.media)),
     }
     return Proposal(
         source.restored(reading.text), [(source.hit, where_said(store, source.hit, reading.text))], features

@@ -100,10 +100,17 @@ def media(memory: MemoryDep, id: str) -> Response:
 
 
 @media_router.get("/media/{id}/picture", **_binary("image/jpeg"))
-def picture(memory: MemoryDep, service: ServiceDep, id: str, second: float | None = None, side: int = 512) -> Response:
-    """A thumbnail of a photo, or of a video's frame."""
+def picture(
+    memory: MemoryDep,
+    service: ServiceDep,
+    id: str,
+    second: float | None = None,
+    side: int = 512,
+    page: int | None = None,
+) -> Response:
+    """A thumbnail of a photo, a video's frame or a PDF's page."""
     with service.preview_slots:
-        return Response(memory.picture(id, second, side), headers=_SANDBOX, media_type="image/jpeg")
+        return Response(memory.picture(id, second, side, page), headers=_SANDBOX, media_type="image/jpeg")
 
 
 @media_router.get("/media/{id}/clip", **_binary("audio/wav"))
