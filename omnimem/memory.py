@@ -5,7 +5,8 @@ from __future__ import annotations
 import builtins
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
@@ -27,6 +28,7 @@ from omnimem.base.checks import (
 )
 from omnimem.base.disk import store_path
 from omnimem.base.errors import InputError
+from omnimem.base.storage import BIN
 from omnimem.base.times import moment_of
 from omnimem.base.types import (
     Answer,
@@ -57,6 +59,7 @@ from omnimem.context.evidence import Limits, assemble
 from omnimem.ingest import catalogue, records
 from omnimem.ingest.folders import index_paths
 from omnimem.ingest.recovery import run_query
+from omnimem.ingest.watching import checked_folders, watch
 from omnimem.knowledge import graph, timeline, usage
 from omnimem.knowledge.consolidation import consolidate
 from omnimem.knowledge.profile import profile
@@ -148,6 +151,21 @@ class Memory:
             if not paths:
                 return records.resume(*workspace, describe, progress)
             return index_paths(*workspace, [checked_path(path) for path in paths], describe, progress, date_order)
+
+    def watch(
+        self,
+        *paths: StrPath,
+        describe: Describe | None = None,
+        date_order: str | None = None,
+        progress: OnProgress = quietly,
+        stop: threading.Event | None = None,
+    ) -> Generator[Report, None, None]:
+        """Index folders and yield a report for each, and then one for each round of changes, until `stop` is set.
+
+        It works only while it is iterated. A deleted file's record is hidden, and returns with the file.
+        """
+        roots = checked_folders([checked_path(path) for path in paths])
+        return watch(lambda: self.workspace, roots, describe, date_order, progress, stop or threading.Event())
 
     def search(
         self, query: str = "", k: int = 10, *, media: Iterable[MediaInput] = (), **filters: Unpack[Filters]
@@ -459,6 +477,8 @@ def _load(config: ConfigSource) -> tuple[Config, str]:
 def _checked_namespace(name: str) -> str:
     if not checked_text(name, "namespace"):
         raise InputError("A namespace cannot be empty. Give it a name.")
+    if name.startswith(BIN):
+        raise InputError("A namespace cannot begin with a null character. Give it another name.")
     return name
 
 

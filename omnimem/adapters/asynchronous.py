@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from omnimem.base.types import Answer, Filters, MediaInput, Step
+from omnimem.base.types import Answer, Describe, Filters, MediaInput, OnProgress, Report, Step, quietly
 from omnimem.memory import ConfigSource, Memory, Messages, StrPath
 
 P = ParamSpec("P")
@@ -63,6 +64,23 @@ class AsyncMemory:
         events = self.sync.ask_stream(question, k, history=history, media=media, **filters)
         while event := await asyncio.to_thread(next, events, None):
             yield event
+
+    async def watch(
+        self,
+        *paths: StrPath,
+        describe: Describe | None = None,
+        date_order: str | None = None,
+        progress: OnProgress = quietly,
+        stop: threading.Event | None = None,
+    ) -> AsyncIterator[Report]:
+        """Leaving or cancelling the loop sets `stop`."""
+        stop = stop or threading.Event()
+        reports = self.sync.watch(*paths, describe=describe, date_order=date_order, progress=progress, stop=stop)
+        try:
+            while report := await asyncio.to_thread(next, reports, None):
+                yield report
+        finally:
+            stop.set()
 
     # Named one by one, so that editors and type checkers see each signature.
     count = _awaitable(Memory.__len__)

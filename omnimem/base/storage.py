@@ -17,6 +17,8 @@ from omnimem.protocols import Vectors
 EncoderRole: TypeAlias = Literal["text", "visual", "sound"]
 
 ENCODER_ROLES: tuple[EncoderRole, ...] = ("text", "visual", "sound")
+BIN = "\0bin "
+"""Put before a namespace's name, it names where the turns of deleted files wait, unseen, for their files to return."""
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,12 @@ class Turns(Protocol):
 
     def set_origin(self, key: int, origin: Origin) -> None: ...
 
+    def made_from(self, paths: Collection[Path], digest: str | None = None) -> list[int]:
+        """The turns, here and in the bin, whose origin has one of the paths or this digest."""
+
+    def move(self, keys: Sequence[int], namespace: str) -> None:
+        """Move turns to the bin or back, with their history, files and pins. They lose their facts and rows."""
+
     def originals_with(
         self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str
     ) -> list[Original]:
@@ -340,7 +348,10 @@ class Store(Protocol):
         """Purge the namespaces in which forgetting has been noted, if there are any."""
 
     def purge(self) -> None:
-        """Erase every byte of what has been deleted, in every namespace, and every cache."""
+        """Erase every byte of what has been deleted, in every namespace, and every cache.
+
+        Of the bin, it erases the turns that hold nothing but what their deleted files held.
+        """
 
     def back_up(self, target: Path) -> None:
         """Make a new folder a copy of the store as it was at one moment."""

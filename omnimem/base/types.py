@@ -259,7 +259,10 @@ class Failure:
 
 @dataclass
 class Report:
-    """What one run of indexing did. The first four figures count turns, the next three files."""
+    """What one run of indexing did. The first four figures count turns, the next three files.
+
+    `removed` has the ids of the records whose files were deleted from a watched folder.
+    """
 
     added: int = 0
     updated: int = 0
@@ -273,6 +276,7 @@ class Report:
     failed: list[Failure] = field(default_factory=list)
     skipped: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list, repr=False)
 
 
 def warn(report: Report | Consolidation, message: str) -> None:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from omnimem.base.errors import InputError, MediaError
-from omnimem.base.types import Attachment, Describe, Report
+from omnimem.base.types import Attachment, Describe, Report, to_json
 from omnimem.cli.options import DEFAULT_NAMESPACE, Json, MemoryOptions
-from omnimem.cli.output import counted, duration, progress_bars, say_json, size, status
-from omnimem.cli.summary import fail_for_files, say_summary, say_what_is_left
+from omnimem.cli.output import counted, duration, progress_bars, say, say_json, size, status
+from omnimem.cli.summary import fail_for_files, say_round, say_summary, say_what_is_left
 from omnimem.sources.folders import existing
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from omnimem.sources.tiers import History
 
 Mode = Literal["raw", "caption"]
+
+_WORTH_A_BAR = 20
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,15 @@ def index(
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, Option(help="For a WhatsApp chat whose dates leave the order open.")
     ] = None,
+    watch: Annotated[bool, Option("--watch", help="Go on to follow the folders' changes, until Ctrl-C.")] = False,
 ) -> None:
     """Index folders, files and chat exports, or a benchmark tier. With neither, finish unfinished work."""
     if tier is None:
         if data or media or character or mode:
             raise InputError("--data, --media, --character and --mode go with --tier. Add one, like --tier 512K.")
-        _index_paths(options, paths or [], describe, date_order)
+        (_watch if watch else _index_paths)(options, paths or [], describe, date_order)
+    elif watch:
+        raise InputError("--watch follows folders, not a tier. Leave out one of the two.")
     elif paths:
         raise InputError("Give either paths or --tier, not both.")
     else:
@@ -92,6 +97,31 @@ def _index_paths(options: _IndexOptions, paths: list[Path], describe: Describe |
             "Nothing there can be indexed. Give pictures, recordings, videos, documents, .txt or .md files, "
             "JSON Lines turns, or an export of ChatGPT, Claude, WhatsApp or Telegram (as JSON, not HTML)."
         )
+
+
+def _watch(options: _IndexOptions, paths: list[Path], describe: Describe | None, date_order: str | None) -> None:
+    from omnimem.ingest.watching import checked_folders
+
+    folders = len({*checked_folders(paths)})  # before a store is made
+    with options.open_for(DEFAULT_NAMESPACE) as memory, progress_bars() as show:
+        count = 0
+
+        def progress(stage: str, done: int, total: int) -> None:
+            if count < folders or total >= _WORTH_A_BAR:
+                show(stage, done, total)
+
+        try:
+            for report in memory.watch(*paths, describe=describe, date_order=date_order, progress=progress):
+                if options.json:
+                    say(to_json(_summarise(options, memory, report)))
+                elif count < folders:
+                    say_summary(memory, report)
+                else:
+                    say_round(report)
+                if (count := count + 1) == folders:
+                    status("Watching for changes. Ctrl-C stops.")
+        except KeyboardInterrupt:
+            status("Stopped. The next run takes up what is left.")
 
 
 def _index_tier(

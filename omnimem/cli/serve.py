@@ -34,15 +34,17 @@ def serve(
     max_upload: Annotated[int, Option(min=1, help="The largest request, in MB.")] = 500,
     max_queue: Annotated[int, Option(min=1, help="How many requests may be under way or waiting.")] = 256,
     consolidate: Annotated[bool, Option(help="Derive facts and age in the background.")] = True,
+    follow: Annotated[list[Path] | None, Option(help="Index it and follow it, from now on. Repeatable.")] = None,
 ) -> None:
     """Serve the web page and the HTTP interface, with the models kept loaded."""
+    from omnimem.ingest.watching import checked_folders
     from omnimem.server import app
     from omnimem.server.keys import Keys
     from omnimem.server.process import listen, private_file, stoppable
     from omnimem.server.sources import Allowed
 
     allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
-    settings = app.Settings(Keys.load(keys), allowed, max_queue, consolidate)
+    settings = app.Settings(Keys.load(keys), allowed, max_queue, consolidate, checked_folders(follow) if follow else ())
     with listen(host, port, settings.keys) as listener, stoppable() as wait_for, ExitStack() as stack:
         memory = stack.enter_context(options.open_or_create())
         server = stack.enter_context(app.serving(memory, listener, settings))

@@ -1,5 +1,6 @@
 """What a run of indexing prints when it ends."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,13 @@ def say_summary(memory: "Memory", report: Report) -> None:
     say(f"Indexed {memory.namespace} in {duration(report.seconds)}: {counted(len(memory), 'record')} in {memory.path}")
     say("  turns: " + _figures(report, "added", "updated", "unchanged", "forgotten"))
     say("  files: " + _figures(report, "encoded", "reused", "described"))
+    for line in problem_lines(report):
+        say(line)
+
+
+def say_round(report: Report) -> None:
+    """Prints what one round of changes in a watched folder came to."""
+    say(f"{time.strftime('%H:%M:%S')}  turns: {_figures(report, 'added', 'updated')}")
     for line in problem_lines(report):
         say(line)
 
@@ -43,6 +51,9 @@ def problem_lines(report: Report) -> Iterator[str]:
             yield from [f"    {source}: {reason}" for source, reason in reasons.items()][:_LISTED]
         if len(reasons) > _LISTED:
             yield f"    and {len(reasons) - _LISTED:,} more, which --json lists"
+    if report.removed:
+        ids = ", ".join(report.removed[:_LISTED]) + (", …" if len(report.removed) > _LISTED else "")
+        yield f"  deleted: {counted(len(report.removed), 'file')}, whose records are in the bin: {ids}"
     if report.warnings:
         yield f"  {counted(len(set(report.warnings)), 'warning')}, shown above"
 

@@ -1,14 +1,14 @@
 """Index folders: store their exports, and keep one record for each other file, even when it is edited or moved."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from omnimem.base.errors import InputError, MediaError
+from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo
 from omnimem.base.places import POSITION_KEYS
 from omnimem.base.storage import Link, Origin
@@ -40,9 +40,9 @@ def index_paths(
     date_order: str | None,
 ) -> Report:
     """Index all that is in or under the paths. An unreadable export is raised only if nothing else was there."""
-    report, errors = index_files(tables, models, decoder, walk(paths), describe, progress, date_order)
-    if errors and not (report.ids or report.forgotten):
-        raise errors[0]
+    report, exports = index_files(tables, models, decoder, walk(paths), describe, progress, date_order)
+    if exports.errors and not (report.ids or report.forgotten):
+        raise exports.errors[0]
     return report
 
 
@@ -54,8 +54,9 @@ def index_files(
     describe: Describe | None,
     progress: OnProgress,
     date_order: str | None,
-) -> tuple[Report, list[InputError]]:
-    """Index some of a walk's files. Return the report, and the error of each export that could not be read."""
+    changed: Collection[Path] | None = None,
+) -> tuple[Report, ExportReader]:
+    """Index some of a walk's files, and return the report and what read the exports. `KnownFiles` takes `changed`."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
     exports = ExportReader(date_order, tables.store.files.staging, report)
@@ -63,22 +64,24 @@ def index_files(
     if keys:
         Indexer(tables, models, decoder, list(dict.fromkeys(keys)), report, progress).run(describe)
     if loose := [file for file in files if file.path not in exports.claimed]:
-        updater, failed_before = _FileRecords(tables, models, decoder, report), len(report.failed)
+        updater, failed_before = _FileRecords(tables, models, decoder, report, changed), len(report.failed)
         add_many(tables, models, decoder, updater.turns(loose, progress), describe, _without_storing(progress), report)
         report.unchanged -= updater.revised
         report.updated += updater.revised
         _drop_empty(tables, report.failed[failed_before:], report)
     report.seconds = time.monotonic() - began
-    return report, exports.errors
+    return report, exports
 
 
 class _FileRecords:
     """Makes a turn of each file, and brings the records that earlier runs made up to date. `revised` counts those."""
 
-    def __init__(self, tables: Tables, models: Models, decoder: DecodePool, report: Report) -> None:
+    def __init__(
+        self, tables: Tables, models: Models, decoder: DecodePool, report: Report, changed: Collection[Path] | None
+    ) -> None:
         self.revised = 0
         self._tables, self._decoder, self._report = tables, decoder, report
-        self._known = KnownFiles(tables, models, decoder)
+        self._known = KnownFiles(tables, models, decoder, changed)
 
     def turns(self, files: Sequence[FoundFile], progress: OnProgress) -> Iterator[SourceTurn]:
         """Yield the turns. A note with an unknown text waits until the other files have shown which folders moved."""

@@ -84,7 +84,9 @@ def update(tables: Tables, models: Models, id: str, changes: Mapping[str, Any]) 
 
 
 def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
-    if tables.turns.key_of(checked_text(id, "id")) is not None or not tables.marks.is_forgotten(id):
+    if key := tables.bin.key_of(checked_text(id, "id")):
+        _take_from_bin(tables, [key])
+    if tables.turns.key_of(id) is not None or not tables.marks.is_forgotten(id):
         _remove(tables, decoder, [key_of(tables, id)], keep_out=True)
 
 
@@ -92,9 +94,16 @@ def forget_all(tables: Tables, decoder: DecodePool, allow_reimport: bool) -> int
     """Forget every turn, and return their number."""
     with tables.store.transaction():
         tables.store.set_setting(_wipe_setting(tables), datetime.now(UTC).isoformat(timespec="milliseconds"))
+    _take_from_bin(tables, tables.bin.keys())
     keys = tables.turns.keys()
     _remove(tables, decoder, keys, keep_out=not allow_reimport)
     return len(keys)
+
+
+def _take_from_bin(tables: Tables, keys: Sequence[int]) -> None:
+    """Bring turns back to be forgotten. Those whose ids have been given away cannot come, and are deleted there."""
+    tables.bin.move(keys, tables.namespace)
+    tables.bin.delete(keys)
 
 
 def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from omnimem.base.errors import StoreError
 from omnimem.base.knowledge_storage import Knowledge, Usage
-from omnimem.base.storage import Marks, Segments, Store, Turns, Writes
+from omnimem.base.storage import BIN, Marks, Segments, Store, Turns, Writes
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Tables:
     @cached_property
     def turns(self) -> Turns:
         return self.store.turns(self.namespace)
+
+    @cached_property
+    def bin(self) -> Turns:
+        """The turns whose files were deleted from a followed folder."""
+        return self.store.turns(BIN + self.namespace)
 
     @cached_property
     def marks(self) -> Marks:

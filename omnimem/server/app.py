@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,10 +18,11 @@ from omnimem import __version__
 from omnimem.base import errors
 from omnimem.base.disk import ANNOUNCEMENT
 from omnimem.memory import Memory
+from omnimem.server.following import Followed
 from omnimem.server.guards import Guard, QueueLimit, SecurityHeaders, error_response
 from omnimem.server.keys import Keys, RefusedError, proof
 from omnimem.server.process import in_thread, private_file, url_of
-from omnimem.server.routes import jobs, knowledge, queries, records, status
+from omnimem.server.routes import folders, jobs, knowledge, queries, records, status
 from omnimem.server.routes.common import Problem
 from omnimem.server.service import Service, erase_forgotten
 from omnimem.server.sources import Allowed
@@ -44,6 +45,7 @@ class Settings:
     allowed: Allowed = field(default_factory=Allowed)
     max_queue: int = 256
     consolidating: bool = True
+    followed: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Server:
 def serving(memory: Memory, listener: socket.socket, settings: Settings) -> Iterator[Server]:
     """Serves, and announces that in the store for the command line. Leaving lets the requests under way finish."""
     with closing(Service(memory, settings.allowed, settings.consolidating)) as service:
+        for folder in settings.followed:
+            service.following.follow(Followed(memory.namespace, str(folder.resolve()), by_operator=True))
         app, url = _app(service, settings), url_of(listener)
         announcement = json.dumps({"url": url, "instance": service.instance, "key": service.key})
         (warming := threading.Thread(target=service.warm_up)).start()
@@ -81,6 +85,7 @@ def _app(service: Service, settings: Settings) -> FastAPI:
         knowledge.router,
         records.media_router,
         jobs.router,
+        folders.router,
         status.router,
         status.session_router,
     ):

@@ -12,6 +12,7 @@ from omnimem.base.types import Record, Turn
 from omnimem.memory import Memory
 from omnimem.server.batching import Batcher, SharedModels
 from omnimem.server.consolidator import Consolidator
+from omnimem.server.following import Following
 from omnimem.server.jobs import Jobs
 from omnimem.server.keys import Sessions, new_secret
 from omnimem.server.sources import Allowed
@@ -41,6 +42,7 @@ class Service:
         self.media_slots, self.preview_slots = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
         """These limit the requests that decode at once, since each has a process of its own."""
         self._adding = lru_cache(256)(lambda name: Batcher(partial(_add_together, memory.for_namespace(name))))
+        self.following = Following(memory, allowed, self.changed)
 
     def add(self, namespace: str, turn: Turn) -> Record:
         """Turns of words alone that arrive together are committed together."""
@@ -69,6 +71,7 @@ class Service:
             log.warning("The text encoder is not ready. %s", error)
 
     def close(self) -> None:
+        self.following.close()
         self.jobs.close()
         if self.consolidator:
             self.consolidator.close()

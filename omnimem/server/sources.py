@@ -68,7 +68,7 @@ class Allowed:
     @contextmanager
     def reading(self, *sources: Path) -> Iterator[None]:
         """Within this, the thread fetches from allowed hosts only, and checks the files that these sources name."""
-        folders = [one if one.is_dir() else one.parent for one in sources]
+        folders = [one.parent if one.is_file() else one for one in sources]
 
         def check_path(name: str) -> None:
             if any(map(Path(name).is_relative_to, folders)):

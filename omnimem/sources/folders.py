@@ -51,12 +51,17 @@ def walk(paths: Sequence[Path]) -> list[FoundFile]:
     return list({one.path if one.problem else os.path.realpath(one.path): one for one in files}.values())
 
 
-def _inside(root: Path, folder: Path) -> Iterator[FoundFile]:
+def walk_part(root: Path, part: Path) -> list[FoundFile]:
+    """Return what a walk of the root finds in or under one of its paths, or else why it does not get there."""
+    return [*_inside(root, root, part.relative_to(root).parts)]
+
+
+def _inside(root: Path, folder: Path, way: Sequence[str] = ()) -> Iterator[FoundFile]:
     if has_store(folder):  # its media belong to namespaces, which indexing would mix
         yield FoundFile(root, folder, "it is a store or a backup; `omnimem export` and `import` move records")
         return
     try:
-        children = sorted(folder.iterdir())
+        children = [folder / way[0]] if way else sorted(folder.iterdir())
     except OSError as error:
         yield FoundFile(root, folder, str(error.strerror))
         return
@@ -72,13 +77,13 @@ def _inside(root: Path, folder: Path) -> Iterator[FoundFile]:
         elif len(child.relative_to(root).parts) > MAX_NESTING:
             yield FoundFile(root, child, f"it is over the limit of {MAX_NESTING} folders deep; name it to have it read")
         else:
-            yield from _inside(root, child)
+            yield from _inside(root, child, way[1:])
 
 
 def _file(root: Path, path: Path) -> FoundFile:
     if os.path.isfile(path):  # noqa: PTH113
         return FoundFile(root, path)
-    return FoundFile(root, path, "it is a link to nothing" if path.is_symlink() else "it is not a regular file")
+    return FoundFile(root, path, "it is a link to nothing" if os.path.islink(path) else "it is not a regular file")  # noqa: PTH114
 
 
 def printable(name: str | Path) -> str:

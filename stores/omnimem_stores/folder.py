@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, make_private, new_folder, remove, writing_in
 from omnimem.base.errors import ConfigError, StoreError
 from omnimem.base.files import Stamp
-from omnimem.base.storage import Segments
+from omnimem.base.storage import BIN, Segments
 from omnimem_stores.database import AMONG, CATALOGUE, Database, digest, listed
 from omnimem_stores.files import MEDIA, CatalogueFiles
 from omnimem_stores.knowledge import CatalogueKnowledge
@@ -25,6 +25,9 @@ from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
 from omnimem_stores.usage import CatalogueUsage
 
+_NAMESPACES = "SELECT DISTINCT namespace FROM turns ORDER BY namespace"
+_UNTOUCHED = """SELECT key FROM turns WHERE namespace = ? EXCEPT SELECT turn FROM revisions
+                EXCEPT SELECT turn FROM standings WHERE pinned EXCEPT SELECT turn FROM attachments WHERE copy"""
 _SEGMENTS, _EVALUATIONS = "segments", "eval"
 
 log = logging.getLogger("omnimem")
@@ -74,7 +77,7 @@ class FolderStore:
         return MarkedWrites(self.path, namespace)
 
     def namespaces(self) -> list[str]:
-        return self._db.column("SELECT DISTINCT namespace FROM turns ORDER BY namespace")
+        return [name for name in self._db.column(_NAMESPACES) if not name.startswith(BIN)]
 
     def locked(self) -> AbstractContextManager[None]:
         return self._db.locked()
@@ -121,6 +124,8 @@ class FolderStore:
 
     def purge(self) -> None:
         with self._db.locked():
+            for name in {*self._db.column(_NAMESPACES)}.difference(self.namespaces()):
+                self.turns(name).delete(self._db.column(_UNTOUCHED, name))
             self._erase(self.namespaces())
 
     def back_up(self, target: Path) -> None:

@@ -102,7 +102,7 @@ CREATE TABLE published (
 );
 """
 
-_UNDERIVE = """
+UNDERIVE = """
     DELETE FROM digests WHERE key IN (
         SELECT digest FROM members WHERE turn = {turn} OR turn IN (SELECT turn FROM facts WHERE context = {turn})
     );
@@ -187,9 +187,9 @@ CREATE INDEX feedback_by_turn ON feedback (turn);
 CREATE INDEX feedback_by_namespace ON feedback (namespace);
 
 -- What was derived from a turn goes in the transaction that deletes or changes it.
-CREATE TRIGGER turn_deleted BEFORE DELETE ON turns BEGIN {_UNDERIVE.format(turn="old.key")} END;
-CREATE TRIGGER turn_revised AFTER INSERT ON revisions BEGIN {_UNDERIVE.format(turn="new.turn")} END;
-CREATE TRIGGER turn_relinked AFTER INSERT ON attachments BEGIN {_UNDERIVE.format(turn="new.turn")} END;
+CREATE TRIGGER turn_deleted BEFORE DELETE ON turns BEGIN {UNDERIVE.format(turn="old.key")} END;
+CREATE TRIGGER turn_revised AFTER INSERT ON revisions BEGIN {UNDERIVE.format(turn="new.turn")} END;
+CREATE TRIGGER turn_relinked AFTER INSERT ON attachments BEGIN {UNDERIVE.format(turn="new.turn")} END;
 """
 
 _FORGETTING = """

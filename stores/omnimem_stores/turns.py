@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
-from omnimem.base.storage import Entry, Link, Origin, Original, Place, Row
+from omnimem.base.storage import BIN, Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
 from omnimem.protocols import Vectors
 from omnimem_stores.database import AMONG, Database, InNamespace, digest, listed, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
+from omnimem_stores.schema import UNDERIVE
 
 _FIELDS = "at, text, speaker, session, metadata"
 _ORIGINAL = ("at", "speaker", "session", "metadata")
@@ -131,6 +132,20 @@ class CatalogueTurns(InNamespace):
     def set_origin(self, key: int, origin: Origin) -> None:
         sql = "INSERT OR REPLACE INTO origins SELECT key, ?, ?, ? FROM turns WHERE namespace = ? AND key = ?"
         self._db.run(sql, os.fsencode(origin.path), origin.digest, origin.is_note, self._namespace, key)
+
+    def made_from(self, paths: Collection[Path], digest: str | None = None) -> list[int]:
+        sql = f"""SELECT key FROM origins CROSS JOIN turns ON key = turn
+                  WHERE (digest = ? OR hex(path) {AMONG}) AND +namespace IN (?, ?)"""
+        names = listed(os.fsencode(path).hex().upper() for path in paths)
+        return self._db.column(sql, digest, names, self._namespace, BIN + self._namespace)
+
+    def move(self, keys: Sequence[int], namespace: str) -> None:
+        with self._db.transaction():
+            for (key,) in self._select("key", keys):
+                for sql in [*UNDERIVE.format(turn="?1").split(";")[:-1], "DELETE FROM published WHERE turn = ?1"]:
+                    self._db.run(sql, key)
+                self._db.run("UPDATE OR IGNORE turns SET namespace = ? WHERE key = ?", namespace, key)
+                self._db.run("UPDATE uses SET namespace = ? WHERE turn = ?", namespace, key)
 
     def originals_with(
         self, field: Literal["key", "text", "session"], values: Iterable[int | str], id_prefix: str

@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -58,28 +58,31 @@ class KnownFiles:
     """The files of earlier runs. Each stored turn is handed out once.
 
     Ask `by_content` about all the files of a run first, and then `by_place` about the notes that are left.
+    A turn in the bin leaves it when it is handed out. Given the few paths that have `changed`, only the turns of those
+    and of the same content are looked at.
     """
 
-    def __init__(self, tables: Tables, models: Models, decoder: DecodePool) -> None:
-        self._tables, self._models, self._decoder = tables, models, decoder
-        self._unclaimed = tables.turns.origins()
-        self._keys = set(self._unclaimed)
-        self.is_empty = not (self._unclaimed or tables.marks.has_tombstones())
+    def __init__(
+        self, tables: Tables, models: Models, decoder: DecodePool, changed: Collection[Path] | None = None
+    ) -> None:
+        self._tables, self._models, self._decoder, self._changed = tables, models, decoder, changed
+        self._unclaimed: dict[int, Origin] = {}
+        self._keys: set[int] = set()
+        self._in_bin: set[int] = set()
         self._by_clue: defaultdict[Path | str | None, list[int]] = defaultdict(list)
-        for key, origin in self._unclaimed.items():
-            clues: set[Path | str | None] = {origin.path, _real(origin.path), origin.digest, origin.essence}
-            name = None if origin.is_note or origin.essence else origin.path.name  # all that format 2 leaves to go by
-            for clue in (clues | {name}) - {None}:
-                self._by_clue[clue].append(key)
+        self._load(None if changed is None else tables.turns.made_from(changed))
+        self.is_empty = not (self._unclaimed or tables.marks.has_tombstones())
         self._moves: defaultdict[Path, Counter[Path]] = defaultdict(Counter)
         """For each folder, those that it may have been, and how much speaks for each."""
         self._forgotten_met: set[str] = set()
 
     def by_content(self, origin: Origin, info: FileInfo | None, text: str) -> KnownFile | None:
         """Return the stored or forgotten file with this content, if any. Another photo under an old name is new."""
+        if self._changed is not None:
+            self._load(self._tables.turns.made_from((), origin.digest))
         here, alike = self._at_path(origin), self._with_clue(origin.digest, origin.essence)
         moved = sorted(
-            (key for key, old in alike.items() if has_left(old.path, origin.path)),
+            (key for key, old in alike.items() if has_left(old.path, origin.path) or self._gave_way(old, origin)),
             key=lambda key: -len(_shared_folders(alike[key].path, origin.path)),
         )
         namesakes = (key for key, old in self._with_clue(origin.path.name).items() if has_left(old.path, origin.path))
@@ -118,9 +121,38 @@ class KnownFiles:
     def new_id(self, origin: Origin) -> str:
         """Return an id that is the same in two runs at once. Its first choice may belong to a file that moved away."""
         id = f"file-{text_digest(printable(origin.path) + origin.digest)[:16]}"
-        while self._tables.turns.key_of(id) in self._keys or self._tables.marks.is_forgotten(id):
+        while self._is_taken(id, origin) or self._tables.marks.is_forgotten(id):
             id = f"file-{text_digest(id)[:16]}"
         return id
+
+    def _load(self, keys: Sequence[int] | None) -> None:
+        """Take in these turns, or all. One in the bin cannot return if its id has been given away since."""
+        turns, bin = self._tables.turns, self._tables.bin
+        deleted = bin.origins(keys)
+        ids = {one.key: one.id for one in bin.originals_with("key", deleted, "")}
+        deleted = {key: deleted[key] for key, id in ids.items() if turns.key_of(id) is None}
+        self._in_bin.update(deleted)
+        for key, origin in (turns.origins(keys) | deleted).items():
+            if key not in self._keys:
+                self._keys.add(key)
+                self._unclaimed[key] = origin
+                clues: set[Path | str | None] = {origin.path, _real(origin.path), origin.digest, origin.essence}
+                name = None if origin.is_note or origin.essence else origin.path.name  # all that format 2 leaves
+                for clue in (clues | {name}) - {None}:
+                    self._by_clue[clue].append(key)
+
+    def _is_taken(self, id: str, origin: Origin) -> bool:
+        """Whether a turn has the id, other than one that another run has just made of this file."""
+        if (key := self._tables.turns.key_of(id)) is None:
+            return self._tables.bin.key_of(id) is not None
+        return key in self._keys or self._tables.turns.origins([key]).get(key, origin) != origin
+
+    def _gave_way(self, old: Origin, new: Origin) -> bool:
+        """Whether other media have taken a file's former name, as when photos are numbered afresh."""
+        if old.is_note or old.path == new.path or self._tables.store.files.locate(old.digest, old.path) == old.path:
+            return False
+        [found] = self._decoder.collect([Probe(old.path)])
+        return not isinstance(found, MediaError) and found[0].essence not in (old.essence, new.essence)
 
     def _renamed(self, seen: set[Path], note: Note) -> KnownFile | None:
         """Return the note that had this text, if its path has other text now."""
@@ -175,6 +207,8 @@ class KnownFiles:
         return {key: self._unclaimed[key] for key in keys if key in self._unclaimed}
 
     def _claim(self, key: int) -> KnownFile:
+        if key in self._in_bin:
+            self._tables.bin.move([key], self._tables.namespace)
         return KnownFile(key, self._unclaimed.pop(key))
 
     def _note_move(self, old: Path, new: Origin) -> None:
@@ -188,7 +222,7 @@ class KnownFiles:
         """Return the stored notes whose files are gone, by the bands that they share with these."""
         wanted, lost = {band for note in notes for band in note.bands}, defaultdict(list)
         for key, origin in self._unclaimed.items() if wanted else ():
-            if origin.is_note and not os.path.exists(origin.path):  # noqa: PTH110
+            if origin.is_note and key not in self._in_bin and not os.path.exists(origin.path):  # noqa: PTH110
                 for band in wanted.intersection(minhash_bands(_text_of_file(self._tables.turns, key, origin))):
                     lost[band].append(key)
         return lost
