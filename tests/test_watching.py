@@ -133,6 +133,10 @@ def test_a_deleted_file_leaves_and_returns_with_all_that_was_its_own(memory, roo
     (tmp_path / "trash.md").rename(root / "trips/back.md")
     assert until().ids == [kiln]
     assert found(memory, "Leeds") == ["trips/back.md"] and memory.retention(kiln).pinned
+    (root / "trips/back.md").rename(tmp_path / "trash.md")
+    assert until().removed == [kiln]
+    (tmp_path / "trash.md").rename(root / "trips/back.md")
+    assert until().updated == 1
 
 
 def test_the_bin_gives_back_to_a_plain_index_and_is_forgotten(memory, root, follow, tmp_path):

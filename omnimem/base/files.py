@@ -101,7 +101,7 @@ class Files(Protocol):
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
         """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
 
-    def locate(self, id: str) -> Path | None:
+    def locate(self, id: str, preferred: Path | None = None) -> Path | None:
         """A place that still has this content."""
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:

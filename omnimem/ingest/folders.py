@@ -133,7 +133,7 @@ class _FileRecords:
                 store.files.register(content.info, new.path, staged=False)
                 turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, content.info))
                 turns.set_origin(key, new)
-        self.revised += bool(changes or is_replaced)
+        self.revised += bool(changes or is_replaced or key in self._known.from_bin)
         return replace(versions[-1], **changes)
 
     def _changes(self, versions: list[Record], old: Origin, content: FileContent) -> dict[str, Any]:

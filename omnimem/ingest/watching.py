@@ -106,7 +106,7 @@ class _Follower:
     ) -> None:
         self.folder = folder
         self._describe, self._date_order, self._progress = describe, date_order, progress
-        self._is_first = True
+        self._is_first, self._has_failed = True, False
         self._passed_over: list[FoundFile] = []
         self._away: set[Path] = set()
         self._arrivals: dict[Path, float] = {}
@@ -123,7 +123,7 @@ class _Follower:
         present, gone = self.folder.due()
         if not (present or gone or (self._is_first and self.folder.is_settled)):
             return None
-        workspace, is_first = current(), self._is_first
+        workspace, is_awaited = current(), self._is_first or self._has_failed
         try:
             with workspace.tables.writes.under_way():
                 report = self._index(workspace, present, gone)
@@ -133,12 +133,13 @@ class _Follower:
             problem = f"Indexing the changes in {printable(self.folder.root)} failed, and will be tried again. {error}"
             log.warning(problem, exc_info=not isinstance(error, OmnimemError))
             self.folder.put_off([*present, *gone])
-            report = Report(warnings=[problem])
+            report, self._has_failed = Report(warnings=[problem]), True
         else:
             self.folder.done([*present, *gone])
+            self._has_failed = False
         self._is_first = False
         has_news = report.added or report.updated or report.removed or report.failed or report.warnings
-        return report if is_first or has_news else None
+        return report if is_awaited or has_news else None
 
     def _index(self, workspace: Workspace, present: list[Path], gone: list[Path]) -> Report:
         began, tables, folder = time.monotonic(), workspace.tables, self.folder

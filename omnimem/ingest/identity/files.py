@@ -68,7 +68,7 @@ class KnownFiles:
         self._tables, self._models, self._decoder, self._changed = tables, models, decoder, changed
         self._unclaimed: dict[int, Origin] = {}
         self._keys: set[int] = set()
-        self._in_bin: set[int] = set()
+        self.from_bin: set[int] = set()
         self._by_clue: defaultdict[Path | str | None, list[int]] = defaultdict(list)
         self._load(None if changed is None else tables.turns.made_from(changed))
         self.is_empty = not (self._unclaimed or tables.marks.has_tombstones())
@@ -131,7 +131,7 @@ class KnownFiles:
         deleted = bin.origins(keys)
         ids = {one.key: one.id for one in bin.originals_with("key", deleted, "")}
         deleted = {key: deleted[key] for key, id in ids.items() if turns.key_of(id) is None}
-        self._in_bin.update(deleted)
+        self.from_bin.update(deleted)
         for key, origin in (turns.origins(keys) | deleted).items():
             if key not in self._keys:
                 self._keys.add(key)
@@ -207,7 +207,7 @@ class KnownFiles:
         return {key: self._unclaimed[key] for key in keys if key in self._unclaimed}
 
     def _claim(self, key: int) -> KnownFile:
-        if key in self._in_bin:
+        if key in self.from_bin:
             self._tables.bin.move([key], self._tables.namespace)
         return KnownFile(key, self._unclaimed.pop(key))
 
@@ -222,7 +222,7 @@ class KnownFiles:
         """Return the stored notes whose files are gone, by the bands that they share with these."""
         wanted, lost = {band for note in notes for band in note.bands}, defaultdict(list)
         for key, origin in self._unclaimed.items() if wanted else ():
-            if origin.is_note and key not in self._in_bin and not os.path.exists(origin.path):  # noqa: PTH110
+            if origin.is_note and key not in self.from_bin and not os.path.exists(origin.path):  # noqa: PTH110
                 for band in wanted.intersection(minhash_bands(_text_of_file(self._tables.turns, key, origin))):
                     lost[band].append(key)
         return lost
