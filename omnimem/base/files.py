@@ -102,7 +102,7 @@ class Files(Protocol):
         """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
 
     def locate(self, id: str, preferred: Path | None = None) -> Path | None:
-        """A place that still has this content."""
+        """A place that still has this content: the preferred one, if it does."""
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         """Those of the files that a step has finished, with this producer or with any."""
