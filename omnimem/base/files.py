@@ -33,6 +33,7 @@ class Stamp:
 class FileInfo:
     """What a file is. `id` is the SHA-256 of its content. An image has a duration if it has frames or pages.
 
+    `words` are the captions and keywords in its tags.
     `essence` is a SHA-256 of what it shows or plays, without its metadata; older catalogues lack it.
     `breaks_off` is the second at which it ends, if it is cut short; `share_kept` is what is left of a picture that is.
     `spoilt_at` is the first second that cannot be played, if there is one before its end.
@@ -48,6 +49,7 @@ class FileInfo:
     has_sound: bool = False
     taken_at: str | None = None
     position: tuple[float, float] | None = None
+    words: str = field(default="", compare=False)
     breaks_off: float | None = field(default=None, compare=False)
     stamp: Stamp | None = field(default=None, compare=False)
     essence: str | None = field(default=None, compare=False)

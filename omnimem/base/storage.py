@@ -185,6 +185,9 @@ class Turns(Protocol):
 
     def relink(self, key: int, position: int, link: Link) -> None: ...
 
+    def unlink(self, key: int, start: int) -> None:
+        """Remove a turn's attachments from a position on. What was derived from them goes once the turn is revised."""
+
     def origins(self, keys: Iterable[int] | None = None) -> dict[int, Origin]:
         """Of these turns, or of all."""
 

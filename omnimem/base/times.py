@@ -3,7 +3,10 @@
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from omnimem.base.errors import InputError
-from omnimem.base.types import When
+from omnimem.base.types import Record, When
+
+DATE_SOURCE = "date_source"
+"""The key under which a file's record names what dated it: "sidecar", "content", "name", "modified" or "user"."""
 
 _YEARS = range(2, 9999)  # the outermost two overflow when the time zone changes
 
@@ -43,6 +46,11 @@ def last_moment(value: date | datetime, zone: tzinfo) -> datetime:
 def moment_of(value: When | None, zone: tzinfo, name: str) -> datetime:
     """Return the last moment of a caller's time, which defaults to now."""
     return last_moment(datetime.now(zone) if value is None else parse_when(value, zone, name), zone)
+
+
+def is_undated(record: Record) -> bool:
+    """Whether a record's time is only its file's modification time, which may be that of a copy."""
+    return record.metadata.get(DATE_SOURCE) == "modified"
 
 
 def day_of(value: date | datetime) -> date:

@@ -1,12 +1,15 @@
 """What a run of indexing prints when it ends."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omnimem.base.errors import MediaError
 from omnimem.base.types import Failure, Report
 from omnimem.cli.output import counted, duration, say
+from omnimem.sources.folders import JUNK
 
 if TYPE_CHECKING:
     from omnimem.memory import Memory
@@ -45,7 +48,10 @@ def say_what_is_left(memory: "Memory", report: Report, device: str) -> None:
 def problem_lines(report: Report) -> Iterator[str]:
     unreadable = [failure for failure in report.failed if not failure.missing]
     missing = [failure for failure in report.failed if failure.missing]
-    for label, failures in (("skipped", report.skipped), ("unreadable", unreadable), ("missing", missing)):
+    skipped = [failure for failure in report.skipped if failure.reason != JUNK]
+    if junk := Counter(Path(failure.source).name for failure in report.skipped if failure.reason == JUNK):
+        yield f"  passed over: {counted(junk.total(), 'folder')} of thumbnails or deleted files ({', '.join(junk)})"
+    for label, failures in (("skipped", skipped), ("unreadable", unreadable), ("missing", missing)):
         if reasons := {failure.source: failure.reason for failure in failures}:
             yield f"  {label}: {counted(len(reasons), 'file')}"
             yield from [f"    {source}: {reason}" for source, reason in reasons.items()][:_LISTED]

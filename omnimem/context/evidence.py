@@ -9,8 +9,8 @@ from itertools import groupby
 
 from omnimem.base.periods import periods
 from omnimem.base.prompts import content_part, count_tokens, quote, shorten
-from omnimem.base.times import distance
-from omnimem.base.types import Context, Hit, Profile
+from omnimem.base.times import distance, is_undated
+from omnimem.base.types import Context, Hit, Profile, Record
 from omnimem.context import snippets
 from omnimem.context.media import ShownMedia, gather
 from omnimem.context.relevance import Relevance, relevance
@@ -124,12 +124,18 @@ class _Layout:
         kept = sorted({one.hit for one in chosen})
         in_time = sorted(kept, key=lambda index: (self.hits[index].record.at, self.keys[index]))
         lines = []
-        for day, indexes in groupby(in_time, lambda index: self.hits[index].record.at.date()):
-            lines.append(f"\n{day} ({day:%A}), {distance(day, self.today)}")
+        for heading, indexes in groupby(in_time, lambda index: self._heading(self.hits[index].record)):
+            lines.append(f"\n{heading}")
             for index in indexes:
                 own = sorted((one for one in chosen if one.hit == index), key=lambda one: one.position)
                 lines.append(f"[{self.first + kept.index(index)}] " + "\n  ".join(self._lines(index, own)))
         return "\n".join(lines).lstrip()
+
+    def _heading(self, record: Record) -> str:
+        day = record.at.date()
+        if is_undated(record):
+            return f"Date unknown (file copied or saved {day})"
+        return f"{day} ({day:%A}), {distance(day, self.today)}"
 
     def _lines(self, index: int, chosen: Sequence[Snippet]) -> Iterator[str]:
         hit, record, named = self.hits[index], self.hits[index].record, set[str]()
@@ -147,7 +153,8 @@ class _Layout:
                 yield f"{extract.label}{name}: {quote(text)}{likeness}"
             elif extract.label == "said":
                 said = text if not role or text.startswith(role) else f"{role}: … {text}"
-                yield f"{speaker}{': ' * bool(speaker)}{quote(said)}{_resolved_dates(text, record.at.date())}"
+                dates = "" if is_undated(record) else _resolved_dates(text, record.at.date())
+                yield f"{speaker}{': ' * bool(speaker)}{quote(said)}{dates}"
             else:
                 yield f"{extract.label}: {quote(text)}"
         for fact in hit.facts:

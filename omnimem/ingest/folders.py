@@ -2,31 +2,29 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
-from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo
-from omnimem.base.places import POSITION_KEYS
 from omnimem.base.storage import Link, Origin
-from omnimem.base.times import parse_time
+from omnimem.base.times import DATE_SOURCE
 from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, quietly, warn
-from omnimem.ingest.acquire import Acquired, Recognised, acquire
-from omnimem.ingest.catalogue import STORING, revise
+from omnimem.ingest.acquire import Acquired, Recognised, acquire, name_of, source_of
+from omnimem.ingest.catalogue import STORING
 from omnimem.ingest.exports import store_export
 from omnimem.ingest.identity.files import KnownFile, KnownFiles, Note, minhash_bands
 from omnimem.ingest.indexer import Indexer, check_describe
 from omnimem.ingest.publish import withdraw
 from omnimem.ingest.records import add_many
+from omnimem.ingest.revision import Revision
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.export_reader import ExportReader
 from omnimem.sources.exports import SourceTurn
-from omnimem.sources.files import FileContent, read_files, text_digest
+from omnimem.sources.files import FileContent, FileReader, joined
 from omnimem.sources.folders import FoundFile, printable, walk
 
 
@@ -65,7 +63,8 @@ def index_files(
         Indexer(tables, models, decoder, list(dict.fromkeys(keys)), report, progress).run(describe)
     if loose := [file for file in files if file.path not in exports.claimed]:
         updater, failed_before = _FileRecords(tables, models, decoder, report, changed), len(report.failed)
-        add_many(tables, models, decoder, updater.turns(loose, progress), describe, _without_storing(progress), report)
+        turns = updater.turns(loose, exports.claimed, progress)
+        add_many(tables, models, decoder, turns, describe, _without_storing(progress), report)
         report.unchanged -= updater.revised
         report.updated += updater.revised
         _drop_empty(tables, report.failed[failed_before:], report)
@@ -83,17 +82,20 @@ class _FileRecords:
         self._tables, self._decoder, self._report = tables, decoder, report
         self._known = KnownFiles(tables, models, decoder, changed)
 
-    def turns(self, files: Sequence[FoundFile], progress: OnProgress) -> Iterator[SourceTurn]:
+    def turns(
+        self, files: Sequence[FoundFile], claimed: Collection[Path], progress: OnProgress
+    ) -> Iterator[SourceTurn]:
         """Yield the turns. A note with an unknown text waits until the other files have shown which folders moved."""
         waiting: dict[FoundFile, Note] = {}
-        for content in read_files(files, self._recognise, self._report, progress):
-            known = self._known.by_content(content.origin, content.info, content.text)
-            if known or not content.origin.is_note or self._known.is_empty:
-                yield from self._turn(content, known)
-            else:
-                waiting[content.file] = Note(content.origin, minhash_bands(content.text))
+        reader = FileReader(files, claimed, self._recognise, self._report)
+        for contents in reader.read(reader.groups, progress):
+            for content, known in self._identified(contents):
+                if known or not content.origin.is_note or self._known.is_empty:
+                    yield from self._turn(content, known)
+                else:
+                    waiting[content.file] = Note(content.origin, minhash_bands(content.text))
         placed = self._known.by_place([*waiting.values()])
-        for content in read_files([*waiting], self._recognise, self._report, quietly):
+        for [content] in reader.read([[file] for file in waiting], quietly):
             yield from self._turn(content, placed.get(content.file.path))
 
     def _recognise(self, paths: Sequence[Path]) -> list[FileInfo | MediaError]:
@@ -101,70 +103,93 @@ class _FileRecords:
             found = acquire(self._tables.store, self._decoder, [Attachment(one, copy=False) for one in paths], staging)
         return [one.info if isinstance(one, Acquired) else one for one in found]
 
+    def _identified(self, contents: Sequence[FileContent]) -> Iterator[tuple[FileContent, KnownFile | None]]:
+        """Yield the files of one shot as one, with what is known of it. Those that have a record each stay apart."""
+        pairs = [(one, self._by_content(one)) for one in contents]
+        if not (stored := [(one, known, known.key) for one, known in pairs if known and known.key]):
+            former = (self._known.by_companion(one.origin) for one in contents if one.info)
+            yield joined(contents), next(filter(None, chain(former, (known for _, known in pairs))), None)
+            return
+        (first, its, key), *others = stored
+        links = self._links(key)[1:] if len(contents) > 1 else []
+        held = {link.file.id for link in links if link.file} - {one.origin.digest for one, _, _ in others}
+        yield joined([one for one, known in pairs if one is first or not known or one.origin.digest in held]), its
+        yield from ((one, known) for one, known, _ in others)
+
+    def _by_content(self, content: FileContent) -> KnownFile | None:
+        origins = [content.origin, *(replace(content.origin, digest=one) for one in [content.whole_digest] if one)]
+        return next(filter(None, (self._known.by_content(one, content.info, content.text) for one in origins)), None)
+
     def _turn(self, content: FileContent, known: KnownFile | None) -> Iterator[SourceTurn]:
         """Yield a file's turn, unless it is empty or forgotten."""
         origin, name = content.origin, printable(content.file.path)
-        media = [Recognised(origin.path, copy=False, info=content.info)] if content.info else []
-        if known and known.key and known.origin:
-            if record := self._update(known.key, known.origin, content):
-                fields = record.speaker, record.session, record.metadata, record.id
-                yield SourceTurn(record.text, media, None, *fields, origin=origin)
-        elif content.info is None and not content.text.strip():
-            self._report.skipped.append(Failure(name, "it is empty"))
-        elif known:
+        members = (one for one in (content, *content.companions) if one.info)
+        media = [*(Recognised(one.file.path, copy=False, info=one.info) for one in members), *content.pictures]
+        is_empty = content.info is None and not content.text.strip()
+        if known and not known.key and not is_empty:
             self._report.forgotten += 1
             if known.is_guess:
                 warn(self._report, f"{name} is kept out, as a forgotten note that was edited. If it is new, rename it.")
+            return
+        if content.warning:
+            warn(self._report, content.warning)
+        if known and known.key and known.origin:
+            if record := self._update(known.key, known.origin, content, media):
+                fields = record.speaker, record.session, record.metadata, record.id
+                yield SourceTurn(record.text, media, None, *fields, origin=origin)
+        elif is_empty:
+            self._report.skipped.append(Failure(name, "it is empty"))
         else:
-            id = self._known.new_id(origin)
-            yield SourceTurn(content.text, media, content.made_at, metadata=content.metadata, id=id, origin=origin)
+            source, at = next(iter(content.dates(self._tables.store.zone).items()))
+            metadata, id = content.metadata | {DATE_SOURCE: source}, self._known.new_id(origin)
+            yield SourceTurn(content.words, media, at, metadata=metadata, id=id, origin=origin)
 
-    def _update(self, key: int, old: Origin, content: FileContent) -> Record | None:
+    def _update(self, key: int, old: Origin, content: FileContent, media: Sequence[Attachment]) -> Record | None:
         """Bring a record up to date with its file, and return it. None if it has been forgotten meanwhile."""
         new, store, turns = content.origin, self._tables.store, self._tables.turns
-        with store.transaction() if old != new else nullcontext():
+        if not (versions := turns.history(key)):
+            return None
+        is_replaced = content.info is not None and old.digest != new.digest
+        is_relinked = not self._has(key, media)
+        if old == new and not is_relinked and not Revision(self._tables, versions, old, content).changes():
+            self.revised += key in self._known.from_bin
+            return versions[-1]
+        with store.transaction():
             if not (versions := turns.history(key)):
                 return None
-            changes = self._changes(versions, old, content) if old != new else {}
-            if changes:
-                revise(self._tables, versions[-1].id, changes)
-            is_replaced = content.info is not None and old.digest != new.digest
+            revision = Revision(self._tables, versions, old, content)
+            changes = revision.apply(key, self._report)
             if is_replaced and content.info:
                 store.files.register(content.info, new.path, staged=False)
                 turns.relink(key, 0, Link(printable(new.path.name), None, str(new.path), False, content.info))
-                turns.set_origin(key, new)
-        self.revised += bool(changes or is_replaced or key in self._known.from_bin)
+            turns.set_origin(key, new)
+            awaits_files = is_relinked and self._make_room(key, media, start=int(content.info is not None))
+        is_moved = old.path != new.path or key in self._known.from_bin
+        self.revised += bool(changes or is_replaced or is_relinked or is_moved) and not awaits_files
         return replace(versions[-1], **changes)
 
-    def _changes(self, versions: list[Record], old: Origin, content: FileContent) -> dict[str, Any]:
-        """Return the fields that the file has changed, keeping whatever else the user has corrected."""
-        record, new, info = versions[-1], content.origin, content.info
-        is_moved, is_edited = old.path != new.path, old.digest != new.digest
-        changes: dict[str, Any] = {}
-        metadata = record.metadata | ({"path": content.metadata["path"]} if is_moved else {})
-        if info is None and is_edited:
-            changes |= {"text": content.text, "at": content.made_at}
-            if text_digest(record.text) not in (old.digest, new.digest):
-                lost = f"{printable(new.path)} was edited, which undoes your correction of {record.id}."
-                warn(self._report, f"{lost} That stays in its history; make it in the file to keep it.")
-        elif info and replace(old, path=new.path) != new:  # its tags have changed, or are read better now
-            if is_edited or _position(record) == _position(versions[0]):
-                metadata = {name: one for name, one in metadata.items() if name not in POSITION_KEYS}
-                metadata |= {name: one for name, one in content.metadata.items() if name in POSITION_KEYS}
-            times = {version.at for version in versions}
-            taken = info.taken_at and parse_time(info.taken_at, self._tables.store.zone)
-            if taken and taken not in times and (not _is_time_of_saving(taken, info) if is_edited else len(times) == 1):
-                changes["at"] = taken
-        return changes | ({"metadata": metadata} if metadata != record.metadata or is_moved else {})
+    def _has(self, key: int, media: Sequence[Attachment]) -> bool:
+        """Whether a turn has just these files. A note's pictures are named by their content."""
+        links = self._links(key)
+        return len(links) == len(media) and all(map(_is_link_to, links, media))
+
+    def _make_room(self, key: int, media: Sequence[Attachment], start: int) -> bool:
+        """Leave a turn waiting for its media from a position on, which storing it attaches. Return whether it waits."""
+        turns, links = self._tables.turns, self._links(key)
+        turns.unlink(key, len(media))
+        lacking = [at for at in range(start, len(media)) if at >= len(links) or not _is_link_to(links[at], media[at])]
+        for at in lacking:
+            turns.relink(key, at, Link(name_of(media[at]), None, source_of(media[at]), media[at].copy))
+        if not lacking and media:
+            turns.relink(key, 0, self._links(key)[0])  # which removes what was derived from the files that are gone
+        return bool(lacking)
+
+    def _links(self, key: int) -> list[Link]:
+        return [link for entry in self._tables.turns.entries([key]) for link in entry.links]
 
 
-def _is_time_of_saving(stated: datetime, info: FileInfo) -> bool:
-    """Whether a stated time is only when a program tagged the file, in any time zone."""
-    return info.stamp is not None and abs(stated.timestamp() - info.stamp.modified / 10**9) < 24 * 3600
-
-
-def _position(record: Record) -> list[Any]:
-    return [record.metadata.get(name) for name in POSITION_KEYS]
+def _is_link_to(link: Link, item: Attachment) -> bool:
+    return link.file == item.info if isinstance(item, Recognised) else link.name == item.name
 
 
 def _drop_empty(tables: Tables, failed: list[Failure], report: Report) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from omnimem.base.checks import checked_text
 from omnimem.base.errors import ConflictError, InputError, MediaError
+from omnimem.base.times import DATE_SOURCE
 from omnimem.base.types import Describe, OnProgress, Record, Report, Turn, quietly
 from omnimem.ingest.acquire import unreadable
 from omnimem.ingest.catalogue import TurnWriter, key_of, record_of, revise
@@ -77,10 +78,18 @@ def resume(
 
 
 def update(tables: Tables, models: Models, id: str, changes: Mapping[str, Any]) -> Record:
-    key = revise(tables, id, changes)
+    with tables.store.transaction():
+        key = revise(tables, id, _as_correction(record_of(tables, id), changes))
     with stored_already():
         publish(tables, models, [key])
     return record_of(tables, id)
+
+
+def _as_correction(record: Record, changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the changes, with a note that the user has set the date, if a file had set it before."""
+    metadata = changes.get("metadata", record.metadata)
+    is_redated = "at" in changes and isinstance(metadata, Mapping) and DATE_SOURCE in metadata
+    return {**changes, "metadata": {**metadata, DATE_SOURCE: "user"}} if is_redated else changes
 
 
 def forget(tables: Tables, decoder: DecodePool, id: str) -> None:

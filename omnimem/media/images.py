@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, ImageStat, PngImagePlugin, Unidentifi
 
 from omnimem.base.errors import MediaError
 from omnimem.base.limits import MAX_ANIMATED_PIXELS, MAX_PIXELS
-from omnimem.media import truncation
+from omnimem.media import raw, truncation
 from omnimem.protocols import Geometry, Pixels
 
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, struct.error)
@@ -68,9 +68,9 @@ class NotAPictureError(MediaError):
 
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
-    """Open a picture by its content, without decoding it yet."""
+    """Open a picture by its content. Only a camera's raw file is decoded at once."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with raw.developed(path) or Image.open(path, formats=_FORMATS) as image:
             yield image
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise MediaError(f"it is {_OVER_LIMIT}") from error

@@ -2,7 +2,7 @@
 
 import mimetypes
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,16 @@ from omnimem.base.checks import checked_path
 from omnimem.base.disk import has_store
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_NESTING
+from omnimem.base.tags import RAW_SUFFIXES
 
+JUNK = "it holds a system's thumbnails, snapshots or deleted files"
+
+_JUNK_FOLDERS = {
+    *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@tmp"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+    *("$recycle.bin", "recycler", "system volume information"),
+    *("__macosx", "network trash folder", "lost+found"),
+}
 _MEDIA_BEYOND_MIMETYPES = {".heic", ".heif", ".avif", ".webp", ".m4a", ".opus", ".flac", ".ogg", ".mkv"}
 _DOCUMENTS = {".pdf", ".docx", ".pptx", ".xlsx", ".csv", ".tsv", ".html", ".htm", ".xhtml", ".epub"}
 
@@ -29,7 +38,7 @@ def has_media_name(path: Path) -> bool:
     kind = (mimetypes.guess_type(path.name)[0] or "").split("/")[0]
     suffix = path.suffix.lower()
     is_media = kind in {"image", "audio", "video"} and suffix not in {".svg", ".ts", ".m3u", ".m3u8"}
-    return is_media or suffix in _MEDIA_BEYOND_MIMETYPES or suffix in _DOCUMENTS
+    return is_media or suffix in _MEDIA_BEYOND_MIMETYPES or suffix in _DOCUMENTS or suffix in RAW_SUFFIXES
 
 
 def existing(paths: Sequence[Path]) -> list[Path]:
@@ -43,12 +52,24 @@ def existing(paths: Sequence[Path]) -> list[Path]:
 def walk(paths: Sequence[Path]) -> list[FoundFile]:
     """Return each file in or under the paths, in name order, and once even if it is named twice or linked to.
 
-    Hidden folders, stores and links to folders are not entered.
+    Hidden folders, a system's own, stores and links to folders are not entered.
     """
     files: list[FoundFile] = []
     for root in existing(paths):
         files += _inside(root, root) if root.is_dir() else [_file(root.parent, root)]
     return list({one.path if one.problem else os.path.realpath(one.path): one for one in files}.values())
+
+
+def by_folder(files: Sequence[FoundFile], claimed: Collection[Path]) -> dict[Path, list[Path]]:
+    """Return all the files in the folders of these, but for the claimed ones, and for links that are not among them."""
+    given = {one.path for one in files if not one.problem}
+    listed = {
+        folder: (one for one in folder.glob("[!.]*") if one not in claimed) for folder in {one.parent for one in given}
+    }
+    return {
+        folder: sorted(one for one in paths if one in given or (os.path.isfile(one) and not one.is_symlink()))  # noqa: PTH113
+        for folder, paths in listed.items()
+    }
 
 
 def walk_part(root: Path, part: Path) -> list[FoundFile]:
@@ -70,6 +91,8 @@ def _inside(root: Path, folder: Path, way: Sequence[str] = ()) -> Iterator[Found
             yield FoundFile(root, child, "it is hidden")
         elif child.name.startswith("~$"):
             yield FoundFile(root, child, "it is a lock file of Office")
+        elif child.name.casefold() in _JUNK_FOLDERS:
+            yield FoundFile(root, child, JUNK)
         elif not os.path.isdir(child):  # noqa: PTH112 - `is_dir` raises where it may not look
             yield _file(root, child)
         elif child.is_symlink():

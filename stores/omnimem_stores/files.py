@@ -45,8 +45,8 @@ class CatalogueFiles:
             return None
         sql = "SELECT info FROM locations JOIN files ON id = file WHERE path = ? AND size = ? AND modified = ?"
         info = self._db.value(sql, os.fsencode(path), stamp.size, _modified(stamp))
-        known = info and parse_info(info)
-        return replace(known, stamp=stamp) if known and known.essence else None  # format 2 noted too little
+        is_complete = info and "words" in json.loads(info)  # earlier releases noted too little
+        return replace(parse_info(info), stamp=stamp) if is_complete else None
 
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
         assert info.stamp is not None

@@ -121,8 +121,14 @@ class CatalogueTurns(InNamespace):
                 self._attach(key, position, link)
                 self._files.release([earlier])
 
+    def unlink(self, key: int, start: int) -> None:
+        with self._db.transaction():
+            if self._outdate(key):
+                sql = "DELETE FROM attachments WHERE turn = ? AND position >= ? RETURNING file"
+                self._files.release(self._db.column(sql, key, start))
+
     def origins(self, keys: Iterable[int] | None = None) -> dict[int, Origin]:
-        sql = f"""SELECT origins.*, json_extract(info, '$.essence') AS essence
+        sql = f"""SELECT origins.*, iif(is_note AND attachments.copy, NULL, json_extract(info, '$.essence')) AS essence
                   FROM origins JOIN turns ON key = origins.turn
                   LEFT JOIN attachments ON attachments.turn = key AND position = 0 LEFT JOIN files ON files.id = file
                   WHERE {"namespace = ?" if keys is None else THESE_TURNS}"""

@@ -9,6 +9,7 @@ import numpy as np
 
 from omnimem.answer.embedded.passages import format_day
 from omnimem.base.periods import Period, periods
+from omnimem.base.times import is_undated
 from omnimem.base.types import Hit
 from omnimem.recall.channels import affinity
 from omnimem.recall.hits import words_of
@@ -23,6 +24,7 @@ _TO_COME = re.compile(r"\b(?:when|(?:what|which) \w+)(?:['\u2019]s| (?:is|are|am
 _PLANNED = re.compile(r"(?i)\b(?:upcoming|coming up|will|going to|planning|planned|due|scheduled|booked|is on)\b|'ll\b")
 _OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
 _OPEN_ENDED = re.compile(r"(?i)\b(?:by|since|until|before|after|as of|between|from)\b")
+_YEAR, _ON_THE_CALENDAR = re.compile(r"\d{4}|\d/\d+/\d"), re.compile(r"\d|^(?!on |last |next )", re.IGNORECASE)
 _DATED = 5
 _TELLS_A_TIME = 10.0
 _PASSED_OVER = 0.1
@@ -51,6 +53,24 @@ def time_of(models: Models, question: str, hit: Hit, words: str | None = None) -
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
     vectors = models.text.encode_queries([question, *(clause for clause, _ in found)])
     return found[int((vectors[1:] @ vectors[0]).round(4).argmax())][1]
+
+
+def is_known(hit: Hit, time: Period) -> bool:
+    """Whether a time stands firm. It does not if it is counted from a file's modification time, or is that time."""
+    return not is_undated(hit.record) or bool(_YEAR.search(time.phrase))
+
+
+def is_dated(hit: Hit) -> bool:
+    """Whether a hit has a date that stands firm: its own, or one in its words."""
+    told = periods(" ".join([words_of(hit), *(match.text for match in hit.matches)]), hit.record.at.date())
+    return not is_undated(hit.record) or any(is_known(hit, one) for one in told)
+
+
+def as_answer(hit: Hit, time: Period) -> str | None:
+    """Put a time into words. Where the turn's own date is unknown, "14 May" gets no year, and "yesterday" is no use."""
+    if is_known(hit, time):
+        return describe_period(time, hit.record.at.date())
+    return None if time.relative or not _ON_THE_CALENDAR.search(time.phrase) else time.phrase or None
 
 
 def times_told(question: str, hit: Hit, words: str | None = None) -> list[tuple[str, Period]]:

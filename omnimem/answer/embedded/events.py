@@ -127,7 +127,11 @@ def sequence(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inqui
     told = [one for one in findings if one.is_told and (not period or dating.is_within(one.time, period))]
     items = distinct(question, told)
     expected = NUMBERS.index(asked["count"].lower()) + 1 if asked["count"] else len(items)
-    if len({one.time.day for one in items}) < 2 or len(items) != expected:
+    if (
+        len({one.time.day for one in items}) < 2
+        or len(items) != expected
+        or not all(map(dating.is_dated, hits_of(items)))
+    ):
         return []
     return [
         Proposal(
@@ -208,6 +212,8 @@ def _checked(
 ) -> Work[list[Proposal]]:
     """Propose the text only if each event's turn tells of it, or its picture shows it."""
     used = distinct_hits(hit for _, hits in events for hit in hits)
+    if not all(map(dating.is_dated, used)):
+        return []
     described = max(map(inquiry.media_relevance, used), default=0.0)
     prompts, unknown = [], []
     for event, hits in events if described < _DESCRIBED else ():

@@ -19,7 +19,7 @@ from omnimem.answer.embedded.findings import (
 )
 from omnimem.answer.embedded.passages import Inquiry, Passage, format_day, passages, statements
 from omnimem.answer.embedded.reading import Reading, look, read
-from omnimem.answer.proposals import Proposal
+from omnimem.answer.proposals import Proposal, confidence
 from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
@@ -129,7 +129,8 @@ def _in_period(
     found: Sequence[Passage],
 ) -> Work[tuple[Reading, list[Finding], list[Passage]]]:
     """Keep only what was found in the period. If nothing was, ask the reader again, with the date."""
-    within = [one for one in findings if dating.is_within(one.time, period)]
+    dated = (one for one in findings if period.unit != "day" or dating.as_answer(one.statement.hit, one.time))
+    within = [one for one in dated if dating.is_within(one.time, period)]
     if told := [one for one in within if one.is_told]:
         return min((one.reading for one in told), key=lambda one: one.doubt), within, [one.statement for one in told]
     return (yield from _read_whole(tables, models, decoder, inquiry, found)), within, [*found]
@@ -167,9 +168,9 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
     if source := reading.source:
         said = "" if reading.text == format_day(source.day) else reading.text
         timed.append((source.hit, dating.time_in(models, inquiry.question, source.hit, said)))
-    recalled = dating.describe_period(timed[0][1], timed[0][0].record.at.date())
+    recalled = dating.as_answer(*timed[0])
     dates = {
-        dating.describe_period(time, hit.record.at.date()): hit
+        dating.as_answer(hit, time): hit
         for hit, time in timed
         if time.phrase or not dating.lies_ahead(inquiry.question)
     }
@@ -187,8 +188,9 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
             "dated where the words are relevant": inquiry.text_relevance,
             "dated as described": inquiry.media_relevance(hit),
         }
-        proposals.append(Proposal(one, [(hit, [])], features))
-    return proposals
+        proposals.append(Proposal(one or "", [(hit, [])], features))
+    is_unknown = proposals and not max(proposals, key=lambda one: confidence(one) or 0).text
+    return [] if is_unknown else [one for one in proposals if one.text]
 
 
 def _to_read_alone(

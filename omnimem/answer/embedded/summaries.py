@@ -8,6 +8,7 @@ from omnimem.answer.steps import Work
 from omnimem.base.files import TAG_MARK
 from omnimem.base.periods import periods
 from omnimem.base.storage import Store
+from omnimem.base.times import is_undated
 from omnimem.base.types import Hit, Media
 from omnimem.context.media import gather
 from omnimem.context.snippets import NOUNS
@@ -64,7 +65,8 @@ def _line(hit: Hit, captions: dict[str, str]) -> str:
     shown = [
         f"({NOUNS[item.modality].capitalize()}: {text})" for item in record.media[:2] if (text := _gist(item, captions))
     ]
-    return " ".join([f"{format_day(record.at.date())}{speaker}:", _cut(opening, _WORDS_SAID), *shown])
+    day = "Undated" if is_undated(record) else format_day(record.at.date())
+    return " ".join([f"{day}{speaker}:", _cut(opening, _WORDS_SAID), *shown])
 
 
 def _gist(item: Media, captions: dict[str, str]) -> str:

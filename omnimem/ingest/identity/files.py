@@ -104,6 +104,12 @@ class KnownFiles:
             marks.add([*contents, *_file_marks(origin, minhash_bands(text) if is_certain else ())])
         return KnownFile()
 
+    def by_companion(self, origin: Origin) -> KnownFile | None:
+        """Return the picture with which this file was stored, if that is gone."""
+        keys = (key for key in self._tables.turns.having(origin.digest) if key in self._unclaimed)
+        left = (key for key in keys if not (old := self._unclaimed[key]).is_note and has_left(old.path, origin.path))
+        return next(map(self._claim, left), None)
+
     def by_place(self, notes: Sequence[Note]) -> dict[Path, KnownFile]:
         """Return which known file each note is, of those that swapped names, or were edited and perhaps moved."""
         found: dict[Path, KnownFile] = {}
@@ -264,10 +270,13 @@ def tombstones(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iter
         yield from _file_marks(
             origin, minhash_bands(_text_of_file(tables.turns, key, origin)) if origin.is_note else ()
         )
-    for entry in each_entry(tables.turns, [key for key in keys if key not in origins]):
+    for entry in each_entry(tables.turns, keys):
         for link in entry.links:
             if link.file and link.source and not link.copy:
                 yield _named_content_mark(link.file.id, Path(link.source).name), link.source
+                if entry.key in origins:  # its picture's raw file or video
+                    origin = Origin(Path(link.source), link.file.id, is_note=False, essence=link.file.essence)
+                    yield from ((one, "") for one in _content_marks(origin))
 
 
 def _text_of_file(turns: Turns, key: int, origin: Origin) -> str:
