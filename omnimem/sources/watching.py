@@ -20,6 +20,7 @@ SETTLE_SECONDS = 0.7
 """How long a file must stay as it is before it is read, or stay away before it counts as gone."""
 TICK_SECONDS = 0.1
 
+_BURST_SECONDS = 3  # how long a settled file waits for others that are still arriving, such as a chat's photos
 _LATEST_SECONDS = 30  # a log never settles
 _LONGEST_RETRY_SECONDS = 300
 _UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".tmp", "~")
@@ -67,20 +68,21 @@ class FollowedFolder:
     def survey(self, stored: Iterable[Path]) -> list[FoundFile]:
         """Look at everything, and for the `stored` files under the root. Return what is passed over."""
         self._anchors = {self.root: _identity(self.root)}
-        passed_over = self.look(self.root)
+        passed_over, now = self.look(self.root), time.monotonic()
         self._anchors |= {folder: _identity(folder) for folder in self._folders if _digest(folder) in self.mounts}
         for path in stored:
             if path not in self._changes and not self._known(path) and _is_under(path, self.root) and not _state(path):
-                self._hold(path, None)
+                self._hold(path, None, now)
         return passed_over
 
     def look(self, part: Path) -> list[FoundFile]:
         """Find the changes in or under a path, and return what is passed over there."""
         found = walk_part(self.root, part)
         states = {one.path: _state(one.path) for one in found if not one.problem and self._is_wanted(one.path)}
+        now = time.monotonic()
         for path in {*states, *self._known_under(part), *({part} & self._changes.keys())}:
             if path in self._changes or states.get(path) != self._known(path):
-                self._hold(path, states.get(path))
+                self._hold(path, states.get(path), now)
         passed_over = [one for one in found if one.problem]
         for one in passed_over:
             if (identity := _identity(one.path)) and not identity.is_readable:
@@ -99,8 +101,11 @@ class FollowedFolder:
     def due(self) -> tuple[list[Path], list[Path]]:
         """Return the changes that have settled: the files that are there, and those that are gone."""
         now = time.monotonic()
+        is_burst = any(now < change.since + SETTLE_SECONDS for change in self._changes.values())
+        if is_burst and all(now < change.due + _BURST_SECONDS for change in self._changes.values()):
+            return [], []
         for path in [path for path, change in self._changes.items() if change.due <= now and change.state]:
-            self._hold(path, _state(path))
+            self._hold(path, _state(path), now)
         due = sorted(path for path, change in self._changes.items() if change.due <= now)
         return [path for path in due if self._changes[path].state], [
             path for path in due if not self._changes[path].state
@@ -163,10 +168,9 @@ class FollowedFolder:
 
     def again(self, path: Path) -> None:
         """Have a file indexed once more, although it has not changed."""
-        self._hold(path, _state(path))
+        self._hold(path, _state(path), time.monotonic())
 
-    def _hold(self, path: Path, state: _State) -> None:
-        now = time.monotonic()
+    def _hold(self, path: Path, state: _State, now: float) -> None:
         change = self._changes.setdefault(path, _Change(state, now, now + SETTLE_SECONDS))
         if state != change.state:
             is_overdue = state and now > change.since + _LATEST_SECONDS and not has_media_name(path)
