@@ -18,7 +18,7 @@ from omnimem.server.keys import Keys
 from omnimem.server.process import listen
 from omnimem.server.sources import Allowed
 from omnimem.sources import watching
-from support.make import photo, toy
+from support.make import photo, toy, video
 
 
 @pytest.fixture(autouse=True)
@@ -183,13 +183,14 @@ def test_an_unplugged_disk_is_no_deletion(memory, root, follow, tmp_path, monkey
     assert len(until(lambda: len(memory) == 2).removed) == 1
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
 def test_a_folder_that_cannot_be_read_keeps_its_records(memory, root, follow):
     memory.index(root)
     write(root / "trips/new.md", "Later")
     (root / "trips").chmod(0)
     until = follow(root)
     try:
+        if os.access(root / "trips", os.R_OK):
+            pytest.skip("This user reads everything.")
         assert not until().removed
     finally:
         (root / "trips").chmod(0o700)
@@ -212,6 +213,20 @@ def test_photos_are_renumbered_overwritten_and_claimed_by_their_chat(memory, roo
     shutil.rmtree(root / "chat")
     (root / "kiln.md").unlink()
     assert until(lambda: "kiln.md" not in records(memory)).removed == [before["kiln.md"].id] and memory.get("m1")
+
+
+def test_a_sidecar_and_a_live_video_join_their_photo_when_they_come(memory, root, follow):
+    photo(root / "IMG_0042.JPG", "red")
+    (until := follow(root))()
+    id = records(memory)["IMG_0042.JPG"].id
+    write(root / "@eaDir/IMG_0042.JPG/note.md", "Junk")
+    taken = {"title": "IMG_0042.JPG", "photoTakenTime": {"timestamp": "1684045815"}}
+    write(root / "IMG_0042.JPG.supplemental-metadata.json", json.dumps(taken))
+    assert until().ids == [id] and memory.get(id).at.year == 2023
+    video(root / "IMG_0042.MOV", [("red", 1)])
+    assert until().ids == [id] and len(memory.get(id).media) == 2
+    (root / "IMG_0042.MOV").unlink()
+    assert (until().removed, len(memory.get(id).media), len(memory)) == ([], 1, 3)
 
 
 def test_a_failed_round_is_tried_again_and_the_store_may_lie_inside(memory, root, follow, models, tmp_path):

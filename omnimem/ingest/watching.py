@@ -19,6 +19,7 @@ from omnimem.runtime.binding import Workspace
 from omnimem.runtime.tables import Tables
 from omnimem.sources.export_reader import ExportReader
 from omnimem.sources.folders import FoundFile, existing, printable
+from omnimem.sources.formats import document_format
 from omnimem.sources.watching import TICK_SECONDS, FollowedFolder, notices, ticks
 
 _MOUNTS = "mounts"
@@ -147,7 +148,7 @@ class _Follower:
         _remember_mounts(tables.store, folder.mounts)
         deleted, away = folder.sort_out(gone)
         paths = {*present, *self._undo_copies(tables, deleted)}
-        paths |= folder.companions([*paths, *deleted])
+        paths |= folder.companions(path for path in deleted if not document_format(path))
         paths |= self._exports_naming(paths)
         files = [*self._passed_over, *map(self._admitted, sorted(paths))]
         is_few = not self._is_first and len(paths) <= _FEW_FILES

@@ -2,6 +2,9 @@
 
 import mimetypes
 import os
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,10 +64,14 @@ def walk(paths: Sequence[Path]) -> list[FoundFile]:
 
 
 def by_folder(files: Sequence[FoundFile], claimed: Collection[Path]) -> dict[Path, list[Path]]:
-    """Return all the files in the folders of these, but for the claimed ones, and for links that are not among them."""
+    """Return these files and their families in each folder, but for claimed ones, and links that are not given."""
     given = {one.path for one in files if not one.problem}
+    families: defaultdict[Path, set[bytes]] = defaultdict(set)
+    for path in given:
+        families[path.parent].add(family_name(path.name))
     listed = {
-        folder: (one for one in folder.glob("[!.]*") if one not in claimed) for folder in {one.parent for one in given}
+        folder: [one for one in folder.glob("[!.]*") if family_name(one.name) in names and one not in claimed]
+        for folder, names in families.items()
     }
     return {
         folder: sorted(one for one in paths if one in given or (os.path.isfile(one) and not one.is_symlink()))  # noqa: PTH113
@@ -107,6 +114,15 @@ def _file(root: Path, path: Path) -> FoundFile:
     if os.path.isfile(path):  # noqa: PTH113
         return FoundFile(root, path)
     return FoundFile(root, path, "it is a link to nothing" if os.path.islink(path) else "it is not a regular file")  # noqa: PTH114
+
+
+def family_name(name: str) -> bytes:
+    """Return what a file's name shares with those of its sidecars and its shot's other files, and with few others.
+
+    Their names may be cut short, be numbered in brackets, or have a word added.
+    """
+    beginning = os.fsencode(unicodedata.normalize("NFC", name).lower().partition(".")[0].partition("(")[0])
+    return re.sub(rb"[-_]\D*$", b"", beginning[:32])
 
 
 def printable(name: str | Path) -> str:

@@ -5,7 +5,6 @@ The system's notices only say where to look. What is found there is held against
 
 import hashlib
 import os
-import re
 import time
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple, TypeAlias
 
-from omnimem.sources.folders import FoundFile, has_media_name, walk_part
+from omnimem.sources.folders import FoundFile, family_name, has_media_name, walk_part
 
 SETTLE_SECONDS = 0.7
 """How long a file must stay as it is before it is read, or stay away before it counts as gone."""
@@ -24,7 +23,6 @@ _BURST_SECONDS = 3  # how long a settled file waits for others that are still ar
 _LATEST_SECONDS = 30  # a log never settles
 _LONGEST_RETRY_SECONDS = 300
 _UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".tmp", "~")
-_STEM = re.compile(r"(.{1,40}?)(?:-edited)?(?:\(\d+\))?(?:\.|$)|(.{40})", re.DOTALL)  # Takeout cuts long names short
 
 _State: TypeAlias = tuple[int, int, int] | None
 """A file's size and its two times of change, or None if it is not there."""
@@ -46,10 +44,10 @@ class _Change:
 
 @dataclass
 class _Contents:
-    """A folder as it was when its files were last indexed. They are grouped by `_stem`."""
+    """A folder as it was when its files were last indexed."""
 
     identity: _Identity | None
-    files: dict[str, dict[Path, _State]] = field(default_factory=dict)
+    files: dict[Path, _State] = field(default_factory=dict)
 
 
 class FollowedFolder:
@@ -112,8 +110,10 @@ class FollowedFolder:
         ]
 
     def companions(self, paths: Iterable[Path]) -> set[Path]:
-        """Return the indexed files that may be the sidecars or other halves of these."""
-        return {other for path in paths for other in self._namesakes(path) if other not in self._changes}
+        """Return the indexed files of which these may have been sidecars or other halves."""
+        stems = {(path.parent, family_name(path.name)) for path in paths}
+        beside = (other for folder in {folder for folder, _ in stems} for other in self._files_in(folder))
+        return {one for one in beside if one not in self._changes and (one.parent, family_name(one.name)) in stems}
 
     def is_new(self, path: Path) -> bool:
         return not self._known(path)
@@ -128,7 +128,8 @@ class FollowedFolder:
     def sort_out(self, gone: Collection[Path]) -> tuple[set[Path], set[Path]]:
         """Return those of the files that were deleted, and the folders that keep the others out of reach."""
         has_files = cache(lambda folder: any(not one.problem for one in walk_part(self.root, folder)))
-        is_emptied = len(gone) > 1 and len(gone) >= self._count() and not has_files(self.root)
+        is_all = len(gone) > 1 and len(gone) >= sum(len(contents.files) for contents in self._folders.values())
+        is_emptied = is_all and not has_files(self.root)
         deleted, away = set(), set()
         for path in (path for path in gone if not os.path.lexists(path)):
             way = [*self._way_up(path)]
@@ -153,9 +154,9 @@ class FollowedFolder:
         for path in paths:
             if state := self._changes.pop(path).state:
                 folders.update(() if path.parent in folders else self._way_up(path))
-                self._folders.setdefault(path.parent, _Contents(None)).files.setdefault(_stem(path), {})[path] = state
-            elif (namesakes := self._namesakes(path)).pop(path, None) and not namesakes:
-                del self._folders[path.parent].files[_stem(path)]
+                self._folders.setdefault(path.parent, _Contents(None)).files[path] = state
+            else:
+                self._files_in(path.parent).pop(path, None)
         for folder in folders:
             self._folders.setdefault(folder, _Contents(None)).identity = _identity(folder)
 
@@ -178,26 +179,22 @@ class FollowedFolder:
 
     def _is_wanted(self, path: Path) -> bool:
         """Not a download or an editor's copy, nor a link to what is indexed under its own name."""
-        if path.name.lower().endswith(_UNFINISHED) or path.name.startswith("~$"):
+        if path.name.lower().endswith(_UNFINISHED):
             return False
         return not (os.path.islink(path) and _is_under(path.resolve(), self.root.resolve()))  # noqa: PTH114
 
-    def _namesakes(self, path: Path) -> dict[Path, _State]:
-        contents = self._folders.get(path.parent)
-        return contents.files.get(_stem(path), {}) if contents else {}
+    def _files_in(self, folder: Path) -> dict[Path, _State]:
+        return self._folders[folder].files if folder in self._folders else {}
 
     def _known(self, path: Path) -> _State:
-        return self._namesakes(path).get(path)
+        return self._files_in(path.parent).get(path)
 
     def _known_under(self, part: Path) -> Iterator[Path]:
         if self._known(part):
             yield part
         for folder, contents in self._folders.items() if part in self._folders else ():
             if _is_under(folder, part):
-                yield from (path for namesakes in contents.files.values() for path in namesakes)
-
-    def _count(self) -> int:
-        return sum(len(namesakes) for contents in self._folders.values() for namesakes in contents.files.values())
+                yield from contents.files
 
     def _way_up(self, path: Path) -> Sequence[Path]:
         return path.parents[: len(path.parts) - len(self.root.parts)]
@@ -241,12 +238,6 @@ def ticks(stop: Event) -> Iterator[set[tuple[Path, Path]]]:
     """Yield no notices, at their pace."""
     while not stop.wait(TICK_SECONDS):
         yield set()
-
-
-def _stem(path: Path) -> str:
-    """Return what a file's name shares with those of its sidecars and its other half."""
-    found = _STEM.match(path.name.casefold())
-    return (found[1] or found[2]) if found else ""
 
 
 def _state(path: Path) -> _State:
