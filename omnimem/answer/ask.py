@@ -10,12 +10,12 @@ from more_itertools import chunked
 from omnimem.answer.chat.propose import propose as propose_by_chat
 from omnimem.answer.embedded.propose import propose
 from omnimem.answer.proposals import abstain, cite, confidence
-from omnimem.answer.question import Preamble, Question, Recall, recall_questions, up_to_date
+from omnimem.answer.question import Preamble, Question, Recall, evidence_for, recall_questions, up_to_date
 from omnimem.answer.steps import Work, run
 from omnimem.base.errors import InputError, ModelUnavailableError
 from omnimem.base.prompts import count_tokens
 from omnimem.base.types import Answer, Context, Hit, Profile, Step
-from omnimem.context.evidence import Limits, assemble
+from omnimem.context.evidence import Limits
 from omnimem.knowledge.changes import change_in, is_gone
 from omnimem.knowledge.profile import profile_for
 from omnimem.recall.query import View
@@ -71,15 +71,12 @@ def events(
     def finished(index: int, answer: Answer) -> tuple[int, Answer]:
         return index, replace(answer, nearest=[*questions[index].hits[:_NEAREST_HITS]], steps=steps[index])
 
-    yield from (finished(index, abstain()) for index, one in enumerate(questions) if not one.hits)
-    indexes = [index for index, one in enumerate(questions) if one.hits]
-    works = [_answer(tables, models, decoder, questions[index]) for index in indexes]
-    for at, event in run(models, works):
+    for index, event in run(models, [_answer(tables, models, decoder, one) for one in questions]):
         if isinstance(event, Step):
-            steps[indexes[at]].append(event)
-            yield indexes[at], event
+            steps[index].append(event)
+            yield index, event
         else:
-            yield finished(indexes[at], event)
+            yield finished(index, event)
 
 
 def checked(questions: Sequence[str]) -> Sequence[str]:
@@ -103,14 +100,17 @@ def brief(
         notes.append(f"The profile is left out, and changes may not be marked. {error}")
         log.warning(notes[0])
     limits = Limits(tokens - (count_tokens(f"{profile.text}\n\n") + 1 if profile.text else 0), pictures)
-    evidence = assemble(tables, models, decoder, question.topic, question.hits, question.today, limits)
+    evidence = evidence_for(tables, models, decoder, question, limits)
     return replace(evidence, notes=[*evidence.notes, *notes]).context(profile)
 
 
 def _answer(tables: Tables, models: Models, decoder: DecodePool, question: Question) -> Work[Answer]:
     question = up_to_date(tables, models, question)
+    if not question.hits:
+        return abstain(question.agenda.notes if question.agenda else ())
     answerer = propose_by_chat if models.enabled("chat") else propose
     proposals, notes = yield from answerer(tables, models, decoder, question)
+    notes = [*notes, *(question.agenda.notes if question.agenda else ())]
     if not proposals:
         return abstain(notes)
     best = max(proposals, key=lambda one: confidence(one) or 0)

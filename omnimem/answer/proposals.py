@@ -48,6 +48,7 @@ WEIGHTS = {
     "located": 2.2,  # set, not fitted: no fitting set has positions
     "no name where one is asked": -1.3,
     "not found alone": -0.5,
+    "on the calendar": 2.0,
     "outdone in time": -3.0,
     "picked": 0.6,
     "picked from the evidence": 1.2,

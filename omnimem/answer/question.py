@@ -7,9 +7,12 @@ from datetime import date
 from functools import partial
 from typing import TypeAlias
 
+from omnimem.answer.agenda import Agenda, consult
 from omnimem.base.prompts import shorten
 from omnimem.base.types import Attachment, Hit, Turn
+from omnimem.context.evidence import Evidence, Limits, assemble, select
 from omnimem.context.media import shown_file
+from omnimem.context.relevance import relevance
 from omnimem.knowledge.changes import read_for_changes
 from omnimem.protocols import Part
 from omnimem.recall.hits import words_of
@@ -44,7 +47,8 @@ class Preamble:
 class Question:
     """A question with its hits. `about` has the earlier words that it refers to.
 
-    `search` and `during` find further hits, by words and by period, if that is allowed.
+    `search` and `during` find further hits, by words and by period, if that is allowed. With a `view`, the calendars
+    are consulted, and `agenda` has the events that it asks about.
     """
 
     text: str
@@ -55,6 +59,8 @@ class Question:
     shown: Sequence[Part] = ()
     search: Callable[[str], Sequence[Hit]] | None = None
     during: Callable[[date, date], Sequence[Hit]] | None = None
+    view: View | None = None
+    agenda: Agenda | None = None
 
     @property
     def topic(self) -> str:
@@ -85,6 +91,7 @@ def recall_questions(
             earlier=earlier,
             search=search,
             during=partial(list_period, tables, models, text, view),
+            view=view,
         )
         for text in questions
     ]
@@ -97,11 +104,25 @@ def recall_questions(
 
 
 def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
-    """Return the question with its hits reordered and marked for what has changed."""
+    """Return the question with its hits reordered and marked for what has changed, or led by the events asked for."""
+    if question.view and (agenda := consult(tables, models, question.text, question.hits, question.view)):
+        question = replace(question, hits=agenda.hits, agenda=agenda)
+        if agenda.events or agenda.reply is not None:
+            return question
     hits = read_for_changes(
         tables, models, question.text, question.hits, question.today, question.search, question.during
     )
     return replace(question, hits=hits)
+
+
+def evidence_for(tables: Tables, models: Models, decoder: DecodePool, question: Question, limits: Limits) -> Evidence:
+    """Return the evidence for a question. Events that were picked by their time need not be worded like it."""
+    topic, hits = question.topic, question.hits
+    if question.agenda and question.agenda.events:
+        return select(
+            tables, models, decoder, topic, hits, question.today, limits, relevance(tables, models, topic, hits)
+        )
+    return assemble(tables, models, decoder, topic, hits, question.today, limits)
 
 
 def _follow_up(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:

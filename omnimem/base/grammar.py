@@ -39,6 +39,15 @@ def in_third_person(text: str, name: str) -> str:
     return FIRST_PERSON.sub(named, _INVERTED.sub(agreeing, _plain(text)))
 
 
+def to_addressee(text: str, name: str) -> str:
+    """Put a name in the place of "you" and "your"."""
+    return re.sub(
+        r"\b[Yy]ou(r\b)?(?:(?:'| )(re|ve|ll|are|have))?\b",
+        lambda found: name + ("'s" if found[1] else "") + _VERBS.get(found[2], ""),
+        text,
+    )
+
+
 def told_of(text: str, name: str) -> str:
     """Like `in_third_person`, with every verb agreeing: "I never drive" becomes "Ana never drives"."""
     return in_third_person(_SUBJECT_AND_VERB.sub(_with_ending, _with_capital_i(_plain(text))), name)

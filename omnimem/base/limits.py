@@ -32,6 +32,11 @@ MAX_LINE_CHARACTERS = 100_000_000
 MAX_NESTING = 100
 MAX_SERVED = 1000  # results in one HTTP reply
 
+MAX_MAIL_BYTES = 150 * 10**6  # one message
+MAX_CALENDAR_BYTES = 30 * 10**6
+MAX_OCCURRENCES = 20_000  # of one event
+REPEATED_DAYS = 400  # how far ahead an event's repeats are stored
+
 MAX_EXPORT_BYTES = 2 * 10**9
 MAX_EXPANSION = 100  # what is unpacked from a zip, over the zip's size
 MIN_EXPANDED_BYTES = 100 * 10**6  # which any zip may unpack to

@@ -151,6 +151,7 @@ class Turns(Protocol):
         offset: int = 0,
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
+        id_prefix: str = "",
     ) -> list[int]:
         """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`."""
 

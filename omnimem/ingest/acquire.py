@@ -65,7 +65,7 @@ def acquire(
     for at, item in enumerate(items):
         try:
             with writing_in(store.path):
-                path = _place(decoder, item, staging)
+                path = place(decoder, item, staging)
             if info := item.info if isinstance(item, Recognised) else store.files.recognise(path):
                 results[at] = Acquired(info, path, path.parent == staging)
             else:
@@ -119,7 +119,7 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
         warn(report, f"{name} {info.damage}. Index a whole copy if you have one.")
 
 
-def _place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
+def place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
     """Return where an item can be read: in its own place, or as a copy in `staging`."""
     copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""

@@ -52,9 +52,9 @@ class TurnWriter:
         self._tables, self._decoder, self._report, self._strict = tables, decoder, report, strict
         self._turns = tables.turns
 
-    def store(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress) -> None:
+    def store(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress, total: int = 0) -> None:
         """Store turns and chat messages in order. When one is refused, those before it are stored all the same."""
-        total, done = len(turns) if isinstance(turns, Sequence) else 0, 0
+        done = 0
         for batch in by_size(map(self._checked, _as_turns(turns)), _CheckedTurn.size, _BATCH_TURNS, _BATCH_BYTES):
             progress(STORING, done, max(total, done + len(batch)))
             self._store_batch(batch)

@@ -1,23 +1,29 @@
 """Store an export's turns: add the new ones, and bring the others up to date."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from omnimem.base.disk import writing_in
 from omnimem.base.errors import InputError, MediaError, MissingMediaError
 from omnimem.base.storage import Link
 from omnimem.base.types import Attachment, Failure, OnProgress, Record, Report
 from omnimem.ingest.acquire import Acquired, acquire, plain_suffix, report_damage
+from omnimem.ingest.batching import by_size
 from omnimem.ingest.catalogue import insert, revise, store_origin_and_pin
 from omnimem.ingest.identity import Identified, chats, lines
+from omnimem.ingest.publish import withdraw
+from omnimem.ingest.series import store_series
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.exports import AttachedFile, Export, SourceTurn
+from omnimem.sources.exports import AttachedFile, Export, Series, SourceTurn
 from omnimem.sources.folders import has_media_name, printable
 from omnimem.sources.speakers import comparable
+from omnimem.sources.widgets import without_widgets
 
 _STAGE = "Storing messages"
-_BATCH_TURNS = 256
+_BATCH_TURNS, _BATCH_BYTES = 256, 32 << 20
 
 
 def store_export(
@@ -37,7 +43,16 @@ def store_export(
         progress(_STAGE, start, len(turns))
         writer.store(batch := turns[start : start + _BATCH_TURNS])
         progress(_STAGE, start + len(batch), len(turns))
+    for items in by_size(export.stream, _size, _BATCH_TURNS, _BATCH_BYTES):
+        writer.store([Identified(one) for one in items if isinstance(one, SourceTurn)])
+        writer.store_series([one for one in items if isinstance(one, Series)])
+        progress(_STAGE, len(writer.keys), len(writer.keys))
     return writer.keys
+
+
+def _size(item: SourceTurn | Series) -> int:
+    turns = item.turns if isinstance(item, Series) else [item]
+    return sum(len(turn.text) + sum(len(file.content or b"") for file in turn.files) for turn in turns)
 
 
 class _ExportWriter:
@@ -53,10 +68,20 @@ class _ExportWriter:
     def store(self, batch: Sequence[Identified]) -> None:
         lacking = [self._lacking_files(one.turn) for one in batch]
         with self._tables.store.files.staging() as staging:
-            self._acquire({file.member for files in lacking for file in files if file.member}, staging)
+            self._acquire({file.member: file.content for files in lacking for file in files if file.member}, staging)
             with self._tables.store.transaction():
                 for one, files in zip(batch, lacking, strict=True):
                     self._store_one(one, files)
+
+    def store_series(self, batch: Sequence[Series]) -> None:
+        gone: list[int] = []
+        with self._tables.store.transaction():
+            for series in batch:
+                kept, dropped = store_series(self._tables, series, self._report)
+                self.keys += kept
+                gone += dropped
+        if gone:
+            withdraw(self._tables, gone)
 
     def _lacking_files(self, turn: SourceTurn) -> list[AttachedFile]:
         """Return the files to read. Exports number them afresh, so names count only where a turn has just some."""
@@ -76,17 +101,24 @@ class _ExportWriter:
             return False
         return link.copy or not self._export.bundle.is_zipped
 
-    def _acquire(self, members: Iterable[str], staging: Path) -> None:
+    def _acquire(self, members: Mapping[str, bytes | None], staging: Path) -> None:
         self._acquired, self._registered, paths = {}, set(), {}
         for number, member in enumerate(sorted(members)):
+            paths[member] = target = staging / f"{number}{plain_suffix(member)}"
             try:
-                paths[member] = self._export.bundle.attachment(member, staging / f"{number}{plain_suffix(member)}")
+                if (content := members[member]) is None:
+                    paths[member] = self._export.bundle.attachment(member, target)
+                else:
+                    with writing_in(staging):
+                        target.write_bytes(content)
             except MediaError as error:
+                del paths[member]
                 self._acquired[member] = _RefusedError(str(error))
         if items := [Attachment(path, copy=False) for path in paths.values()]:
             self._acquired.update(zip(paths, acquire(self._tables.store, self._decoder, items, staging), strict=True))
 
     def _store_one(self, identified: Identified, files: list[AttachedFile]) -> None:
+        identified = self._in_thread(identified)
         turn = identified.turn
         try:
             versions = turn.versions(self._tables.store.zone)
@@ -111,6 +143,14 @@ class _ExportWriter:
         self._tables.marks.add(identified.marks, key)
         self.keys.append(key)
         self._report.ids.append(record.id)
+
+    def _in_thread(self, identified: Identified) -> Identified:
+        """Return a turn in the session of any that names the same messages, with the marks by which others join it."""
+        if not (marks := [f"\0thread {name}" for name in identified.turn.thread]):
+            return identified
+        known = self._tables.marks.notes(marks)
+        session = next((min(known[mark]) for mark in marks if mark in known), str(identified.turn.session))
+        return Identified(replace(identified.turn, session=session), [(mark, session) for mark in marks])
 
     def _revise(self, key: int, new: Record, updatable: Sequence[str]) -> bool:
         """Apply an edit, and return whether there was one.
@@ -145,6 +185,8 @@ class _ExportWriter:
             self._report.failed.append(Failure(printable(source), file.problem, record.id, missing=True))
             return None
         found, path = self._acquired[file.member], self._export.bundle.path / file.member
+        if file.content is not None:
+            path = self._export.path / file.name
         if isinstance(found, MediaError):
             name, is_missing = printable(path), isinstance(found, MissingMediaError)
             if has_media_name(path) or is_missing or isinstance(found, _RefusedError):
@@ -164,8 +206,8 @@ class _RefusedError(MediaError):
 
 
 def _undoes_correction(text: str, versions: Sequence[Record]) -> bool:
-    """Whether a text only marks who wrote words that the turn had before it was corrected."""
-    *earlier, latest = (comparable(one.text) for one in versions)
+    """Whether a text has, but for marks and widgets, only the words that the turn had before it was corrected."""
+    *earlier, latest = (comparable(without_widgets(one.text)) for one in versions)
     return comparable(text) in set(earlier) - {latest}
 
 

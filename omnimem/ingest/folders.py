@@ -57,7 +57,7 @@ def index_files(
     """Index some of a walk's files, and return the report and what read the exports. `KnownFiles` takes `changed`."""
     check_describe(describe)
     began, report = time.monotonic(), Report()
-    exports = ExportReader(date_order, tables.store.files.staging, report)
+    exports = ExportReader(date_order, tables.store.files.staging, report, decoder, tables.store.zone)
     keys = [key for one in exports.read(files) for key in store_export(tables, models, decoder, one, report, progress)]
     if keys:
         Indexer(tables, models, decoder, list(dict.fromkeys(keys)), report, progress).run(describe)

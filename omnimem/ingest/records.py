@@ -2,16 +2,18 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from omnimem.base.checks import checked_text
+from omnimem.base.checks import checked_text, to_attachments
 from omnimem.base.errors import ConflictError, InputError, MediaError
 from omnimem.base.times import DATE_SOURCE
-from omnimem.base.types import Describe, OnProgress, Record, Report, Turn, quietly
-from omnimem.ingest.acquire import unreadable
+from omnimem.base.types import Attachment, Describe, OnProgress, Record, Report, Turn, quietly, warn
+from omnimem.ingest.acquire import shown, unreadable
 from omnimem.ingest.catalogue import TurnWriter, key_of, record_of, revise
+from omnimem.ingest.enclosed import holds_turns, store_enclosed
 from omnimem.ingest.identity import chats, files
 from omnimem.ingest.indexer import Indexer, check_describe, stored_already
 from omnimem.ingest.publish import each_entry, publish, remove_rows, withdraw
@@ -22,9 +24,15 @@ from omnimem.runtime.tables import Tables
 
 
 def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Record:
-    """Store and index one turn whole, or nothing of it."""
+    """Store and index one turn whole, or nothing of it. Of mail or a calendar alone, return the first record."""
     if isinstance(turn.text, list | tuple | Mapping | Turn):
         raise InputError("add takes one turn's text, as a string. Give a list of messages or turns to add_many.")
+    media = to_attachments(turn.media)
+    if enclosed := [item for item in media if holds_turns(item)]:
+        first = _add_enclosed(tables, models, decoder, enclosed)
+        turn = replace(turn, media=[item for item in media if item not in enclosed])
+        if not (turn.media or checked_text(turn.text, "text").strip()):
+            return first
     report = Report()
     writer = TurnWriter(tables, decoder, report, strict=True)
     writer.store([turn], quietly)
@@ -41,6 +49,22 @@ def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Reco
     return record_of(tables, report.ids[0])
 
 
+def _add_enclosed(tables: Tables, models: Models, decoder: DecodePool, items: Sequence[Attachment]) -> Record:
+    """Store and index what mail and calendars hold, and return the first record. What is left out is logged."""
+    report = Report()
+    keys = store_enclosed(tables, models, decoder, items, report)
+    if not report.ids:
+        if report.forgotten:
+            raise ConflictError(f"All that {shown(items[0])} holds was forgotten, and stays so.")
+        for one in (*report.failed, *report.skipped):
+            raise MediaError(one.reason if one.source in one.reason else f"Cannot store {one.source}: {one.reason}.")
+        raise MediaError(f"{shown(items[0])} only cancels an event that is not stored. Add its invitation first.")
+    Indexer(tables, models, decoder, [*dict.fromkeys(keys)], report, quietly).run(None)
+    for failure in report.failed:
+        warn(report, f"{failure.source} was left out: {failure.reason}")
+    return record_of(tables, next(id for id in report.ids if tables.turns.key_of(id)))
+
+
 def add_many(
     tables: Tables,
     models: Models,
@@ -53,8 +77,20 @@ def add_many(
     """Store and index turns, and count them in `report`. If one is refused, those before it are searchable."""
     check_describe(describe)
     began, writer = time.monotonic(), TurnWriter(tables, decoder, report)
+
+    def without_enclosed(given: Iterable[Turn | Mapping[str, Any]]) -> Iterator[Turn | Mapping[str, Any]]:
+        for turn in given:
+            media = to_attachments(turn.media) if type(turn) is Turn else []
+            if isinstance(turn, Turn) and (enclosed := [item for item in media if holds_turns(item)]):
+                writer.keys += store_enclosed(tables, models, decoder, enclosed, report)
+                if (rest := [item for item in media if item not in enclosed]) or turn.text:
+                    yield replace(turn, media=rest)
+            else:
+                yield turn
+
     try:
-        writer.store(turns, progress)
+        kept = turns if isinstance(turns, Mapping) else without_enclosed(turns)
+        writer.store(kept, progress, len(turns) if isinstance(turns, Sequence) else 0)
     except Exception:
         Indexer(tables, models, decoder, writer.keys, report, progress).run("off")
         raise

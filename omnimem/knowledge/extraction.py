@@ -11,7 +11,7 @@ from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
 from omnimem.base.storage import Entry, Store, Turns, speakers_around
 from omnimem.base.types import FactKind, Record
-from omnimem.sources.speakers import Voice, stretches, unmarked, voice_of_media
+from omnimem.sources.speakers import Voice, is_event, is_received, stretches, unmarked, voice_of_media
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
@@ -45,9 +45,12 @@ class DraftFact:
 def fact_contents(files: Files, entry: Entry, present: Iterable[str | None] = ()) -> Iterator[FactContent]:
     """Yield a turn's sentences, each with its author: words that were passed on are not the speaker's.
 
-    Those of an unknown author are left out, as is what an assistant said, which mostly echoes its user.
+    Those of an unknown author are left out, as is what an assistant said, which mostly echoes its user. Other
+    people's mail counts as passed on, and a calendar's events give no facts.
     """
     record, present = entry.record, list(present)
+    if is_event(record):
+        return
     sources: list[tuple[Voice, str | None, Piece]] = [
         (one.voice, None, Piece(None, None, _without_address(unmarked(_ASSISTANT.sub("", one.words)), present)))
         for one in ([] if (record.speaker or "").casefold() == "assistant" else stretches(record))
@@ -61,7 +64,7 @@ def fact_contents(files: Files, entry: Entry, present: Iterable[str | None] = ()
         if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
             content = FactContent("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
             for words in sentences(piece.text if voice.passed_on else _without_quotations(piece.text)):
-                yield replace(content, words=words, text=words, passed_on=voice.passed_on)
+                yield replace(content, words=words, text=words, passed_on=voice.passed_on or is_received(record))
 
 
 def is_asserted(words: str) -> bool:

@@ -38,6 +38,7 @@ _ASKING = (
 _FOLLOWS = (
     '{}\n\nBased on the paragraph above can we conclude that "{}"?\n\nOPTIONS:\n- Yes\n- It\'s impossible to say\n- No'
 )
+_IS_OF_KIND = 'An entry in a calendar says: "{}"\n\nIs this entry about a {}?\nOPTIONS:\n- yes\n- no'
 _PURPOSE = (
     '"{}"\n\nWhat does this message ask for?\nOPTIONS:\n- advice or a suggestion\n- writing or explaining something\n'
     "- planning\n- trivia or arithmetic\n- nothing, it is chat"
@@ -100,6 +101,11 @@ def denials(models: Models, pairs: Sequence[tuple[str, str]]) -> list[float]:
     """The chance that the first of each pair says that the second is not so."""
     found = _chosen(models, (_FOLLOWS.format(*pair) for pair in pairs), ("Yes", "It", "No"))
     return [chance * (choice == "No") for choice, chance in found]
+
+
+def fitting(models: Models, kind: str, events: Sequence[str]) -> list[float]:
+    """The chance that each event of a calendar is of this kind, such as "dentist appointment"."""
+    return _chances(models, (_IS_OF_KIND.format(event, kind) for event in events), "yes", "no")
 
 
 def asks_for_help(models: Models, message: str) -> bool:

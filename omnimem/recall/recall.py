@@ -14,7 +14,7 @@ from omnimem.recall.consolidated import apply_knowledge
 from omnimem.recall.hits import passage, to_hits
 from omnimem.recall.pool import OWN, Pool
 from omnimem.recall.query import View
-from omnimem.recall.signals import DEPTH, match_context, match_links, match_parts, match_time
+from omnimem.recall.signals import DEPTH, match_context, match_links, match_parts, match_repeats, match_time
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
@@ -61,11 +61,13 @@ def gather(
         match_parts(pool, groups, depth)
         match_time(pool, groups[0], depth)
         match_context(tables.turns, pool, pool.shares(OWN))
+        match_repeats(tables.turns, pool)
     _read(models, tables.turns, pools, _READ_FIRST)
     for pool, groups in live:
         match_context(tables.turns, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
             match_links(tables, pool)
+        match_repeats(tables.turns, pool)
     _read(models, tables.turns, pools, _READ_LATER)
     if consolidated:
         apply_knowledge(

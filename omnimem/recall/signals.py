@@ -13,13 +13,13 @@ from omnimem.base.storage import Scored, Segments, Turns
 from omnimem.recall.channels import Channel
 from omnimem.recall.pool import Pool, admit_turns
 from omnimem.runtime.tables import Tables
-from omnimem.sources.speakers import is_assistant, is_personal
+from omnimem.sources.speakers import CALENDAR, is_assistant, is_personal
 
 DEPTH = 60
 _CENTRES = 20
 _NEIGHBOURS = {1: "follows", -1: "precedes", 2: "follows by two", -2: "precedes by two"}
 _ASKING = re.compile(r"[?\N{FULLWIDTH QUESTION MARK}][^?]{0,60}$")
-_SECOND_HAND = -3.0
+_SECOND_HAND, _REPEAT = -3.0, -10.0
 _TOLD_WITHIN = timedelta(days=10)
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _SEEDS = 8
@@ -60,6 +60,21 @@ def match_time(pool: Pool, channels: Sequence[Channel], depth: int) -> None:
             rows = [one for one in rows if one[1] > 0 or only_the_date]
             pool.admit(role, rows)
             pool.note("in the period", ((one.turn, 1.0) for one, _ in rows))
+
+
+def match_repeats(turns: Turns, pool: Pool) -> None:
+    """Lower all occurrences of an event but one, so that they leave room for other evidence.
+
+    That one is in the period asked about, or else nearest to today.
+    """
+    events = {
+        turn: one for turn, one in turns.places(pool.turns).items() if str(one.conversation).startswith(f"{CALENDAR}-")
+    }
+    order = sorted(
+        events, key=lambda turn: (turn in pool.signals["in the period"], -abs(events[turn].day - pool.view.today))
+    )
+    kept = {events[turn].conversation: turn for turn in order}
+    pool.adjust("repeat", {turn: _REPEAT * (kept[one.conversation] != turn) for turn, one in events.items()})
 
 
 def match_context(turns: Turns, pool: Pool, shares: Mapping[int, float]) -> None:

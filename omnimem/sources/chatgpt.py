@@ -8,9 +8,9 @@ from typing import Any
 
 from omnimem.sources.exports import AttachedFile, Export, SourceTurn, chat_metadata, digest, read_conversations
 from omnimem.sources.parsing import as_dict, as_keyword, as_list, as_text, first_time, join_paragraphs
+from omnimem.sources.widgets import without_widgets
 
 _ASSET = re.compile(r"file[-_][A-Za-z0-9]+")
-_CITATION = re.compile("\ue200(?:cite|filecite)\ue202[^\ue200\ue201]*\ue201")
 _SPOKEN = ("", "text", "multimodal_text", "code")
 _WRAPPED = ("audio_asset_pointer", "video_container_asset_pointer")
 
@@ -75,7 +75,7 @@ def _speaker_and_text(message: dict[str, Any]) -> tuple[str | None, str | None]:
     if role == "tool" or as_keyword(message.get("recipient")) not in ("", "all"):
         return "assistant", None
     parts = [as_text(part) or as_text(as_dict(part).get("text")) for part in as_list(content.get("parts"))]
-    return role, _CITATION.sub("", join_paragraphs(parts) or as_text(content.get("text")))
+    return role, without_widgets(join_paragraphs(parts) or as_text(content.get("text")))
 
 
 def _files(export: Export, message: dict[str, Any], assets: dict[str, str]) -> list[AttachedFile]:

@@ -1,15 +1,22 @@
 """Find and read the exports among a folder's files. They come first, since they claim their attachments."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 from pathlib import Path
 
-from omnimem.base.errors import InputError
+from omnimem.base.errors import InputError, MediaError
+from omnimem.base.limits import MAX_FILE_BYTES
 from omnimem.base.types import Failure, Report
+from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.decode_worker import End
+from omnimem.sources import mailboxes
 from omnimem.sources.bundles import Archive, Bundle, Folder, is_zip
-from omnimem.sources.exports import DATE_ORDERS, Export
+from omnimem.sources.exports import DATE_ORDERS, Export, Item, LeftOut, Series, Setting, SourceTurn
 from omnimem.sources.folders import FoundFile, printable
-from omnimem.sources.formats import Staging, read_export
+from omnimem.sources.formats import MAILBOX, Staging, StreamFormat, read_export, stream_format
 
 
 class ExportReader:
@@ -19,16 +26,22 @@ class ExportReader:
     that was unreadable or empty.
     """
 
-    def __init__(self, date_order: str | None, staging: Staging, report: Report) -> None:
+    def __init__(
+        self, date_order: str | None, staging: Staging, report: Report, decoder: DecodePool, zone: tzinfo
+    ) -> None:
         if date_order not in (None, *DATE_ORDERS):
             raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
         self.claimed: set[Path] = set()
         self.errors: list[InputError] = []
         self._date_order, self._staging, self._report = date_order, staging, report
+        self._decoder, self._zone, self._owners = decoder, zone, frozenset[str]()
 
-    def read(self, files: Iterable[FoundFile]) -> Iterator[Export]:
+    def read(self, files: Sequence[FoundFile]) -> Iterator[Export]:
         """Yield each export with its turns. Its zip stays open until the next one is asked for."""
-        for path in (file.path for file in files if not file.problem):
+        paths = [file.path for file in files if not file.problem]
+        mail = [path for path in paths if _stream_format(Folder(path.parent), path.name) is MAILBOX]
+        self._owners = mailboxes.owners(self._decoder, mail)
+        for path in paths:
             yield from self._read_zip(path) if is_zip(path) else self._read(Folder(path.parent), path.name)
 
     def _read_zip(self, path: Path) -> Iterator[Export]:
@@ -43,29 +56,61 @@ class ExportReader:
             for name in archive.names:
                 yield from self._read(archive, name)
         if not (read := len(self.claimed) - claimed_before):
-            self._skip(path, "it holds no chat export; unzip it to have its files read")
+            self._skip(path, "it holds no chat export, mail or calendar; unzip it to have its files read")
         elif (unread := len(archive.names) - read) > 0:
             self._skip(path, f"its files that no message names were not read: {unread:,}")
 
     def _read(self, bundle: Bundle, name: str) -> Iterator[Export]:
         export = Export(bundle, name, self._date_order)
+        if format := _stream_format(bundle, name):
+            self.claimed.add(export.path)
+            with closing(self._stream(export, format)) as export.stream:
+                yield export
+            return
         try:
             if not read_export(export, self._staging):
                 return
         except InputError as error:
             self._fail(export.path, error)
         else:
-            self._report_skipped(export)
+            self._report_skipped(export, bool(export.turns), "chat")
             yield export
         self.claimed.update(bundle.path / member for member in (name, *export.claimed))
 
-    def _report_skipped(self, export: Export) -> None:
+    def _stream(self, export: Export, format: StreamFormat) -> Generator[SourceTurn | Series]:
+        """Yield what a decoding process reads. What came before a fault in the file is kept."""
+        is_used = False
+        with self._staging() as folder:
+            try:
+                path = export.bundle.document(export.name, folder / "export", MAX_FILE_BYTES)
+                saved_at, today = datetime.fromtimestamp(path.stat().st_mtime, UTC), datetime.now(self._zone).date()
+                setting = Setting(export.path, saved_at, self._zone, today, self._owners)
+                for _, item in self._decoder.stream([_Read(path, format, setting)]):
+                    if isinstance(item, SourceTurn | Series):
+                        is_used = True
+                        yield item
+                    elif isinstance(item, LeftOut):
+                        export.skipped[item.kind] += 1
+                    elif isinstance(item, Failure):
+                        is_used = True
+                        self._report.failed.append(Failure(printable(f"{export.path}, {item.source}"), item.reason))
+                    elif isinstance(item, End) and item.error:
+                        raise item.error
+            except (MediaError, OSError) as error:
+                self._fail(export.path, InputError(f"Cannot read {export.path}: {error}."))
+                return
+        if not (is_used or export.skipped):
+            self._skip(export.path, "it has no messages or events")
+        else:
+            self._report_skipped(export, True, "file")
+
+    def _report_skipped(self, export: Export, has_turns: bool, noun: str) -> None:
         path, skipped = export.path, "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
-        if not export.turns:
+        if not has_turns:
             held = f" ({skipped})" if skipped else ""
             self._fail(path, InputError(f"{path} has no message to store{held}. Export the chat again."))
         elif skipped:
-            self._skip(path, f"the chat was read, but for its {skipped}")
+            self._skip(path, f"the {noun} was read, but for its {skipped}")
 
     def _skip(self, path: Path, reason: str) -> None:
         self._report.skipped.append(Failure(printable(path), reason))
@@ -73,3 +118,22 @@ class ExportReader:
     def _fail(self, path: Path, error: InputError) -> None:
         self.errors.append(error)
         self._report.failed.append(Failure(printable(path), printable(str(error))))
+
+
+@dataclass(frozen=True)
+class _Read:
+    """The job of a decoding process."""
+
+    path: Path
+    format: StreamFormat
+    setting: Setting
+
+    def run(self) -> Iterator[Item]:
+        return self.format.read(self.path, self.setting)
+
+
+def _stream_format(bundle: Bundle, name: str) -> StreamFormat | None:
+    try:
+        return stream_format(Path(name), partial(bundle.head, name))
+    except MediaError:
+        return None  # it is then reported as any other file is

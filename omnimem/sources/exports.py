@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import date, datetime, tzinfo
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, TypeAlias
@@ -15,7 +15,7 @@ from omnimem.base.errors import MediaError
 from omnimem.base.limits import MAX_EXPORT_BYTES
 from omnimem.base.storage import Origin, Tombstone
 from omnimem.base.text_files import decode_head, read_text
-from omnimem.base.types import Record, Turn
+from omnimem.base.types import Failure, Record, Turn
 from omnimem.sources.bundles import Bundle
 from omnimem.sources.parsing import as_dict, as_list, parse_json, relative_parts, without_secrets
 
@@ -27,6 +27,8 @@ DERIVED_ID = "line-"
 
 IdScope: TypeAlias = Literal["global", "file"] | None
 """Where the ids of an export's turns are unique. None stands for chat messages that have no ids."""
+Revision: TypeAlias = tuple[int, str, float]
+"""Orders the copies of something: by its number, then by when it was changed, then by when its file was saved."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class AttachedFile:
     member: str | None = None
     problem: str = LEFT_OUT
     caption: str | None = None
+    content: bytes | None = field(default=None, repr=False)
+    """Of a file that lies within the export itself. Its `member` is then only a name, unique in the export."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +56,46 @@ class SourceTurn(Turn):
     """The SHA-256 that each of its media should have."""
     place: str = ""
     """Where in its file it stands, such as "line 3"."""
+    thread: Sequence[str] = ()
+    """Names of messages in its conversation. It joins the session of a stored turn that has one of them."""
+    revision: Revision = (0, "", 0.0)
 
     def versions(self, zone: tzinfo) -> list[Record]:
         """Return every version, checked and as it will be stored, oldest first."""
         return [to_record(turn, zone) for turn in (*self.earlier, self)]
+
+
+@dataclass(frozen=True)
+class Series:
+    """The turns of one event, whose ids begin with its `session`. If it `is_whole`, it has no others."""
+
+    session: str
+    revision: Revision
+    turns: Sequence[SourceTurn]
+    is_whole: bool
+    is_cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Something that is not stored on purpose. `kind` is in the plural."""
+
+    kind: str
+
+
+Item: TypeAlias = SourceTurn | Series | LeftOut | Failure
+"""What a reader in a decoding process yields. The source of a failure is a place in the file."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What such a reader knows besides the content. `path` is the one to show, and `owners` the user's addresses."""
+
+    path: Path
+    saved_at: datetime
+    zone: tzinfo
+    today: date
+    owners: frozenset[str]
 
 
 @dataclass
@@ -66,6 +106,8 @@ class Export:
     name: str
     date_order: str | None = None
     turns: list[SourceTurn] = field(default_factory=list)
+    stream: Iterable[SourceTurn | Series] = ()
+    """In place of `turns`, where they are read while they are stored."""
     id_scope: IdScope = "global"
     tombstones: list[Tombstone] = field(default_factory=list)
     claimed: set[str] = field(default_factory=set)

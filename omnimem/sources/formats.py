@@ -1,6 +1,7 @@
 """The formats that `index` reads, besides media. To add one, write its reader and give it a line in `FORMATS`."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import TypeAlias
 from omnimem.base.errors import InputError, MediaError
 from omnimem.base.limits import MAX_EXPORT_BYTES, MAX_TEXT_CHARACTERS
 from omnimem.base.text_files import read_text
-from omnimem.sources import chatgpt, claude, jsonl, telegram, whatsapp
-from omnimem.sources.exports import Export, IdScope, SourceTurn
+from omnimem.sources import calendars, chatgpt, claude, jsonl, mailboxes, telegram, whatsapp
+from omnimem.sources.exports import Export, IdScope, Item, Setting, SourceTurn
 
 Staging: TypeAlias = Callable[[], AbstractContextManager[Path]]
 """Makes a temporary folder, into which a zip's files are unpacked."""
@@ -28,6 +29,18 @@ class ExportFormat:
     recognises: Callable[[Export], bool]
     read: Callable[[Export, Path], Iterable[SourceTurn] | None]
     id_scope: IdScope = "global"
+
+
+@dataclass(frozen=True)
+class StreamFormat:
+    """A file of any number of turns, such as a mailbox, which `read` yields one by one in a decoding process.
+
+    A file without a suffix is of this format if `recognises` knows its first bytes.
+    """
+
+    suffixes: tuple[str, ...]
+    recognises: Callable[[bytes], bool]
+    read: Callable[[Path, Setting], Iterator[Item]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,9 @@ FORMATS: list[ExportFormat | DocumentFormat] = [
     ExportFormat((".txt",), whatsapp.recognises, whatsapp.read, id_scope=None),
     DocumentFormat((".txt", ".md", ".markdown"), _read_note),
 ]
-UNKNOWN_FORMAT = "it is neither media, a document, a .txt or .md file, nor a chat export"
+MAILBOX = StreamFormat((".eml", ".mbox", ".mbx"), mailboxes.recognises, mailboxes.read)
+STREAM_FORMATS = [MAILBOX, StreamFormat((".ics", ".ical", ".icalendar"), calendars.recognises, calendars.read)]
+UNKNOWN_FORMAT = "it is neither media, a document, a .txt or .md file, mail, a calendar nor a chat export"
 
 
 def read_export(export: Export, staging: Staging) -> bool:
@@ -71,6 +86,14 @@ def read_export(export: Export, staging: Staging) -> bool:
         except InputError as error:
             raise InputError(str(error).replace(str(unpacked), str(export.path))) from error
     return False
+
+
+def stream_format(path: Path, head: Callable[[], bytes]) -> StreamFormat | None:
+    """Return a file's format. `head` returns its first bytes, and is called only if its name has no real suffix."""
+    if re.fullmatch(r"\.\w{1,10}", path.suffix):
+        return next((one for one in STREAM_FORMATS if path.suffix.lower() in one.suffixes), None)
+    beginning = head()
+    return next((one for one in STREAM_FORMATS if one.recognises(beginning)), None)
 
 
 def document_format(path: Path) -> DocumentFormat | None:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from omnimem.base.types import Record
 from omnimem.sources.parsing import INVISIBLE
 
+MAIL, CALENDAR = "mail", "calendar"
+"""The `source` in the metadata of mails and of events, with which their ids begin too."""
 ONESELF, _ADDRESSEE = re.compile(r"\b(?:I|[Mm]y|me)\b"), re.compile(r"(?i)\b(?:your?|assistant)\b")
 ROLE = re.compile(r"^(user|assistant): ?", re.IGNORECASE | re.MULTILINE)
 """How a turn that holds a whole round of a chat marks its two sides."""
@@ -90,6 +92,26 @@ def is_addressed(question: str) -> bool:
 
 def is_assistant(speaker: str | None) -> bool:
     return (speaker or "").casefold() == "assistant"
+
+
+def is_received(record: Record) -> bool:
+    """Whether it is someone else's mail. Its "I" is not the user, but its "you" is."""
+    return record.metadata.get("source") == MAIL and not record.metadata.get("sent")
+
+
+def is_event(record: Record) -> bool:
+    return record.metadata.get("source") == CALENDAR and record.id.startswith(f"{CALENDAR}-")
+
+
+def role_of(record: Record) -> str:
+    """Return a record's speaker, which is "user" if it has none or is a mail that the user sent."""
+    is_sent = record.metadata.get("source") == MAIL and record.metadata.get("sent")
+    return "user" if is_sent else record.speaker or "user"
+
+
+def begins_forward(line: str) -> bool:
+    """Whether a line of a mail announces a forwarded one."""
+    return bool(_RULE.match(line) and re.search(f"(?i){_FORWARDED}", line))
 
 
 def unmarked(text: str) -> str:

@@ -41,8 +41,10 @@ class CatalogueTurns(InNamespace):
         offset: int = 0,
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
+        id_prefix: str = "",
     ) -> list[int]:
         bounds = [*(_bound(">=", one) for one in after), *(_bound("<=", one) for one in before)]
+        bounds += [(" AND id >= ?", id_prefix), (" AND id < ? || char(1114111)", id_prefix)] if id_prefix else []
         sql = f"""SELECT key FROM turns WHERE namespace = ? {"".join(clause for clause, _ in bounds)}
                   ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"""
         values = self._namespace, *(value for _, value in bounds), -1 if limit is None else limit, offset

@@ -13,13 +13,13 @@ from omnimem.answer.embedded.passages import passages, statements
 from omnimem.answer.embedded.propose import to_inquiry
 from omnimem.answer.embedded.reading import NAMING, is_invented, overlap, read
 from omnimem.answer.proposals import ABSTENTION, Proposal, confidence, where_said
-from omnimem.answer.question import Question
+from omnimem.answer.question import Question, evidence_for
 from omnimem.answer.steps import Work
 from omnimem.base.errors import ModelError
 from omnimem.base.prompts import quote
 from omnimem.base.question_forms import form_of
 from omnimem.base.types import Match, Step
-from omnimem.context.evidence import Limits, assemble
+from omnimem.context.evidence import Limits
 from omnimem.protocols import Prompt, Reply, Result
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -51,7 +51,7 @@ def propose(
     """Return the model's reply and notes. Each prompt extends the one before, so a server can reuse its work."""
     settings, clips = models.config.answer, models.config.models()["chat"].options.get("max_audio", 0)
     limits = Limits(settings.max_tokens, settings.max_media, clips)
-    evidence = assemble(tables, models, decoder, question.topic, question.hits, question.today, limits)
+    evidence = evidence_for(tables, models, decoder, question, limits)
     if not evidence.hits:
         return [], []
     tools, results = Tools(tables, models, decoder, question, evidence, can_hear=bool(clips)), list[Result]()

@@ -34,6 +34,7 @@ _RELATED, _NEAR_THE_BEST = -6.0, 0.1
 _ALONE, _LATER, _OF_SEVERAL = 3, 2, 6
 _BETWEEN_EVENTS = re.compile(r"(?i)\b(?:ago|between|since|when|after|before|passed)\b")
 _WHAT_DATE = re.compile(r"(?i)^(?:on )?(?:what|which) (?:exact )?date\b")  # the reader would miss a "yesterday"
+_THE_NEXT = re.compile(r"(?i)\b(?:is|'s) (?:my|our) next\b")
 _WEEKDAY = re.compile(r"(?i)\b(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b")
 _WEEKLY = re.compile(r"(?i)\b(?:what|which) days? (?:is|are|do|does)\b|\b(?:every|each|usually|weekly)\b|\wdays\b")
 _OF_ANY_NUMBER = re.compile(r"(?i)^\W*(?:what|which)(?: \w+)? (?:am|is|are) (?:my )?\w+ \w+ (?:to|of)\W*$")
@@ -173,6 +174,7 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
         dating.as_answer(hit, time): hit
         for hit, time in timed
         if time.phrase or not dating.lies_ahead(inquiry.question)
+        if time.last >= inquiry.today or not _THE_NEXT.search(inquiry.question)
     }
     disputed = [one for one in found if len(dates) > 1 and one.hit in dates.values()]
     alone = yield from read(inquiry.topic, [[one] for one in disputed])

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 
 from omnimem.base.files import TAG_MARK
-from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in
+from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in, to_addressee
 from omnimem.base.question_forms import Form
 from omnimem.base.times import is_undated
 from omnimem.base.types import Hit
@@ -18,7 +18,7 @@ from omnimem.context.snippets import NOUNS, Snippet
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.speakers import is_assistant, label_length, unmarked
+from omnimem.sources.speakers import is_assistant, is_received, label_length, role_of, unmarked
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
@@ -135,7 +135,8 @@ def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Seq
 
 def _asker(inquiry: Inquiry) -> str | None:
     """Return a name for the question's "I", or None if it has none or that could be any of several speakers."""
-    speakers = {hit.record.speaker or "user" for hit in inquiry.hits if not is_assistant(hit.record.speaker)}
+    records = (hit.record for hit in inquiry.hits if not (is_assistant(hit.record.speaker) or is_received(hit.record)))
+    speakers = {role_of(record) for record in records}
     if not FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
         return None
     if speakers - {"user", "User"}:
@@ -147,9 +148,10 @@ def _asker(inquiry: Inquiry) -> str | None:
 def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Snippet]) -> Iterator[str]:
     """Yield the snippets with names for "I", unless it may be the asker's: a reader gives one's "I" to anyone."""
     last, may_be_anyone = None, not asker and FIRST_PERSON.search(question)
+    speaker = role_of(hit.record) if asker or may_be_anyone else hit.record.speaker or "user"
     for (extract, role), group in groupby(snippets, lambda one: (one.extract, one.role)):
         text = " ".join(one.text for one in group)
-        name = (extract.author.name or "Someone else") if extract.author else role or hit.record.speaker or "user"
+        name = (extract.author.name or "Someone else") if extract.author else role or speaker
         name = (
             name if extract.author else {"user": asker or "I", "assistant": "The assistant"}.get(name.casefold(), name)
         )
@@ -160,6 +162,9 @@ def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Sn
             yield f"(The {NOUNS[extract.media.modality]} is of: {text.removeprefix(TAG_MARK).split(' / ')[0]}.)"
         elif extract.media or not (extract.author or extract.label == "said"):
             yield f"The {extract.label}: {text}"
+        elif is_received(hit.record) and not extract.author:
+            told = in_third_person(text, name)
+            yield to_addressee(told, asker) if asker else told
         elif name == "I" or (may_be_anyone and not extract.author and name != "The assistant"):
             yield unmarked(text)
         else:

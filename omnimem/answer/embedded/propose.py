@@ -32,6 +32,9 @@ def propose(
     """Return every reply that could be given, and notes on the media that could not be looked at."""
     if places := whereabouts(question):
         return places, []
+    if (agenda := question.agenda) and agenda.reply is not None:
+        sources = [(hit, ()) for hit in agenda.events]
+        return [Proposal(agenda.reply, sources, {"on the calendar": 1.0})] if agenda.reply else [], []
     inquiry = to_inquiry(tables, models, question)
     has_options = bool(choices.options_of(inquiry.question)[1])
     listed = [] if has_options else events.events_to_order(inquiry)
