@@ -35,6 +35,8 @@ from omnimem.base.types import (
     Retention,
     Step,
     Turn,
+    Utterance,
+    Voice,
 )
 
 if TYPE_CHECKING:
@@ -75,6 +77,8 @@ __all__ = [
     "Step",
     "StoreError",
     "Turn",
+    "Utterance",
+    "Voice",
 ]
 
 # These libraries read their switch once, when they are imported.

@@ -51,12 +51,13 @@ from omnimem.base.types import (
     Retention,
     Step,
     Turn,
+    Voice,
     When,
     quietly,
 )
 from omnimem.context import previews
 from omnimem.context.evidence import Limits, assemble
-from omnimem.ingest import catalogue, records
+from omnimem.ingest import catalogue, records, voices
 from omnimem.ingest.folders import index_paths
 from omnimem.ingest.recovery import run_query
 from omnimem.ingest.watching import checked_folders, watch
@@ -312,6 +313,18 @@ class Memory:
         """Forget every record of this namespace, and return their number."""
         with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
             return records.forget_all(tables, decoder, allow_reimport)
+
+    def voices(self) -> builtins.list[Voice]:
+        """Those who speak in this namespace's recordings, the most heard first."""
+        return voices.listed(self._tables)
+
+    def name_voice(self, voice: str, name: str | None, *, record: str | None = None) -> Voice:
+        """Name the voice that is now called `voice`. It is then known in other recordings, earlier and later.
+
+        A name in use joins the two voices, and None takes a name away. Given a `record`'s id, only that one changes.
+        """
+        with self._writing() as (tables, models, _):
+            return voices.name(tables, models, voice, name, record)
 
     def consolidate(
         self, *, now: When | None = None, dry_run: bool = False, progress: OnProgress = quietly

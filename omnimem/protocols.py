@@ -119,6 +119,35 @@ class Transcriber(Protocol):
         """Transcribe 16 kHz clips of at most 30 seconds each."""
 
 
+@dataclass(frozen=True)
+class Likeness:
+    """The similarities from which speech counts as one person's.
+
+    They are between the start and the end of a phrase, between phrases of one recording, and between the whole
+    voices of two recordings.
+    """
+
+    in_phrase: float
+    in_recording: float
+    across_recordings: float
+
+
+class SpeakerEncoder(Protocol):
+    """The `speakers` role."""
+
+    @property
+    def likeness(self) -> Likeness: ...
+
+    @property
+    def window_seconds(self) -> float: ...
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def encode_windows(self, windows: Sequence[Samples]) -> Vectors:
+        """Encode the voice in each window of 16 kHz speech, none longer than `window_seconds`."""
+
+
 class Ocr(Protocol):
     """The `ocr` role."""
 

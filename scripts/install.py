@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LOG = Path(sys.prefix, "install.log")
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input"]
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+SPEAKER_MODEL = "resemblyzer==0.1.4"  # only its weights are used, and one of its dependencies needs a compiler
 
 # Gigabytes to download and gigabytes on disk, measured on Linux x86-64.
 CPU_TORCH, CUDA_TORCH = "PyTorch without CUDA", "PyTorch with CUDA"
@@ -45,6 +46,8 @@ def main(extras: list[str]) -> None:
     if not install("--editable", f"{ROOT}[{','.join(extras)}]" if extras else str(ROOT)):
         cause = LOG.read_text(errors="replace").splitlines()[-_LINES_OF_CAUSE:]
         sys.exit("\n".join([*cause, f"The install failed. These are the last lines of {LOG}."]))
+    if not is_installed("resemblyzer") and not succeeds(*PIP, "install", "--no-deps", SPEAKER_MODEL):
+        say(f"Voices will not be told apart, because this failed: pip install --no-deps {SPEAKER_MODEL}")
 
 
 def is_installed(package: str) -> bool:

@@ -252,8 +252,8 @@ def test_hosts_are_told_which_tools_destroy_and_which_reach_out():
         assert not any("roots" in tool.input_schema["properties"] for tool in listed)
         return {tool.name for tool in listed if getattr(tool.annotations, hint)}
 
-    assert marked("destructive_hint") == {"correct", "forget"}
-    assert marked("read_only_hint") == {"search", "ask", "profile", "timeline", "related"}
+    assert marked("destructive_hint") == {"name_voice", "correct", "forget"}
+    assert marked("read_only_hint") == {"search", "ask", "profile", "timeline", "related", "voices"}
     assert marked("open_world_hint") == set()
     assert marked("open_world_hint", hosts=["example.invalid"]) == {"remember", "search"}
 
@@ -300,7 +300,18 @@ def test_standard_output_is_only_protocol_the_handshake_loads_no_model_and_the_s
             server.wait(60)
         assert (server.communicate(timeout=60)[0], server.returncode) == ("", 0)
     assert not holds(tmp_path / "store", "Zanzibar")
-    assert names == ["remember", "search", "ask", "profile", "timeline", "related", "correct", "forget"]
+    assert names == [
+        "remember",
+        "search",
+        "ask",
+        "profile",
+        "timeline",
+        "related",
+        "voices",
+        "name_voice",
+        "correct",
+        "forget",
+    ]
     assert "mcp.server" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "lancedb", "av", "omnimem.memory"}
     assert log.read_text().count("banner") == 8

@@ -54,7 +54,8 @@ def installs(calls):
 
 def test_without_a_gpu_pytorch_comes_from_its_cpu_index(run):
     said, calls = run("demo")
-    torch, rest = installs(calls)
+    torch, rest, voices = installs(calls)
+    assert "--no-deps resemblyzer" in voices
     assert all(words in torch for words in ("torch>=", "torchvision>=", CPU_INDEX))
     assert "--editable" in rest
     assert "--index-url" not in rest
@@ -104,6 +105,7 @@ def test_a_failed_install_shows_its_cause_and_is_tried_again(run):
 def test_only_what_is_missing_is_announced(run, tmp_path):
     [packages] = tmp_path.glob(".venv/lib/*/site-packages")
     (packages / "torch-2.14.1.dist-info").mkdir()
+    (packages / "resemblyzer-0.1.4.dist-info").mkdir()
     said, calls = run("demo")
     assert "PyTorch" not in said
     assert len(installs(calls)) == 1

@@ -103,6 +103,8 @@ class AsyncMemory:
     history = _awaitable(Memory.history)
     forget = _awaitable(Memory.forget)
     forget_all = _awaitable(Memory.forget_all)
+    voices = _awaitable(Memory.voices)
+    name_voice = _awaitable(Memory.name_voice)
     consolidate = _awaitable(Memory.consolidate)
     profile = _awaitable(Memory.profile)
     facts = _awaitable(Memory.facts)

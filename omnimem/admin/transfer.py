@@ -2,16 +2,19 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from more_itertools import map_reduce
 
 from omnimem.base.checks import to_attachments
 from omnimem.base.disk import is_full, new_folder, sha256
 from omnimem.base.errors import InputError
 from omnimem.base.storage import Entry, Link, Store
 from omnimem.base.types import Describe, Failure, OnProgress, Report, Turn, warn
-from omnimem.ingest import records
+from omnimem.base.voices import Appearance, is_named
+from omnimem.ingest import records, voices
 from omnimem.ingest.acquire import plain_suffix
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.publish import each_entry
@@ -28,12 +31,18 @@ def export(tables: Tables, target: Path, progress: OnProgress) -> Report:
     report, turns = Report(), tables.turns
     keys, origins = turns.keys()[::-1], turns.origins()
     pinned = {key for key, outline in tables.knowledge.outlines().items() if outline.pinned}
+    named = map_reduce(
+        (one for one in tables.voices.all() if one.is_chosen or is_named(one.speaker)), lambda one: one.turn
+    )
     with new_folder(target, tables.store.path) as folder:
         (folder / "media").mkdir()
         with (folder / jsonl.TURNS).open("w", encoding="utf-8", newline="\n") as lines:
             for entry in each_entry(tables.turns, keys):
                 progress(_STAGE, len(report.ids), len(keys))
                 media = [_media(tables.store, entry, at, folder, report) for at in range(len(entry.links))]
+                for one in named.get(entry.key, []):
+                    voice = {"name": one.speaker * is_named(one.speaker), "spans": one.spans, "chosen": one.is_chosen}
+                    media[one.position].setdefault("voices", []).append(voice)
                 if not (versions := turns.history(entry.key)):
                     continue  # forgotten meanwhile
                 *earlier, latest = map(jsonl.fields_of, versions)
@@ -60,9 +69,28 @@ def import_(
     tombstones = list(jsonl.read_tombstones(forgotten)) if has_tombstones else []
     if not (_count_checked(tables.store, path) or tombstones):
         raise InputError(f"{path} has no turns. Each line is one, like " + '{"text": "Kiln day!", "at": "2024-03-02"}.')
+    named = [*_checked_voices(path)]
     tables.marks.add_tombstones(tombstones)
     report = Report()
-    return records.add_many(tables, models, decoder, _turns(path, report), describe, progress, report)
+    records.add_many(tables, models, decoder, _turns(path, report), describe, progress, report)
+    voices.restore(tables, models, [*_appearances(tables, named)])
+    return report
+
+
+def _checked_voices(path: Path) -> Iterator[jsonl.ExportedVoice]:
+    for voice in jsonl.read_voices(path):
+        try:
+            yield voice._replace(name=voices.checked_name(voice.name))
+        except InputError as error:
+            raise InputError(f"{voice.place}: {error}") from error
+
+
+def _appearances(tables: Tables, named: Iterable[jsonl.ExportedVoice]) -> Iterator[Appearance]:
+    """Yield the voices whose turns are here, with the very files that they were exported with."""
+    for voice in named:
+        for entry in tables.turns.entries([tables.turns.key_of(voice.turn or "") or 0]):
+            if any(link.file and link.file.id == voice.file for link in entry.links[voice.position :][:1]):
+                yield Appearance(entry.key, voice.position, voice.name, voice.spans, is_chosen=voice.is_chosen)
 
 
 def _media(store: Store, entry: Entry, position: int, folder: Path, report: Report) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from omnimem.base.times import clock
 from omnimem.base.types import Match, Media, Modality
 from omnimem.protocols import Vectors
 
-StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption", "document"]
+StepName: TypeAlias = Literal["visual", "speech", "sound", "ocr", "caption", "document", "voices"]
 TAG_MARK = "tags: "
 _CAPTIONS_IN_SUMMARY = 5
 _OPENING_PIECES, _OPENING_CHARACTERS = 30, 2000

@@ -12,6 +12,7 @@ from omnimem.base.files import FileInfo, Files
 from omnimem.base.knowledge_storage import Knowledge, Usage
 from omnimem.base.places import Location, Position, locate, position_in
 from omnimem.base.types import Record
+from omnimem.base.voices import Voices
 from omnimem.protocols import Vectors
 
 EncoderRole: TypeAlias = Literal["text", "visual", "sound"]
@@ -100,13 +101,17 @@ class Segment:
 
 @dataclass(frozen=True)
 class Row:
-    """A segment with its vector, and what queries filter it by. `about` is the first and last day it speaks of."""
+    """A segment with its vector, and what queries filter it by. `about` is the first and last day it speaks of.
+
+    `voice` is who speaks it, in a recording.
+    """
 
     segment: Segment
     vector: Vectors
     record: Record
     modalities: Sequence[str]
     about: tuple[date, date] | None = None
+    voice: str | None = None
 
 
 @dataclass(frozen=True)
@@ -315,6 +320,8 @@ class Store(Protocol):
 
     def knowledge(self, namespace: str, space: Callable[[], str]) -> Knowledge:
         """`space` names the text encoder. Vectors are saved under it, and those of another count as missing."""
+
+    def voices(self, namespace: str) -> Voices: ...
 
     def usage(self, namespace: str) -> Usage: ...
 

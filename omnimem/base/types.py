@@ -46,6 +46,33 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Utterance:
+    """What one voice says between two seconds of a recording. `speaker` is None where that is not sure."""
+
+    speaker: str | None
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Voice:
+    """Someone who is heard for so many `seconds` in the records `turns`. Until named, they are like "Voice 2".
+
+    To know them by, `text` is the start of the longest thing that they say, from `start` to `end` of the file `media`.
+    """
+
+    name: str
+    named: bool
+    seconds: float
+    turns: list[str]
+    media: str | None = None
+    start: float = 0.0
+    end: float = 0.0
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class Media:
     """A file attached to a record. Its id is the SHA-256 of its content.
 
@@ -61,6 +88,7 @@ class Media:
     ocr: str | None = None
     duration: float | None = None
     pages: int | None = None
+    utterances: list[Utterance] = field(default_factory=list, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

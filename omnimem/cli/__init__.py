@@ -13,7 +13,7 @@ import typer
 
 from omnimem import __version__
 from omnimem.base.errors import ConfigError, OmnimemError
-from omnimem.cli import admin, demo, index, knowledge, records, serve
+from omnimem.cli import admin, demo, index, knowledge, records, serve, voices
 from omnimem.cli.options import expand_groups
 from omnimem.cli.output import StatusHandler, say, status
 
@@ -31,6 +31,8 @@ _COMMANDS: list[Callable[..., None]] = [
     knowledge.episodes,
     knowledge.graph,
     knowledge.related,
+    voices.voices,
+    voices.name_voice,
     records.pin,
     records.restore,
     records.feedback,
@@ -96,7 +98,7 @@ def _app(asked: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(lambda: None)  # or Typer takes a lone command for the whole program
-    ours = {command.__name__.removesuffix("_"): command for command in _COMMANDS}
+    ours = {command.__name__.removesuffix("_").replace("_", "-"): command for command in _COMMANDS}
     for name in [asked] if asked in ours else ours:
         app.command(name)(expand_groups(ours[name]))
     for entry in () if asked in ours else entry_points(group="omnimem.command"):

@@ -17,7 +17,7 @@ from omnimem.sources.folders import existing
 
 NewFolder = Annotated[Path, Argument(help="A new or empty folder.")]
 
-_OPTIONAL_ROLES = {"sound", "entailment", "entities"}
+_OPTIONAL_ROLES = {"sound", "speakers", "entailment", "entities"}
 
 
 def purge(options: StoreOptions) -> None:

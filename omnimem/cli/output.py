@@ -117,6 +117,7 @@ def _match_line(match: Match) -> str:
     assert match.media is not None
     span = "" if match.start is None or match.end is None else f" at {clock(match.start)}-{clock(match.end + 0.5)}"
     span = f", page {match.page}" if match.page else span
+    span += f", {one_line(match.speaker)}" if match.speaker else ""
     return f"    {match.media.modality} {match.media.name}{span}" + (f": {one_line(match.text)}" if match.text else "")
 
 

@@ -10,6 +10,7 @@ from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.storage import Turns
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
+from omnimem.base.voices import is_named, is_other
 from omnimem.recall.channels import NO_RELATION
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import ROLE, Stretch, Voice, is_assistant, is_personal, stretches, voice_of_media
@@ -28,12 +29,16 @@ NOUNS = {"image": "picture", "audio": "recording", "video": "video", "document":
 
 @dataclass(frozen=True)
 class Extract:
-    """Users' text under a label of ours. `author` is who wrote it, if the record's speaker only passed it on."""
+    """Users' text under a label of ours. `author` is who wrote it, if the record's speaker only passed it on.
+
+    `speaker` is who is heard to say it, in a recording.
+    """
 
     label: str
     text: str
     media: Media | None = None
     author: Voice | None = None
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,13 @@ def extracts(hit: Hit, tokens: int) -> list[Extract]:
         noun = NOUNS[item.modality] + (f" {number}" if len(record.media) > 1 else "")
         if is_document := item.modality == "document":
             found += _pages(item, noun, hit.matches)
+        is_by_voice = len({one.speaker for one in item.utterances if one.speaker}) > 1 or any(
+            is_named(one.speaker) for one in item.utterances
+        )
+        if is_by_voice:
+            found += _spoken(hit, item, noun, tokens // 2)
         for label, text in (
-            ("transcript of", item.transcript),
+            ("transcript of", None if is_by_voice else item.transcript),
             ("caption of", item.caption),
             ("text in", None if is_document else item.ocr),
         ):
@@ -184,6 +194,17 @@ def _credited(extract: Extract, voice: Voice) -> Extract:
     name = quote(voice.name) if voice.name else "someone else"
     label = f"{extract.label}, passed on from {name}" if extract.media else f"passed on from {name}"
     return replace(extract, label=label, author=voice)
+
+
+def _spoken(hit: Hit, item: Media, noun: str, tokens: int) -> Iterator[Extract]:
+    """Yield a short transcript voice by voice, and of a long one the passages that matched, each with its speaker."""
+    whole = item.transcript or ""
+    inside = [one for one in hit.matches if one.media == item and one.text and one.text in whole]
+    for one in inside if inside and count_tokens(whole) > tokens else item.utterances:
+        label = f"transcript of {noun} at {clock(one.start or 0)}"
+        label += f", spoken by {quote(one.speaker)}" if one.speaker else ""
+        extract, voice = Extract(label, one.text, item, speaker=one.speaker), voice_of_media(hit.record, one.speaker)
+        yield replace(extract, author=voice) if is_other(one.speaker) else _credited(extract, voice)
 
 
 def _pages(item: Media, noun: str, matches: Sequence[Match]) -> list[Extract]:

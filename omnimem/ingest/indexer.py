@@ -10,7 +10,7 @@ from omnimem.base.errors import ConfigError, InputError, MediaError, ModelError
 from omnimem.base.files import FileInfo, Piece, StepName
 from omnimem.base.limits import MAX_SCANNED_PAGES
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
-from omnimem.ingest import describe, perceive
+from omnimem.ingest import describe, diarise, perceive, voices
 from omnimem.ingest.batching import by_time
 from omnimem.ingest.publish import each_entry, publish
 from omnimem.protocols import Hardware
@@ -33,6 +33,8 @@ class _Step:
     role: str | None
     stage: str
     run: Stage
+    follows: StepName | None = None
+    """The step whose pieces it works on."""
 
 
 _DOCUMENTS = _Step("document", None, "Reading documents", perceive.read_documents)
@@ -40,9 +42,10 @@ _PAGES = _Step("visual", "visual", "Embedding pages", perceive.embed_pictures)
 _PHOTOS = _Step("visual", "visual", "Embedding pictures", perceive.embed_pictures)
 _VIDEOS = _Step("visual", "visual", "Embedding videos", perceive.embed_pictures)
 _SPEECH = _Step("speech", "speech", "Transcribing speech", perceive.transcribe)
+_VOICES = _Step("voices", "speakers", "Telling voices apart", diarise.find_voices, "speech")
 _SOUND = _Step("sound", "sound", "Embedding sound", perceive.embed_sound)
-_OCR = _Step("ocr", "ocr", "Reading text in pictures", describe.read_writing)
-_CAPTION = _Step("caption", "captioner", "Captioning", describe.caption)
+_OCR = _Step("ocr", "ocr", "Reading text in pictures", describe.read_writing, "visual")
+_CAPTION = _Step("caption", "captioner", "Captioning", describe.caption, "visual")
 
 
 class Indexer:
@@ -86,6 +89,8 @@ class Indexer:
         self._run_step(_VIDEOS, lambda info: info.modality == "video")
         if models.enabled("speech"):
             self._run_step(_SPEECH, lambda info: info.has_sound)
+        if models.enabled("speakers"):
+            self._tell_voices()
         if self._lacks_sound() and models.can_hear():
             self._run_step(_SOUND, lambda info: info.has_sound)
         elif self._lacks_sound() and models.sound_problem:
@@ -116,6 +121,23 @@ class Indexer:
                 warn(self._report, f"{step.stage} stopped; a later `omnimem index` resumes it. {error}")
                 publish(self._tables, self._models, self._keys)
         self._report.described += len(self._worked("ocr", "caption"))
+
+    def _tell_voices(self) -> None:
+        """A recording is searchable without this, so one that is not in its place, or a model that fails, can wait."""
+        files, models = self._tables.store.files, self._models
+        heard = files.done("speech", (id for id, info in self._files.items() if info.has_sound))
+        if not heard:
+            return
+        lacking = heard - files.done("voices", heard, models.producer("speakers"))
+        spoken = {id for id in lacking if files.pieces(id, "speech", limit=1) and files.locate(id)}
+        try:
+            if spoken and models.can_tell_voices():
+                self._run_step(_VOICES, lambda info: info.id in spoken)
+            elif spoken and models.speakers_problem:
+                self._report.warnings.append(models.speakers_problem)
+        except ModelError as error:
+            warn(self._report, f"{_VOICES.stage} stopped; a later `omnimem index` resumes it. {error}")
+        voices.recognise(self._tables, models, self._keys)
 
     def _lacks_sound(self) -> bool:
         """Whether any file has sound to embed. It is asked first, so that the encoder is not loaded for nothing."""
@@ -167,7 +189,7 @@ class Indexer:
     def _locate(self, id: str, step: _Step) -> File | None:
         files = self._tables.store.files
         if path := files.locate(id):
-            return File(self._files[id], path, files.pieces(id, "visual") if step in (_OCR, _CAPTION) else ())
+            return File(self._files[id], path, files.pieces(id, step.follows) if step.follows else ())
         self._fail(id, "it has moved or changed", missing=True)
         return None
 

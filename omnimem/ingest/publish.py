@@ -81,7 +81,14 @@ def _rows(tables: Tables, models: Models, entries: Sequence[Entry]) -> dict[Enco
     spoken_of = {entry.key: days_spoken_of(entry.record) for entry in entries}
     return {
         role: [
-            Row(one.segment, one.vector, records[one.segment.turn], one.modalities, spoken_of[one.segment.turn])
+            Row(
+                one.segment,
+                one.vector,
+                records[one.segment.turn],
+                one.modalities,
+                spoken_of[one.segment.turn],
+                one.voice,
+            )
             for one in found
             if one.vector is not None
         ]
@@ -103,7 +110,7 @@ def _embedded(models: Models, turns: Turns, candidates: Sequence[Candidate]) -> 
         return []
     encoder = models.text
     passages = {
-        replace(candidate.segment, text=candidate.prefix + passage): candidate.modalities
+        replace(candidate.segment, text=candidate.prefix + passage): candidate
         for candidate in candidates
         for passage in encoder.split(candidate.segment.text)
     }
@@ -111,7 +118,7 @@ def _embedded(models: Models, turns: Turns, candidates: Sequence[Candidate]) -> 
     vectors = turns.text_vectors(texts, models.producer("text"))
     if new := [text for text in texts if text not in vectors]:
         vectors.update(zip(new, encoder.encode_passages(new), strict=True))
-    return [Candidate(segment, modalities, vectors[segment.text]) for segment, modalities in passages.items()]
+    return [replace(one, segment=segment, vector=vectors[segment.text]) for segment, one in passages.items()]
 
 
 def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mapping[EncoderRole, list[Row]]) -> None:

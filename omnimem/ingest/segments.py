@@ -12,6 +12,7 @@ from omnimem.base.files import Files, Piece, captioned
 from omnimem.base.periods import periods
 from omnimem.base.storage import EncoderRole, Entry, Link, Segment
 from omnimem.base.types import Record
+from omnimem.base.voices import by_speaker, voice_prefix
 from omnimem.ingest.perceive import mean_direction
 from omnimem.protocols import Vectors
 
@@ -28,6 +29,7 @@ class Candidate:
     modalities: Sequence[str]
     vector: Vectors | None = None
     prefix: str = ""
+    voice: str | None = None
 
 
 def speaker_prefix(record: Record) -> str:
@@ -62,9 +64,12 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
             if kind == ["document"]:
                 written = [*files.pieces(id, "document"), *(replace(page, end=None) for page in written)]
             pieces += [*files.pieces(id, "caption"), *written]
-            pieces += _passages(files.pieces(id, "speech"))
         for piece in pieces:
             yield Candidate(Segment(entry.key, id, piece.start, piece.end, piece.text), kind)
+        for voice, phrases in by_speaker(record, id, files.pieces(id, "speech")) if id else ():
+            for piece in _passages(phrases):
+                segment = Segment(entry.key, id, piece.start, piece.end, piece.text)
+                yield Candidate(segment, kind, prefix=voice_prefix(voice), voice=voice)
 
 
 def media_candidates(files: Files, entry: Entry, role: EncoderRole, space: str) -> Iterator[Candidate]:

@@ -11,6 +11,7 @@ from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
 from omnimem.base.storage import Entry, Store, Turns, speakers_around
 from omnimem.base.types import FactKind, Record
+from omnimem.base.voices import by_speaker
 from omnimem.sources.speakers import Voice, is_event, is_received, stretches, unmarked, voice_of_media
 
 _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
@@ -59,7 +60,9 @@ def fact_contents(files: Files, entry: Entry, present: Iterable[str | None] = ()
         if link.file and not link.damaged:
             id, voice = link.file.id, voice_of_media(record)
             seen = [Piece(None, None, link.caption)] if link.caption else files.pieces(id, "caption")
-            sources += [(voice, id, piece) for piece in [*seen, *_whole_sentences(files.pieces(id, "speech"))]]
+            sources += [(voice, id, piece) for piece in seen]
+            for heard, phrases in by_speaker(record, id, files.pieces(id, "speech")):
+                sources += [(voice_of_media(record, heard), id, piece) for piece in _whole_sentences(phrases)]
     for voice, file, piece in sources:
         if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
             content = FactContent("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)

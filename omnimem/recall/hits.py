@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from omnimem.base.files import TAG_MARK, match_in
 from omnimem.base.storage import EncoderRole, Scope, Scored, Segment, Turns
 from omnimem.base.types import Fact, Hit, Match, Record
+from omnimem.base.voices import voice_prefix, with_speaker
 from omnimem.ingest.segments import speaker_prefix
 
 _MAX_MATCHES = 8
@@ -70,7 +71,7 @@ def words_of(hit: Hit) -> str:
 def passage(hit: Hit) -> str:
     """Return what the reranker reads of a hit: its matching words, and what matched of its media's texts."""
     in_media = [match for match in hit.matches if match.media and not match.text.startswith(TAG_MARK)]
-    parts = (one.text if one.page else one.text[:300] for one in in_media[:_MATCHES_READ])
+    parts = (one.text if one.page else voice_prefix(one.speaker) + one.text[:300] for one in in_media[:_MATCHES_READ])
     text = "\n".join(dict.fromkeys(filter(None, [words_of(hit), *parts])))
     return text and speaker_prefix(hit.record) + text
 
@@ -84,7 +85,7 @@ def _hit(candidate: Candidate, record: Record, scope: Scope) -> Hit:
 def _match(segment: Segment, record: Record, scope: Scope) -> Match:
     if segment.file is not None:
         media = next((item for item in record.media if item.id == segment.file), None)
-        return match_in(media, segment.start, segment.end, segment.text)
+        return with_speaker(match_in(media, segment.start, segment.end, segment.text))
     # Where only media were asked for, a turn's words stand for the media they came with.
     asked_for = (item for item in record.media if item.modality in scope.modalities and "text" not in scope.modalities)
     return Match(next(asked_for, None), None, None, segment.text.removeprefix(speaker_prefix(record)))

@@ -9,6 +9,7 @@ from more_itertools import chunked
 
 from omnimem.base.storage import Turns
 from omnimem.base.types import Hit
+from omnimem.base.voices import is_other
 from omnimem.recall.channels import keyword_channel, word_channels
 from omnimem.recall.consolidated import apply_knowledge
 from omnimem.recall.hits import passage, to_hits
@@ -48,7 +49,8 @@ def gather(
 ) -> list[Pool]:
     """Return each question's pool, with every signal. All the questions share each model's batches."""
     depth = max(k, DEPTH)
-    speakers = tables.turns.speakers()
+    voices = {name: turns for name, turns in tables.voices.turns_by_speaker().items() if is_other(name)}
+    speakers = [*tables.turns.speakers(), *voices]
     named = [named_speakers(speakers, question) for question in questions]
     pools = [Pool(question, who, view) for question, (who, _) in zip(questions, named, strict=True)]
     # A speaker's name draws a vector towards all that they ever said, so only the keywords keep it.
@@ -58,6 +60,7 @@ def gather(
     for pool, groups in live:
         groups[0] = [keyword_channel(tables.segments, pool.question) if one.by_keyword else one for one in groups[0]]
         pool.channels = groups[0]
+        pool.note("speaker", ((turn, 1.0) for name in pool.speakers for turn in voices.get(name, ())))
         match_parts(pool, groups, depth)
         match_time(pool, groups[0], depth)
         match_context(tables.turns, pool, pool.shares(OWN))

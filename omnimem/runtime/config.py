@@ -91,6 +91,7 @@ class Config(_Section):
     sound: EncoderSpec
     voice: ModelSpec
     speech: ModelSpec
+    speakers: ModelSpec = ModelSpec(backend="resemblyzer", model="resemblyzer")
     ocr: ModelSpec
     captioner: ModelSpec
     reranker: ModelSpec

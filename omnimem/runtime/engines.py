@@ -14,7 +14,7 @@ from omnimem.runtime.plugins import load_backend
 
 @dataclass(frozen=True)
 class File:
-    """`shots` are given to the stages that describe."""
+    """`shots` are given to the stages that describe, and a transcript's phrases in their place to find voices."""
 
     info: FileInfo
     path: Path

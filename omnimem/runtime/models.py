@@ -22,6 +22,7 @@ from omnimem.protocols import (
     Reranker,
     SoundEncoder,
     Space,
+    SpeakerEncoder,
     TextEncoder,
     Transcriber,
     VisualEncoder,
@@ -87,6 +88,7 @@ class Models:
     sound = _Role[SoundEncoder]()
     voice = _Role[VoiceDetector]()
     speech = _Role[Transcriber]()
+    speakers = _Role[SpeakerEncoder]()
     ocr = _Role[Ocr]()
     reranker = _Role[Reranker]()
     entailment = _Role[Entailment]()
@@ -107,6 +109,7 @@ class Models:
         self.device, self.engine = device, engine
         self.spaces = dict(spaces)
         self.sound_problem: str | None = None
+        self.speakers_problem: str | None = None
         self.memo: dict[str, Any] = {}
         """What is worth computing only once for these models."""
         self.precedence = Precedence()
@@ -148,6 +151,20 @@ class Models:
             )
             log.warning(self.sound_problem)
         return self.sound_problem is None
+
+    def can_tell_voices(self) -> bool:
+        """Whether there is a speaker model. Its absence is survivable, and is warned of once."""
+        if not self.enabled("speakers") or self.speakers_problem:
+            return False
+        try:
+            self.get("speakers")
+        except (ModelUnavailableError, ConfigError) as error:
+            self.speakers_problem = (
+                f"Voices are not told apart until a later `omnimem index`. {error} "
+                "To do without them, set enabled = false in [speakers]."
+            )
+            log.warning(self.speakers_problem)
+        return self.speakers_problem is None
 
     def producer(self, role: str) -> str:
         """Return the name under which a role's results are stored, so that each file is worked on once per model."""

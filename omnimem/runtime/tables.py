@@ -8,6 +8,7 @@ from typing import Any, Self
 from omnimem.base.errors import StoreError
 from omnimem.base.knowledge_storage import Knowledge, Usage
 from omnimem.base.storage import BIN, Marks, Segments, Store, Turns, Writes
+from omnimem.base.voices import Voices
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class Tables:
     @cached_property
     def knowledge(self) -> Knowledge:
         return self.store.knowledge(self.namespace, self.text_space)
+
+    @cached_property
+    def voices(self) -> Voices:
+        return self.store.voices(self.namespace)
 
     @cached_property
     def usage(self) -> Usage:

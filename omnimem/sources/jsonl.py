@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_EXPORT_BYTES
@@ -23,8 +25,23 @@ TURNS, FORGOTTEN = "turns.jsonl", "forgotten.jsonl"
 
 _FIELDS = ("text", "at", "speaker", "session", "metadata")
 _TURN_KEYS = ("id", *_FIELDS, "media", "history", "origin", "pinned")
-_MEDIA_KEYS = ("path", "name", "caption", "sha256", "perceived")
+_MEDIA_KEYS = ("path", "name", "caption", "sha256", "perceived", "voices")
 _LINE_BREAKS = {ord(one): f"\\u{ord(one):04x}" for one in "\x85\u2028\u2029"}  # to some readers
+_SPANS: TypeAdapter[list[tuple[float, float]]] = TypeAdapter(
+    Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(min_length=1)]
+)
+
+
+class ExportedVoice(NamedTuple):
+    """Who speaks at `spans` of the file that a turn has at `position`."""
+
+    turn: str | None
+    position: int
+    file: str
+    name: str
+    spans: list[tuple[float, float]]
+    is_chosen: bool
+    place: str
 
 
 def recognises(export: Export) -> bool:
@@ -71,6 +88,19 @@ def turn_of(fields: Mapping[str, Any], id: str, place: str, folder: Path) -> Tur
     _check_keys(fields, _TURN_KEYS, place)
     media = [_attachment(item, folder, place) for item in _media(fields, place)]
     return replace(_turn(fields, id, place), media=media)
+
+
+def read_voices(path: Path) -> Iterator[ExportedVoice]:
+    """Yield the voices that an export has names for, or in which the user took one away."""
+    for place, fields in objects(path):
+        for position, item in enumerate(_media(fields, place)):
+            for voice in map(folded, objects_in(item, "voices", place)):
+                try:
+                    spans = _SPANS.validate_python(voice.get("spans"))
+                except ValidationError as error:
+                    raise InputError(f"{place}: a voice's 'spans' must be seconds, like [[0, 4.2]].") from error
+                own = _name(fields, "id", place), position, string_in(item, "sha256", place).lower()
+                yield ExportedVoice(*own, string_in(voice, "name", place), spans, voice.get("chosen") is True, place)
 
 
 def read_tombstones(path: Path) -> Iterator[Tombstone]:

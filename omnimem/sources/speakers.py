@@ -12,6 +12,7 @@ from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from omnimem.base.types import Record
+from omnimem.base.voices import is_other
 from omnimem.sources.parsing import INVISIBLE
 
 MAIL, CALENDAR = "mail", "calendar"
@@ -177,8 +178,10 @@ def stretches(record: Record) -> list[Stretch]:
     return found
 
 
-def voice_of_media(record: Record) -> Voice:
-    """Return who made a record's attachments: its speaker, unless the message was forwarded whole."""
+def voice_of_media(record: Record, heard: str | None = None) -> Voice:
+    """Return who made a record's attachments: who is `heard` in them, else its speaker, unless it was forwarded."""
+    if is_other(heard):
+        return Voice(heard, passed_on=heard != record.speaker)
     return stretches(record)[0].voice if label_length(record.text) else Voice(record.speaker)
 
 

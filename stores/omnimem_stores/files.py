@@ -84,6 +84,8 @@ class CatalogueFiles:
             replaced = producer if step in ENCODER_ROLES else None
             sql = "DELETE FROM steps WHERE file = ? AND name = ? AND producer = coalesce(?, producer)"
             self._db.run(sql, id, step, replaced)
+            if step == "speech":  # voices are found phrase by phrase
+                self._db.run(sql, id, "voices", None)
             key = self._db.value("INSERT INTO steps VALUES (NULL, ?, ?, ?) RETURNING key", id, step, producer)
             for piece in pieces:
                 vector = None if piece.vector is None else pack(piece.vector)

@@ -24,6 +24,7 @@ from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, STEPS
 from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
 from omnimem_stores.usage import CatalogueUsage
+from omnimem_stores.voices import CatalogueVoices
 
 _NAMESPACES = "SELECT DISTINCT namespace FROM turns ORDER BY namespace"
 _UNTOUCHED = """SELECT key FROM turns WHERE namespace = ? EXCEPT SELECT turn FROM revisions
@@ -61,6 +62,9 @@ class FolderStore:
 
     def knowledge(self, namespace: str, space: Callable[[], str]) -> CatalogueKnowledge:
         return CatalogueKnowledge(self._db, self.turns(namespace), namespace, space)
+
+    def voices(self, namespace: str) -> CatalogueVoices:
+        return CatalogueVoices(self._db, namespace)
 
     def usage(self, namespace: str) -> CatalogueUsage:
         return CatalogueUsage(self._db, namespace)

@@ -101,6 +101,9 @@ def to_arrow(rows: Sequence[Row], batch: int) -> Any:
     segments, records = [row.segment for row in rows], [row.record for row in rows]
     alike = {(row.segment.turn, *row.modalities): (row.record, row.modalities) for row in rows}
     known = {key: _labels(one.speaker, one.session, one.metadata, kinds) for key, (one, kinds) in alike.items()}
+    labels = [
+        known[row.segment.turn, *row.modalities] + (_labels(row.voice, None, {}) if row.voice else []) for row in rows
+    ]
     return pa.table(
         {
             "turn": pa.array([segment.turn for segment in segments], pa.int64()),
@@ -112,7 +115,7 @@ def to_arrow(rows: Sequence[Row], batch: int) -> Any:
             "day": pa.array([record.at.date() for record in records], pa.date32()),
             "about_first": pa.array([row.about and row.about[0] for row in rows], pa.date32()),
             "about_last": pa.array([row.about and row.about[1] for row in rows], pa.date32()),
-            "labels": pa.array([known[row.segment.turn, *row.modalities] for row in rows], pa.list_(pa.string())),
+            "labels": pa.array(labels, pa.list_(pa.string())),
             "batch": pa.array([batch] * len(rows), pa.int64()),
             "vector": pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1]),
         }

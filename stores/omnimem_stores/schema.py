@@ -240,6 +240,20 @@ ALTER TABLE verdicts DROP COLUMN repeats;
 UPDATE derived SET version = 0;             -- facts and verdicts stay until the reader has made them again
 """
 
-STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING)
+_VOICES = """
+CREATE TABLE appearances (                  -- a voice in an attachment; those of one person have the same speaker
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    speaker TEXT NOT NULL,
+    spans TEXT NOT NULL,                    -- JSON: the start and end of each phrase
+    voiceprint BLOB,
+    producer TEXT NOT NULL,
+    step INTEGER NOT NULL,                  -- no reference: a name outlives the step, and passes to the next
+    is_chosen INTEGER NOT NULL
+);
+CREATE INDEX appearances_by_turn ON appearances (turn, position);
+"""
+
+STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING, _VOICES)
 """A catalogue of format N has had the first N."""
 FORMAT_VERSION = len(STEPS)

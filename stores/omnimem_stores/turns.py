@@ -13,6 +13,7 @@ from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
 from omnimem.base.storage import BIN, Entry, Link, Origin, Original, Place, Row
 from omnimem.base.types import Media, Record
+from omnimem.base.voices import utterances
 from omnimem.protocols import Vectors
 from omnimem_stores.database import AMONG, Database, InNamespace, digest, listed, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
@@ -227,9 +228,15 @@ class CatalogueTurns(InNamespace):
 
     def _entry(self, turn: sqlite3.Row) -> Entry:
         links = self._links("turn = ? ORDER BY position", turn["key"])
-        media = [item for link in links if (item := self._media(link))]
+        media = [self._voiced(item, turn["key"], at) for at, link in enumerate(links) if (item := self._media(link))]
         entry = Entry(turn["key"], turn["version"], Record(id=turn["id"], media=media, **_fields(turn)), links)
         return replace(entry, record=replace(entry.record, place=found.name)) if (found := entry.location) else entry
+
+    def _voiced(self, item: Media, turn: int, position: int) -> Media:
+        sql = "SELECT speaker, spans FROM appearances WHERE turn = ? AND position = ?"
+        rows = self._db.run(sql, turn, position) if item.transcript else []
+        speakers = {tuple(span): speaker for speaker, spans in rows for span in json.loads(spans)}
+        return replace(item, utterances=utterances(self._files.pieces(item.id, "speech"), speakers)) if rows else item
 
     def _links(self, where: str, value: int | str) -> list[Link]:
         sql = f"""SELECT name, caption, source, attachments.copy, info, damaged

@@ -9,7 +9,7 @@ from mcp.types import AudioContent, ContentBlock, ImageContent, TextContent
 from omnimem.base.errors import MediaError, NotFoundError
 from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.times import clock
-from omnimem.base.types import Answer, Fact, Hit, Media
+from omnimem.base.types import Answer, Fact, Hit, Media, Voice
 from omnimem.context.media import second_shown
 from omnimem.context.snippets import NOUNS, extracts
 from omnimem.memory import Memory
@@ -72,6 +72,9 @@ class Renderer:
     def facts(self, facts: Sequence[Fact]) -> str:
         return _listing([_fact_entry(one) for one in facts])[0]
 
+    def voices(self, voices: Sequence[Voice]) -> str:
+        return _listing([_voice_entry(one) for one in voices])[0]
+
 
 def _text(content: str) -> TextContent:
     return TextContent(type="text", text=content)
@@ -100,6 +103,11 @@ def _fact_entry(fact: Fact) -> str:
     return (
         f"From {fact.valid_from.date()} {until}{speaker}: {_quoted(fact.text)} (id {', '.join(map(quote, fact.turns))})"
     )
+
+
+def _voice_entry(voice: Voice) -> str:
+    heard = f"{voice.seconds:.0f} s in {len(voice.turns)} records, such as id {quote(voice.turns[0])}"
+    return f"{_quoted(voice.name, _NAME_TOKENS)}, {heard}. Said: {_quoted(voice.text)}"
 
 
 def _entry(number: int, hit: Hit, reasons: Sequence[str]) -> str:

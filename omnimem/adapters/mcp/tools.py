@@ -165,6 +165,23 @@ class Tools:
             hits = [Hit(one.record, one.score, []) for one in found]
             return service.render.hits(hits, max_media, [one.reasons for one in found])
 
+    def voices(self) -> str:
+        """List who speaks in the recordings, each with something that they said. "Voice 2" has no name yet."""
+        with self._service() as service:
+            return service.render.voices(service.memory.voices())
+
+    def name_voice(
+        self,
+        voice: Annotated[str, Field(description='What it is called now, such as "Voice 2".')],
+        name: Annotated[str, Field(description='Whose it is: "me" for the user. Empty takes a name away.')],
+        record: Annotated[str | None, Field(description="Only in the record with this id.")] = None,
+    ) -> str:
+        """Name a voice, so that it is known in every recording. Only when the user says whose it is."""
+        with self._service() as service:
+            named = service.memory.name_voice(voice, name, record=record)
+            service.changed()
+            return service.render.voices([named])
+
     def correct(
         self,
         id: Id,
@@ -247,11 +264,11 @@ def server_of(
     tools: Tools, lifespan: Callable[[Any], AbstractAsyncContextManager[None]] | None = None
 ) -> MCPServer[None]:
     server = _Server("omnimem", instructions=_INSTRUCTIONS, version=__version__, log_level=None, lifespan=lifespan)
-    reading = (tools.search, tools.ask, tools.profile, tools.timeline, tools.related)
-    for tool in (tools.remember, *reading, tools.correct, tools.forget):
+    reading = (tools.search, tools.ask, tools.profile, tools.timeline, tools.related, tools.voices)
+    for tool in (tools.remember, *reading, tools.name_voice, tools.correct, tools.forget):
         hints = ToolAnnotations(
             read_only_hint=tool in reading,
-            destructive_hint=tool in (tools.correct, tools.forget),
+            destructive_hint=tool in (tools.name_voice, tools.correct, tools.forget),
             open_world_hint=tool in (tools.remember, tools.search) and bool(tools.settings.hosts),
         )
         server.add_tool(tool, annotations=hints, structured_output=False)

@@ -12,6 +12,7 @@ from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_pers
 from omnimem.base.question_forms import Form
 from omnimem.base.times import is_undated
 from omnimem.base.types import Hit
+from omnimem.base.voices import is_other
 from omnimem.context.evidence import Limits, select
 from omnimem.context.relevance import Relevance
 from omnimem.context.snippets import NOUNS, Snippet
@@ -156,10 +157,12 @@ def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Sn
             name if extract.author else {"user": asker or "I", "assistant": "The assistant"}.get(name.casefold(), name)
         )
         if name != last:
-            yield f"{name} said:" if extract.media is None else f"{name} sent this."
+            yield f"{name} said:" if extract.media is None or is_other(extract.speaker) else f"{name} sent this."
         last = name
         if extract.media and text.startswith(TAG_MARK):
             yield f"(The {NOUNS[extract.media.modality]} is of: {text.removeprefix(TAG_MARK).split(' / ')[0]}.)"
+        elif is_other(extract.speaker):
+            yield in_third_person(text, name)
         elif extract.media or not (extract.author or extract.label == "said"):
             yield f"The {extract.label}: {text}"
         elif is_received(hit.record) and not extract.author:

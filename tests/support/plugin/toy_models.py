@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from omnimem import ModelError, ModelUnavailableError
-from omnimem.protocols import SPEECH_RATE, Geometry, Phrase, Picture, Reply, Space
+from omnimem.protocols import SPEECH_RATE, Geometry, Likeness, Phrase, Picture, Reply, Space
 
 COLOURS = {
     "red": (220, 20, 20),
@@ -166,6 +166,21 @@ class Notes(Toy):
             word = pitch_of(clip[int(start * SPEECH_RATE) : int(end * SPEECH_RATE)], SPEECH_RATE)
             if word not in ("hum", "whistle"):
                 yield Phrase(start, end, word)
+
+
+class Timbres(Toy):
+    """Takes each pitch for a person."""
+
+    likeness = Likeness(0.9, 0.9, 0.9)
+    window_seconds = 1.0
+
+    def __init__(self, model: str, revision: str | None = None, device: str = "auto"):
+        if "weights of " + model in broken:
+            raise ModelUnavailableError(f"The model {model} is not available.")
+
+    def encode_windows(self, windows):
+        _note("voices", len(windows))
+        return _mentions([pitch_of(window, SPEECH_RATE) for window in windows], PITCHES)
 
 
 CUES = {
