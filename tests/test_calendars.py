@@ -76,6 +76,22 @@ def test_a_newer_copy_moves_and_cancels_and_an_older_one_changes_nothing(memory,
     assert memory.list()[0].text.startswith("Cancelled: Dentist")
 
 
+def test_a_coming_event_that_a_calendar_has_lost_is_cancelled(memory, index):
+    stamp, vet = "|DTSTAMP:20240401T000000Z", "UID:v|SUMMARY:Vet|DTSTART:20240420T090000"
+    index(PIANO + stamp, DENTIST + stamp, vet + stamp)
+    index("UID:other|DTSTART:20240501T090000|DTSTAMP:20240402T000000Z")
+    assert len(live(memory)) == 4
+    index(vet + stamp)
+    assert [one[:5] for one in live(memory)] == ["03-19", "04-20", "05-01"]
+    index(DENTIST + stamp, vet + stamp)
+    assert len(live(memory)) == 4
+
+
+def test_lines_may_be_folded_padded_and_in_lower_case(memory, index):
+    index("uid:a |summary:Kiln| ing day |dtstart:20240302T100000 ", head="X-WR-TIMEZONE:Europe/Lisbon \n")
+    assert (memory.list()[0].metadata["title"], live(memory)) == ("Kilning day", ["03-02T10:00:00+00:00"])
+
+
 def test_an_invitation_stays_cancelled_in_any_order(memory):
     for method, event in (("CANCEL", f"{DENTIST}|SEQUENCE:1"), ("REQUEST", DENTIST)):
         message = EmailMessage()
@@ -93,6 +109,14 @@ def test_endless_repeats_are_bounded_and_not_trusted_beyond_that(memory, index):
     answer = memory.ask("When was my last rent?", now=today + timedelta(days=900))
     assert answer.abstained
     assert "Index its calendar again" in answer.notes[0]
+
+
+def test_a_chat_model_gets_the_same_events(open_memory, endpoint, index):
+    index(WEEKLY, DENTIST)
+    memory = open_memory(chat={"backend": "openai", "base_url": endpoint.url, "model": "m"})
+    memory.ask("When is my next appointment?", now="2024-04-10")
+    assert "Dentist, on Friday 12 April" in endpoint.requests[-1].text
+    assert "Piano" not in endpoint.requests[-1].text
 
 
 def test_questions_get_the_right_occurrence(memory, index):

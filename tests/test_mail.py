@@ -8,7 +8,7 @@ import pytest
 
 from omnimem import ConflictError, MediaError, Turn
 from omnimem.sources.mail_text import from_html, header_text, without_history
-from omnimem.sources.speakers import stretches
+from omnimem.sources.speakers import named_speakers, stretches
 from omnimem.sources.widgets import without_widgets
 from support.make import photo
 
@@ -85,6 +85,11 @@ def test_charsets_are_read_whatever_their_label(memory, label, encoding, text):
     head += f"Content-Type: text/plain; charset={label}\n\n"
     record = memory.add(media=[head.encode() + text.encode(encoding)])
     assert (record.speaker, record.text) == ("Lind, Bo", f"x\n\n{text}")
+
+
+def test_a_senders_first_word_is_not_always_a_name():
+    senders = ["The Times", "Piano School", "Mark Lind", "Cyril Novak"]
+    assert named_speakers(senders, "Did Mark or cyril move the piano?")[0] == {"Mark Lind", "Cyril Novak"}
 
 
 def test_headers_and_html_become_text():

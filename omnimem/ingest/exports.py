@@ -13,11 +13,11 @@ from omnimem.ingest.batching import by_size
 from omnimem.ingest.catalogue import insert, revise, store_origin_and_pin
 from omnimem.ingest.identity import Identified, chats, lines
 from omnimem.ingest.publish import withdraw
-from omnimem.ingest.series import store_series
+from omnimem.ingest.series import cancel_unlisted, store_series
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.exports import AttachedFile, Export, Series, SourceTurn
+from omnimem.sources.exports import AttachedFile, Export, Revision, Series, SourceTurn
 from omnimem.sources.folders import has_media_name, printable
 from omnimem.sources.speakers import comparable
 from omnimem.sources.widgets import without_widgets
@@ -43,10 +43,16 @@ def store_export(
         progress(_STAGE, start, len(turns))
         writer.store(batch := turns[start : start + _BATCH_TURNS])
         progress(_STAGE, start + len(batch), len(turns))
+    listed: dict[str, Revision] = {}
+    failed_before = len(report.failed)
     for items in by_size(export.stream, _size, _BATCH_TURNS, _BATCH_BYTES):
         writer.store([Identified(one) for one in items if isinstance(one, SourceTurn)])
-        writer.store_series([one for one in items if isinstance(one, Series)])
+        writer.store_series(series := [one for one in items if isinstance(one, Series)])
+        listed |= {one.session: one.revision for one in series if one.is_listed}
         progress(_STAGE, len(writer.keys), len(writer.keys))
+    if listed and len(report.failed) == failed_before:
+        with tables.store.transaction():
+            writer.keys += cancel_unlisted(tables, export.path, listed, report)
     return writer.keys
 
 

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from omnimem.base.errors import InputError
@@ -23,8 +25,7 @@ class _Seen(NamedTuple):
 def store_series(tables: Tables, series: Series, report: Report) -> tuple[list[int], list[int]]:
     """Return the keys of its turns, and of those that it no longer has. Call it in a transaction."""
     session = series.session
-    stored = {one.id: one.key for one in tables.turns.originals_with("session", [session], session)}
-    turns = series.turns
+    stored, turns = _stored(tables, session), series.turns
     if series.is_cancelled and stored:
         turns = [SourceTurn(metadata={"status": "cancelled"}, id=id, revision=series.revision) for id in stored]
     given = {str(turn.id): turn for turn in turns}
@@ -42,6 +43,35 @@ def store_series(tables: Tables, series: Series, report: Report) -> tuple[list[i
     if report.added + report.updated > changes_before or series.revision[0] > before.revision[0]:
         tables.marks.add([_noted(session, _Seen(series.revision))], next(iter(keys), None))
     return keys, gone
+
+
+def cancel_unlisted(tables: Tables, path: Path, listed: Mapping[str, Revision], report: Report) -> list[int]:
+    """Cancel the coming events that a calendar had and now lacks, and return their keys. Call it in a transaction.
+
+    `listed` has its series by session. Past events stay, since many calendars drop those. A file that shares no series
+    with the one that lay there before is another calendar.
+    """
+    mark, keys = f"\0calendar {digest(str(path))}", []
+    before = set(tables.marks.notes([mark]).get(mark, ()))
+    changed, saved = max(one[1] for one in listed.values()), max(one[2] for one in listed.values())
+    since = changed or f"{datetime.fromtimestamp(saved, UTC):%Y%m%d}"
+    for session in before - listed.keys() if before & listed.keys() else ():
+        stored = _stored(tables, session)
+        notes = tables.marks.notes(map(_mark, stored))
+        for entry in tables.turns.entries(stored.values()):
+            record, (number, then, _) = entry.record, _latest(notes, entry.record.id).revision
+            if f"{record.at:%Y%m%dT%H%M%S}" >= since and then <= changed and not is_cancelled(record):
+                keys.append(revise(tables, record.id, cancelled(record)))
+                tables.marks.add([_noted(record.id, _Seen((number, then, saved), "cancelled"))], entry.key)
+    for session in listed.keys() - before:
+        if stored := _stored(tables, session):
+            tables.marks.add([(mark, session)], max(stored.values()))
+    report.updated += len(keys)
+    return keys
+
+
+def _stored(tables: Tables, session: str) -> dict[str, int]:
+    return {one.id: one.key for one in tables.turns.originals_with("session", [session], session)}
 
 
 def _store(tables: Tables, turn: SourceTurn, before: _Seen, report: Report) -> int | None:

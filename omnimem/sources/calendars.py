@@ -40,9 +40,11 @@ def read(path: Path, setting: Setting) -> Iterator[Item]:
     data = path.read_bytes()
     is_wide = b"\0" in data[:100]
     # A long line may be folded in the middle of a character.
-    return read_series(
+    items = read_series(
         decoded(data, "utf-16") if is_wide else decoded(re.sub(rb"\r?\n[ \t]", b"", data), None), setting
     )
+
+    return (replace(one, is_listed=True) if isinstance(one, Series) else one for one in items)
 
 
 def read_series(text: str, setting: Setting) -> Iterator[Item]:
@@ -50,8 +52,9 @@ def read_series(text: str, setting: Setting) -> Iterator[Item]:
     import icalendar
 
     icalendar.timezone.tzp.use_zoneinfo()  # forgets the zones that other calendars defined under the same names
+    lines = [line.rstrip() for line in re.sub(r"\n[ \t]", "", text.replace("\r", "\n").strip()).split("\n")]
     try:
-        found = icalendar.Calendar.from_ical(text.replace("\r", "\n").strip().encode(), multiple=True)
+        found = icalendar.Calendar.from_ical("\n".join(lines), multiple=True)
     except ValueError as error:
         raise MediaError(f"it is not a valid calendar ({error!s:.100}); export it again") from error
     if not found:

@@ -67,13 +67,17 @@ class SourceTurn(Turn):
 
 @dataclass(frozen=True)
 class Series:
-    """The turns of one event, whose ids begin with its `session`. If it `is_whole`, it has no others."""
+    """The turns of one event, whose ids begin with its `session`. If it `is_whole`, it has no others.
+
+    One that `is_listed` stands in a calendar, and not in an invitation.
+    """
 
     session: str
     revision: Revision
     turns: Sequence[SourceTurn]
     is_whole: bool
     is_cancelled: bool = False
+    is_listed: bool = False
 
 
 @dataclass(frozen=True)

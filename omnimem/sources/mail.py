@@ -12,6 +12,7 @@ from email.utils import getaddresses, parsedate_to_datetime
 from pathlib import PurePosixPath
 
 from omnimem.base.errors import MediaError
+from omnimem.base.times import DATE_SOURCE
 from omnimem.base.types import Failure
 from omnimem.sources import calendars
 from omnimem.sources.exports import AttachedFile, Item, LeftOut, Setting, SourceTurn, digest
@@ -51,6 +52,7 @@ def read(data: bytes, place: str, envelope: str, setting: Setting, is_sent: bool
         "from": address,
         "to": [one for _, one in people(message, "To", "Cc")[:_MOST_RECIPIENTS]],
         "sent": is_sent or "sent" in labels or address in owners,
+        **({} if sent_at else {DATE_SOURCE: "modified"}),
     }
     text = join_paragraphs([_PREFIXES.sub("", subject, count=1), text])
     files = [AttachedFile(name, f"{id}/{name}", content=content) for name, content in parts.files.items()]

@@ -66,19 +66,29 @@ _NO_NAMES = {
     *(*calendar.day_name, *calendar.month_name, "AM", "PM", "Then", "And", "But", "So", "Today", "Yesterday"),
     *("He", "She", "They", "You", "It", "That", "Someone", "My", "Our", "The"),
 }
+_SMALL_WORDS = ("A", "An", "At", "In", "On", "To", "For", "No", "Your", "We", "What", "When", "Who", "How")
 _HEADER_LINES, _LEAD_CHARACTERS, _NAME_CHARACTERS = 8, 200, 200
 
 
 def named_speakers(speakers: Iterable[str], question: str) -> tuple[set[str], str]:
     """Return the speakers whom a question names, in full or by first name, and the question without them."""
-    named, rest = set(), question
+    named, rest, lowered = set(), question, question.lower()
     for speaker in speakers:
-        if words := speaker.split():
-            name = re.compile(rf"(?<!\w)(?:{re.escape(speaker)}|{re.escape(words[0])})(?:['\u2019]s)?(?!\w)", re.I)
+        if (words := speaker.split()) and words[0].lower() in lowered:
+            first = words[0] if len(words) == 1 or _may_be_name(words[0], question) else speaker
+            name = re.compile(rf"(?<!\w)(?:{re.escape(speaker)}|{re.escape(first)})(?:['\u2019]s)?(?!\w)", re.I)
             if name.search(question):
                 named.add(speaker)
                 rest = name.sub("", rest)
     return named, " ".join(rest.split()) if named and re.search(r"\w", rest) else question
+
+
+def _may_be_name(word: str, question: str) -> bool:
+    """Whether the first word of a speaker names them here. Mail comes from "The Times" and from "Piano School"."""
+    from lemminflect import getAllLemmas
+
+    is_common = word.capitalize() in (*_NO_NAMES, *_SMALL_WORDS) or getAllLemmas(word.lower())
+    return not is_common or bool(re.search(rf"\w {re.escape(word.capitalize())}\b", question))
 
 
 def is_personal(question: str) -> bool:
