@@ -286,6 +286,7 @@ def test_the_server_follows_allowed_folders_for_those_with_a_key(serve, memory, 
     assert client.post("/v1/folders", json={"path": str(tmp_path / "outside")}).status_code == 403
     assert client.post("/v1/folders", json=body, params={"namespace": "ben"}).status_code == 403
     assert client.post("/v1/folders", json=body, headers=reader).status_code == 403
+    assert client.post("/v1/folders", json={"path": str(root / "typo")}).status_code == 400
     assert client.post("/v1/folders", json=body).status_code == 202
     eventually(lambda: client.get("/v1/folders").json()[0]["state"] == "following")
     (root / "link.md").symlink_to(tmp_path / "outside/secret.md")

@@ -37,14 +37,13 @@ def serve(
     follow: Annotated[list[Path] | None, Option(help="Index it and follow it, from now on. Repeatable.")] = None,
 ) -> None:
     """Serve the web page and the HTTP interface, with the models kept loaded."""
-    from omnimem.ingest.watching import checked_folders
     from omnimem.server import app
     from omnimem.server.keys import Keys
     from omnimem.server.process import listen, private_file, stoppable
     from omnimem.server.sources import Allowed
 
     allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
-    settings = app.Settings(Keys.load(keys), allowed, max_queue, consolidate, checked_folders(follow) if follow else ())
+    settings = app.Settings(Keys.load(keys), allowed, max_queue, consolidate, follow or ())
     with listen(host, port, settings.keys) as listener, stoppable() as wait_for, ExitStack() as stack:
         memory = stack.enter_context(options.open_or_create())
         server = stack.enter_context(app.serving(memory, listener, settings))

@@ -62,7 +62,7 @@ def serving(memory: Memory, listener: socket.socket, settings: Settings) -> Iter
     """Serves, and announces that in the store for the command line. Leaving lets the requests under way finish."""
     with closing(Service(memory, settings.allowed, settings.consolidating)) as service:
         for folder in settings.followed:
-            service.following.follow(Followed(memory.namespace, str(folder.resolve()), by_operator=True))
+            service.following.follow(Followed(memory.namespace, str(folder.expanduser().resolve()), by_operator=True))
         app, url = _app(service, settings), url_of(listener)
         announcement = json.dumps({"url": url, "instance": service.instance, "key": service.key})
         (warming := threading.Thread(target=service.warm_up)).start()

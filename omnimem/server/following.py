@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from omnimem.base.errors import NotFoundError, OmnimemError
 from omnimem.base.types import Describe, quietly
-from omnimem.ingest.watching import watch
+from omnimem.ingest.watching import checked_folders, watch
 from omnimem.memory import Memory
 from omnimem.server.keys import RefusedError
 from omnimem.server.sources import Allowed
@@ -54,11 +54,13 @@ class Following:
             self._start(one)
 
     def follow(self, folder: Followed) -> FolderStatus:
-        """Follows a folder, afresh if it was followed already."""
+        """Follows a folder, afresh if it was followed already. Only then may it be on a disk that is away."""
         key = folder.namespace, folder.path
         with self._lock:
-            if key not in self._running and len(self._running) >= _MAX_FOLDERS:
-                raise RefusedError(f"{_MAX_FOLDERS} folders are followed already. Follow one that holds several.")
+            if key not in self._running:
+                checked_folders([Path(folder.path)])
+                if len(self._running) >= _MAX_FOLDERS:
+                    raise RefusedError(f"{_MAX_FOLDERS} folders are followed already. Follow one that holds several.")
             self._remember(key, folder)
             self._stop(key)
             return replace(self._start(folder))
@@ -85,7 +87,7 @@ class Following:
 
     def _remember(self, key: tuple[str, str], folder: Followed | None) -> None:
         with self._store.transaction():
-            kept: list[Any] = [one for one in self._remembered() if (one.namespace, one.path) != key]
+            kept = [one for one in self._remembered() if (one.namespace, one.path) != key]
             self._store.set_setting(_SETTING, [asdict(one) for one in (*kept, folder) if one])
 
     def _start(self, folder: Followed) -> FolderStatus:

@@ -3,7 +3,6 @@
 import os
 from typing import Literal
 
-from omnimem.ingest.watching import checked_folders
 from omnimem.server.bodies import Describing
 from omnimem.server.following import FolderStatus, Followed
 from omnimem.server.routes.common import MemoryDep, ServiceDep, new_router
@@ -19,7 +18,7 @@ class Watching(Describing):
 @router.post("/folders", status_code=202)
 def watch(memory: MemoryDep, service: ServiceDep, body: Watching) -> FolderStatus:
     """Indexes an allowed folder and then follows it, after a restart too."""
-    [root] = checked_folders([service.allowed.tree(body.path)])
+    root = service.allowed.tree(body.path)
     return service.following.follow(Followed(memory.namespace, str(root), body.describe, body.date_order))
 
 
