@@ -101,11 +101,13 @@ def test_messages_in_the_wrong_place_are_pointed_to_the_right_one(memory):
 def test_async_memory_has_every_method():
     methods = {name for name, value in vars(Memory).items() if inspect.isfunction(value) and name[0] != "_"}
     assert methods <= vars(AsyncMemory).keys()
-    for name in methods - {"for_namespace", "ask_stream"}:
+    for name in methods - {"for_namespace", "ask_stream", "watch"}:
         assert inspect.iscoroutinefunction(getattr(AsyncMemory, name))
         assert inspect.signature(getattr(AsyncMemory, name)) == inspect.signature(getattr(Memory, name))
-    assert inspect.isasyncgenfunction(AsyncMemory.ask_stream)
-    assert inspect.signature(AsyncMemory.ask_stream).parameters == inspect.signature(Memory.ask_stream).parameters
+    for name in ("ask_stream", "watch"):
+        own = getattr(AsyncMemory, name)
+        assert inspect.isasyncgenfunction(own)
+        assert inspect.signature(own).parameters == inspect.signature(getattr(Memory, name)).parameters
     assert inspect.signature(AsyncMemory) == inspect.signature(Memory)
 
 

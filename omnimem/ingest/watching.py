@@ -17,7 +17,7 @@ from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.publish import remove_rows, withdraw
 from omnimem.runtime.binding import Workspace
 from omnimem.runtime.tables import Tables
-from omnimem.sources.export_reader import ExportReader
+from omnimem.sources.export_reader import check_date_order
 from omnimem.sources.folders import FoundFile, existing, printable
 from omnimem.sources.formats import document_format
 from omnimem.sources.watching import TICK_SECONDS, FollowedFolder, notices, ticks
@@ -64,7 +64,7 @@ def watch(
 
     store = current().tables.store
     check_describe(describe)
-    ExportReader(date_order, store.files.staging, Report())  # checks the order
+    check_date_order(date_order)
     mounts = set(store.setting(_MOUNTS) or ())
     followers = {root: _Follower(FollowedFolder(root, mounts), describe, date_order, heeding) for root in roots}
     told: set[str] = set()

@@ -19,6 +19,11 @@ from omnimem.sources.folders import FoundFile, printable
 from omnimem.sources.formats import MAILBOX, Staging, StreamFormat, read_export, stream_format
 
 
+def check_date_order(order: object) -> None:
+    if order not in (None, *DATE_ORDERS):
+        raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {order!r}.")
+
+
 class ExportReader:
     """Finds and reads exports, and tells `report` what it leaves out.
 
@@ -29,8 +34,7 @@ class ExportReader:
     def __init__(
         self, date_order: str | None, staging: Staging, report: Report, decoder: DecodePool, zone: tzinfo
     ) -> None:
-        if date_order not in (None, *DATE_ORDERS):
-            raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
+        check_date_order(date_order)
         self.claimed: set[Path] = set()
         self.errors: list[InputError] = []
         self._date_order, self._staging, self._report = date_order, staging, report
