@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import struct
 from base64 import b64encode
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,3 +237,25 @@ def test_an_inline_picture_is_a_picture(memory, root, tmp_path):
         assert [one for one in ("red", "blue", "green") if memory.search(one)] == colours
     memory.forget(record.id)
     assert (counts(memory.index(root)), list(memory.path.glob("media/*/*"))) == ((0, 0, 0, 1), [])
+
+
+def test_what_an_earlier_release_stored_is_dated_afresh(open_memory, tmp_path):
+    """`7347c92` wrote the sample. It has four files forgotten, one corrected, and a note that was edited in 2025."""
+    shutil.unpack_archive(Path(__file__).with_name("data") / "dates-format-2.zip", tmp_path)
+    memory = open_memory("ana")
+    ids = {record.id for record in memory.list()}
+    assert [counts(memory.index(tmp_path / "home")) for _ in range(2)] == [(0, 11, 0, 2), (0, 0, 11, 2)]
+    assert dated(memory) == {
+        "IMG-20230514-WA0001.jpg": ("2023-05-14", "name"),
+        "IMG-20230514-WA0002.jpg": ("2020-01-01", "user"),
+        "a.jpg": ("2023-05-14", "sidecar"),
+        "scan.jpg": ("1988-06-12", "sidecar"),
+        **dict.fromkeys(["IMG_0042.JPG", "IMG_0042.MOV", "IMG_0043.JPG"], ("2023-05-14", "content")),
+        "matter.md": ("2022-02-02", "content"),
+        "typo.md": ("2023-05-14", "modified"),
+        **dict.fromkeys(["inline.md", "IMG_0044.MOV"], ("2025-11-20", "modified")),
+    }
+    records = by_path(memory)
+    assert {(one.id, len(one.media) < 2) for one in records.values()} == {(id, True) for id in ids}
+    assert [records[name].text for name in ("IMG-20230514-WA0002.jpg", "scan.jpg")] == ["Mine", "Wedding"]
+    assert memory.search("yellow")[0].record.id == records["inline.md"].id
