@@ -9,6 +9,7 @@ from typing import Any
 
 from omnimem.base.errors import InputError
 from omnimem.base.limits import MAX_SIDECAR_BYTES
+from omnimem.base.places import POSITION_KEYS
 from omnimem.base.tags import Tags, merged, of_xmp, on_earth, own_words, plausible
 from omnimem.base.text_files import read_text
 from omnimem.sources.folders import has_media_name
@@ -18,6 +19,7 @@ _SUPPLEMENT = ".supplemental-metadata"
 _KEPT_CHARACTERS = 46  # of a sidecar's name in a Takeout, before its number and ".json"
 _HEAD_BYTES = 4096
 _TAKEOUT = re.compile(rb'(?i)"(?:photoTakenTime|imageViews|albumData)"|"date"\s*:\s*{\s*"timestamp"')
+_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?")
 _NUMBERED = re.compile(r"(?s)(.*?)(\(\d+\))?")
 _EDITED = re.compile(
     r"-(?:edited|effects|smile|mix|bearbeitet|modifié|modificato|(?:ha )?editado|editat|bewerkt|edytowane|redigerad"
@@ -92,8 +94,8 @@ def _takeout_tags(fields: dict[str, Any]) -> Tags:
     seconds = str(as_dict(fields.get("phototakentime")).get("timestamp"))
     taken = datetime.fromtimestamp(int(seconds), UTC) if re.fullmatch(r"-?[0-9]{1,10}", seconds) else None
     places = (as_dict(fields.get(name)) for name in ("geodata", "geodataexif"))
-    pairs = ([place.get("latitude"), place.get("longitude")] for place in places)
-    positions = (on_earth(*pair) for pair in pairs if all(isinstance(one, int | float) for one in pair))  # type: ignore[arg-type]
+    pairs = ([str(place.get(name)) for name in POSITION_KEYS] for place in places)
+    positions = (on_earth(*map(float, pair)) for pair in pairs if all(map(_DECIMAL.fullmatch, pair)))
     people = (str(as_dict(one).get("name") or "") for one in as_list(fields.get("people")))
     words = own_words([str(fields.get("description") or "")], people)
     return Tags(plausible(taken.isoformat()) if taken else None, next(filter(None, positions), None), words)
