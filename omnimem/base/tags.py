@@ -25,7 +25,7 @@ _EARLIEST_YEAR = 1000
 _EPOCHS = [datetime(*day) for day in ((1601, 1, 1), (1899, 12, 30), (1900, 1, 1), (1904, 1, 1), (1970, 1, 1))]
 _BEFORE_EPOCH, _AFTER_EPOCH = timedelta(hours=12), timedelta(hours=24)  # in the westernmost zone; after running a while
 _XMP_ANGLE = re.compile(r"(-?\d{1,3}(?:\.\d+)?(?:,\d\d?(?:\.\d+)?){0,2}) ?([NSEW]?)", re.ASCII)
-_MOST_CHARACTERS = 10_000
+_MOST_CHARACTERS, _STOCK_CHARACTERS = 10_000, 300
 # What cameras and programs write where a caption belongs.
 _STOCK = re.compile(
     r"""(?ix) (?:[\w.-]+\ ){0,3} (?:digital\ (?:still\ )?camera|dsc|camera\ pictures?) (?:\ [\w.-]*\d[\w.-]*)?
@@ -65,7 +65,7 @@ def own_words(captions: Iterable[str], keywords: Iterable[str] = ()) -> str:
         lines = (" ".join(text[:_MOST_CHARACTERS].replace("\0", " ").split()) for text in texts)
         return list(dict.fromkeys(line.encode(errors="replace").decode() for line in lines if line))
 
-    written = [line for line in tidied(captions) if not _STOCK.fullmatch(line)]
+    written = [line for line in tidied(captions) if not _STOCK.fullmatch(line[:_STOCK_CHARACTERS])]
     return "\n".join(filter(None, [*written, ", ".join(tidied(keywords))[:_MOST_CHARACTERS]]))
 
 

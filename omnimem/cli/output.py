@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from omnimem.base.times import clock
+from omnimem.base.times import clock, is_undated
 from omnimem.base.types import Answer, Hit, Match, OnProgress, to_json
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -74,6 +74,7 @@ def hit_lines(hits: Sequence[Hit]) -> Iterator[str]:
     for number, hit in enumerate(hits, start=1):
         record = hit.record
         time = f" {record.at:%H:%M}" if record.at.hour or record.at.minute else ""
+        time += " (modified)" * is_undated(record)
         speaker, place = (f"  {one}" if one else "" for one in (record.speaker, record.place))
         yield f"[{number}] {record.at.date()}{time}  turn {record.id}{speaker}{place}"
         passages = (match.text for match in hit.matches if match.media is None and match.text in record.text)

@@ -8,7 +8,7 @@ from mcp.types import AudioContent, ContentBlock, ImageContent, TextContent
 
 from omnimem.base.errors import MediaError, NotFoundError
 from omnimem.base.prompts import count_tokens, quote, shorten
-from omnimem.base.times import clock
+from omnimem.base.times import clock, is_undated
 from omnimem.base.types import Answer, Fact, Hit, Media, Voice
 from omnimem.context.media import second_shown
 from omnimem.context.snippets import NOUNS, extracts
@@ -113,7 +113,8 @@ def _voice_entry(voice: Voice) -> str:
 def _entry(number: int, hit: Hit, reasons: Sequence[str]) -> str:
     record = hit.record
     speaker = f", {_quoted(record.speaker, _NAME_TOKENS)}" if record.speaker else ""
-    lines = [f"[{number}] id {quote(record.id)}, {record.at:%Y-%m-%d %H:%M (%A)}{speaker}"]
+    saved = "date unknown, file copied or saved " * is_undated(record)
+    lines = [f"[{number}] id {quote(record.id)}, {saved}{record.at:%Y-%m-%d %H:%M (%A)}{speaker}"]
     details = [f"related because: {_quoted('; '.join(reasons))}"] * bool(reasons)
     details += [f"no longer true since {one.valid_to.date()}: {_quoted(one.text)}" for one in hit.facts if one.valid_to]
     files = [f"{NOUNS[item.modality]} file: {_quoted(item.name, _NAME_TOKENS)}" for item in record.media]
