@@ -53,10 +53,11 @@ def test_repeats_keep_their_time_on_the_clock_and_their_exceptions(memory, index
 def test_each_file_defines_its_own_zones_and_an_unknown_one_is_named(memory, index):
     for uid, offset in enumerate(["+0530", "-0300"]):
         index(f"UID:{uid}|DTSTART;TZID=Custom:20240302T100000", head=ZONE.format(offset))
+    index('UID:z|DTSTART;TZID="(UTC-06:00) Guadalajara, Mexico City":20240302T100000')
     report = index(
         "UID:x|SUMMARY:Lost|DTSTART;TZID=Nowhere:20240302T100000", "UID:y|DTSTART:20240101T000000|RRULE:FREQ=MINUTELY"
     )
-    assert live(memory) == ["03-02T10:00:00+05:30", "03-02T10:00:00-03:00"]
+    assert live(memory) == ["03-02T10:00:00+05:30", "03-02T10:00:00-03:00", "03-02T10:00:00-06:00"]
     assert ["Nowhere" in report.failed[0].reason, "limit" in report.failed[1].reason] == [True, True]
 
 

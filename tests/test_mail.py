@@ -2,13 +2,14 @@
 
 import json
 import zipfile
+from datetime import UTC, datetime
 from email.message import EmailMessage
 
 import pytest
 
-from omnimem import ConflictError, MediaError, Turn
+from omnimem import ConflictError, MediaError, Record, Turn
 from omnimem.sources.mail_text import from_html, header_text, without_history
-from omnimem.sources.speakers import named_speakers, stretches
+from omnimem.sources.speakers import named_speakers, possible_askers, stretches
 from omnimem.sources.widgets import without_widgets
 from support.make import photo
 
@@ -90,6 +91,15 @@ def test_charsets_are_read_whatever_their_label(memory, label, encoding, text):
 def test_a_senders_first_word_is_not_always_a_name():
     senders = ["The Times", "Piano School", "Mark Lind", "Cyril Novak"]
     assert named_speakers(senders, "Did Mark or cyril move the piano?")[0] == {"Mark Lind", "Cyril Novak"}
+
+
+def test_who_sent_the_user_mail_is_not_the_asker():
+    def said(speaker, **metadata):
+        return Record("", "", datetime.now(UTC), speaker, metadata=metadata)
+
+    received, sent = said("Bo Lind", source="mail"), said("Ana Ruiz", source="mail", sent=True)
+    assert possible_askers([received, sent, said(None), said("Bo")]) == {"user"}
+    assert possible_askers([sent, said("Ana"), said("Cyril")]) == {"Ana"}
 
 
 def test_headers_and_html_become_text():

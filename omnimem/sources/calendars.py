@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from dateutil.rrule import rrulestr
 
@@ -166,6 +167,9 @@ class _Reader:
         if isinstance(start, datetime) and start.tzname() == "UTC":
             start = start.astimezone(self.home or self.setting.zone)
         end = start + self._length(event)
+        arrival = getattr(event.get("DTEND"), "dt", None) if "DTEND" not in dict(event.errors) else None
+        if isinstance(end, datetime) and isinstance(arrival, datetime) and arrival.tzname() not in (None, "UTC"):
+            end = end.astimezone(arrival.tzinfo)  # a flight ends by another clock
         people = [*event.attendees[:_MOST_GUESTS], *filter(None, [event.get("ORGANIZER")])]
         guests = ", ".join(dict.fromkeys(name for one in people if (name := str(one.params.get("CN", "")))))
         lines = [
@@ -203,9 +207,8 @@ class _Reader:
             raise ValueError(f"it has no {name}, or several")
         if not isinstance(value, datetime) or value.tzinfo:
             return value.date() if isinstance(value, datetime) and event[name].params.get("VALUE") == "DATE" else value
-        if zone := event[name].params.get("TZID"):
-            raise ValueError(f"its time zone {zone!r} is unknown, and the file does not define it")
-        return value.replace(tzinfo=self.home or self.setting.zone)
+        zone = event[name].params.get("TZID")
+        return value.replace(tzinfo=_zone_of_cities(zone) if zone else self.home or self.setting.zone)
 
     def _key(self, start: date, event: Any) -> str:
         is_timed = "DTSTART" not in event or isinstance(self._time(event), datetime)
@@ -233,6 +236,16 @@ def _zone_of(calendar: Any) -> tzinfo | None:
         return ZoneInfo(_text(calendar, "X-WR-TIMEZONE"))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         return None
+
+
+@cache
+def _zone_of_cities(name: str) -> tzinfo:
+    """Return the zone that Outlook calls "(UTC+01:00) Amsterdam, Berlin", or raise `ValueError`."""
+    zones = {key.rpartition("/")[2].replace("_", " "): key for key in sorted(available_timezones()) if "/" in key}
+    for city in name.rpartition(") ")[2].split(", "):
+        if city in zones:
+            return ZoneInfo(zones[city])
+    raise ValueError(f"its time zone {name!r} is unknown, and the file does not define it")
 
 
 def _on_the_clock(value: date, like: date) -> datetime:

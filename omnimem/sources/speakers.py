@@ -6,7 +6,7 @@ so this holds for a turn from any source, and survives an export.
 
 import calendar
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
@@ -118,6 +118,20 @@ def role_of(record: Record) -> str:
     """Return a record's speaker, which is "user" if it has none or is a mail that the user sent."""
     is_sent = record.metadata.get("source") == MAIL and record.metadata.get("sent")
     return "user" if is_sent else record.speaker or "user"
+
+
+def possible_askers(records: Sequence[Record]) -> set[str]:
+    """Return the speakers who may be the "I" of a question: not an assistant, nor anyone who sent the user mail."""
+
+    def first_name(speaker: str | None) -> str:
+        return (speaker or "").partition(" ")[0]
+
+    mail = [one for one in records if one.metadata.get("source") == MAIL]
+    others = {first_name(one.speaker) for one in mail if is_received(one)}
+    own = {first_name(one.speaker) for one in mail if not is_received(one)}
+    rest = (one for one in records if one not in mail and not (is_event(one) or is_assistant(one.speaker)))
+    speakers = {one.speaker or "user" for one in rest if first_name(one.speaker) not in others - own}
+    return {one for one in speakers if first_name(one) in own} or speakers
 
 
 def begins_forward(line: str) -> bool:

@@ -19,7 +19,7 @@ from omnimem.context.snippets import NOUNS, Snippet
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.speakers import is_assistant, is_received, label_length, role_of, unmarked
+from omnimem.sources.speakers import is_received, label_length, possible_askers, role_of, unmarked
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
@@ -136,8 +136,7 @@ def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Seq
 
 def _asker(inquiry: Inquiry) -> str | None:
     """Return a name for the question's "I", or None if it has none or that could be any of several speakers."""
-    records = (hit.record for hit in inquiry.hits if not (is_assistant(hit.record.speaker) or is_received(hit.record)))
-    speakers = {role_of(record) for record in records}
+    speakers = possible_askers([hit.record for hit in inquiry.hits])
     if not FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
         return None
     if speakers - {"user", "User"}:
