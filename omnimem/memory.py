@@ -67,10 +67,10 @@ from omnimem.knowledge.profile import profile
 from omnimem.programs.serving import recall_as_configured
 from omnimem.recall.query import View, resolve
 from omnimem.recall.search import search, search_by_example
-from omnimem.runtime.binding import Binding, Workspace
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
+from omnimem.runtime.open_store import OpenStore, Workspace
 from omnimem.runtime.tables import Tables
 from omnimem.sources.openai_messages import to_turn
 
@@ -101,8 +101,8 @@ class Memory:
     ) -> None:
         self.path, self.namespace = store_path(store), _checked_namespace(namespace)
         loaded, name = _load(config) if config is not None else (None, "default")
-        self._binding = Binding(self.path, loaded, name, device, engine)
-        self._store = self._binding.store
+        self._open = OpenStore(self.path, loaded, name, device, engine)
+        self._store = self._open.store
         self._is_borrowed = False
 
     def for_namespace(self, namespace: str) -> Self:
@@ -306,12 +306,12 @@ class Memory:
 
         Its bytes are erased from the disk within a minute, or when this Memory is closed.
         """
-        with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
+        with self._writing() as (tables, _, decoder), self._open.eraser.afterwards():
             records.forget(tables, decoder, id)
 
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
-        with self._writing() as (tables, _, decoder), self._binding.eraser.afterwards():
+        with self._writing() as (tables, _, decoder), self._open.eraser.afterwards():
             return records.forget_all(tables, decoder, allow_reimport)
 
     def voices(self) -> builtins.list[Voice]:
@@ -412,8 +412,8 @@ class Memory:
     def reembed(self, config: ConfigSource, *, skip_missing: bool = False, progress: OnProgress = quietly) -> Report:
         """Switch the whole store, every namespace of it, to the encoders of another config."""
         loaded, name = _load(config)
-        report = reembed(self._tables.store, loaded, self._binding.device, skip_missing, progress)
-        self._binding.config, self._binding.config_name = loaded, name
+        report = reembed(self._tables.store, loaded, self._open.device, skip_missing, progress)
+        self._open.config, self._open.config_name = loaded, name
         return report
 
     def stats(self) -> dict[str, Any]:
@@ -427,7 +427,7 @@ class Memory:
     @property
     def workspace(self) -> Workspace:
         """The namespace's tables, the models and the decoders, for systems that build on the same encodings."""
-        return self._binding.workspace(self.namespace)
+        return self._open.workspace(self.namespace)
 
     def namespaces(self) -> builtins.list[str]:
         """The names of the store's namespaces that hold records."""
@@ -435,7 +435,7 @@ class Memory:
 
     def close(self) -> None:
         if not self._is_borrowed:
-            self._binding.close()
+            self._open.close()
 
     def __len__(self) -> int:
         return self._tables.turns.count()

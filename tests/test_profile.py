@@ -88,3 +88,11 @@ def test_work_in_the_background_waits_for_a_query_but_not_for_its_own():
         assert worker.is_alive()
     worker.join(10)
     assert not worker.is_alive()
+
+
+def test_what_a_file_says_to_do_is_no_instruction_on_how_to_answer(memory, tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "soup.md").write_text("Always keep the lid on the pot.")
+    memory.index(tmp_path / "notes")
+    memory.add("Always keep replies short.", id="short")
+    assert sources(memory.profile().facts) == ["short"]

@@ -131,7 +131,7 @@ def test_a_query_leaves_a_large_rebuild_to_index_and_says_so(full, monkeypatch, 
 
 
 def test_doctor_names_a_spoilt_original_and_adding_it_again_heals_it(full, omnimem, tmp_path):
-    assert ": sound" in omnimem("doctor", "--store", full.path).out
+    assert ": no faults" in omnimem("doctor", "--store", full.path).out
     copy = full.get("kiln").media[0].path
     copy.write_bytes(copy.read_bytes()[:-1] + b"!")
     (tmp_path / "clip.mp4").unlink()

@@ -9,7 +9,7 @@ from omnimem.base.periods import periods
 Form: TypeAlias = Literal[
     "conflict", "summary", "sequence", "span", "number", "date", "yes or no", "list", "fact"
 ]  # fmt: skip
-End: TypeAlias = Literal["first", "last"]
+FirstOrLast: TypeAlias = Literal["first", "last"]
 
 _CHARACTERS = 500  # a long question mostly ends with what it asks, and the patterns are slow on long texts
 _VERB = r"(?:is|are|am|was|were|do|does|did|has|have|had|will|would|should|can|could)(?:n't)?"
@@ -56,7 +56,7 @@ _FORMS: dict[Form, str] = {
         r" (?:do|does|did|has|have|had)\b|\bwhat (?:kinds|types|sorts) of\b|\bwhere (?:has|have) |\bwhat ways\b"
     ),
 }
-_ENDS: dict[End, str] = {
+_ENDS: dict[FirstOrLast, str] = {
     "first": r"(?:very |at )?first(?! (?:name|aid|floor|class))|earliest|earlier|original(?:ly)?|initial(?:ly)?"
     r"|to begin with|at the (?:start|beginning)(?! of)",
     "last": r"(?:most |more )recent(?:ly)?|latest|newest|later|final(?:ly)?|eventually|ultimately|in the end"
@@ -73,7 +73,7 @@ def form_of(question: str) -> Form:
     return next((form for form, pattern in _FORMS.items() if re.search(pattern, text, re.IGNORECASE)), "fact")
 
 
-def end_of(question: str) -> tuple[End | None, str]:
+def end_of(question: str) -> tuple[FirstOrLast | None, str]:
     """Return whether it asks for the first or the last of several, and the question without those words."""
     for end, words in _ENDS.items():
         if (rest := re.sub(rf" \b(?:{words})\b", "", question, count=1, flags=re.IGNORECASE)) != question:

@@ -115,8 +115,8 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a turn stands. A conversation is a session, or for turns without one a day."""
+class TurnContext:
+    """A turn's conversation, speaker and day. A conversation is a session, or for turns without one a day."""
 
     conversation: str | date
     speaker: str | None
@@ -176,7 +176,7 @@ class Turns(Protocol):
 
     def speakers(self) -> list[str]: ...
 
-    def places(self, keys: Iterable[int]) -> dict[int, Place]: ...
+    def contexts(self, keys: Iterable[int]) -> dict[int, TurnContext]: ...
 
     def neighbours(self, key: int, reach: int) -> dict[int, int]:
         """The turns around one in its conversation, by their distance from it: -1 is the one before."""
@@ -374,4 +374,4 @@ class Store(Protocol):
 
 
 def speakers_around(turns: Turns, key: int, reach: int) -> set[str | None]:
-    return {place.speaker for place in turns.places(turns.neighbours(key, reach).values()).values()}
+    return {one.speaker for one in turns.contexts(turns.neighbours(key, reach).values()).values()}

@@ -126,7 +126,7 @@ def doctor(options: _DoctorOptions) -> None:
         units = "threads" if hardware.device == "cpu" else "devices"
         say(f"omnimem    {__version__}")
         say(f"Device     {hardware.device}: {hardware.name}, {hardware.count} {units}, {hardware.gflops:.0f} GFLOP/s")
-        say(f"Precision  {hardware.precision}" + "; int8 for SigLIP and Whisper" * hardware.int8)
+        say(f"Precision  {hardware.precision}" + "; int8 for SigLIP, Whisper and the reader" * hardware.int8)
         say("Packages   " + ", ".join(f"{name} {found or 'MISSING'}" for name, found in packages.items()))
         say("Extras     " + ", ".join(f"{name} {'installed' if has else 'absent'}" for name, has in extras.items()))
         say("Models")
@@ -150,7 +150,7 @@ def _say_store(path: Path, checkup: Checkup | None) -> None:
         hint = "name it with --store to have it checked" if has_store(path) else "not made yet, so nothing was checked"
         say(f"Store      {path} ({hint})")
         return
-    say(f"Store      {path}: " + (counted(len(checkup.problems), "problem") if checkup.problems else "sound"))
+    say(f"Store      {path}: " + (counted(len(checkup.problems), "problem") if checkup.problems else "no faults"))
     for label, lines in (("Problem", checkup.problems), ("Repaired", checkup.repaired), ("Note", checkup.notes)):
         for line in lines:
             say(f"  {label}: {line}")

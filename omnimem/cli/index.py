@@ -94,7 +94,7 @@ def _index_paths(options: _IndexOptions, paths: list[Path], describe: Describe |
     fail_for_files(failed, "indexed")
     if paths and not found:
         raise InputError(
-            "Nothing there can be indexed. Give pictures, recordings, videos, documents, .txt or .md files, "
+            "Nothing there can be indexed. Give pictures, recordings, videos, documents, notes, mail, calendars, "
             "JSON Lines turns, or an export of ChatGPT, Claude, WhatsApp or Telegram (as JSON, not HTML)."
         )
 

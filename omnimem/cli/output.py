@@ -119,7 +119,8 @@ def _match_line(match: Match) -> str:
     span = "" if match.start is None or match.end is None else f" at {clock(match.start)}-{clock(match.end + 0.5)}"
     span = f", page {match.page}" if match.page else span
     span += f", {one_line(match.speaker)}" if match.speaker else ""
-    return f"    {match.media.modality} {match.media.name}{span}" + (f": {one_line(match.text)}" if match.text else "")
+    text = one_line(match.text)
+    return f"    {match.media.modality} {match.media.name}{span}" + f": {text}" * (text not in ("", match.media.name))
 
 
 def one_line(text: str) -> str:

@@ -51,7 +51,7 @@ def problem_lines(report: Report) -> Iterator[str]:
     skipped = [failure for failure in report.skipped if failure.reason != JUNK]
     if junk := Counter(Path(failure.source).name for failure in report.skipped if failure.reason == JUNK):
         yield f"  passed over: {counted(junk.total(), 'folder')} of thumbnails or deleted files ({', '.join(junk)})"
-    for label, failures in (("skipped", skipped), ("unreadable", unreadable), ("missing", missing)):
+    for label, failures in (("skipped in whole or part", skipped), ("unreadable", unreadable), ("missing", missing)):
         if reasons := {failure.source: failure.reason for failure in failures}:
             yield f"  {label}: {counted(len(reasons), 'file')}"
             yield from [f"    {source}: {reason}" for source, reason in reasons.items()][:_LISTED]

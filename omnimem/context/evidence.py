@@ -71,7 +71,9 @@ def assemble(
 ) -> Evidence:
     """Return the evidence for a question, which is empty if no hit bears on it. Numbering begins at `first`."""
     relevant = relevance(tables, models, question, hits)
-    return select(tables, models, decoder, question, [] if relevant.is_none else hits, today, limits, relevant, first)
+    return select(
+        tables, models, decoder, question, [] if relevant.is_unrelated else hits, today, limits, relevant, first
+    )
 
 
 def select(

@@ -28,7 +28,7 @@ class Relevance:
     chance: float
 
     @property
-    def is_none(self) -> bool:
+    def is_unrelated(self) -> bool:
         return not self.perceived or self._is_below(NO_RELATION, self.chance)
 
     @property

@@ -10,8 +10,8 @@ from typing import TypeVar
 from omnimem.base.errors import OmnimemError, StoreError
 from omnimem.base.storage import ENCODER_ROLES
 from omnimem.ingest.publish import publish, remove_rows, unpublish_if_lost
-from omnimem.runtime.binding import Workspace
 from omnimem.runtime.models import Models
+from omnimem.runtime.open_store import Workspace
 from omnimem.runtime.tables import Tables
 
 MAX_TURNS_CAUGHT_UP = 2000  # a query should not turn into a long job

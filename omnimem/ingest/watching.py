@@ -15,7 +15,7 @@ from omnimem.ingest.acquire import path_checks
 from omnimem.ingest.folders import index_files
 from omnimem.ingest.indexer import check_describe
 from omnimem.ingest.publish import remove_rows, withdraw
-from omnimem.runtime.binding import Workspace
+from omnimem.runtime.open_store import Workspace
 from omnimem.runtime.tables import Tables
 from omnimem.sources.export_reader import check_date_order
 from omnimem.sources.folders import FoundFile, existing, printable

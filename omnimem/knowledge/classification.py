@@ -61,7 +61,10 @@ def _with_kind(content: FactContent, record: Record, sort: str, lasting: float) 
     kind: FactKind = "decision" if tells_of_decision(words) else "state" if is_state else "event"
     topic = "other" if _OWN.search(words) else ""
     if (sort == "instruction" or (is_usual and _is_imperative(words))) and not content.file:
-        topic = "instruction" if lasting >= _LASTS_IF_AN_ORDER or _FOR_GOOD.search(words) else ""
+        is_for_good = lasting >= _LASTS_IF_AN_ORDER or _FOR_GOOD.search(words)
+        topic = (
+            "instruction" if is_for_good and "path" not in record.metadata else ""
+        )  # a file's are steps, as in a recipe
     may_change = lasting >= _MAY_LAST or sort == "plan" or kind == "decision" or tells_of_change(words)
     topic = topic if is_state and not content.passed_on else ""
     return dated(replace(content, topic=topic, lasting=round(lasting, 2), question="?" * may_change), record.at, kind)

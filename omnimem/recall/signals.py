@@ -25,7 +25,7 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 _SEEDS = 8
 _SEED_CHARACTERS = 600
 _BY_NAME, _BY_WORDS = 80, 20
-_TRACE = 0.01  # a linked row says nothing of the question, so any other match comes before it
+_LINK_SCORE = 0.01  # a linked row says nothing of the question, so any other match comes before it
 
 
 def above_chance(found: Scored, depth: int = DEPTH) -> Scored:
@@ -68,7 +68,9 @@ def match_repeats(turns: Turns, pool: Pool) -> None:
     That one is in the period asked about, or else nearest to today.
     """
     events = {
-        turn: one for turn, one in turns.places(pool.turns).items() if str(one.conversation).startswith(f"{CALENDAR}-")
+        turn: one
+        for turn, one in turns.contexts(pool.turns).items()
+        if str(one.conversation).startswith(f"{CALENDAR}-")
     }
     order = sorted(
         events, key=lambda turn: (turn in pool.signals["in the period"], -abs(events[turn].day - pool.view.today))
@@ -95,14 +97,14 @@ def match_context(turns: Turns, pool: Pool, shares: Mapping[int, float]) -> None
                 pool.note("replies", [(turn, pull[centre.key])])
     admit_turns(pool, near)
 
-    places = turns.places(pool.turns)
-    best = {places[turn].conversation: value for turn, value in reversed(pull.items()) if turn in places}
-    pool.note("conversation", ((turn, best.get(place.conversation, 0.0)) for turn, place in places.items()))
-    pool.note("speaker", ((turn, 1.0) for turn, place in places.items() if place.speaker in pool.speakers))
+    contexts = turns.contexts(pool.turns)
+    best = {contexts[turn].conversation: value for turn, value in reversed(pull.items()) if turn in contexts}
+    pool.note("conversation", ((turn, best.get(context.conversation, 0.0)) for turn, context in contexts.items()))
+    pool.note("speaker", ((turn, 1.0) for turn, context in contexts.items() if context.speaker in pool.speakers))
     if is_personal(pool.question):
-        pool.adjust("second hand", {turn: _SECOND_HAND for turn, one in places.items() if is_assistant(one.speaker)})
+        pool.adjust("second hand", {turn: _SECOND_HAND for turn, one in contexts.items() if is_assistant(one.speaker)})
     for period in islice(periods(pool.question, pool.view.today), 1):
-        soon = (turn for turn, place in places.items() if period.first <= place.day <= period.last + _TOLD_WITHIN)
+        soon = (turn for turn, context in contexts.items() if period.first <= context.day <= period.last + _TOLD_WITHIN)
         pool.note("in or soon after it", ((turn, 1.0) for turn in [*soon, *pool.signals["in the period"]]))
 
 
@@ -118,11 +120,11 @@ def match_links(tables: Tables, pool: Pool) -> None:
         capitalised = sorted({word for word in _WORD.findall(words) if word[0].isupper()} - {seed.record.speaker})
         found = _search(tables.segments, pool, " ".join(capitalised), _BY_NAME, seed.key)
         for turns in _turns_by_name(capitalised, found):
-            pool.admit("text", [(segment, _TRACE) for segment, _ in found if segment.turn in turns])
+            pool.admit("text", [(segment, _LINK_SCORE) for segment, _ in found if segment.turn in turns])
             pool.note("shares a name", ((turn, trust / math.sqrt(1 + len(turns))) for turn in turns))
 
         found = above_chance(_search(tables.segments, pool, words, _BY_WORDS + 1, seed.key), _BY_WORDS)
-        pool.admit("text", [(segment, _TRACE) for segment, _ in found])
+        pool.admit("text", [(segment, _LINK_SCORE) for segment, _ in found])
         pool.note("shares words", ((segment.turn, trust * math.sqrt(evidence)) for segment, evidence in found))
     for best in islice(shares, 1):  # it gains as much as any, or what it leads to would outrank it
         for signal in ("shares a name", "shares words"):

@@ -33,7 +33,7 @@ class Service:
     """`instance` names this run of the server, and `key` is the owner's for as long as it lasts."""
 
     def __init__(self, memory: Memory, allowed: Allowed, consolidating: bool) -> None:
-        memory._binding.build_with(SharedModels())
+        memory._open.build_with(SharedModels())
         self.memory, self.allowed = memory, allowed
         self.instance, self.key = uuid.uuid4().hex, new_secret()
         self.sessions = Sessions()

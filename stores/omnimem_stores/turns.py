@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
-from omnimem.base.storage import BIN, Entry, Link, Origin, Original, Place, Row
+from omnimem.base.storage import BIN, Entry, Link, Origin, Original, Row, TurnContext
 from omnimem.base.types import Media, Record
 from omnimem.base.voices import utterances
 from omnimem.protocols import Vectors
@@ -21,7 +21,7 @@ from omnimem_stores.schema import UNDERIVE
 
 _FIELDS = "at, text, speaker, session, metadata"
 _ORIGINAL = ("at", "speaker", "session", "metadata")
-_PLACE = "key, at, speaker, session"
+_CONTEXT = "key, at, speaker, session"
 _INTERLEAVED = 8  # how many conversations may go on at once, and their turns still find their neighbours
 # The plus keeps SQLite from scanning the whole namespace when it has the keys.
 THESE_TURNS = f"+namespace = ? AND key {AMONG}"
@@ -80,17 +80,17 @@ class CatalogueTurns(InNamespace):
         sql = "SELECT DISTINCT speaker FROM turns WHERE namespace = ? AND speaker IS NOT NULL ORDER BY speaker"
         return self._db.column(sql, self._namespace)
 
-    def places(self, keys: Iterable[int]) -> dict[int, Place]:
-        return {row["key"]: _place(row) for row in self._select(_PLACE, keys)}
+    def contexts(self, keys: Iterable[int]) -> dict[int, TurnContext]:
+        return {row["key"]: _context(row) for row in self._select(_CONTEXT, keys)}
 
     def neighbours(self, key: int, reach: int) -> dict[int, int]:
         found: dict[int, int] = {}
-        for turn in self._select(f"{_PLACE}, instant", [key]):
+        for turn in self._select(f"{_CONTEXT}, instant", [key]):
             for sign, beyond, order in ((-1, "<", "DESC"), (1, ">", "ASC")):
-                sql = f"""SELECT {_PLACE} FROM turns WHERE namespace = ? AND (instant, key) {beyond} (?, ?)
+                sql = f"""SELECT {_CONTEXT} FROM turns WHERE namespace = ? AND (instant, key) {beyond} (?, ?)
                           ORDER BY instant {order}, key {order} LIMIT ?"""
                 rows = self._db.run(sql, self._namespace, turn["instant"], key, reach * _INTERLEAVED)
-                same = [row["key"] for row in rows if _place(row).conversation == _place(turn).conversation]
+                same = [row["key"] for row in rows if _context(row).conversation == _context(turn).conversation]
                 found |= {sign * distance: other for distance, other in enumerate(same[:reach], start=1)}
         return found
 
@@ -266,9 +266,9 @@ def _bound(comparison: str, when: date | datetime) -> tuple[str, int | str]:
     return f" AND substr(at, 1, 10) {comparison} ?", when.isoformat()
 
 
-def _place(row: sqlite3.Row) -> Place:
+def _context(row: sqlite3.Row) -> TurnContext:
     day = datetime.fromisoformat(row["at"]).date()
-    return Place(row["session"] or day, row["speaker"], day)
+    return TurnContext(row["session"] or day, row["speaker"], day)
 
 
 def _origin(row: sqlite3.Row) -> Origin:

@@ -18,7 +18,7 @@ from omnimem.base.files import TAG_MARK
 from omnimem.base.storage import Entry
 from omnimem.base.times import day_of, parse_when
 from omnimem.base.types import When
-from omnimem.runtime.binding import Workspace
+from omnimem.runtime.open_store import Workspace
 from omnimem.runtime.plugins import suggest
 
 Factory: TypeAlias = Callable[["History"], object]

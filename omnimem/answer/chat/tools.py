@@ -159,14 +159,16 @@ class Tools:
                 return self._listen(asked)
             case _Count(items=items):
                 return Step("count", ", ".join(items), str(len({item.strip().casefold() for item in items}))), []
-        return Step("calculate", asked.expression, calculate(asked.expression, question.today)), []
+            case _Calculate(expression=expression):
+                return Step("calculate", expression, calculate(expression, question.today)), []
+        raise NotImplementedError(f"{type(asked).__name__} is offered as a tool, but has no case here.")
 
     def _found(self, action: Literal["search", "list"], request: str, words: str, hits: Sequence[Hit]) -> Step:
         """Add hits to the evidence, and return the step. Those already in it are named by their numbers."""
         numbers = {hit.record.id: number for number, hit in enumerate(self.hits, start=1)}
         new = [hit for hit in hits if hit.record.id not in numbers]
         relevant, limits = relevance(self._tables, self._models, words, new), Limits(self._settings.max_tokens // 2)
-        new = [] if action == "search" and relevant.is_none else new
+        new = [] if action == "search" and relevant.is_unrelated else new
         more = select(
             self._tables,
             self._models,

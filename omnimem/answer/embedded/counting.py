@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from omnimem.answer.embedded.dating import is_within, time_asked
 from omnimem.answer.embedded.findings import (
-    TOLD,
+    MAX_DOUBT,
     Finding,
     distinct,
     hits_of,
@@ -96,7 +96,7 @@ def _count(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
         if not any(item.ocr for item in one.hit.record.media)
     ]
     findings = yield from read_each(models, which, said[:_MOST_READ])
-    told = [one for one in findings if one.reading.text and one.reading.doubt < TOLD]
+    told = [one for one in findings if one.reading.text and one.reading.doubt < MAX_DOUBT]
     told = told if is_times else [item for one in told for item in split_items(one) if item.is_told]
     told = [one for one in told if not period or is_within(one.time, period)]
     items = distinct(question, told, (lambda one: one.time.day) if is_times else None)

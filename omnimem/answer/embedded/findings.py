@@ -13,7 +13,7 @@ from omnimem.answer.embedded.reading import Reading, numbers_in, overlap, read, 
 from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.periods import Period
-from omnimem.base.question_forms import End
+from omnimem.base.question_forms import FirstOrLast
 from omnimem.base.storage import Store
 from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
@@ -23,7 +23,7 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import is_addressed, is_assistant
 
-TOLD = 0.3
+MAX_DOUBT = 0.3
 """The doubt below which a reply is taken to be in the evidence."""
 
 _TOKENS = 1200
@@ -49,7 +49,7 @@ class Finding:
 
     @property
     def is_told(self) -> bool:
-        return self.reading.is_quoted and self.reading.doubt < TOLD
+        return self.reading.is_quoted and self.reading.doubt < MAX_DOUBT
 
 
 def related_statements(
@@ -126,7 +126,7 @@ def rival_proposals(
     whole: Reading,
     found: Sequence[Passage],
     findings: Sequence[Finding],
-    end: End | None = None,
+    end: FirstOrLast | None = None,
 ) -> Iterator[Proposal]:
     """Yield a proposal for each different reply, with features for what the others say for and against it."""
     likely = sorted((one for one in findings if one.reading.is_quoted), key=lambda one: one.reading.doubt)
@@ -163,7 +163,9 @@ def _is_same(question: str, one: str, other: str) -> bool:
     return one.casefold() == other.casefold() or not mine.isdisjoint(theirs)
 
 
-def _in_time(inquiry: Inquiry, own: Sequence[Finding], rivals: Sequence[Finding], end: End | None) -> dict[str, float]:
+def _in_time(
+    inquiry: Inquiry, own: Sequence[Finding], rivals: Sequence[Finding], end: FirstOrLast | None
+) -> dict[str, float]:
     """Return the features of order: a later value replaces one of its kind, unless another time is asked about."""
 
     days = [one.time.day if end else one.statement.day for one in own if one is own[0] or one.is_told]
@@ -184,4 +186,4 @@ def _in_time(inquiry: Inquiry, own: Sequence[Finding], rivals: Sequence[Finding]
 
 
 def _strongest(findings: Sequence[Finding]) -> float:
-    return max((1 - one.reading.doubt / TOLD for one in findings), default=0.0)
+    return max((1 - one.reading.doubt / MAX_DOUBT for one in findings), default=0.0)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from omnimem.answer.embedded import counting, dating, events
 from omnimem.answer.embedded.findings import (
+    MAX_DOUBT,
     OF_ANOTHER_TIME,
-    TOLD,
     Finding,
     distinct,
     hits_of,
@@ -52,7 +52,10 @@ def look_up(
     if not (found := passages(tables, models, decoder, asked, asked.hits, _TOKENS)):
         return [], []
     reading = yield from _read_whole(tables, models, decoder, asked, found)
-    is_told, is_date = reading.is_quoted and reading.doubt < TOLD, any(periods(f"on {reading.text}", inquiry.today))
+    is_told, is_date = (
+        reading.is_quoted and reading.doubt < MAX_DOUBT,
+        any(periods(f"on {reading.text}", inquiry.today)),
+    )
     if _wants_a_date(inquiry, reading, is_told, is_date):
         return (yield from _dated(models, inquiry, reading, found)), []
     if inquiry.form in ("span", "number"):
@@ -68,7 +71,7 @@ def look_up(
     )
     if period:
         reading, findings, found = yield from _in_period(tables, models, decoder, inquiry, period, findings, found)
-        is_told = reading.is_quoted and reading.doubt < TOLD
+        is_told = reading.is_quoted and reading.doubt < MAX_DOUBT
     proposals = [*rival_proposals(tables.store, inquiry, reading, found, findings, end)]
     if inquiry.form in ("span", "number"):
         features = {
@@ -214,7 +217,7 @@ def _to_read_alone(
             *chosen,
             *_with_numbers(related_statements(tables, models, decoder, inquiry, inquiry.hits), is_number)[:_OF_SEVERAL],
         ]
-    if source and reading.doubt < TOLD and not OF_ANOTHER_TIME.search(inquiry.question):
+    if source and reading.doubt < MAX_DOUBT and not OF_ANOTHER_TIME.search(inquiry.question):
         later = related_statements(
             tables, models, decoder, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day]
         )

@@ -42,7 +42,7 @@ def propose(
         return (yield from verify(tables, models, decoder, inquiry))
     if inquiry.form == "summary" and not has_options:
         return (yield from summarise(tables.store, models, decoder, inquiry))
-    if inquiry.relevance.is_none and not any(periods(inquiry.question, inquiry.today)):
+    if inquiry.relevance.is_unrelated and not any(periods(inquiry.question, inquiry.today)):
         return [], []
     if has_options:
         return (yield from choices.pick_option(tables, models, decoder, inquiry)), []

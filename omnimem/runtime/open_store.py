@@ -28,7 +28,7 @@ class Workspace(NamedTuple):
     decoder: DecodePool
 
 
-class Binding:
+class OpenStore:
     """`config` is None for the store's own, and `config_name` is what messages call it."""
 
     def __init__(self, path: Path, config: Config | None, config_name: str, device: str, engine: str) -> None:
