@@ -37,7 +37,7 @@ class ResemblyzerEncoder:
     ) -> None:
         if not 0 < threshold < 1:
             raise ConfigError(f"The threshold of [speakers] is a similarity between 0 and 1, not {threshold}.")
-        self.likeness = Likeness(in_phrase=0.6, in_recording=0.69, across_recordings=threshold)
+        self.likeness = Likeness(in_phrase=0.64, in_recording=0.69, across_recordings=threshold)
         self._path = _locate(model)
         self._runner = Runner(self._load, place(device, "fp32"), batch_size)
 
