@@ -12,6 +12,7 @@ from mcp import Client
 from omnimem import InputError, NotFoundError
 from omnimem.adapters.mcp import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
+from omnimem.answer.proposals import where_said
 from omnimem.base.storage import BIN
 from omnimem.ingest.diarise import _voices, _Window
 from omnimem.knowledge.extraction import fact_contents
@@ -51,6 +52,7 @@ def test_a_name_holds_for_earlier_and_later_recordings(memory, record):
         assert {hit.record.id for hit in hits} == {"talk", "note", "later"}
         assert {(one.speaker, one.text) for hit in hits for one in hit.matches} == {("Marta Ek", "banana")}
     assert 'at 0:03, spoken by "Marta Ek": "banana"' in memory.context("What did Marta say about the banana?").text
+    assert where_said(memory.workspace.tables.store, memory.search("apple")[0], "banana")[0].speaker == "Marta Ek"
     assert [voice.name for voice in memory.voices()][:2] == ["Marta Ek", "Voice 1"]
     assert memory.check().problems == []
 

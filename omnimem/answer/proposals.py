@@ -8,6 +8,7 @@ from itertools import chain, islice
 from omnimem.base.files import StepName, match_in
 from omnimem.base.storage import Store
 from omnimem.base.types import Answer, Hit, Match
+from omnimem.base.voices import with_speaker
 
 ABSTENTION = "Not mentioned."
 
@@ -116,7 +117,7 @@ def where_said(store: Store, hit: Hit, answer: str) -> list[Match]:
         match for match in hit.matches if match.page and answer.casefold() in " ".join(match.text.casefold().split())
     )
     found = (
-        match_in(item, piece.start, piece.end, piece.text)
+        with_speaker(match_in(item, piece.start, piece.end, piece.text))
         for item in hit.record.media
         for step in _TEXT_STEPS
         for piece in store.files.pieces(item.id, step)

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Protocol
 
 from omnimem.base.files import Piece
+from omnimem.base.prompts import quote
 from omnimem.base.types import Match, Media, Record, Utterance
 from omnimem.protocols import Vectors
 
@@ -67,6 +68,11 @@ def is_other(speaker: str | None) -> bool:
 def voice_prefix(speaker: str | None) -> str:
     """Return what is put before a passage of a transcript, so that a query can name who spoke it."""
     return f"{speaker}: " if is_named(speaker) else ""
+
+
+def spoken_by(speaker: str | None) -> str:
+    """Return what evidence says of a speaker, if there is one. A name is the user's text, and so is quoted."""
+    return f", spoken by {quote(speaker) if is_named(speaker) else speaker}" if speaker else ""
 
 
 def utterances(phrases: Iterable[Piece], speakers: dict[tuple[float | None, ...], str]) -> list[Utterance]:

@@ -10,7 +10,7 @@ from omnimem.base.prompts import count_tokens, quote, shorten
 from omnimem.base.storage import Turns
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
-from omnimem.base.voices import is_named, is_other
+from omnimem.base.voices import is_named, is_other, spoken_by
 from omnimem.recall.channels import NO_RELATION
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import ROLE, Stretch, Voice, is_assistant, is_personal, stretches, voice_of_media
@@ -201,8 +201,7 @@ def _spoken(hit: Hit, item: Media, noun: str, tokens: int) -> Iterator[Extract]:
     whole = item.transcript or ""
     inside = [one for one in hit.matches if one.media == item and one.text and one.text in whole]
     for one in inside if inside and count_tokens(whole) > tokens else item.utterances:
-        label = f"transcript of {noun} at {clock(one.start or 0)}"
-        label += f", spoken by {quote(one.speaker)}" if one.speaker else ""
+        label = f"transcript of {noun} at {clock(one.start or 0)}{spoken_by(one.speaker)}"
         extract, voice = Extract(label, one.text, item, speaker=one.speaker), voice_of_media(hit.record, one.speaker)
         yield replace(extract, author=voice) if is_other(one.speaker) else _credited(extract, voice)
 

@@ -14,6 +14,7 @@ from omnimem.base.errors import MediaError
 from omnimem.base.prompts import quote
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Step
+from omnimem.base.voices import spoken_by, with_speaker
 from omnimem.context.evidence import Evidence, Limits, select
 from omnimem.context.media import ShownMedia, gather, media_to_show, text_in
 from omnimem.context.relevance import relevance
@@ -222,11 +223,12 @@ class Tools:
             return Step("listen", request, "There is nothing to hear there."), []
         phrases = self._tables.store.files.pieces(item.id, "speech")
         heard = [one for one in phrases if (one.start or 0) < end and (one.end or 0) > start]
-        match = Match(item, start, end, " ".join(one.text for one in heard))
+        match = with_speaker(Match(item, start, end, " ".join(one.text for one in heard)))
         self.shown.insert(0, (asked.evidence - 1, match))
         may_play = self._can_hear and (item.modality == "audio" or bool(phrases))
         media = media_to_show(self._decoder, asked.evidence - 1, match, is_sound=True).parts() if may_play else []
-        said = "\n".join(f"{clock(one.start or 0)} {quote(one.text)}" for one in heard)
+        spoken = (with_speaker(Match(item, one.start, one.end, one.text)) for one in heard)
+        said = "\n".join(f"{clock(one.start or 0)}{spoken_by(one.speaker)} {quote(one.text)}" for one in spoken)
         return Step("listen", request, said or "Nobody speaks then.", hits), media
 
     def _picture(self, number: int, second: float | None) -> ShownMedia | None:

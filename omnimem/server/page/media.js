@@ -20,8 +20,8 @@ export function exhibit(media, matches = [], phrase = "") {
   const own = matches.filter((match) => match.media?.id === media.id);
   const start = own.find((match) => match.start != null)?.start ?? 0;
   const stage = media.modality === "image" ? photo(media) : player(media, start);
-  const line = ({ start, text }) => {
-    const words = h("span", { dir: "auto" }, marked(excerpt(text), phrase));
+  const line = ({ start, text, speaker }) => {
+    const words = h("span", { dir: "auto" }, speaker ? `${speaker}: ` : "", marked(excerpt(text), phrase));
     if (media.modality === "image" || start == null) return text && h("li", words);
     return h(
       "li",
