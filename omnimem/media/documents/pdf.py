@@ -20,6 +20,8 @@ from omnimem.media.documents import Document, Passages, check_limit, damaged, en
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})?(Z|[+-]\d\d)?'?(\d\d)?")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _RUNS_ON = re.compile(r"\n(?=[a-z])|(?<=[^\n]{70}[^\n.!?:])\n")
+_SENTENCE = re.compile(r".{40}|.{8}[.,]$")  # columns of prose are no table
+_STATEMENT = re.compile(r": |\.$")
 _PAGES_CACHED = 50  # PDFium keeps all that it has parsed until the file is closed
 _CELL_GAP = 0.7  # of a line's height
 _LEAST_COLUMNS, _LINES_BETWEEN_ROWS = 3, 6
@@ -180,9 +182,9 @@ def _divided(lines: Sequence[Sequence[_Cell]], table: _Table) -> tuple[list[str]
         texts = [cell.text for cell in line]
         cells = _under(table.header, line) if table.lines_since < _LINES_BETWEEN_ROWS else None
         may_begin = not tables.has_figures(texts) and (not cells or (table.has_figures and table.lines_since))
-        if may_begin and len(line) >= _LEAST_COLUMNS and _under(line, following):
+        if may_begin and not any(map(_SENTENCE.search, texts)) and _under(line, following):
             if texts != [cell.text for cell in table.header]:
-                table.title = prose[-1] if prose else ""
+                table.title = next((one for one in (*prose[-1:], *prose[:1]) if not _STATEMENT.search(one)), "")
             table.header, table.has_figures, table.lines_since = line, False, 0
         elif cells:
             table.has_figures, table.lines_since = table.has_figures or tables.has_figures(cells), 0
@@ -196,7 +198,7 @@ def _divided(lines: Sequence[Sequence[_Cell]], table: _Table) -> tuple[list[str]
 
 def _under(header: Sequence[_Cell], line: Sequence[_Cell]) -> list[str] | None:
     """Return a line's cells by the columns that they stand in, or None if it is no row under this header."""
-    if not header or len(line) < max(_LEAST_COLUMNS, len(header) / 2):
+    if min(len(header), len(line)) < max(_LEAST_COLUMNS, len(header) / 2):
         return None
 
     def overlap(one: _Cell, other: _Cell) -> float:

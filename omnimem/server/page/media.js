@@ -1,4 +1,4 @@
-// Thumbnails, pictures, and players that open at a matching second.
+// Thumbnails, pictures, and players and documents that open at a matching second or page.
 
 import { mediaUrl } from "./api.js";
 import { button, h, icon, marked } from "./dom.js";
@@ -6,22 +6,30 @@ import { clock, excerpt } from "./format.js";
 
 const MOMENTS = 4;
 const CLIP_SECONDS = 120;
+const PASSAGE = 1000;
 
 const originalUrl = (media) => mediaUrl(media.id);
-const pictureUrl = (media, side, second) => mediaUrl(`${media.id}/picture`, { side, second });
+const pictureUrl = (media, side, at) => mediaUrl(`${media.id}/picture`, { side, [media.pages ? "page" : "second"]: at });
+const isUnseen = ({ modality, pages }) => modality === "audio" || (modality === "document" && !pages);
 
 export function thumbnail(media) {
   const length = media.duration != null && h("span.length", icon("play"), clock(media.duration));
-  return h(`div.thumbnail.${media.modality}`, media.modality === "audio" ? icon("audio") : picture(media, 384), length);
+  return h(`div.thumbnail.${media.modality}`, isUnseen(media) ? icon(media.modality) : picture(media, 384), length);
 }
 
-/** A file at full width, and a list of the `matches` in it. Each timed one moves the player there. */
+/** A file at full width, and a list of the `matches` in it. Each timed or paged one moves it there. */
 export function exhibit(media, matches = [], phrase = "") {
   const own = matches.filter((match) => match.media?.id === media.id);
   const start = own.find((match) => match.start != null)?.start ?? 0;
-  const stage = media.modality === "image" ? photo(media) : player(media, start);
-  const line = ({ start, text, speaker }) => {
-    const words = h("span", { dir: "auto" }, speaker ? `${speaker}: ` : "", marked(excerpt(text), phrase));
+  const page = own.find((match) => match.page)?.page;
+  const stage = { image: photo, document: pages }[media.modality]?.(media, page) ?? player(media, start);
+  const line = ({ start, page, text, speaker }) => {
+    const quoted = marked(excerpt(text, page ? PASSAGE : undefined), phrase);
+    const words = h("span", { dir: "auto" }, speaker ? `${speaker}: ` : "", quoted);
+    if (page) {
+      const label = `Page ${page}`;
+      return h("li", media.pages ? button(".chip", () => stage.turnTo(page), label) : h("span.chip", label), words);
+    }
     if (media.modality === "image" || start == null) return text && h("li", words);
     return h(
       "li",
@@ -47,19 +55,26 @@ function distinct(matches) {
   return matches.filter((one, at) => !matches.some((other, i) => together(one, other) && covers(other, one, i < at)));
 }
 
-function picture(media, side, second) {
+function picture(media, side, at) {
   const image = h("img", {
     loading: "lazy",
     fetchpriority: "low",
     alt: excerpt(media.caption || media.name),
-    src: pictureUrl(media, side, second),
+    src: pictureUrl(media, side, at),
     onerror: () => image.replaceWith(h("span.unavailable", icon("image"), "No preview")),
   });
   return image;
 }
 
-function photo(media) {
-  return { elements: h("a", { href: pictureUrl(media, 4096), target: "_blank" }, picture(media, 1024)) };
+function photo(media, page) {
+  return { elements: h("a", { href: pictureUrl(media, 4096, page), target: "_blank" }, picture(media, 1024, page)) };
+}
+
+/** The server draws a PDF's pages. No document is ever opened here, where it could run. */
+function pages(media, first) {
+  if (!media.pages) return { elements: [icon("document"), download(media)] };
+  const frame = h("div", photo(media, first).elements);
+  return { elements: frame, turnTo: (page) => frame.replaceChildren(photo(media, page).elements) };
 }
 
 function player(media, start) {
