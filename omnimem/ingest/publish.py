@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from more_itertools import chunked
+
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row, Turns
 from omnimem.base.types import OnProgress, quietly
 from omnimem.ingest.batching import by_size
@@ -13,6 +15,7 @@ from omnimem.runtime.tables import Tables
 
 _BATCH_TURNS = 256
 _BATCH_CHARACTERS = 1_000_000
+_BATCH_PASSAGES = 2048
 _READ_TURNS = 32
 _DELETED_TURNS = 4096
 _STAGE = "Indexing text"
@@ -116,7 +119,7 @@ def _embedded(models: Models, turns: Turns, candidates: Sequence[Candidate]) -> 
     }
     texts = dict.fromkeys(segment.text for segment in passages)
     vectors = turns.text_vectors(texts, models.producer("text"))
-    if new := [text for text in texts if text not in vectors]:
+    for new in chunked([text for text in texts if text not in vectors], _BATCH_PASSAGES):
         vectors.update(zip(new, encoder.encode_passages(new), strict=True))
     return [replace(one, segment=segment, vector=vectors[segment.text]) for segment, one in passages.items()]
 

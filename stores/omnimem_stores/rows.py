@@ -97,7 +97,7 @@ def to_segment(row: Mapping[str, Any]) -> Segment:
 
 
 def to_arrow(rows: Sequence[Row], batch: int) -> Any:
-    vectors = np.stack([row.vector for row in rows]).astype(np.float32)
+    vectors = np.stack([row.vector for row in rows], dtype=np.float32)
     segments, records = [row.segment for row in rows], [row.record for row in rows]
     alike = {(row.segment.turn, *row.modalities): (row.record, row.modalities) for row in rows}
     known = {key: _labels(one.speaker, one.session, one.metadata, kinds) for key, (one, kinds) in alike.items()}

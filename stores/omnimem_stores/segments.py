@@ -28,6 +28,7 @@ from omnimem_stores.tables import TOKENIZING, LanceTables, compact, is_due, rows
 _SEGMENT = ["turn", "file", "start", "end", "text"]
 _UNINDEXED_ROWS = 128  # keyword search reads such rows one by one
 _READ_ATTEMPTS = 4
+_CROWDING_ROWS = 64
 
 T = TypeVar("T")
 
@@ -161,11 +162,20 @@ def _read_through(table: Any) -> dict[str, Any] | None:
 
 
 def _widening(query: Callable[[], Any], score: str, scope: Scope, turns: int) -> Scored:
-    """Ask for more rows until they cover enough turns: one long recording can own thousands."""
-    predicate, limit = in_scope(scope), 2 * turns
+    """Ask for more rows until they cover enough turns.
+
+    A long recording or document can own thousands, so a turn that has given many is left out of the next round.
+    """
+    limit, kept = 2 * turns, list[dict[str, Any]]()
     while True:
+        crowding = {row["turn"] for row in kept}
+        others = f"turn NOT IN ({', '.join(map(str, crowding))})" if crowding else None
+        predicate = " AND ".join(f"({one})" for one in (in_scope(scope), others) if one)
         search = query().select([*_SEGMENT, score]).limit(limit)
         rows = (search.where(predicate, prefilter=True) if predicate else search).to_arrow().to_pylist()
-        if len(rows) < limit or len({row["turn"] for row in rows}) >= turns:
-            return [(to_segment(row), row[score]) for row in rows]
-        limit *= 4
+        counts = Counter(row["turn"] for row in rows)
+        if len(rows) < limit or len(counts) + len(crowding) >= turns:
+            best = sorted([*kept, *rows], key=lambda row: row[score], reverse=score == "_score")
+            return [(to_segment(row), row[score]) for row in best]
+        kept += [row for row in rows if counts[row["turn"]] >= _CROWDING_ROWS]
+        limit = min(4 * limit, max(limit, 2 * _CROWDING_ROWS * len(counts)))
