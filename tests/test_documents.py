@@ -3,6 +3,7 @@
 import io
 from datetime import UTC, date, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import docx
 import openpyxl
@@ -16,8 +17,10 @@ from pptx.enum.chart import XL_CHART_TYPE
 from toy_models import COLOURS, colour_of
 
 from omnimem import Attachment, InputError, MediaError
+from omnimem.answer.embedded.columns import column_total
 from omnimem.answer.proposals import where_said
 from omnimem.base import limits
+from omnimem.base.storage import Scope
 from omnimem.base.types import to_json
 from omnimem.media.documents import formats, tables, workbooks
 from support.make import TOY, facts
@@ -284,3 +287,23 @@ def test_a_chats_attachment_is_read_with_its_message(memory, tmp_path):
     assert memory.index(chat.parent).added == 2
     [hit] = memory.search("lentil soup")
     assert (hit.record.speaker, hit.matches[0].page) == ("Bo", 1)
+
+
+def test_a_long_table_is_added_up_whole_and_crowds_nothing_out(memory, tmp_path):
+    lines = ["Day;Kind;Amount", *["2024-06-03;Groceries;-1.000,50"] * 2, "2024-06-04;Cinema;-21", "Total;;-9"]
+    lines += [f"2024-07-01;Groceries;-{number}" for number in range(1, 301)]
+    memory.add("", [Attachment("\n".join(lines).encode(), name="bank.csv")])
+    memory.add("Groceries are dear in this town, and so is much else that one needs to live on.")
+    found = memory._tables.segments.keyword("groceries", Scope(), 2)
+    assert len({segment.turn for segment, _ in found}) == 2 and len(found) < 200
+
+    def total(question):
+        hits = memory.search("groceries", modality="document")
+        statement = SimpleNamespace(said="Day: 2024-07-01; Kind: Groceries; Amount: -7", hit=hits[0])
+        finding = SimpleNamespace(statement=statement, reading=SimpleNamespace(text="7", doubt=0.1))
+        inquiry = SimpleNamespace(question=question, hits=hits, today=date(2025, 1, 1))
+        return column_total(memory._tables.store.files, inquiry, [finding], is_average=False)
+
+    assert total("What did groceries cost in total?").text == "47,151.00"
+    assert total("What did I spend on groceries and the cinema in June 2024?").text == "2,022.00"
+    assert total("What did groceries cost in May 2024?").fault and total("What did shoes cost in total?") is None

@@ -14,6 +14,7 @@ from omnimem import Attachment, Turn
 from omnimem.server.keys import Grant, Keys
 from omnimem.server.sources import Allowed
 from support.make import photo, recording, video
+from support.make_documents import pdf
 
 MOVES = [
     Turn("I live in Bristol.", at="2022-01-10", id="bristol"),
@@ -393,3 +394,14 @@ def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path)
     button(page, "Forget").click()
     check("blockquote")
     expect(page.locator("body")).to_have_css("background-color", "rgb(23, 21, 19)")
+
+
+def test_a_document_opens_at_the_matching_page(memory, visit, tmp_path):
+    memory.add("", [pdf(tmp_path / "a.pdf", [["Cover"], ["Boiler pressure"]]), b"Item,Price\nKettle,30\n"])
+    page = visit()
+    query(page, "boiler pressure", "Search")
+    expect(page.locator(".hit img")).to_have_attribute("src", re.compile("page=2"))
+    page.get_by_role("button", name="Page 2").click()
+    expect(page.locator(".hit img")).to_have_js_property("naturalHeight", 1024)
+    query(page, "kettle", "Search")
+    expect(page.locator(".hit .moments")).to_contain_text("Page 1Item: Kettle; Price: 30")

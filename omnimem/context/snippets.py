@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from omnimem.base.files import TAG_MARK
 from omnimem.base.prompts import count_tokens, quote, shorten
+from omnimem.base.rows import cells_of
 from omnimem.base.storage import Turns
 from omnimem.base.times import clock
 from omnimem.base.types import Hit, Match, Media
@@ -39,6 +40,12 @@ class Extract:
     media: Media | None = None
     author: Voice | None = None
     speaker: str | None = None
+
+    @property
+    def is_written(self) -> bool:
+        """Whether it is of a document's own text."""
+        is_document = self.media is not None and self.media.modality == "document"
+        return is_document and self.label.startswith(("page", "text"))
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,7 @@ def cut(hits: Sequence[Hit]) -> list[Snippet]:
         for extract in extracts(hit, _EXTRACT_TOKENS):
             before = "" if extract.media else hit.record.text.partition(extract.text[:80])[0]
             role = next(reversed(ROLE.findall(before)), None)
-            for text in _stretches(extract.text):
+            for text in [extract.text] if extract.is_written and cells_of(extract.text) else _stretches(extract.text):
                 role = opening[1] if not extract.media and (opening := ROLE.match(text)) else role
                 found.append(Snippet(index, extract, len(found), role, text))
     return found
@@ -215,7 +222,8 @@ def _pages(item: Media, noun: str, matches: Sequence[Match]) -> list[Extract]:
     ]
     if item.ocr and not item.ocr.endswith("…"):
         rest = [line for line in item.ocr.splitlines() if not any(line in one.text for one in paged)]
-        found += [Extract(f"text in {noun}", "\n".join(rest), item)] * bool(rest)
+        prose = "\n".join(line for line in rest if not cells_of(line))
+        found += [Extract(f"text in {noun}", text, item) for text in (prose, *filter(cells_of, rest)) if text]
     return found
 
 

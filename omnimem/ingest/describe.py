@@ -23,7 +23,7 @@ _CAPTION_TOKENS = 64
 
 def looks_written(files: Files, id: str) -> bool:
     """Whether any shot of a file looks like a document, a chart or a screen."""
-    return any(_suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
+    return any(suggests_writing(shot.text) for shot in files.pieces(id, "visual"))
 
 
 def read_writing(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
@@ -108,9 +108,9 @@ def _per_shot(
 def _written_shots(file: File) -> list[Piece]:
     if file.info.modality == "document":
         return [Piece(page, page + 1, "") for page in file.info.scanned[:MAX_SCANNED_PAGES]]
-    return [shot for shot in file.shots if shot.start is None or _suggests_writing(shot.text)]
+    return [shot for shot in file.shots if shot.start is None or suggests_writing(shot.text)]
 
 
-def _suggests_writing(tags: str) -> bool:
+def suggests_writing(tags: str) -> bool:
     """Whether a picture's tags make it a document, a chart or a screen."""
     return not set(tags.removeprefix(TAG_MARK).split(", ")).isdisjoint(stock.texts("writing"))

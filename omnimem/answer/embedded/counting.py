@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from omnimem.answer.embedded.columns import column_total
 from omnimem.answer.embedded.dating import is_within, time_asked
 from omnimem.answer.embedded.findings import (
     MAX_DOUBT,
@@ -21,6 +22,7 @@ from omnimem.answer.embedded.reading import NUMBER, numbers_in
 from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.periods import periods
+from omnimem.base.rows import cells_of
 from omnimem.base.types import Step
 from omnimem.context.snippets import stems
 from omnimem.recall.hits import distinct_hits
@@ -123,9 +125,12 @@ def _total(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
     numbered = [
         one
         for one in search_statements(tables, models, decoder, part, *_SIDES.split(part.topic)[:3])
-        if any(_amounts(one))
+        if any(_amounts(one)) or cells_of(one.said)
     ]
     findings = yield from read_each(models, part, numbered[:_MOST_READ])
+    if total := column_total(tables.store.files, inquiry, findings, is_average):
+        yield Step("calculate", "a column of a table", total.fault or total.text, [hit for hit, _ in total.sources])
+        return [total]
     named = [next((one for one in numbered if side & stems(one.said)), None) for side in _sides(question)]
     parts: dict[Decimal, _Amount] = {}
     for one in findings:

@@ -109,13 +109,21 @@ def passages(
     for index, hit in enumerate(evidence.hits):
         own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
         made = partial(_passage, inquiry.topic, asker, hit, tables.turns.key_of(hit.record.id) or 0)
-        stated = (replace(one, text=REQUEST.sub("", one.text).strip() or one.text) for one in own)
-        found.append(replace(made(own), parts=[] if hit.record.media else [made([one]) for one in stated]))
+        found.append(replace(made(own), parts=[*map(made, _parts(hit, own))]))
     return found
 
 
+def _parts(hit: Hit, own: Sequence[Snippet]) -> list[list[Snippet]]:
+    """Return the snippets that can be read by themselves: each of a turn's words, or each passage of a document."""
+    if not hit.record.media:
+        return [[replace(one, text=REQUEST.sub("", one.text).strip() or one.text)] for one in own]
+    written = [[*group] for extract, group in groupby(own, lambda one: one.extract) if extract.is_written]
+    rest = [one for one in own if not one.extract.is_written and one.extract.label != "file"]
+    return [*filter(None, [rest, *written])] if written else []
+
+
 def statements(found: Sequence[Passage]) -> list[Passage]:
-    """Split passages into their snippets, less any questions. A turn with media stays whole."""
+    """Split passages into their snippets, less any questions. A turn with pictures or sound stays whole."""
     return [part for one in found for part in one.parts or [one]]
 
 
@@ -155,6 +163,12 @@ def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Sn
         name = (
             name if extract.author else {"user": asker or "I", "assistant": "The assistant"}.get(name.casefold(), name)
         )
+        if extract.is_written:  # the reader doubts that a mere page is about whoever asks
+            lead = "My records say:" if name == "I" else f"{name}'s records say:"
+            yield f"{name} sent {asker or 'me'} a document, which says:" if is_received(hit.record) else lead
+            yield text
+            last = None
+            continue
         if name != last:
             yield f"{name} said:" if extract.media is None or is_other(extract.speaker) else f"{name} sent this."
         last = name

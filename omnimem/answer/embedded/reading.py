@@ -9,12 +9,14 @@ from decimal import Decimal
 from omnimem.answer.embedded.passages import Inquiry, Passage, as_text
 from omnimem.answer.proposals import Proposal, where_said
 from omnimem.answer.steps import Work
+from omnimem.base.files import TAG_MARK
 from omnimem.base.periods import NUMBERS
 from omnimem.base.prompts import REFUSAL, reading_prompt
 from omnimem.base.storage import Store
-from omnimem.base.types import Step
+from omnimem.base.types import Hit, Step
 from omnimem.context.media import gather
 from omnimem.context.snippets import stems
+from omnimem.ingest.describe import suggests_writing
 from omnimem.protocols import Prompt, Reply
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -96,6 +98,7 @@ def look(store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry) ->
     A picture does not tell what someone is called, unless that is written in it.
     """
     hits = [hit for hit in inquiry.hits[:_LOOKED_AT_HITS] if inquiry.share(hit) >= _MIN_SHARE_SEEN]
+    hits = [hit for hit in hits if not _is_all_read(hit)]
     shown_media, notes = gather(store, decoder, hits, pictures=int(models.can_look()), clips=0)
     if (
         not shown_media
@@ -119,6 +122,13 @@ def look(store: Store, models: Models, decoder: DecodePool, inquiry: Inquiry) ->
         "seen in print": float(bool(media.ocr)),
     }
     return [Proposal(text, [(hit, [shown_media[0].match])], features)], notes
+
+
+def _is_all_read(hit: Hit) -> bool:
+    """Whether a hit has only documents, and was not found by a picture in one. The model would misread their print."""
+    best = next((match.text for match in hit.matches if match.page), "")
+    is_pictured = best.startswith(TAG_MARK) and not suggests_writing(best)
+    return not is_pictured and all(item.modality == "document" for item in hit.record.media)
 
 
 def as_written(reply: str, source: str) -> str:

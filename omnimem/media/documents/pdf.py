@@ -15,6 +15,7 @@ from PIL import Image
 from pypdfium2 import raw
 
 from omnimem.base.limits import MAX_PAGES
+from omnimem.base.rows import labelled
 from omnimem.media.documents import Document, Passages, check_limit, damaged, encrypted, tables
 
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})?(Z|[+-]\d\d)?'?(\d\d)?")
@@ -189,7 +190,7 @@ def _divided(lines: Sequence[Sequence[_Cell]], table: _Table) -> tuple[list[str]
         elif cells:
             table.has_figures, table.lines_since = table.has_figures or tables.has_figures(cells), 0
             if cells != (names := [cell.text for cell in table.header]):
-                rows.append(tables.labelled(table.title, names, cells))
+                rows.append(labelled(table.title, names, cells))
         else:
             table.lines_since += 1
             prose.append(" ".join(texts))

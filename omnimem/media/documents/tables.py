@@ -2,30 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from statistics import median_high
 
 from more_itertools import spy
+
+from omnimem.base.rows import labelled
 
 _FIGURE = re.compile(r"(?:[A-Z]{3} )?\W*\d[\W\d]*(?:[A-Z]{3})?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:/\d\d)?")
 _DAY = re.compile(r"\d{4}-\d\d(?:-\d\d)?|\d\d?[./]\d\d?[./]\d{2,4}")
 _ROWS_JUDGED = 40
-_TITLE_CHARACTERS = 80
 
 
 def has_figures(cells: Iterable[str]) -> bool:
     """Whether any cell is a number, an amount or a date in digits. A year is none, as it may name a column."""
     return any(_FIGURE.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in cells)
-
-
-def labelled(title: str, header: Sequence[str], cells: Sequence[str]) -> str:
-    """Return a row like "Spring. Item: Lamp; Price: 45", without its empty cells."""
-    if not header and _filled(cells) == 2:  # a name and its value
-        header, cells = [next(filter(None, cells))], [[*filter(None, cells)][1]]
-    pairs = zip_longest(header, cells, fillvalue="")
-    row = "; ".join(f"{name.rstrip(':')}: {cell}" if name else cell for name, cell in pairs if cell)
-    return f"{title.rstrip('.:')}. {row}" if 0 < len(title) <= _TITLE_CHARACTERS else row
 
 
 def rows(table: Iterable[Iterable[str]], title: str = "", has_header: bool = False) -> Iterator[tuple[int, str]]:
