@@ -4,6 +4,7 @@ import io
 from datetime import UTC, date, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import docx
 import openpyxl
@@ -157,6 +158,10 @@ def test_xlsx(tmp_path):
         (2, "Room, Size"),
         (2, "Home: Spring. Room: Hall; Size: 9"),
     ]
+    with ZipFile(path) as whole, ZipFile(tmp_path / "undated", "w") as undated:
+        for name in {*whole.namelist()} - {"docProps/core.xml"}:
+            undated.writestr(name, whole.read(name))
+    assert facts(path).taken_at and facts(tmp_path / "undated").taken_at is None
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ class _Question(JsonObject):
 
 
 def cases(data: Path, histories: Sequence[str] = (), scorable: bool = False) -> list[Case]:
-    """One case for each history. Attachments that are not media, such as PDFs, are left out."""
+    """One case for each history. Attachments that are neither media nor documents are left out."""
     turns, asked = defaultdict[str, list[Turn]](list), defaultdict[str, list[tuple[str, _Question]]](list)
     for place, fields in jsonl.objects(data / "turns.jsonl"):
         history, name = (str(fields.pop(key, "")) for key in ("history", "id"))

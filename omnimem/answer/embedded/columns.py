@@ -79,7 +79,7 @@ def _rows(files: Files, hits: Sequence[Hit]) -> Iterator[_Row]:
         for piece in files.pieces(item.id, "document"):
             own[piece.text] += 1
             cells = cells_of(piece.text)
-            if cells and own[piece.text] > seen[piece.text] and not any(map(_SUBTOTAL.match, cells.values())):
+            if cells and own[piece.text] > seen[piece.text] and not _SUBTOTAL.match(next(iter(cells.values()))):
                 yield _Row(hit, match_in(item, piece.start, piece.end, piece.text), cells)
         seen |= own
 

@@ -23,6 +23,7 @@ from omnimem.sources.speakers import is_received, label_length, possible_askers,
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
+_LINE_END = re.compile(r"(?<=\w)\n")  # of a heading or a field, which would run into the next
 _TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
 
 
@@ -166,7 +167,7 @@ def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Sn
         if extract.is_written:  # the reader doubts that a mere page is about whoever asks
             lead = "My records say:" if name == "I" else f"{name}'s records say:"
             yield f"{name} sent {asker or 'me'} a document, which says:" if is_received(hit.record) else lead
-            yield text
+            yield _LINE_END.sub(". ", text)
             last = None
             continue
         if name != last:

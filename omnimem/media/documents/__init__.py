@@ -25,6 +25,14 @@ class Document:
     scanned: list[int] = field(default_factory=list)
 
 
+def iso_time(stated: str | None) -> datetime | None:
+    """Return a stated time, or None if it is a year alone, words or no real day."""
+    try:
+        return datetime.fromisoformat((stated or "").strip())
+    except ValueError:
+        return None
+
+
 def encrypted() -> MediaError:
     return MediaError("it is encrypted; save a copy without its password or copy protection")
 

@@ -16,7 +16,7 @@ from pypdfium2 import raw
 
 from omnimem.base.limits import MAX_PAGES
 from omnimem.base.rows import labelled
-from omnimem.media.documents import Document, Passages, check_limit, damaged, encrypted, tables
+from omnimem.media.documents import Document, Passages, check_limit, damaged, encrypted, iso_time, tables
 
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})?(Z|[+-]\d\d)?'?(\d\d)?")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
@@ -78,10 +78,7 @@ def _date(stated: str) -> datetime | None:
     if not (found := _DATE.match(stated)):
         return None
     day, time, zone, minutes = found.groups("")
-    try:
-        return datetime.fromisoformat(f"{day}T{time or '00'}{zone}{minutes * (len(zone) > 1)}")
-    except ValueError:
-        return None  # no such day
+    return iso_time(f"{day}T{time or '00'}{zone}{minutes * (len(zone) > 1)}")
 
 
 def _pages(path: Path, count: int) -> Iterator[Any]:

@@ -3,8 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 from zipfile import ZipFile
@@ -13,7 +11,7 @@ from defusedxml.ElementTree import fromstring
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from omnimem.base.text_files import decode_head
-from omnimem.media.documents import Document, Passages, encrypted
+from omnimem.media.documents import Document, Passages, encrypted, iso_time
 from omnimem.media.documents.flow import Flow
 
 _UNSEEN = (
@@ -37,7 +35,7 @@ _MOST_COLUMNS, _PROSE_IN_CELL = 256, 1000
 def read_page(path: Path) -> Document:
     tree = _parsed(path.read_bytes())
     stated = tree.css_first(_DATED)
-    return Document(_passages(tree, 0), _date(stated.attributes.get("content") if stated else None))
+    return Document(_passages(tree, 0), iso_time(stated.attributes.get("content") if stated else None))
 
 
 def read_book(path: Path) -> Document:
@@ -57,17 +55,11 @@ def read_book(path: Path) -> Document:
             for number, chapter in enumerate(chapters):
                 yield from _passages(_parsed(book.read(chapter)), number)
 
-    return Document(passages(), _date(package.findtext(".//{*}date")))
+    return Document(passages(), iso_time(package.findtext(".//{*}date")))
 
 
 def _attributes(book: ZipFile, member: str, tag: str, name: str) -> list[str]:
     return [one.get(name, "") for one in fromstring(book.read(member)).iterfind(f".//{{*}}{tag}")]
-
-
-def _date(stated: str | None) -> datetime | None:
-    with suppress(ValueError):  # a year alone, or words
-        return datetime.fromisoformat((stated or "").strip())
-    return None
 
 
 def _parsed(content: bytes) -> LexborHTMLParser:

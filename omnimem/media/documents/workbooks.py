@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
+from defusedxml.ElementTree import fromstring
 from openpyxl import load_workbook
+from openpyxl.xml.constants import ARC_CORE
 
-from omnimem.media.documents import Document, Passages, tables
+from omnimem.media.documents import Document, Passages, iso_time, tables
 
 _UNNAMED = re.compile(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio|blad|planilha|лист|工作表) ?\d*")
 _TOKEN = re.compile(r'"(?P<text>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<money>[^-\]]*)[^\]]*\]|\[[^\]]*\]|[_*].|(?P<plain>.)')
@@ -33,8 +36,14 @@ def read(path: Path) -> Document:
                 )
                 yield from ((number, row) for _, row in tables.rows(_grid(sheet), title, has_header=True))
 
-    created = book.properties.created
-    return Document(passages(), created and created.replace(tzinfo=UTC))
+    return Document(passages(), _created(path))
+
+
+def _created(path: Path) -> datetime | None:
+    """The library would give the present for a workbook without a date, such as one from Google Sheets."""
+    with ZipFile(path) as archive:
+        has_properties = ARC_CORE in archive.namelist()
+        return iso_time(fromstring(archive.read(ARC_CORE)).findtext("{*}created") if has_properties else None)
 
 
 def _grid(sheet: Any) -> Iterator[list[str]]:
