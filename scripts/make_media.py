@@ -14,7 +14,10 @@ from pathlib import Path
 import av
 import numpy as np
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib import rc_context
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 from piper import PiperVoice, SynthesisConfig
 from skimage import data as photos
 
@@ -32,6 +35,10 @@ FRAMES_PER_SECOND = 24
 SHOT_SECONDS = 5
 PAN_WINDOW = 0.9  # of the largest window that fits the photo
 
+POLICY = (
+    "Hillside Mutual\nMotorcycle insurance policy\nThe cover begins on 1 June 2024 and lasts for one year.",
+    "Claims\nReport an accident within seven days.\nThe excess for each claim is 250 pounds.",
+)
 SPEECH = (
     "The train to the coast leaves early in the morning.",
     "Please bring a warm jacket and a bottle of water.",
@@ -126,6 +133,21 @@ def draw_receipt() -> Image.Image:
     return image
 
 
+def write_policy(path: Path) -> None:
+    with rc_context({"pdf.use14corefonts": True}), PdfPages(path, metadata={"CreationDate": None}) as document:
+        for text in POLICY:
+            page = Figure(figsize=(5.8, 8.3))
+            page.text(0.1, 0.9, text, va="top", linespacing=2)
+            document.savefig(page)
+
+
+def write_located_photo(path: Path, photo: np.ndarray, north: float, west: float) -> None:
+    exif, tag = Image.Exif(), ExifTags.GPS
+    latitude = {tag.GPSLatitudeRef: "N", tag.GPSLatitude: (north, 0, 0)}
+    exif[ExifTags.IFD.GPSInfo] = {**latitude, tag.GPSLongitudeRef: "W", tag.GPSLongitude: (west, 0, 0)}
+    Image.fromarray(photo).save(path, quality=85, optimize=True, exif=exif)
+
+
 def make_test_data(voice: PiperVoice) -> None:
     TEST_DATA.mkdir(parents=True, exist_ok=True)
     write_opus(TEST_DATA / "speech.opus", speak(voice, SPEECH, pause_seconds=1.0))
@@ -142,6 +164,8 @@ def make_demo_media(voice: PiperVoice) -> None:
     write_opus(DEMO_MEDIA / "voicemail.opus", speak(voice, VOICEMAIL))
     shots = (photos.astronaut(), photos.rocket(), photos.hubble_deep_field())
     write_video(DEMO_MEDIA / "video-1.mp4", shots, speak(voice, NARRATION))
+    write_policy(DEMO_MEDIA / "policy.pdf")
+    write_located_photo(DEMO_MEDIA / "launch.jpg", photos.rocket(), north=28.562, west=80.577)
 
 
 def main() -> None:

@@ -46,15 +46,20 @@ def test_the_demo_answers_from_its_media_and_abstains(demo):
         (r"84\.50", "photo-3.png"),
         ("17 May 2024", "video-1.mp4"),  # "on Friday", sent on Saturday 11 May
         ("orange", "video-1.mp4"),
+        ("250", "policy.pdf"),
     ]
+    *answers, place = answers
+    absent = answers.pop(6)
     assert "download" in status.splitlines()[0]
     ours = r".*download|.* left$|.*\d [MG]B\b|Downloading |Converting |Warning: Sounds other than speech"
     assert [line for line in status.splitlines() if not re.match(ours, line)] == []
-    for answer, (words, file) in zip(answers[:-1], expected, strict=True):
+    for answer, (words, file) in zip(answers, expected, strict=True):
         assert re.search(words, answer["text"], re.IGNORECASE), answer["question"]
         assert answer["evidence"][0]["matches"][0]["media"]["name"] == file
     assert 10 <= answers[4]["evidence"][0]["matches"][0]["start"] < 11
-    assert (answers[-1]["text"], answers[-1]["abstained"]) == ("Not mentioned.", True)
+    assert answers[6]["evidence"][0]["matches"][0]["page"] == 2
+    assert place["text"].endswith("Florida, United States")
+    assert (absent["text"], absent["abstained"]) == ("Not mentioned.", True)
 
 
 def test_the_demo_invents_nothing_and_words_outrank_pictures(demo):

@@ -21,6 +21,7 @@ from omnimem.runtime import demo
 from omnimem_models.runtime.conversion import Layers
 from omnimem_models.runtime.int8 import Int8Linear, quantise
 
+_CALIBRATING_TEXTS = 7  # of the demo, which may grow without changing any vector
 _MIN_COSINE = 0.98
 _HEADS = "batch token (kind head width) -> kind batch head token width"
 _ZOOMS = (1.0, 1.6)
@@ -90,5 +91,5 @@ def sample_frames(geometry: Geometry) -> list[list[Pixels]]:
 
 
 def sample_texts() -> list[list[str]]:
-    said = [turn.text for turn in demo.turns()]
-    return [[*said, " ".join(said), said[0].split()[-1]], demo.QUESTIONS]
+    said = [turn.text for turn in demo.turns()[:_CALIBRATING_TEXTS]]
+    return [[*said, " ".join(said), said[0].split()[-1]], demo.QUESTIONS[:_CALIBRATING_TEXTS]]

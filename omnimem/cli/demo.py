@@ -21,7 +21,7 @@ def demo(
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Index a few photos, a voicemail and a video, and answer questions from them."""
+    """Index a few photos, a voicemail, a video and a PDF, and answer questions from them."""
     from omnimem.admin.machine import model_states
     from omnimem.memory import Memory
 
@@ -38,7 +38,7 @@ def demo(
             say(f"\n> {question}")
             say_answer(memory.ask(question))
     where = f' --store "{store}"' if store else ""
-    say(f'\nAsk your own: omnimem ask "Where is the rocket?" --namespace {namespace}{where}')
+    say(f'\nAsk your own: omnimem ask "When does the garage close?" --namespace {namespace}{where}')
 
 
 def _announce_downloads(models: list["ModelState"]) -> None:

@@ -14,6 +14,8 @@ _HISTORY = [
     ("2024-04-05", "Picked up the motorcycle. Here is the bill for the repair.", "photo-3.png"),
     ("2024-04-20", "The tomatoes are finally in the ground.", None),
     ("2024-05-11", "The science museum sent its members this trailer.", "video-1.mp4"),
+    ("2024-06-01", "The papers came today.", "policy.pdf"),
+    ("2024-07-09", "Worth the long drive.", "launch.jpg"),
 ]
 
 QUESTIONS = [
@@ -24,6 +26,8 @@ QUESTIONS = [
     "When does the next planetarium show start?",
     "What colour is the astronaut's suit?",
     "What is my sister's name?",
+    "What is the excess on my motorcycle insurance?",
+    "Where was I on 9 July 2024?",
 ]
 
 
