@@ -1,6 +1,8 @@
 """What was indexed or forgotten in a store of format 2 is known again. The sample has the store, and its sources."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -53,3 +55,12 @@ def test_chats_are_known_again_in_any_zone(home, open_memory, hours):
 def test_an_old_tombstone_keeps_nothing_out_of_another_chat(home, open_memory):
     (path := home / "WhatsApp Chat with Clay club.txt").write_text("13/03/2024, 09:17 - Bo: Lunch at one?")
     assert open_memory("ana").index(path).added == 1
+
+
+def test_old_positions_filter_at_once_and_are_searchable_after_indexing(home, open_memory, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store" / "catalogue.sqlite")) as catalogue, catalogue:
+        catalogue.execute("UPDATE files SET info = json_set(info, '$.position', json('[41.146, -8.611]'))")
+    memory = open_memory("ana")
+    assert {hit.record.place for hit in memory.recall("red", place="Portugal")} == {"Porto, Portugal"}
+    memory.index()
+    assert memory.search("Portugal")[0].matches[0].text == "Taken in Porto, Portugal"

@@ -240,7 +240,7 @@ ALTER TABLE verdicts DROP COLUMN repeats;
 UPDATE derived SET version = 0;             -- facts and verdicts stay until the reader has made them again
 """
 
-_VOICES = """
+_VOICES_AND_PLACES = """
 CREATE TABLE appearances (                  -- a voice in an attachment; those of one person have the same speaker
     turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
     position INTEGER NOT NULL,
@@ -252,8 +252,13 @@ CREATE TABLE appearances (                  -- a voice in an attachment; those o
     is_chosen INTEGER NOT NULL
 );
 CREATE INDEX appearances_by_turn ON appearances (turn, position);
+
+UPDATE published SET version = 0 WHERE turn IN (  -- their rows lack the names of their places
+    SELECT key FROM turns WHERE json_extract(metadata, '$.latitude') IS NOT NULL
+    UNION SELECT turn FROM attachments JOIN files ON id = file WHERE json_extract(info, '$.position') IS NOT NULL
+);
 """
 
-STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING, _VOICES)
+STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING, _VOICES_AND_PLACES)
 """A catalogue of format N has had the first N."""
 FORMAT_VERSION = len(STEPS)
