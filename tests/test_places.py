@@ -76,6 +76,8 @@ def test_places_are_found_by_their_words_and_shown_as_evidence(travelled):
         ("Where was I on 14 May?", "Lisbon, Lisboa, Portugal"),
         ("Where did we go in May?", "Lisbon, Lisboa, Portugal; Porto, Portugal"),
         ("Which countries did I visit in 2023?", "Portugal; Belgium"),
+        ("When was I in Lisbon?", "14 May 2023"),
+        ("When did we go to Portugal?", "May 2023"),
         ("Where was I on 15 May?", "Not mentioned."),
     ],
 )

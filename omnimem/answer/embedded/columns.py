@@ -21,7 +21,7 @@ _AMOUNT = re.compile(
     r"(?P<before>\D*)(?P<whole>\d+(?:[ ,.']\d{3})*?)(?:(?P<point>[.,])(?P<cents>\d{1,2}))?(?P<after>\D*)"
 )
 _SUBTOTAL = re.compile(r"(?i)\b(?:sub)?totals?\b")
-_IN_DIGITS = re.compile(r"\b\d\d?[/.-]\d\d?[/.-]\d\d")
+_IN_DIGITS = re.compile(r"\b(\d\d?)[/.-](\d\d?)[/.-](\d\d(?:\d\d)?)\b")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ def column_total(files: Files, inquiry: Inquiry, findings: Sequence[Finding], is
     return worked[0].with_features({"unclear statements": 3.0 * rivals})
 
 
+def is_subtotal(text: str) -> bool:
+    """Return whether a text is a table's row that adds up others."""
+    return bool(_SUBTOTAL.match(next(iter(cells_of(text).values()), "")))
+
+
 def _total(files: Files, inquiry: Inquiry, best: Finding, has_total: bool, is_average: bool) -> Proposal | None:
     """Work on the table of one row that was read. A whole column is not added if the evidence `has_total` already."""
     cells, read = cells_of(best.statement.said), _digits(best.reading.text)
@@ -57,13 +62,13 @@ def _total(files: Files, inquiry: Inquiry, best: Finding, has_total: bool, is_av
     asked = _words(inquiry.question)
     rows = [row for row in _rows(files, [best.statement.hit, *inquiry.hits]) if column in row.cells]
     rows = [row for row in rows if 2 * len(row.cells.keys() & cells.keys()) > len(cells)]
-    named = {(name, cell) for row in rows for name, cell in row.cells.items() if set() < _words(cell) <= asked}
+    named, day_at = _named_cells(rows, asked), _day_position(rows)
     if not named and (has_total or not _words(column) & asked):
         return None
     rows = [row for row in rows if all((name, row.cells.get(name)) in named for name, _ in named)]
     period, _ = time_asked(inquiry.question, inquiry.today)
     if period and not any(_words(cell) & _words(period.phrase) for _, cell in named):
-        within = [_is_within(row, period) for row in rows]
+        within = [_is_within(row, period, day_at) for row in rows]
         rows = [] if None in within else [row for row, is_in in zip(rows, within, strict=True) if is_in]
     elif len(rows) == 1:
         return None
@@ -79,9 +84,17 @@ def _rows(files: Files, hits: Sequence[Hit]) -> Iterator[_Row]:
         for piece in files.pieces(item.id, "document"):
             own[piece.text] += 1
             cells = cells_of(piece.text)
-            if cells and own[piece.text] > seen[piece.text] and not _SUBTOTAL.match(next(iter(cells.values()))):
+            if cells and own[piece.text] > seen[piece.text] and not is_subtotal(piece.text):
                 yield _Row(hit, match_in(item, piece.start, piece.end, piece.text), cells)
         seen |= own
+
+
+def _named_cells(rows: Sequence[_Row], asked: set[str]) -> set[tuple[str, str]]:
+    """Return the cells that a question names whole, or else by a first word that no other has: "TESCO STORES 12"."""
+    cells = {(name, cell) for row in rows for name, cell in row.cells.items() if _words(cell)}
+    begun = {(name, cell) for name, cell in cells if set() < _words(cell.split()[0]) <= asked}
+    is_one_thing = len({frozenset(_words(cell)) for _, cell in begun}) == 1
+    return {(name, cell) for name, cell in cells if _words(cell) <= asked} or (begun if is_one_thing else set())
 
 
 def _words(text: str) -> set[str]:
@@ -93,11 +106,20 @@ def _digits(amount: str) -> str:
     return re.sub(r"\D", "", amount).rstrip("0")
 
 
-def _is_within(row: _Row, asked: Period) -> bool | None:
+def _day_position(rows: Sequence[_Row]) -> int | None:
+    """Return whether the day is the first or second number of the rows' dates, if one that is over 12 shows it."""
+    dates = [found for row in rows for cell in row.cells.values() for found in _IN_DIGITS.finditer(cell)]
+    shown = {at for found in dates for at in (1, 2) if int(found[at]) > 12}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _is_within(row: _Row, asked: Period, day_at: int | None) -> bool | None:
     """None if the row has no date, or one whose day and month could be either way round."""
     text = "; ".join(row.cells.values())
+    if found := _IN_DIGITS.search(text):
+        text = f"{('20' + found[3])[-4:]}-{found[3 - day_at]:0>2}-{found[day_at]:0>2}" if day_at else ""
     told = next(periods(text, row.hit.record.at.date()), None)
-    return None if told is None or _IN_DIGITS.search(text) else asked.first <= told.first and told.last <= asked.last
+    return None if told is None else asked.first <= told.first and told.last <= asked.last
 
 
 def _summed(rows: Sequence[_Row], column: str, is_average: bool) -> Proposal:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from omnimem.answer.embedded.columns import column_total
+from omnimem.answer.embedded.columns import column_total, is_subtotal
 from omnimem.answer.embedded.dating import is_within, time_asked
 from omnimem.answer.embedded.findings import (
     MAX_DOUBT,
@@ -76,9 +76,9 @@ def work_out(
     question, thing = inquiry.question, counted_thing(inquiry.question)
     if _DIFFERENCE.search(question):
         return (yield from _difference(tables, models, decoder, inquiry))
-    if (operation(question) or _OF_SEVERAL.search(question)) and (
-        found := (yield from _total(tables, models, decoder, inquiry))
-    ):
+    is_of_a_table = _PAYING.search(question) and any(cells_of(one.text) for one in inquiry.hits[0].matches[:1])
+    is_sum = operation(question) or _OF_SEVERAL.search(question) or is_of_a_table
+    if is_sum and (found := (yield from _total(tables, models, decoder, inquiry))):
         return found
     return (
         (yield from _count(tables, models, decoder, inquiry))
@@ -143,7 +143,7 @@ def _total(tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry
             for amount in _of_one_unit([*read, *_amounts(one.statement)], read[0]) if alike else read:
                 parts.setdefault(amount.value, amount)
     amounts = _of_one_unit([*parts.values()], next(iter(parts.values()))) if parts else []
-    if len(amounts) < 2 or _lacks_a_side(question, amounts):
+    if len(amounts) < 2 or _lacks_a_side(question, amounts) or any(is_subtotal(one.statement.said) for one in amounts):
         return []
     written, value = " + ".join(str(one.value) for one in amounts), sum(one.value for one in amounts)
     if is_average:

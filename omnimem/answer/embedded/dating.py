@@ -9,7 +9,7 @@ import numpy as np
 
 from omnimem.answer.embedded.passages import format_day
 from omnimem.base.periods import Period, periods
-from omnimem.base.times import is_undated
+from omnimem.base.times import DATE_SOURCE, is_undated
 from omnimem.base.types import Hit
 from omnimem.recall.channels import affinity
 from omnimem.recall.hits import words_of
@@ -22,6 +22,7 @@ _SO_FAR = re.compile(r"(\b(?:have|has|ve|s) been\b[^.,]*?) for (?:about |over |a
 _RELATION = re.compile(r"\b(?:(?P<before>before|until)|after|since)\s+(?P<event>[^,;:.?!]+)", re.IGNORECASE)
 _TO_COME = re.compile(r"\b(?:when|(?:what|which) \w+)(?:['\u2019]s| (?:is|are|am|do|does|will))\b", re.IGNORECASE)
 _PLANNED = re.compile(r"(?i)\b(?:upcoming|coming up|will|going to|planning|planned|due|scheduled|booked|is on)\b|'ll\b")
+_TAKES_EFFECT = re.compile(r"(?i)^(?!.*\b(?:\w\w+ed|was|were|had)\b)\W*(?:from|starting|as of|effective)\b")
 _OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
 _OPEN_ENDED = re.compile(r"(?i)\b(?:by|since|until|before|after|as of|between|from)\b")
 _YEAR, _ON_THE_CALENDAR = re.compile(r"\d{4}|\d/\d+/\d"), re.compile(r"\d|^(?!on |last |next )", re.IGNORECASE)
@@ -68,6 +69,9 @@ def is_dated(hit: Hit) -> bool:
 
 def as_answer(hit: Hit, time: Period) -> str | None:
     """Put a time into words. Where the turn's own date is unknown, "14 May" gets no year, and "yesterday" is no use."""
+    at = hit.record.at
+    if not time.phrase and DATE_SOURCE in hit.record.metadata and hit.record.media and f"{at:%d %T}" == "01 00:00:00":
+        return f"{at:%Y}" if at.month == 1 else f"{at:%B %Y}"  # which is how a tag of "1988" or "1988-06" is stored
     if is_known(hit, time):
         return describe_period(time, hit.record.at.date())
     return None if time.relative or not _ON_THE_CALENDAR.search(time.phrase) else time.phrase or None
@@ -141,7 +145,7 @@ def describe_period(time: Period, said_on: date) -> str:
 def _periods_in(clause: str, said_on: date, ahead: bool) -> list[Period]:
     """Return a clause's dates. If it looks forward, one without a year is the nearest such."""
     found = [*periods(clause, said_on, ahead)]
-    if ahead or not _PLANNED.search(clause):
+    if ahead or not (_PLANNED.search(clause) or _TAKES_EFFECT.search(clause)):
         return found
     coming = {one.phrase: one for one in periods(clause, said_on, ahead=True)}
     return [min(one, coming.get(one.phrase, one), key=lambda its: abs(its.day - said_on)) for one in found]

@@ -23,7 +23,9 @@ from omnimem.answer.proposals import Proposal, confidence
 from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
+from omnimem.base.rows import cells_of
 from omnimem.base.types import Step
+from omnimem.context.snippets import stems
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -222,6 +224,8 @@ def _to_read_alone(
             tables, models, decoder, inquiry, [hit for hit in inquiry.hits if hit.record.at.date() > source.day]
         )
         chosen += [one for one in _with_numbers(later, is_number) if is_number or one.odds >= _RELATED][:_LATER]
+    asked = stems(inquiry.topic)  # any row has a number, which the reader would give for an answer
+    chosen = [one for one in chosen if one in held or not cells_of(one.said) or asked & stems(one.said)]
     return [*{(one.key, one.text): one for one in chosen}.values()]
 
 

@@ -1,0 +1,52 @@
+"""Sums over tables, and the dates of what documents and tags tell."""
+
+from datetime import UTC, date, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from omnimem import Hit, Record
+from omnimem.answer.embedded import dating
+from omnimem.answer.embedded.columns import column_total, is_subtotal
+
+
+def total(memory, tmp_path, days, question):
+    shops = ["CORNER SHOP 12", "CINEMA", "CORNER SHOP 12", "CORNER SHOP 40"]
+    rows = [f"{day},{shop},-{at}0.00" for at, (day, shop) in enumerate(zip(days, shops, strict=True), start=1)]
+    (path := tmp_path / "bank.csv").write_text("\n".join(["Date,Payee,Amount", *rows]))
+    hit = Hit(memory.add(media=[path]), 1.0, [])
+    statement = SimpleNamespace(said=f"Date: {days[0]}; Payee: {shops[0]}; Amount: -10.00", hit=hit)
+    finding = SimpleNamespace(statement=statement, reading=SimpleNamespace(text="10.00", doubt=0.1))
+    inquiry = SimpleNamespace(question=question, hits=[hit], today=date(2024, 12, 1))
+    return column_total(memory.workspace.tables.store.files, inquiry, [finding], is_average=False)
+
+
+@pytest.mark.parametrize(
+    "days", [["02/03/2024", "05/03/2024", "27/03/2024", "02/04/2024"], ["3/2/24", "3/5/24", "3/27/24", "4/2/24"]]
+)
+def test_a_day_over_twelve_shows_how_a_tables_dates_are_written(memory, tmp_path, days):
+    assert total(memory, tmp_path, days, "What did I spend at Corner in March?").text == "40.00"
+
+
+def test_no_sum_is_given_over_dates_that_could_be_either_way_round(memory, tmp_path):
+    days = ["02/03/2024", "05/03/2024", "07/03/2024", "02/04/2024"]
+    assert total(memory, tmp_path, days, "What did I spend at Corner in March?").fault
+
+
+def test_only_a_row_that_begins_so_is_a_subtotal():
+    assert is_subtotal("Kitchen. Item: Total; Cost: 12")
+    assert not is_subtotal("Item: Tiles; Total: 12") and not is_subtotal("The total was 12.")
+
+
+@pytest.mark.parametrize(
+    ("said", "year"), [("From 1 October the rent goes up.", 2024), ("From 1 October I rented a flat.", 2023)]
+)
+def test_what_takes_effect_from_a_day_means_the_nearest_such(said, year):
+    hit = Hit(Record("a", said, datetime(2024, 9, 15, tzinfo=UTC)), 1.0, [])
+    assert [one.day for _, one in dating.times_told("What is the rent?", hit)] == [date(year, 10, 1)]
+
+
+@pytest.mark.parametrize(("at", "told"), [((1988, 1, 1), "1988"), ((1988, 1, 1, 9), "1 January 1988")])
+def test_a_photo_tagged_with_only_a_year_gets_no_day(at, told):
+    hit = Hit(Record("a", "", datetime(*at, tzinfo=UTC), metadata={"date_source": "sidecar"}, media=[None]), 1.0, [])
+    assert dating.as_answer(hit, dating.time_of(None, "When?", hit)) == told
