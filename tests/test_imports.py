@@ -212,7 +212,7 @@ def test_our_own_export_is_read_as_import_reads_it(memory, open_memory, tmp_path
 
 def test_the_documented_example_runs(tmp_path, monkeypatch, capsys, models):
     page = (Path(__file__).parents[1] / "docs" / "imports.md").read_text()
-    [(name, chat, commands)] = re.findall(r"`([^`]+)`:\n\n```text\n(.*?)```\n\n```sh\n(.*?)```", page, re.DOTALL)
+    [(name, chat, commands)] = re.findall(r"`([^`]+txt)`:\n\n```text\n(.*?)```\n\n```sh\n(.*?)```", page, re.DOTALL)
     write(tmp_path / name, chat + "02/03/2024, 09:18 - Bo: <Media omitted>")
     monkeypatch.chdir(tmp_path)
     for command in commands.splitlines():
