@@ -8,6 +8,7 @@ import pytest
 from omnimem import Hit, Record
 from omnimem.answer.embedded import dating
 from omnimem.answer.embedded.columns import column_total, is_subtotal
+from omnimem.answer.embedded.findings import may_outdate
 
 
 def total(memory, tmp_path, days, question):
@@ -50,3 +51,22 @@ def test_what_takes_effect_from_a_day_means_the_nearest_such(said, year):
 def test_a_photo_tagged_with_only_a_year_gets_no_day(at, told):
     hit = Hit(Record("a", "", datetime(*at, tzinfo=UTC), metadata={"date_source": "sidecar"}, media=[None]), 1.0, [])
     assert dating.as_answer(hit, dating.time_of(None, "When?", hit)) == told
+
+
+def finding(text, month, modalities=(), odds=1.0):
+    record = SimpleNamespace(media=[SimpleNamespace(modality=one) for one in modalities])
+    statement = SimpleNamespace(hit=SimpleNamespace(record=record), day=date(2024, month, 1), odds=odds)
+    return SimpleNamespace(text=text, statement=statement)
+
+
+def test_a_documents_figure_is_in_doubt_only_after_a_message_on_its_subject_with_another():
+    lease = finding("950 euros", 3, ["document"])
+    assert may_outdate(finding("995 euros", 9), lease)
+    others = (
+        finding("995 euros", 1),
+        finding("42 euros", 9, odds=-7),
+        finding("Oskar", 9),
+        finding("7", 9, ["document"]),
+    )
+    assert not any(may_outdate(one, lease) for one in others)
+    assert not may_outdate(finding("995 euros", 9), finding("950 euros", 3))

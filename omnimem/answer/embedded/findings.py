@@ -146,7 +146,20 @@ def rival_proposals(
                 features["share of its hit"] = 0.0  # recall favours the turn that is worded like the question
         else:
             features["rivalled"] = _strongest(rivals)
-        yield to_proposal(store, inquiry, reply, found).with_features(features)
+        proposal = to_proposal(store, inquiry, reply, found).with_features(features)
+        is_of_now = end != "first" and not OF_ANOTHER_TIME.search(inquiry.question)
+        is_outdated = own and is_of_now and any(may_outdate(one, own[0]) for one in likely if one not in own)
+        yield replace(proposal, fault="a later message gives another figure") if is_outdated else proposal
+
+
+def may_outdate(later: Finding, first: Finding) -> bool:
+    """Return whether a later message on the very subject has another figure than a document.
+
+    A contract states its figure plainly and a change comes in passing, so the reader's doubt of it counts for nothing.
+    """
+    is_written = [any(item.modality == "document" for item in one.statement.hit.record.media) for one in (first, later)]
+    is_news = is_written == [True, False] and later.statement.day > first.statement.day and later.statement.odds > 0
+    return is_news and value_kind(first.text) == value_kind(later.text) == "number"
 
 
 def value_kind(text: str) -> object:
