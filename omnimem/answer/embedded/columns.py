@@ -90,7 +90,7 @@ def _rows(files: Files, hits: Sequence[Hit]) -> Iterator[_Row]:
 
 
 def _named_cells(rows: Sequence[_Row], asked: set[str]) -> set[tuple[str, str]]:
-    """Return the cells that a question names whole, or else by a first word that no other has: "TESCO STORES 12"."""
+    """Return the cells that a question names whole, or else by a first word that no other has: "ACME STORES 12"."""
     cells = {(name, cell) for row in rows for name, cell in row.cells.items() if _words(cell)}
     begun = {(name, cell) for name, cell in cells if set() < _words(cell.split()[0]) <= asked}
     is_one_thing = len({frozenset(_words(cell)) for _, cell in begun}) == 1

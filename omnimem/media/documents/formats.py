@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from omnimem.base import limits
 from omnimem.base.errors import MediaError
 from omnimem.base.files import Piece
+from omnimem.base.tags import plausible
 from omnimem.base.text_files import decode_head
 from omnimem.media.documents import Document, check_limit, damaged, encrypted
 from omnimem.media.documents.delimited import is_table
@@ -87,7 +88,7 @@ def read_through(path: Path, format: str) -> Generator[None, None, dict[str, Any
             characters += len(piece.text)
             yield None
     return {
-        "taken_at": _plausible(document.created),
+        "taken_at": _own_date(document.created),
         "characters": characters,
         "pages": document.pages,
         "pictured": document.pictured[: limits.MAX_PICTURED_PAGES],
@@ -152,8 +153,8 @@ def _text_format(head: str, suffix: str) -> str | None:
     return "csv" if not suffix and is_table(head) else None
 
 
-def _plausible(created: datetime | None) -> str | None:
+def _own_date(created: datetime | None) -> str | None:
     """Return an ISO time, unless it is that of a template or an unset clock, or lies in the future."""
     if created is None or created.isoformat()[:16] in _STOCK_DATES or created.year < _FIRST_YEAR:
         return None
-    return created.isoformat() if created.date() <= (datetime.now(UTC) + timedelta(days=1)).date() else None
+    return plausible(created.isoformat())
