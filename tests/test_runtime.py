@@ -94,6 +94,18 @@ def test_the_batch_halves_until_it_fits_and_stays_so():
     assert (sizes, shrinking.batch_size) == ([8, 8, 4, 2, 2, 2, 2], 2)
 
 
+def test_a_batch_holds_so_many_tokens_with_their_padding():
+    batches = []
+
+    def noted(model, batch):
+        batches.append(batch["numbers"].tolist())
+        return batch["numbers"]
+
+    by_tokens = Runner(lambda dtype: torch.nn.Identity(), place("cpu"), 4, batch_tokens=20)
+    assert by_tokens.map(lengths := [1, 30, 1, 9, 1, 8, 1, 5, 1], collate, noted, length=int) == lengths
+    assert batches == [[30], [9, 8], [5, 1, 1, 1], [1, 1]]
+
+
 def test_the_model_used_longest_ago_makes_room(monkeypatch):
     monkeypatch.setenv("OMNIMEM_WEIGHTS_GB", "0.0001")  # room for two
     loads = []

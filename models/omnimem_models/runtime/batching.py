@@ -34,11 +34,21 @@ log = logging.getLogger("omnimem")
 
 
 class Runner:
-    """Loads a model on first use, a copy per device, and feeds it batches."""
+    """Loads a model on first use, a copy per device, and feeds it batches.
 
-    def __init__(self, load: Callable[[torch.dtype], torch.nn.Module], placement: Placement, batch_size: int) -> None:
+    With `batch_tokens`, the items' `length` counts tokens, and a batch holds no more of them, padding included.
+    """
+
+    def __init__(
+        self,
+        load: Callable[[torch.dtype], torch.nn.Module],
+        placement: Placement,
+        batch_size: int,
+        batch_tokens: int | None = None,
+    ) -> None:
         self.placement = placement
         self.batch_size = batch_size
+        self._batch_tokens = batch_tokens
         self._load = load
         self._replicas: list[torch.nn.Module] = []
         self._lock = threading.Lock()
@@ -75,7 +85,7 @@ class Runner:
                 return collate(batch)
 
         def run(model: torch.nn.Module, device: torch.device, share: list[int]) -> list[Any]:
-            return self._run_shrinking(model, device, [items[index] for index in share], stage, forward)
+            return self._run_shrinking(model, device, [items[index] for index in share], stage, forward, length)
 
         with self._lock:
             replicas = self._loaded()
@@ -125,18 +135,18 @@ class Runner:
         items: Sequence[Item],
         collate: Callable[[Sequence[Item]], Tensors],
         forward: Forward,
+        length: Callable[[Item], int] | None,
     ) -> list[Any]:
         """Run all items on one device, halving the batch for good whenever memory runs out."""
         results: list[Any] = []
         while len(results) < len(items):
-            rest = items[len(results) :]
-            size = min(self.batch_size, len(rest))
-            batches = [rest[start : start + size] for start in range(0, len(rest), size)]
+            batches = self._batches(items[len(results) :], length)
             try:
                 self._run_overlapped(model, device, batches, collate, forward, results)
             except RuntimeError as error:
                 if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
                     raise
+                size = len(self._batches(items[len(results) :], length)[0])
                 if size == 1:
                     raise ModelError(f"One input does not fit in the memory of {device}. {_LESS_MEMORY}") from error
                 self.batch_size = size // 2
@@ -144,6 +154,17 @@ class Runner:
             if len(results) < len(items):
                 clear_device_cache(garbage_collection=True)  # only now is the failed batch released
         return results
+
+    def _batches(self, items: Sequence[Item], length: Callable[[Item], int] | None) -> list[Sequence[Item]]:
+        """Cut items that come longest first."""
+        batches, start = [], 0
+        while start < len(items):
+            size = self.batch_size
+            if length and self._batch_tokens:
+                size = min(size, max(1, self._batch_tokens // max(1, length(items[start]))))
+            batches.append(items[start : start + size])
+            start += size
+        return batches
 
     @torch.inference_mode()
     def _run_overlapped(
