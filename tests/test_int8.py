@@ -13,14 +13,19 @@ from omnimem import Config, ConfigError
 from omnimem.base.disk import cache_path
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
+from omnimem.runtime import stock
 from omnimem.runtime.demo import MEDIA
+from omnimem_encoders.sentence import SentenceEncoder
 from omnimem_encoders.siglip import SiglipEncoder
 from omnimem_encoders.siglip_int8 import Int8Block, TowerRecipe
+from omnimem_models.reranker import CrossEncoder
 from omnimem_models.runtime import int8
 from omnimem_models.runtime.checkpoint import Checkpoint
 from omnimem_models.runtime.conversion import converted
 from omnimem_models.runtime.hardware import place
 from omnimem_models.runtime.int8 import Int8Linear, quantise
+from omnimem_models.runtime.int8_bert import Int8Bert
+from support.tiny_checkpoints import save_tokenizer
 
 pytestmark = pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 processor with AVX2")
 
@@ -137,9 +142,73 @@ def test_int8_is_chosen_only_where_there_is_one():
     assert place("cpu", has_int8=True).int8
     assert not place("cpu", "fp32", has_int8=True).int8
     assert not place("cpu").int8
-    with pytest.raises(ConfigError, match=r"text\.precision"):
-        Config.load({"text": {"precision": "int8"}})
+    with pytest.raises(ConfigError, match=r"sound\.precision"):
+        Config.load({"sound": {"precision": "int8"}})
     assert Config.load({"visual": {"precision": "int8"}}).visual.options == {"precision": "int8"}
+
+
+TEXTS = ["a red bowl . " * 9, "a blue bowl", "red", "a red bowl", "", "blue . " * 40]
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return saved_classifier(tmp_path_factory.mktemp("bert"), "Bert")
+
+
+def saved_classifier(folder, family):
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = getattr(transformers, f"{family}Config")(**shape, vocab_size=8, num_labels=1, initializer_range=0.1)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    save_tokenizer(folder)
+    return str(folder)
+
+
+def test_a_text_has_one_vector_in_any_batch_and_it_is_close_to_the_original(bert):
+    quick, exact = (SentenceEncoder(bert, device="cpu", precision=one, passage_prefix="a ") for one in ("auto", "fp32"))
+    vectors = quick.encode_passages(TEXTS)
+    assert isinstance(quick._runner._replicas[0], Int8Bert)
+    assert quick.space == exact.space
+    assert (vectors * exact.encode_passages(TEXTS)).sum(axis=1).min() > 0.99
+    np.testing.assert_allclose(vectors, [quick.encode_passages([text])[0] for text in TEXTS], atol=1e-6)
+
+
+def test_a_pair_has_one_score_in_any_batch_and_it_is_close_to_the_original(bert):
+    quick, exact = (CrossEncoder(bert, device="cpu", precision=one) for one in ("auto", "fp32"))
+    scores = quick.score(pairs := [("a bowl", text) for text in TEXTS])
+    assert isinstance(quick._runner._replicas[0].bert, Int8Bert)
+    np.testing.assert_allclose(scores, exact.score(pairs), atol=0.05)
+    np.testing.assert_allclose(scores, [quick.score([pair])[0] for pair in pairs], atol=1e-5)
+    assert quick.score([]) == []
+
+
+def test_a_text_model_that_has_drifted_runs_in_fp32(bert, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("OMNIMEM_CACHE", str(tmp_path))
+    monkeypatch.setattr(int8, "largest_level", lambda: 1)
+    quick, exact = (SentenceEncoder(bert, device="cpu", precision=one) for one in ("auto", "fp32"))
+    np.testing.assert_array_equal(quick.encode_queries(TEXTS[:2]), exact.encode_queries(TEXTS[:2]))
+    assert "runs in fp32" in caplog.text
+
+
+def test_a_text_model_of_another_family_runs_in_fp32_unless_int8_is_demanded(tmp_path):
+    other = saved_classifier(tmp_path, "Electra")
+    assert len(CrossEncoder(other, device="cpu").score([("a bowl", "red")])) == 1
+    with pytest.raises(ConfigError, match="has no int8"):
+        CrossEncoder(other, device="cpu", precision="int8").score([("a bowl", "red")])
+
+
+@pytest.mark.weights
+def test_the_text_models_agree_with_fp32_on_inputs_that_did_not_calibrate_them():
+    texts = [*stock.texts("queries"), "Zwei Hunde spielen im Schnee", " ".join(stock.texts("pictures"))]
+    quick, exact = (SentenceEncoder("intfloat/e5-small-v2", device="cpu", precision=one) for one in ("auto", "fp32"))
+    assert (quick.encode_passages(texts) * exact.encode_passages(texts)).sum(axis=1).min() > 0.998
+    assert isinstance(quick._runner._replicas[0], Int8Bert)
+    name, pairs = "cross-encoder/ms-marco-MiniLM-L6-v2", [("Who will mend the boiler?", text) for text in texts]
+    quick, exact = (CrossEncoder(name, device="cpu", precision=one) for one in ("auto", "fp32"))
+    np.testing.assert_allclose(quick.score(pairs), exact.score(pairs), atol=0.5)
+    assert isinstance(quick._runner._replicas[0].bert, Int8Bert)
 
 
 @pytest.mark.weights

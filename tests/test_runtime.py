@@ -18,6 +18,7 @@ from omnimem_models.runtime import hardware
 from omnimem_models.runtime.batching import Runner
 from omnimem_models.runtime.hardware import Placement, place
 from support.mock_hub import mock_hub
+from support.tiny_checkpoints import save_tokenizer
 
 ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
@@ -31,16 +32,6 @@ def collate(numbers):
 
 def runner(devices=1, batch_size=8):
     return Runner(lambda dtype: torch.nn.Identity(), Placement((CPU,) * devices, torch.float32), batch_size)
-
-
-def save_tokenizer(folder):
-    from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast
-
-    words = ["<pad>", "<unk>", "a", "red", "blue", "bowl", "."]
-    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, "<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", unk_token="<unk>").save_pretrained(folder)
 
 
 @pytest.fixture(scope="module")

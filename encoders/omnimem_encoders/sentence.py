@@ -3,16 +3,19 @@
 import logging
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from einops import einsum
+from torch.nn.functional import normalize
 
 from omnimem.protocols import Space, Vectors
-from omnimem_models.runtime.batching import Runner, Tensors
+from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
-from omnimem_models.runtime.hardware import Precision, place
+from omnimem_models.runtime.hardware import PrecisionOrInt8
+from omnimem_models.runtime.int8_bert import BertRecipe
+from omnimem_models.runtime.tokens import Tokens, count, padded, text_runner, tokenised
 
 _SPARE_TOKENS = 8  # special tokens, and a cut word that tokenises longer than it did whole
 _BLOCK_CHARACTERS = 50_000
@@ -30,15 +33,15 @@ class SentenceEncoder(FromCheckpoint):
         model: str,
         revision: str | None = None,
         device: str = "auto",
-        precision: Precision = "auto",
+        precision: PrecisionOrInt8 = "auto",
         batch_size: int | None = None,
         query_prefix: str = "",
         passage_prefix: str = "",
         passage_tokens: int = 200,
     ) -> None:
         self._checkpoint = Checkpoint(model, revision)
-        placement = place(device, precision, cpu_bf16=False)
-        self._runner = Runner(self._load, placement, batch_size or (16 if placement.on_cpu else 256))
+        self._precision = precision
+        self._runner = text_runner(self._load, device, precision, batch_size)
         self._query_prefix = query_prefix
         self._passage_prefix = passage_prefix
         self._passage_tokens = passage_tokens
@@ -57,6 +60,8 @@ class SentenceEncoder(FromCheckpoint):
 
     def split(self, text: str) -> list[str]:
         """Cut at sentence ends where there are any, with an overlap, so that no word is lost."""
+        if len(text.encode(errors="replace")) < self._passage_size:  # it cannot have more tokens than bytes
+            return [text] if text.strip() else []
         passages, begin = [], 0
         while True:  # a block at a time, since the tokenizer takes a hundred times a text's size
             block = text[begin : begin + _BLOCK_CHARACTERS]
@@ -72,9 +77,7 @@ class SentenceEncoder(FromCheckpoint):
 
     def _cuts(self, text: str) -> list[tuple[int, int]]:
         """Where each passage starts and ends."""
-        spans = self._spans(text)
-        room = self._max_tokens - len(self._spans(self._passage_prefix)) - _SPARE_TOKENS
-        size = max(8, min(self._passage_tokens, room))
+        spans, size = self._spans(text), self._passage_size
         cuts, first = [], 0
         while first + size < len(spans):
             end = _best_cut(text, spans, range(first + size, first + size // 2, -1))
@@ -88,12 +91,11 @@ class SentenceEncoder(FromCheckpoint):
         return list(tokens["offset_mapping"])
 
     def _encode(self, texts: Sequence[str]) -> Vectors:
-        return self._runner.embed(texts, self._tokenise, self._pool, length=len)
+        return self._runner.embed(self._tokenise(texts), partial(padded, self._tokenizer), self._pool, count)
 
-    def _tokenise(self, texts: Sequence[str]) -> Tensors:
+    def _tokenise(self, texts: Sequence[str]) -> list[Tokens]:
         with self._tokenising:
-            options = {"padding": True, "padding_side": "right", "truncation": True, "max_length": self._max_tokens}
-            return dict(self._tokenizer(list(texts), return_tensors="pt", **options))
+            return tokenised(self._tokenizer, texts, limit=self._max_tokens)
 
     def _pool(self, model: Any, batch: Tensors) -> Any:
         states, mask = model(**batch).last_hidden_state.float(), batch["attention_mask"]
@@ -119,8 +121,21 @@ class SentenceEncoder(FromCheckpoint):
         trained = (self._checkpoint.settings("sentence_bert_config.json") or {}).get("max_seq_length")
         return int(trained or min(self._tokenizer.model_max_length, self._config.max_position_embeddings))
 
+    @cached_property
+    def _passage_size(self) -> int:
+        room = self._max_tokens - len(self._spans(self._passage_prefix)) - _SPARE_TOKENS
+        return max(8, min(self._passage_tokens, room))
+
     def _load(self, dtype: torch.dtype) -> Any:
-        return self._checkpoint.load_model("AutoModel", dtype=dtype)
+        model = self._checkpoint.load_model("AutoModel", dtype=dtype)
+        if not self._runner.placement.int8:
+            return model
+        recipe = BertRecipe(self._samples, lambda *run: normalize(self._pool(*run)), self._pooling == "first")
+        return recipe.apply(model, self._checkpoint, demanded=self._precision == "int8")
+
+    def _samples(self, pairs: Sequence[tuple[str, str]]) -> Tensors:
+        """They have no prefixes, so that one conversion serves every config."""
+        return padded(self._tokenizer, self._tokenise([text for pair in pairs for text in pair]))
 
 
 def _best_cut(text: str, spans: Sequence[tuple[int, int]], tokens: range) -> int:

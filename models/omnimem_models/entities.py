@@ -4,15 +4,28 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from omnimem_models.classifier import Classifier
-from omnimem_models.runtime.batching import Tensors
+import torch
+
+from omnimem_models.runtime.batching import Runner, Tensors
+from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
+from omnimem_models.runtime.hardware import Precision, place
 
 _KINDS = {"PER": "person", "LOC": "place", "ORG": "organisation"}
 _OPTIONS = {"truncation": True, "max_length": 256}
 
 
-class EntityTagger(Classifier):
-    _AUTO_CLASS = "AutoModelForTokenClassification"
+class EntityTagger(FromCheckpoint):
+    def __init__(
+        self,
+        model: str,
+        revision: str | None = None,
+        device: str = "auto",
+        precision: Precision = "auto",
+        batch_size: int | None = None,
+    ) -> None:
+        self._checkpoint = Checkpoint(model, revision)
+        placement = place(device, precision, cpu_bf16=False)
+        self._runner = Runner(self._load, placement, batch_size or (8 if placement.on_cpu else 128))
 
     def find(self, texts: Sequence[str]) -> list[list[tuple[str, str]]]:
         labelled = self._runner.map(texts, self._tokenise, _labels, length=len)
@@ -34,6 +47,9 @@ class EntityTagger(Classifier):
     def _tokenise(self, texts: Sequence[str]) -> Tensors:
         options = {"padding": True, "return_token_type_ids": False, "return_tensors": "pt", **_OPTIONS}
         return dict(self._tokenizer(list(texts), **options))
+
+    def _load(self, dtype: torch.dtype) -> Any:
+        return self._checkpoint.load_model("AutoModelForTokenClassification", dtype=dtype)
 
 
 def _labels(model: Any, batch: Tensors) -> list[list[str]]:

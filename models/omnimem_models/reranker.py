@@ -1,28 +1,54 @@
 """Judge pairs of texts with a cross-encoder: a passage against a question, or a hypothesis against a premise."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import torch
+
 from omnimem.base.errors import ConfigError
-from omnimem_models.classifier import Classifier
-from omnimem_models.runtime.batching import Tensors
+from omnimem_models.runtime.batching import Forward, Tensors
+from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
+from omnimem_models.runtime.hardware import PrecisionOrInt8
+from omnimem_models.runtime.int8_bert import BertRecipe
+from omnimem_models.runtime.tokens import Tokens, count, padded, text_runner, tokenised
 
 _MAX_TOKENS = 384
 
 
-class _PairModel(Classifier):
-    def _map(self, pairs: Sequence[tuple[str, str]], forward: Callable[[Any, Tensors], Any]) -> list[Any]:
-        return self._runner.map(pairs, self._tokenise, forward, length=lambda pair: len(pair[0] + pair[1]))
+class _PairModel(FromCheckpoint):
+    def __init__(
+        self,
+        model: str,
+        revision: str | None = None,
+        device: str = "auto",
+        precision: PrecisionOrInt8 = "auto",
+        batch_size: int | None = None,
+    ) -> None:
+        self._checkpoint = Checkpoint(model, revision)
+        self._precision = precision
+        self._runner = text_runner(self._load, device, precision, batch_size)
+        self._tokenising = threading.Lock()
 
-    def _tokenise(self, pairs: Sequence[tuple[str, str]]) -> Tensors:
-        questions, passages = map(list, zip(*pairs, strict=True))
-        options = {"padding": True, "truncation": True, "max_length": _MAX_TOKENS, "return_tensors": "pt"}
-        return dict(self._tokenizer(questions, passages, **options))
+    def _map(self, pairs: Sequence[tuple[str, str]], forward: Forward) -> list[Any]:
+        return self._runner.map(self._tokenise(pairs), partial(padded, self._tokenizer), forward, count)
+
+    def _tokenise(self, pairs: Sequence[tuple[str, str]]) -> list[Tokens]:
+        with self._tokenising:
+            return tokenised(self._tokenizer, [one[0] for one in pairs], [one[1] for one in pairs], limit=_MAX_TOKENS)
+
+    def _load(self, dtype: torch.dtype) -> Any:
+        model = self._checkpoint.load_model("AutoModelForSequenceClassification", dtype=dtype)
+        if not self._runner.placement.int8:
+            return model
+        recipe = BertRecipe(lambda pairs: padded(self._tokenizer, self._tokenise(pairs)), _logits, True)
+        return recipe.apply(model, self._checkpoint, demanded=self._precision == "int8")
 
 
 class CrossEncoder(_PairModel):
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        return [float(score) for score in self._map(pairs, lambda model, batch: model(**batch).logits[:, -1].float())]
+        return [float(row[-1]) for row in self._map(pairs, _logits)]
 
 
 class EntailmentEncoder(_PairModel):
@@ -34,6 +60,10 @@ class EntailmentEncoder(_PairModel):
                     f"{self._checkpoint.model} has no labels for entailment and contradiction. "
                     "Set a model trained on natural language inference in [entailment]."
                 )
-            return model(**batch).logits.float().softmax(dim=-1)[:, [labels["entailment"], labels["contradiction"]]]
+            return _logits(model, batch).softmax(dim=-1)[:, [labels["entailment"], labels["contradiction"]]]
 
         return [[float(chance) for chance in row] for row in self._map(pairs, forward)]
+
+
+def _logits(model: Any, batch: Tensors) -> Any:
+    return model(**batch).logits.float()

@@ -42,7 +42,7 @@ def place(
     if precision in ("auto", "int8") and has_int8 and devices[0].type == "cpu" and int8.is_supported():
         return Placement(devices, torch.float32, int8=True)
     if precision == "int8":
-        raise ConfigError('int8 needs SigLIP, Whisper or a text-only language model, and AVX2. Set precision = "auto".')
+        raise ConfigError('int8 needs a CPU with AVX2, and a model that has it. Set precision = "auto".')
     if precision != "auto":
         return Placement(devices, _DTYPES[precision])
     if devices[0].type == "cuda":

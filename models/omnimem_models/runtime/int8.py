@@ -23,6 +23,7 @@ _LEAST_GELU = -0.171
 def is_supported() -> bool:
     kernels = ("qlinear_prepack", "qlinear_pointwise")  # private, so a release may drop them
     has_kernels = torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.onednn, name) for name in kernels)
+    has_kernels = has_kernels and hasattr(torch.ops.quantized, "embedding_bag_byte_prepack")
     return has_kernels and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
@@ -69,13 +70,10 @@ class Int8Linear(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if self._fixed:
             offset, gain = self._fixed
-            return self.multiply(as_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
-        low = _LEAST_GELU if self._consumes_gelu else rows.amin(dim=-1, keepdim=True).clamp_(max=0)
-        step = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - low).clamp_(min=_TINY) / 254
-        zero = (-low / step).ceil_()  # a whole number, so that the many zeros after a GELU stay exact
-        scaled = rows.mul_(step.reciprocal()) if self._consumes_gelu else rows * step.reciprocal()
-        product = self.multiply(as_bytes(scaled.add_(zero + 0.5)), None, False)
-        result = torch.addcmul(self._bias, product.addcmul_(zero, self._sums, value=-1), step, out=product)
+            return self.multiply(_as_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
+        levels, step, low = _with_exact_zeros(rows) if self._consumes_gelu else _in_one_pass(rows)
+        product = self.multiply(levels, None, False)
+        result = torch.addcmul(self._bias, product, step, out=product).addcmul_(low, self._sums)
         return nn.functional.gelu(result) if self._gelu else result
 
     def multiply(self, levels: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
@@ -96,5 +94,19 @@ def largest_level() -> int:
     return 127 if float(product) > 64 * 127 * 254 else 63
 
 
-def as_bytes(levels: Tensor) -> Tensor:
+def _in_one_pass(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return levels, and each row's step and lowest value. The kernel, made for embeddings, appends those to rows."""
+    packed = torch.ops.quantized.embedding_bag_byte_prepack(rows.contiguous())
+    ends = packed[..., -8:].clone(memory_format=torch.contiguous_format).view(torch.float32)
+    return packed[..., :-8].contiguous(), ends[..., :1], ends[..., 1:]
+
+
+def _with_exact_zeros(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The same for what comes from a GELU, more slowly. Its many zeros must not all err alike beside a huge value."""
+    step = (rows.amax(dim=-1, keepdim=True).clamp_(min=0) - _LEAST_GELU) / 254
+    zero = (-_LEAST_GELU / step).ceil_()
+    return _as_bytes(rows.mul_(step.reciprocal()).add_(zero + 0.5)), step, -zero * step
+
+
+def _as_bytes(levels: Tensor) -> Tensor:
     return levels.to(torch.int16).to(torch.uint8)  # twice as fast as in one step

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from omnimem_models.runtime.conversion import Layers
-from omnimem_models.runtime.int8 import Int8Linear, Quantised, as_bytes, largest_level
+from omnimem_models.runtime.int8 import Int8Linear, Quantised, largest_level
 
 _BLOCK = 64
 _ROWS_AT_ONCE = 1024
@@ -47,20 +47,11 @@ class TextRecipe:
         return float(nn.functional.kl_div(got, wanted, log_target=True, reduction="batchmean")) < _MOST_DIVERGENCE
 
 
-class _RotatedLinear(nn.Module):
+class _RotatedLinear(Int8Linear):
     weight = None  # T5 looks at its type
 
-    def __init__(self, quantised: Quantised) -> None:
-        super().__init__()
-        self._product = Int8Linear(quantised)
-        self._centring = -128 * quantised["sums"]
-        self._bias = quantised["bias"].clone() if quantised["bias"].any() else None
-
     def forward(self, rows: Tensor) -> Tensor:
-        rotated = _rotated(rows)
-        step = rotated.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(127)
-        product = self._product.multiply(as_bytes(rotated.div_(step).add_(128.5)), self._centring, False).mul_(step)
-        return product if self._bias is None else product.add_(self._bias)
+        return super().forward(_rotated(rows))
 
 
 class _FloatEmbedding(nn.Module):
