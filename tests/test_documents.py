@@ -265,6 +265,24 @@ def test_an_edit_replaces_the_file_and_a_forgotten_document_stays_out(memory, tm
     assert (memory.index(pdf(path, [["Travel on foot."]])).forgotten, len(memory)) == (1, 0)
 
 
+def test_a_forgotten_document_stays_out_renamed_and_edited_but_the_next_of_its_template_comes_in(memory, tmp_path):
+    def bill(name, day="3 March 2024", amount="84.10", customer="Ana Vos, 12 Mill Road", more=""):
+        terms = ["Please pay within thirty days by transfer, and quote your customer number.", "We read your meter."]
+        return pdf(
+            tmp_path / "in" / name, [[f"Water bill of {day}", f"To: {customer}", f"Due: {amount}", *terms, more]]
+        )
+
+    memory.forget(*memory.index(first := bill("march.pdf")).ids)
+    first.unlink()
+    bill("paid.pdf", more="Paid late, on 9 April 2024.")
+    bill("corrected.pdf", amount="48.10")
+    bill("april.pdf", day="3 April 2024")
+    bill("neighbour.pdf", customer="Bo Lind, 14 Mill Road")
+    for _ in range(2):
+        assert memory.index(tmp_path / "in").forgotten == 2
+        assert {one.metadata["path"] for one in memory.list()} == {"april.pdf", "neighbour.pdf"}
+
+
 def test_a_documents_words_are_not_the_users(memory, tmp_path):
     memory.add("", [pdf(tmp_path / "novel.pdf", [["I am allergic to nuts. I live in Oslo."]])], speaker="Ana")
     memory.consolidate()

@@ -93,7 +93,8 @@ class _FileRecords:
                 if known or not content.origin.is_note or self._known.is_empty:
                     yield from self._turn(content, known)
                 else:
-                    waiting[content.file] = Note(content.origin, minhash_bands(content.text))
+                    format = content.info and content.info.format
+                    waiting[content.file] = Note(content.origin, minhash_bands(content.text), format)
         placed = self._known.by_place([*waiting.values()])
         for [content] in reader.read([[file] for file in waiting], quietly):
             yield from self._turn(content, placed.get(content.file.path))
@@ -129,7 +130,7 @@ class _FileRecords:
         if known and not known.key and not is_empty:
             self._report.forgotten += 1
             if known.is_guess:
-                warn(self._report, f"{name} is kept out, as a forgotten note that was edited. If it is new, rename it.")
+                warn(self._report, f"{name} is kept out, as a forgotten file that was edited. If it is new, rename it.")
             return
         if content.warning:
             warn(self._report, content.warning)

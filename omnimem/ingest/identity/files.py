@@ -8,20 +8,21 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from omnimem.base.errors import MediaError
-from omnimem.base.files import FileInfo
+from omnimem.base.files import FileInfo, Piece
 from omnimem.base.storage import Mark, Origin, Turns
 from omnimem.ingest import perceive
-from omnimem.ingest.identity import has_left
+from omnimem.ingest.identity import has_left, particulars
 from omnimem.ingest.publish import each_entry
-from omnimem.media.jobs import Probe
+from omnimem.media.jobs import Passages, Probe
 from omnimem.runtime.decode_pool import DecodePool
+from omnimem.runtime.decode_worker import End
 from omnimem.runtime.engines import File
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -30,7 +31,10 @@ from omnimem.sources.folders import printable
 
 _BANDS = 24
 _SHARED_BANDS = (_BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
+_SHARED_BY_DOCUMENTS = 3  # since their particulars must agree too
+_COMPARED_CHARACTERS = 200_000
 _SAME_PICTURE = 0.999
+_ANY_DOCUMENT = "\0document"
 _WORDS_IN_BAND = 4
 _MOST_WORDS = 2048
 _WORD = re.compile(r"([^\W\u2e80-\uffff]+)|(?=([\u2e80-\uffff]{2}))")  # pairs, in scripts without spaces
@@ -38,8 +42,11 @@ _WORD = re.compile(r"([^\W\u2e80-\uffff]+)|(?=([\u2e80-\uffff]{2}))")  # pairs, 
 
 @dataclass(frozen=True)
 class Note:
+    """A file with an unknown text. A document has its `format` instead of `bands`, as it is read only if need be."""
+
     origin: Origin
     bands: Sequence[str]
+    format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -122,7 +129,8 @@ class KnownFiles:
             places = (old for (now, was), old in formers if self._moves[now][was] >= doubts[now, was])
             if known := next(filter(None, (self._in_place(note, old) for old in places)), None):
                 found[note.origin.path] = known
-        return found
+        unknown = [one for one in notes if one.format and one.origin.path not in found]
+        return found | {one.origin.path: self._kept_out(one) for one in self._forgotten_documents(unknown)}
 
     def new_id(self, origin: Origin) -> str:
         """Return an id that is the same in two runs at once. Its first choice may belong to a file that moved away."""
@@ -191,6 +199,23 @@ class KnownFiles:
             self._note_move(old, note.origin)
             return self._kept_out(note)
         return None
+
+    def _forgotten_documents(self, documents: Sequence[Note]) -> list[Note]:
+        """Return those that are edits of a forgotten document which has left its path."""
+        marks, found, texts = self._tables.marks, [], defaultdict[int, str](str)
+        if not (documents and marks.is_forgotten(_ANY_DOCUMENT)):
+            return []
+        for index, item in self._decoder.stream([Passages(one.origin.path, one.format or "") for one in documents]):
+            if not isinstance(item, End):
+                texts[index] = _continued(texts[index], item)
+                continue
+            text, path = texts.pop(index, ""), documents[index].origin.path
+            shared = Counter(old for olds in marks.notes(minhash_bands(text)).values() for old in olds if old)
+            alike = (Path(old) for old, count in shared.items() if count >= _SHARED_BY_DOCUMENTS)
+            sketches = marks.notes(_particulars_mark(old) for old in alike if has_left(old, path)).values()
+            if any(particulars.is_edit(text, one) for one in chain(*sketches) if one):
+                found.append(documents[index])
+        return found
 
     def _kept_out(self, note: Note) -> KnownFile:
         """Leave a tombstone for this name only, since it may be a new note after all."""
@@ -267,9 +292,11 @@ def tombstones(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iter
             origins[key] = replace(origins[key], essence=found[0].essence)
     for key, origin in origins.items():
         yield from ((one, "") for one in _content_marks(origin))
-        yield from _file_marks(
-            origin, minhash_bands(_text_of_file(tables.turns, key, origin)) if origin.is_note else ()
-        )
+        text = _text_of_file(tables.turns, key, origin) if origin.is_note else ""
+        if origin.is_note and (written := reduce(_continued, files.pieces(origin.digest, "document"), "")):
+            text = written
+            yield from [(_ANY_DOCUMENT, ""), (_particulars_mark(origin.path), particulars.sketch(text))]
+        yield from _file_marks(origin, minhash_bands(text))
     for entry in each_entry(tables.turns, keys):
         for link in entry.links:
             if link.file and link.source and not link.copy:
@@ -282,6 +309,11 @@ def tombstones(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iter
 def _text_of_file(turns: Turns, key: int, origin: Origin) -> str:
     """Return a note's text as its file last had it, whatever has been corrected since."""
     return next((one.text for one in turns.history(key) if text_digest(one.text) == origin.digest), "")
+
+
+def _continued(text: str, passage: Piece) -> str:
+    """Return a document's text with its next passage, up to the length that is compared."""
+    return f"{text}\n{passage.text}" if len(text) < _COMPARED_CHARACTERS else text
 
 
 def _file_marks(origin: Origin, bands: Iterable[str]) -> list[Mark]:
@@ -298,6 +330,10 @@ def _content_marks(origin: Origin) -> list[str]:
 
 def _place_marks(origin: Origin) -> list[str]:
     return [f"\0place {str(path)!a}" for path in {origin.path, _real(origin.path)} if origin.is_note]
+
+
+def _particulars_mark(path: Path) -> str:
+    return f"\0particulars {str(path)!a}"
 
 
 def _named_content_mark(digest: str, name: str) -> str:
