@@ -93,14 +93,28 @@ def test_lines_may_be_folded_padded_and_in_lower_case(memory, index):
     assert (memory.list()[0].metadata["title"], live(memory)) == ("Kilning day", ["03-02T10:00:00+00:00"])
 
 
+def invitation(method, *events):
+    message = EmailMessage()
+    message["From"], message["Subject"], message["Date"] = "bo@example.org", method, "2 Mar 2024 10:00 +0100"
+    message.set_content("See you")
+    message.add_alternative(calendar(*events, head=f"METHOD:{method}\n"), subtype="calendar")
+    return bytes(message)
+
+
 def test_an_invitation_stays_cancelled_in_any_order(memory):
     for method, event in (("CANCEL", f"{DENTIST}|SEQUENCE:1"), ("REQUEST", DENTIST)):
-        message = EmailMessage()
-        message["From"], message["Subject"], message["Date"] = "bo@example.org", method, "2 Mar 2024 10:00 +0100"
-        message.set_content("See you")
-        message.add_alternative(calendar(event, head=f"METHOD:{method}\n"), subtype="calendar")
-        memory.add(media=[bytes(message)])
+        memory.add(media=[invitation(method, event)])
     assert (len(memory), live(memory)) == (3, [])
+
+
+def test_an_invitations_events_go_with_its_mail_unless_a_calendar_has_them(memory, index, tmp_path):
+    (path := tmp_path / "invitation.eml").write_bytes(invitation("REQUEST", WEEKLY, DENTIST))
+    mail = memory.index(path).ids[0]
+    index(DENTIST)
+    memory.forget(mail)
+    assert live(memory) == ["04-12T09:00:00+08:00"] and not memory.search("piano")
+    assert (memory.index(path).forgotten, len(memory)) == (1, 1)
+    assert index(DENTIST, WEEKLY).added == 5
 
 
 def test_endless_repeats_are_bounded_and_not_trusted_beyond_that(memory, index):

@@ -13,7 +13,7 @@ from omnimem.ingest.batching import by_size
 from omnimem.ingest.catalogue import insert, revise, store_origin_and_pin
 from omnimem.ingest.identity import Identified, chats, lines
 from omnimem.ingest.publish import withdraw
-from omnimem.ingest.series import cancel_unlisted, store_series
+from omnimem.ingest.series import cancel_unlisted, note_listed, store_series
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -84,6 +84,7 @@ class _ExportWriter:
         with self._tables.store.transaction():
             for series in batch:
                 kept, dropped = store_series(self._tables, series, self._report)
+                note_listed(self._tables, series, kept)
                 self.keys += kept
                 gone += dropped
         if gone:

@@ -18,6 +18,7 @@ from omnimem.ingest.identity import chats, files
 from omnimem.ingest.indexer import Indexer, check_describe, stored_already
 from omnimem.ingest.publish import each_entry, publish, remove_rows, withdraw
 from omnimem.ingest.recovery import finish_interrupted
+from omnimem.ingest.series import invited_to
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
@@ -132,7 +133,7 @@ def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
     if key := tables.bin.key_of(checked_text(id, "id")):
         _take_from_bin(tables, [key])
     if tables.turns.key_of(id) is not None or not tables.marks.is_forgotten(id):
-        _remove(tables, decoder, [key_of(tables, id)], keep_out=True)
+        _remove(tables, decoder, [key_of(tables, id)], keep_out=True, derived=invited_to(tables, id))
 
 
 def forget_all(tables: Tables, decoder: DecodePool, allow_reimport: bool) -> int:
@@ -151,8 +152,13 @@ def _take_from_bin(tables: Tables, keys: Sequence[int]) -> None:
     tables.bin.delete(keys)
 
 
-def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: bool) -> None:
-    """Remove turns, and with `keep_out` leave their tombstones. Without it, the namespace loses all tombstones."""
+def _remove(
+    tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: bool, derived: Sequence[int] = ()
+) -> None:
+    """Remove turns, and with `keep_out` leave their tombstones. Without it, the namespace loses all tombstones.
+
+    The turns `derived` from them leave none, since another source may have them too.
+    """
     marks = [*files.tombstones(tables, decoder, keys), *chats.tombstones(tables.turns, keys)] if keep_out else []
     with tables.store.locked():
         with tables.store.transaction():
@@ -161,9 +167,9 @@ def _remove(tables: Tables, decoder: DecodePool, keys: Sequence[int], keep_out: 
                 tables.marks.make_tombstones(keys)
             else:
                 tables.marks.clear()
-            tables.turns.delete(keys)
+            tables.turns.delete([*keys, *derived])
             tables.store.note_forgetting(tables.namespace)
-        remove_rows(tables, keys)
+        remove_rows(tables, [*keys, *derived])
 
 
 def last_wipe(tables: Tables) -> str | None:

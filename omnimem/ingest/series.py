@@ -25,6 +25,10 @@ class _Seen(NamedTuple):
 def store_series(tables: Tables, series: Series, report: Report) -> tuple[list[int], list[int]]:
     """Return the keys of its turns, and of those that it no longer has. Call it in a transaction."""
     session = series.session
+    if series.mail and tables.marks.is_forgotten(series.mail):
+        return [], []
+    if series.mail and (mail := tables.turns.key_of(series.mail)):
+        tables.marks.add([(_invitation_mark(series.mail), session)], mail)
     stored, turns = _stored(tables, session), series.turns
     if series.is_cancelled and stored:
         turns = [SourceTurn(metadata={"status": "cancelled"}, id=id, revision=series.revision) for id in stored]
@@ -43,6 +47,19 @@ def store_series(tables: Tables, series: Series, report: Report) -> tuple[list[i
     if report.added + report.updated > changes_before or series.revision[0] > before.revision[0]:
         tables.marks.add([_noted(session, _Seen(series.revision))], next(iter(keys), None))
     return keys, gone
+
+
+def invited_to(tables: Tables, mail: str) -> list[int]:
+    """Return the keys of the events that a mail invites to, unless a calendar has them too."""
+    sessions = tables.marks.notes([mark := _invitation_mark(mail)]).get(mark, ())
+    unlisted = (one for one in sessions if not tables.marks.notes([_listing_mark(one)]))
+    return [key for session in unlisted for key in _stored(tables, session).values()]
+
+
+def note_listed(tables: Tables, series: Series, keys: Sequence[int]) -> None:
+    """Record that a calendar has these turns of a series, if it does."""
+    if series.is_listed and keys:
+        tables.marks.add([(_listing_mark(series.session), "")], keys[-1])
 
 
 def cancel_unlisted(tables: Tables, path: Path, listed: Mapping[str, Revision], report: Report) -> list[int]:
@@ -113,6 +130,14 @@ def _latest(notes: Mapping[str, Sequence[str]], name: str) -> _Seen:
 
 def _noted(name: str, seen: _Seen) -> Mark:
     return _mark(name), json.dumps(seen)
+
+
+def _invitation_mark(mail: str) -> str:
+    return f"\0invitation {mail}"
+
+
+def _listing_mark(session: str) -> str:
+    return f"\0listed {session}"
 
 
 def _mark(name: str) -> str:

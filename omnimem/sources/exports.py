@@ -69,7 +69,7 @@ class SourceTurn(Turn):
 class Series:
     """The turns of one event, whose ids begin with its `session`. If it `is_whole`, it has no others.
 
-    One that `is_listed` stands in a calendar, and not in an invitation.
+    One that `is_listed` stands in a calendar, and not in an invitation, which has the id of its `mail`.
     """
 
     session: str
@@ -78,6 +78,7 @@ class Series:
     is_whole: bool
     is_cancelled: bool = False
     is_listed: bool = False
+    mail: str | None = None
 
 
 @dataclass(frozen=True)

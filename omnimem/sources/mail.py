@@ -4,7 +4,7 @@ import mimetypes
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from email import message_from_bytes
 from email.message import Message
@@ -15,7 +15,7 @@ from omnimem.base.errors import MediaError
 from omnimem.base.times import DATE_SOURCE
 from omnimem.base.types import Failure
 from omnimem.sources import calendars
-from omnimem.sources.exports import AttachedFile, Item, LeftOut, Setting, SourceTurn, digest
+from omnimem.sources.exports import AttachedFile, Item, LeftOut, Series, Setting, SourceTurn, digest
 from omnimem.sources.mail_text import decoded, from_html, header_text, unflowed, without_history
 from omnimem.sources.parsing import as_text, first_time, join_paragraphs
 from omnimem.sources.speakers import MAIL
@@ -66,7 +66,8 @@ def read(data: bytes, place: str, envelope: str, setting: Setting, is_sent: bool
         yield Failure(place, "it is encrypted, so only its subject was read; save it decrypted")
     for invitation in parts.invitations:
         try:
-            yield from calendars.read_series(invitation, setting)
+            for one in calendars.read_series(invitation, setting):
+                yield replace(one, mail=id) if isinstance(one, Series) else one
         except MediaError as error:
             yield Failure(f"{place}, its invitation", str(error))
 
