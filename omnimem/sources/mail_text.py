@@ -5,6 +5,7 @@ from contextlib import suppress
 from email.errors import HeaderParseError
 from email.header import decode_header
 
+from omnimem.base.html_text import parsed, runs
 from omnimem.base.text_files import decode_head
 from omnimem.sources.parsing import INVISIBLE, as_text
 from omnimem.sources.speakers import begins_forward
@@ -17,15 +18,6 @@ _SUPERSETS = {
 }
 """Mail programs name one charset and write a larger one."""
 _ENCODED_WORDS = re.compile(r"(?:=\?[^?\s]+\?[bBqQ]\?[^?]*\?=(?:\s+(?==\?))?)+")
-_UNSEEN = "head, title, script, style, template, [hidden], [style*='display:none'], [style*='display: none']"
-_BREAK, _OPEN, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"  # noncharacters, which Unicode keeps for a program's own use
-_AROUND = {
-    "br": ("", f"{_BREAK} "),
-    "div, li, tr, dt, dd": (_BREAK, _BREAK),
-    "p, h1, h2, h3, h4, h5, h6, table, ul, ol, hr, pre": (f"{_BREAK} {_BREAK}",) * 2,
-    "td, th": ("", " | "),
-    "blockquote": (_BREAK + _OPEN, _BREAK + _CLOSE),
-}
 _DEEPEST_QUOTE = 10
 _RULED = re.compile(r"_{8,}$|-{2,} ?[^-]{1,40}--+$|-{8,}$")
 _FIELD = re.compile(r"\**[^\W\d][\w -]{0,15}[:\uff1a]")
@@ -65,25 +57,12 @@ def unflowed(text: str, deletes_spaces: bool) -> str:
 
 def from_html(html: str) -> str:
     """Return the text that HTML shows, with `>` before quoted lines and a table's rows on a line each."""
-    from selectolax.lexbor import LexborHTMLParser
-
-    tree = LexborHTMLParser(html)
-    for node in reversed(tree.css(_UNSEEN)):
-        node.decompose()
-    for node in tree.css("pre"):
-        for inner in [one for one in node.traverse(include_text=True) if one.tag == "-text"]:
-            inner.replace_with(inner.text().replace("\n", f"{_BREAK} "))
-    for selector, (before, after) in _AROUND.items():
-        for node in tree.css(selector):
-            node.insert_before(before)
-            node.insert_after(after)
-    shown = re.sub(f"[\\s{INVISIBLE}]{{2,}}|\\s", " ", tree.body.text() if tree.body else "")
-    lines, depth = [], 0
-    for line in filter(None, shown.split(_BREAK)):
-        depth += line.count(_OPEN) - line.count(_CLOSE)
-        words = line.strip(f" |{_OPEN}{_CLOSE}")
-        lines.append(words and "> " * min(depth, _DEEPEST_QUOTE) + words)
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+    body, parts = parsed(html).body, []
+    for run in runs(body, with_alt=False) if body else ():
+        mark = "> " * min(run.quoted, _DEEPEST_QUOTE)
+        if text := re.sub(f"[ {INVISIBLE}]{{2,}}", " ", run.text).strip():
+            parts += [(" | ", f"\n{mark}", f"\n\n{mark}")[run.gap] if parts else mark, text.replace("\n", f"\n{mark}")]
+    return "".join(parts)
 
 
 def without_history(reply: str) -> str:
