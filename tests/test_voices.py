@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from omnimem import InputError, NotFoundError
 from omnimem.adapters.mcp import Settings
 from omnimem.adapters.mcp.tools import Tools, server_of
 from omnimem.answer.proposals import where_said
+from omnimem.base.errors import ModelUnavailableError
 from omnimem.base.storage import BIN
 from omnimem.ingest.diarise import _voices, _Window
 from omnimem.knowledge.extraction import fact_contents
@@ -167,8 +167,19 @@ def test_the_command_line_http_and_mcp_name_voices(memory, record, omnimem, serv
     tools.close()
 
 
+def test_the_speaker_model_is_downloaded_only_when_used_and_a_failure_names_the_remedy(monkeypatch, tmp_path):
+    from omnimem_models import resemblyzer
+
+    monkeypatch.setattr(resemblyzer, "find_spec", lambda name: None)
+    monkeypatch.setattr(resemblyzer, "is_offline_mode", lambda: True)
+    monkeypatch.setenv("OMNIMEM_CACHE", str(tmp_path))
+    encoder = resemblyzer.ResemblyzerEncoder(device="cpu")
+    assert encoder.download_bytes() > 0
+    with pytest.raises(ModelUnavailableError, match="pip install --no-deps resemblyzer"):
+        encoder.encode_windows([np.ones(100, np.float32)])
+
+
 @pytest.mark.weights
-@pytest.mark.skipif(not find_spec("resemblyzer"), reason="It needs the resemblyzer package.")
 def test_the_real_model_knows_a_voice_at_any_loudness():
     from omnimem.media.audio import stretches
     from omnimem_models.resemblyzer import ResemblyzerEncoder
