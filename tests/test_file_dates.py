@@ -201,6 +201,21 @@ def test_an_edited_note_keeps_its_time_which_is_not_told_as_a_date(memory, root)
     assert proposed() == ["13 May 2023"]
 
 
+def test_an_undated_notes_facts_state_no_day_but_one_that_they_name(memory, root):
+    (path := root / "diary.txt").write_text(
+        "I live in Bristol.\nI bought a bicycle yesterday.\nI have had a dog since 2019."
+    )
+    os.utime(path, (COPIED, COPIED))
+    memory.index(root)
+    memory.consolidate()
+    assert {one.text: one.undated or one.valid_from.year for one in memory.facts()} == {
+        "I live in Bristol.": True,
+        "I bought a bicycle yesterday.": True,
+        "I have had a dog since 2019.": 2019,
+    }
+    assert "Bristol" in memory.profile().text and "2025" not in memory.profile().text + memory.episodes()[0].text
+
+
 def test_the_files_of_one_shot_are_one_memory(memory, root):
     photo(root / "IMG_0042.JPG", "blue", exif=exif("2023:05:14 14:30:15"))
     video(root / "IMG_0042.MOV", [("blue", 1)], metadata={"creation_time": "2023-05-14T12:30:14Z"})

@@ -35,9 +35,11 @@ def travelled(memory, tmp_path):
 @pytest.mark.parametrize(
     ("position", "name"),
     [
-        (ALFAMA, "Lisbon, Lisboa, Portugal"),
+        (ALFAMA, "Lisbon, Portugal"),
         ((40.72, -74.05), "Jersey City, New Jersey, United States"),
         ((1.29, 103.85), "Singapore"),
+        (GHENT, "Ghent, Flanders, Belgium"),
+        ((48.137, 11.575), "Munich, Bavaria, Germany"),
         (ATLANTIC, None),
         ((90, 180), None),
     ],
@@ -52,7 +54,10 @@ def test_a_district_goes_by_its_city_but_a_neighbour_and_the_open_sea_do_not(pos
         ("portugal", {"Lisbon", "Porto"}),
         ("Lisbon, Portugal", {"Lisbon"}),
         ("ALFAMA", {"Lisbon"}),
-        ("Flanders", {"Gent"}),
+        ("Flanders", {"Ghent"}),
+        ("Ghent", {"Ghent"}),
+        ("Gent, Vlaams Gewest", {"Ghent"}),
+        ("Lissabon", {"Lisbon"}),
         ("Lisbon, Belgium", set()),
         ("Port", set()),
     ],
@@ -64,7 +69,7 @@ def test_the_filter_takes_any_of_a_places_names(travelled, place, towns):
 
 def test_places_are_found_by_their_words_and_shown_as_evidence(travelled):
     assert {hit.record.media[0].name for hit in travelled.search("Portugal", k=2)} == {"a.jpg", "b.jpg"}
-    assert travelled.search("Flanders")[0].record.text == "Canals"
+    assert {travelled.search(name)[0].record.text for name in ("Flanders", "Ghent", "Gent")} == {"Canals"}
     assert "Belgium" in travelled.context("Canals").text
     with pytest.raises(InputError, match="town, a region or a country"):
         travelled.search("red", place=" ")
@@ -73,8 +78,8 @@ def test_places_are_found_by_their_words_and_shown_as_evidence(travelled):
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        ("Where was I on 14 May?", "Lisbon, Lisboa, Portugal"),
-        ("Where did we go in May?", "Lisbon, Lisboa, Portugal; Porto, Portugal"),
+        ("Where was I on 14 May?", "Lisbon, Portugal"),
+        ("Where did we go in May?", "Lisbon, Portugal; Porto, Portugal"),
         ("Which countries did I visit in 2023?", "Portugal; Belgium"),
         ("When was I in Lisbon?", "14 May 2023"),
         ("When did we go to Portugal?", "May 2023"),

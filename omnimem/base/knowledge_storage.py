@@ -17,6 +17,7 @@ class FactContent:
     `topic` is set for a standing fact about its speaker, which is in the profile.
     `lasting` is the chance that it lasts. `names` has the kind of each thing that it names.
     If the turn's speaker only `passed_on` the words, `speaker` is their author.
+    If the turn is `undated`, its time is only that of a file's last copy or change.
     """
 
     words: str
@@ -32,6 +33,7 @@ class FactContent:
     end: float | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     passed_on: bool = False
+    undated: bool = False
 
     @property
     def gist(self) -> str:

@@ -3,10 +3,11 @@
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from omnimem.base.errors import InputError
-from omnimem.base.types import Record, When
+from omnimem.base.types import Fact, Record, When
 
 DATE_SOURCE = "date_source"
 """The key under which a file's record names what dated it: "sidecar", "content", "name", "modified" or "user"."""
+UNKNOWN_DAY = "an unknown day"
 
 _YEARS = range(2, 9999)  # the outermost two overflow when the time zone changes
 
@@ -51,6 +52,16 @@ def moment_of(value: When | None, zone: tzinfo, name: str) -> datetime:
 def is_undated(record: Record) -> bool:
     """Whether a record's time is only its file's modification time, which may be that of a copy."""
     return record.metadata.get(DATE_SOURCE) == "modified"
+
+
+def first_day(fact: Fact) -> str:
+    """Return the day on which a fact began, as it may be stated."""
+    return UNKNOWN_DAY if fact.undated else str(fact.valid_from.date())
+
+
+def last_day(fact: Fact) -> str:
+    """Return the day on which a fact was closed, as it may be stated."""
+    return UNKNOWN_DAY if fact.undated_end or not fact.valid_to else str(fact.valid_to.date())
 
 
 def day_of(value: date | datetime) -> date:

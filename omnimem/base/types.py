@@ -126,6 +126,8 @@ class Fact:
 
     It rests on the records `turns`, or on the stretch of the file `media` that was seen or heard there.
     `closed_by` is the id of the record that changed it, which we learned of at `closed_at`.
+    If it is `undated`, `valid_from` is only a file's modification time, by which it had begun. `undated_end` says the
+    same of `valid_to`.
     """
 
     id: str
@@ -141,6 +143,8 @@ class Fact:
     end: float | None = None
     closed_by: str | None = None
     closed_at: datetime | None = None
+    undated: bool = False
+    undated_end: bool = False
 
 
 @dataclass(frozen=True)

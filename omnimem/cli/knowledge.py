@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from omnimem.base.times import first_day, last_day
 from omnimem.base.types import Fact, Record
 from omnimem.cli.options import Options
 from omnimem.cli.output import counted, duration, one_line, progress_bars
@@ -130,8 +131,8 @@ def related(options: Options, id: Id, k: Annotated[int, Option("-k", "--k", help
 
 
 def _fact_text(fact: Fact) -> str:
-    until = f"to {fact.valid_to.date()}, changed by turn {fact.closed_by}" if fact.valid_to else "on"
-    return f"{_said(fact)}\n    {fact.kind}, from {fact.valid_from.date()} {until}  ({fact.id}, turn {fact.turns[0]})"
+    until = f"to {last_day(fact)}, changed by turn {fact.closed_by}" if fact.valid_to else "on"
+    return f"{_said(fact)}\n    {fact.kind}, from {first_day(fact)} {until}  ({fact.id}, turn {fact.turns[0]})"
 
 
 def _said(item: Fact | Record) -> str:

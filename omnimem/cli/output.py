@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from omnimem.base.times import clock, is_undated
+from omnimem.base.times import clock, is_undated, last_day
 from omnimem.base.types import Answer, Hit, Match, OnProgress, to_json
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -40,8 +40,11 @@ class StatusHandler(logging.Handler):
 class _LineWriter:
     """Writes each state of a progress bar as a line, where there is no terminal to redraw it on."""
 
+    _state = ""
+
     def write(self, text: str) -> None:
-        if text.strip():
+        if (state := text.strip().partition(", ")[0]) not in ("", self._state):  # the rate alone is no news
+            self._state = state
             sys.stderr.write(text.strip() + "\n")
 
     def flush(self) -> None:
@@ -86,7 +89,7 @@ def hit_lines(hits: Sequence[Hit]) -> Iterator[str]:
         yield from map(_match_line, matches[:_MATCHES_SHOWN])
         for fact in hit.facts:
             if fact.valid_to:
-                yield f"    no longer true since {fact.valid_to.date()}: {one_line(fact.text)}"
+                yield f"    no longer true since {last_day(fact)}: {one_line(fact.text)}"
 
 
 def say_answer(answer: Answer) -> None:

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from omnimem.base.periods import periods
 from omnimem.base.prompts import content_part, count_tokens, quote, shorten
-from omnimem.base.times import distance, is_undated
+from omnimem.base.times import distance, is_undated, last_day
 from omnimem.base.types import Context, Hit, Profile, Record
 from omnimem.context import snippets
 from omnimem.context.media import ShownMedia, gather
@@ -161,7 +161,7 @@ class _Layout:
                 yield f"{extract.label}: {quote(text)}"
         for fact in hit.facts:
             if fact.valid_to:
-                yield f"no longer true since {fact.valid_to.date()}: {quote(shorten(fact.text, _OUTDATED_TOKENS))}"
+                yield f"no longer true since {last_day(fact)}: {quote(shorten(fact.text, _OUTDATED_TOKENS))}"
 
 
 def _best(layout: _Layout, everything: Sequence[Snippet], ranked: Sequence[Snippet], tokens: int) -> list[Snippet]:

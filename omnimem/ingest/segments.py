@@ -54,7 +54,7 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
     yield Candidate(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
     yield Candidate(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
     if location := entry.location:
-        for names in (f"Taken in {location.name}", ", ".join(location.other_names)):
+        for names in location.searchable():
             yield Candidate(Segment(entry.key, None, None, None, names), modalities)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)

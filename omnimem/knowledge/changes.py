@@ -11,6 +11,7 @@ from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.base.knowledge_storage import StoredFact, Verdict
 from omnimem.base.question_forms import form_of, is_of_the_present
 from omnimem.base.storage import Store, Turns
+from omnimem.base.times import last_day
 from omnimem.base.types import Hit
 from omnimem.knowledge import reading
 from omnimem.knowledge.conflicts import could_clash, differ, is_value, may_conflict, reversals, shared_stems
@@ -105,7 +106,7 @@ def change_in(hits: Sequence[Hit], cited: Sequence[Hit]) -> list[str]:
     """Return a note on the change, if a cited turn replaced another."""
     ids = {hit.record.id for hit in cited}
     ended = [fact for hit in hits for fact in hit.facts if fact.closed_by in ids and fact.valid_to]
-    return [f'This changed on {fact.valid_to:%Y-%m-%d}. Until then: "{fact.text}"' for fact in ended[:1]]
+    return [f'This changed on {last_day(fact)}. Until then: "{fact.text}"' for fact in ended[:1]]
 
 
 def is_gone(reply: str, cited: Sequence[Hit]) -> bool:

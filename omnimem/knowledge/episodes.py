@@ -119,7 +119,8 @@ def _summarised(known: FactVersions, id: str, level: int, turns: Sequence[Outlin
     said = {turn.key: turn.at.date() for turn in turns}
     lines = []
     for at in sorted(picked):
-        heading = filter(None, [str(said[known.facts[facts[at]].turn]), contents[at].speaker])
+        day = "Undated" if contents[at].undated else str(said[known.facts[facts[at]].turn])
+        heading = filter(None, [day, contents[at].speaker])
         lines.append(f"{', '.join(heading)}: {contents[at].text}")
     words = contents[picked[0]].words.split() if picked else [str(turns[0].at.date())]
     title = " ".join(words[:_TITLE_WORDS]) + "…" * (len(words) > _TITLE_WORDS)

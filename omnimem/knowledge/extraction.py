@@ -10,6 +10,7 @@ from omnimem.base.files import TAG_MARK, Files, Piece
 from omnimem.base.knowledge_storage import FactContent
 from omnimem.base.periods import Period, periods
 from omnimem.base.storage import Entry, Store, Turns, speakers_around
+from omnimem.base.times import is_undated
 from omnimem.base.types import FactKind, Record
 from omnimem.base.voices import by_speaker
 from omnimem.sources.speakers import Voice, is_event, is_received, stretches, unmarked, voice_of_media
@@ -66,6 +67,7 @@ def fact_contents(files: Files, entry: Entry, present: Iterable[str | None] = ()
     for voice, file, piece in sources:
         if (voice.name or not voice.passed_on) and not piece.text.startswith(TAG_MARK):
             content = FactContent("", "", voice.name, record.at, file=file, start=piece.start, end=piece.end)
+            content = replace(content, undated=is_undated(record))
             for words in sentences(piece.text if voice.passed_on else _without_quotations(piece.text)):
                 yield replace(content, words=words, text=words, passed_on=voice.passed_on or is_received(record))
 
@@ -107,9 +109,11 @@ def sentences(text: str) -> Iterator[str]:
 def dated(content: FactContent, said: datetime, kind: FactKind) -> FactContent:
     """Return the fact with absolute dates, holding from when it was said unless it tells when it began.
 
-    Words that were passed on were written on another day, so their "yesterday" is left as it is.
+    Words that were passed on were written on another day, so their "yesterday" is left as it is. Of those in an undated
+    file, only a date with its year counts.
     """
     told = [one for one in periods(content.words, said.date()) if not (one.relative and content.passed_on)]
+    told = [one for one in told if not content.undated or (not one.relative and str(one.first.year) in one.phrase)]
     text = content.words
     for phrase, period in {one.phrase: one for one in told if one.relative}.items():
         text = text.replace(phrase, f"{phrase} ({period})", 1)

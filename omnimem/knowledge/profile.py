@@ -151,7 +151,7 @@ def _text(known: FactVersions, facts: dict[int, Fact]) -> str:
         for fact in map(facts.__getitem__, places):
             speaker = fact.speaker or ""
             whose = "" if speaker in fact.text or speaker.casefold() == "user" else f"{quote(speaker)}: "
-            lines.append(f"- {whose}{quote(fact.text)} ({fact.valid_from.date()})")
+            lines.append(f"- {whose}{quote(fact.text)}" + f" ({fact.valid_from.date()})" * (not fact.undated))
     return "\n".join(lines)
 
 

@@ -128,4 +128,10 @@ def _fact(known: FactVersions, fact: int, replaced_by: int | None, outlines: Map
         end=content.end,
         closed_by=changed.id if changed else None,
         closed_at=max(learned, changed.learned) if changed else None,
+        undated=_is_undated(stored, outlines),
+        undated_end=replaced_by is not None and _is_undated(known.facts[replaced_by], outlines),
     )
+
+
+def _is_undated(fact: StoredFact, outlines: Mapping[int, Outline]) -> bool:
+    return fact.content.undated and fact.content.since == outlines[fact.turn].at

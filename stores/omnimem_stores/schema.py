@@ -259,6 +259,18 @@ UPDATE published SET version = 0 WHERE turn IN (  -- their rows lack the names o
 );
 """
 
-STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING, _VOICES_AND_PLACES)
+_ENGLISH_PLACES_AND_UNDATED_FACTS = """
+UPDATE published SET version = 0 WHERE turn IN (
+    SELECT key FROM turns WHERE json_extract(metadata, '$.latitude') IS NOT NULL
+    UNION SELECT turn FROM attachments JOIN files ON id = file WHERE json_extract(info, '$.position') IS NOT NULL
+);
+
+CREATE TEMP TABLE undated AS SELECT key FROM turns WHERE json_extract(metadata, '$.date_source') = 'modified';
+DELETE FROM digests WHERE key IN (SELECT digest FROM members WHERE turn IN undated);
+DELETE FROM derived WHERE turn IN undated;  -- their facts counted days from a file's modification time
+DROP TABLE undated;
+"""
+
+STEPS = (_RECORDS, _KNOWLEDGE, _FORGETTING, _READING, _VOICES_AND_PLACES, _ENGLISH_PLACES_AND_UNDATED_FACTS)
 """A catalogue of format N has had the first N."""
 FORMAT_VERSION = len(STEPS)

@@ -8,7 +8,7 @@ from mcp.types import AudioContent, ContentBlock, ImageContent, TextContent
 
 from omnimem.base.errors import MediaError, NotFoundError
 from omnimem.base.prompts import count_tokens, quote, shorten
-from omnimem.base.times import clock, is_undated
+from omnimem.base.times import clock, first_day, is_undated, last_day
 from omnimem.base.types import Answer, Fact, Hit, Media, Voice
 from omnimem.context.media import second_shown
 from omnimem.context.snippets import NOUNS, extracts
@@ -98,11 +98,9 @@ def _listing(entries: Sequence[str]) -> tuple[str, int]:
 
 
 def _fact_entry(fact: Fact) -> str:
-    until = f"until {fact.valid_to.date()}" if fact.valid_to else "on"
+    until = f"until {last_day(fact)}" if fact.valid_to else "on"
     speaker = f", {_quoted(fact.speaker, _NAME_TOKENS)}" if fact.speaker else ""
-    return (
-        f"From {fact.valid_from.date()} {until}{speaker}: {_quoted(fact.text)} (id {', '.join(map(quote, fact.turns))})"
-    )
+    return f"From {first_day(fact)} {until}{speaker}: {_quoted(fact.text)} (id {', '.join(map(quote, fact.turns))})"
 
 
 def _voice_entry(voice: Voice) -> str:
@@ -116,7 +114,7 @@ def _entry(number: int, hit: Hit, reasons: Sequence[str]) -> str:
     saved = "date unknown, file copied or saved " * is_undated(record)
     lines = [f"[{number}] id {quote(record.id)}, {saved}{record.at:%Y-%m-%d %H:%M (%A)}{speaker}"]
     details = [f"related because: {_quoted('; '.join(reasons))}"] * bool(reasons)
-    details += [f"no longer true since {one.valid_to.date()}: {_quoted(one.text)}" for one in hit.facts if one.valid_to]
+    details += [f"no longer true since {last_day(one)}: {_quoted(one.text)}" for one in hit.facts if one.valid_to]
     files = [f"{NOUNS[item.modality]} file: {_quoted(item.name, _NAME_TOKENS)}" for item in record.media]
     said = [f"{one.label}: {_quoted(one.text)}" for one in extracts(hit, _LINE_TOKENS)]
     for line in [*said[:1], *details, *said[1:], *files]:

@@ -10,7 +10,7 @@ from itertools import groupby
 from omnimem.base.files import TAG_MARK
 from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in, to_addressee
 from omnimem.base.question_forms import Form
-from omnimem.base.times import is_undated
+from omnimem.base.times import UNKNOWN_DAY, is_undated
 from omnimem.base.types import Hit
 from omnimem.base.voices import is_other
 from omnimem.context.evidence import Limits, select
@@ -97,7 +97,7 @@ class Passage:
         return _TAGS.sub("", self.text)
 
     def __str__(self) -> str:
-        return f"On {'an unknown day' if is_undated(self.hit.record) else format_day(self.day)}, {self.text}"
+        return f"On {UNKNOWN_DAY if is_undated(self.hit.record) else format_day(self.day)}, {self.text}"
 
 
 def passages(

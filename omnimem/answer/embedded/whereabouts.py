@@ -29,7 +29,8 @@ def whereabouts(question: Question) -> list[Proposal]:
         return []
     places: dict[str, Hit] = {}
     for hit in sorted(question.during(period.first, period.last), key=lambda hit: hit.record.at):
-        if (place := hit.record.place) and period.first <= hit.record.at.date() <= period.last:
+        is_then = period.first <= hit.record.at.date() <= period.last and not is_undated(hit.record)
+        if is_then and (place := hit.record.place):
             is_for_country = (asked["kind"] or "").casefold().startswith("countr")
             places.setdefault(place.rpartition(", ")[2] if is_for_country else place, hit)
     sources = [(hit, ()) for hit in places.values()]

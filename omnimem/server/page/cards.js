@@ -66,7 +66,9 @@ export function evidence({ record, matches, facts }, phrase) {
       h("p.meta", dotted(moment(record.at), record.speaker, record.place, files[0]?.name !== title && files[0]?.name)),
       opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase)),
       exhibits.map((one) => one.moments),
-      ended.map((fact) => h("p.note", `No longer true since ${day(fact.valid_to)}: ${fact.text}`)),
+      ended.map((fact) =>
+        h("p.note", `No longer true${fact.undated_end ? "" : ` since ${day(fact.valid_to)}`}: ${fact.text}`),
+      ),
     ),
   );
 }

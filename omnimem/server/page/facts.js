@@ -56,8 +56,9 @@ function item(fact) {
   );
 }
 
-function span({ kind, valid_from: from, valid_to: to }) {
-  if (to) return `${day(from)} until ${day(to)}`;
+function span({ kind, valid_from: from, valid_to: to, undated, undated_end }) {
+  if (to) return `${undated ? "Undated," : day(from)} until ${undated_end ? "an unknown day" : day(to)}`;
+  if (undated) return "Undated";
   return kind === "event" ? day(from) : `Since ${day(from)}`;
 }
 
