@@ -93,7 +93,7 @@ class _FileRecords:
                 if known or not content.origin.is_note or self._known.is_empty:
                     yield from self._turn(content, known)
                 else:
-                    format = content.info and content.info.format
+                    format = content.info.format if content.info else None
                     waiting[content.file] = Note(content.origin, minhash_bands(content.text), format)
         placed = self._known.by_place([*waiting.values()])
         for [content] in reader.read([[file] for file in waiting], quietly):

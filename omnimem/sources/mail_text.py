@@ -57,7 +57,7 @@ def unflowed(text: str, deletes_spaces: bool) -> str:
 
 def from_html(html: str) -> str:
     """Return the text that HTML shows, with `>` before quoted lines and a table's rows on a line each."""
-    body, parts = parsed(html).body, []
+    body, parts = parsed(html).body, list[str]()
     for run in runs(body, with_alt=False) if body else ():
         mark = "> " * min(run.quoted, _DEEPEST_QUOTE)
         if text := re.sub(f"[ {INVISIBLE}]{{2,}}", " ", run.text).strip():
