@@ -1,10 +1,7 @@
 """The command line. Results go to standard output; progress and errors go to standard error."""
 
-import ctypes
 import io
 import logging
-import os
-import platform
 import sys
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
@@ -16,8 +13,8 @@ from omnimem.base.errors import ConfigError, OmnimemError
 from omnimem.cli import admin, demo, index, knowledge, records, serve, voices
 from omnimem.cli.options import expand_groups
 from omnimem.cli.output import StatusHandler, say, status
+from omnimem.runtime.heap import keep_freed_memory
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     index.index,
@@ -54,20 +51,8 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         say(f"omnimem {__version__}")
     else:
-        _keep_freed_memory()
+        keep_freed_memory()
         _run(_app(*sys.argv[1:2]))
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc keep a little freed memory for a model's next layer, unless the user has tuned it.
-
-    By default it is given back after each layer and faulted in again, at a tenth of an int8 model's time.
-    """
-    is_tuned = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM", "GLIBC_TUNABLES")) for name in os.environ)
-    if platform.libc_ver()[0] == "glibc" and not is_tuned:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _add_plug_in(app: typer.Typer, entry: EntryPoint) -> None:

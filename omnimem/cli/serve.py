@@ -15,6 +15,7 @@ from omnimem.base.errors import InputError
 from omnimem.base.types import to_json
 from omnimem.cli.options import DEFAULT_NAMESPACE, MemoryOptions, Options
 from omnimem.cli.output import say, status
+from omnimem.runtime.heap import stay_level
 
 _HOST, _MCP_PORT = "127.0.0.1", 8766
 
@@ -42,6 +43,7 @@ def serve(
     from omnimem.server.process import listen, private_file, stoppable
     from omnimem.server.sources import Allowed
 
+    stay_level()
     allowed = Allowed(allow_folder or (), allow_host or (), max_upload * 10**6)
     settings = app.Settings(Keys.load(keys), allowed, max_queue, consolidate, follow or ())
     with listen(host, port, settings.keys) as listener, stoppable() as wait_for, ExitStack() as stack:
@@ -80,6 +82,7 @@ def mcp(
     from omnimem.server.keys import Keys
     from omnimem.server.process import listen, stoppable
 
+    stay_level()
     settings = Settings(
         **vars(options),
         folders=allow_folder or (),

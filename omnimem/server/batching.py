@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, Generic, TypeVar
@@ -71,17 +71,20 @@ class SharedModels:
 
 
 class _Batched:
+    """Each method has a thread of its own, since torch keeps buffers and a team of threads for each that calls it."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
         for name in _BATCHED:
             if hasattr(model, name):
-                setattr(self, name, Batcher(partial(_together, getattr(model, name))))
+                setattr(self, name, Batcher(partial(_together, ThreadPoolExecutor(1, name), getattr(model, name))))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
 
-def _together(method: Callable[[Any], Any], calls: Sequence[Any]) -> list[Any]:
+def _together(thread: ThreadPoolExecutor, method: Callable[[Any], Any], calls: Sequence[Any]) -> list[Any]:
     are_arrays = isinstance(calls[0], np.ndarray)
-    results = method(np.concatenate(calls) if are_arrays else [item for call in calls for item in call])
+    items = np.concatenate(calls) if are_arrays else [item for call in calls for item in call]
+    results = thread.submit(method, items).result()
     return [results[start:end] for start, end in pairwise(accumulate(map(len, calls), initial=0))]

@@ -9,6 +9,7 @@ from omnimem.base.errors import OmnimemError
 from omnimem.memory import Memory
 
 _PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300.0, 86_400.0
+_FIRST_SECONDS = 30.0
 
 log = logging.getLogger("omnimem")
 
@@ -36,10 +37,14 @@ class Consolidator:
         self._thread.start()
 
     def touch(self, namespace: str) -> None:
-        """Schedules a consolidation. Writes that never pause put it off by five minutes at most."""
+        """Schedules a consolidation. Writes that never pause put it off by five minutes at most.
+
+        A namespace's first is put off less, so that a busy server has loaded its models soon after its start.
+        """
         with self._changed:
             now = time.monotonic()
-            latest = min(now + _LATEST_SECONDS, self._due.get(namespace, (0.0, float("inf")))[1])
+            longest = _LATEST_SECONDS if namespace in self._sizes else _FIRST_SECONDS
+            latest = min(now + longest, self._due.get(namespace, (0.0, float("inf")))[1])
             self._due[namespace] = now + self._pause, latest
             self._changed.notify()
 

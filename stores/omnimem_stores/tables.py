@@ -25,7 +25,8 @@ from omnimem.base.storage import EncoderRole
 # LanceDB's own limit of 40 bytes drops a commit's hash.
 TOKENIZING: dict[str, Any] = {"base_tokenizer": "icu/split", "max_token_length": 256}
 
-_VERSIONS_CACHED = 256  # a connection caches every version that it has read, up to gigabytes, so it is renewed
+_VERSIONS_CACHED = 256  # a connection caches every index that it has read, up to gigabytes, so it is renewed
+_METADATA_CACHE_BYTES = 8 << 20  # each write adds 0.2 MB, and only the latest version's is of use
 WRITES_BETWEEN_COMPACTIONS = 48
 READERS_GRACE = timedelta(seconds=60)  # how long a query in flight may still read an old version
 MAX_EXACT_ROWS = 4096  # a scan of so many takes as long as a search of the index
@@ -57,8 +58,10 @@ class LanceTables:
             return None
         path, opened = paths[max(paths)], self._open.get(role)
         if opened is None or opened.path != path or opened.table.version > opened.version + _VERSIONS_CACHED:
+            session = lancedb.Session(metadata_cache_size_bytes=_METADATA_CACHE_BYTES)
             # An interval of zero makes every query see what other processes have committed.
-            table = lancedb.connect(self._folder, read_consistency_interval=timedelta(0)).open_table(path.stem)
+            connection = lancedb.connect(self._folder, read_consistency_interval=timedelta(0), session=session)
+            table = connection.open_table(path.stem)
             opened = self._open[role] = _Opened(path, table, table.version)
         return opened.table
 
