@@ -18,6 +18,7 @@ from omnimem.server.keys import Sessions, new_secret
 from omnimem.server.sources import Allowed
 
 _DECODERS = 4
+_GREETING = "hello"
 
 log = logging.getLogger("omnimem")
 
@@ -62,13 +63,21 @@ class Service:
             self.consolidator.touch(namespace)
 
     def warm_up(self) -> None:
-        """Loads the text encoder, so that the first question need not wait for PyTorch."""
+        """Loads what a search of any namespace needs, so that the first need not wait for it."""
         try:
-            self.memory.workspace.models.text.encode_queries(["hello"])
+            models = self.memory.workspace.models
+            models.text.encode_queries([_GREETING])
+            self.memory.search(_GREETING)
+            if "visual" in models.spaces:
+                models.visual.encode_queries([_GREETING])
+            if "sound" in models.spaces and models.can_hear():
+                models.sound.encode_queries([_GREETING])
+            if models.enabled("reranker"):
+                models.reranker.score([(_GREETING, _GREETING)])
             for namespace in self.memory.namespaces():
                 self.changed(namespace)
         except OmnimemError as error:
-            log.warning("The text encoder is not ready. %s", error)
+            log.warning("Search is not ready. %s", error)
 
     def close(self) -> None:
         self.following.close()

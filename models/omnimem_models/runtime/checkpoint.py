@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "*.fp32*"]
 _SAMPLED_BYTES = 1 << 20
 _BAR = "{desc:<26}{percentage:3.0f}% |{bar:20}| {n_fmt}B/{total_fmt}B, {rate_fmt}, {remaining} left"
 _LOGGED_EVERY_SECONDS = 10
+
+_loading = threading.Lock()  # transformers patches torch for the whole process while it loads
 
 log = logging.getLogger("omnimem")
 
@@ -87,10 +90,10 @@ class Checkpoint:
 
     def load(self, class_name: str, **options: Any) -> Any:
         """Call `from_pretrained` of a class of transformers on the model's files."""
-        import transformers
-
         folder = self.folder
-        with quiet_transformers():
+        with _loading, quiet_transformers():
+            import transformers
+
             try:
                 return getattr(transformers, class_name).from_pretrained(folder, **options)
             except (OSError, ValueError, ImportError) as error:
