@@ -14,6 +14,7 @@ PLUGIN = Path(__file__).parent / "support" / "plugin"
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would what it starts
 sys.path.append(str(PLUGIN))
+os.environ["OMNIMEM_RESIDENT"] = "0"  # no process outlives its test
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PLUGIN), os.environ.get("PYTHONPATH")]))
 
 

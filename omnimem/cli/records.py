@@ -9,7 +9,7 @@ from omnimem.base.errors import InputError, NotFoundError
 from omnimem.base.limits import MAX_TEXT_CHARACTERS
 from omnimem.cli.options import FilterOptions, Options, pairs
 from omnimem.cli.output import counted, hit_lines, say_answer, say_json, status
-from omnimem.cli.remote import local_or_remote
+from omnimem.cli.remote import for_adding, for_queries
 from omnimem.sources.parsing import parse_json
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def add(
     """Remember one turn, and print its id."""
     text = _standard_input() if text == "-" else text
     parsed = pairs(metadata, "--metadata")
-    with local_or_remote(options, media or (), create=True) as memory:
+    with for_adding(options, media or ()) as memory:
         record = memory.add(text, media or (), at=at, speaker=speaker, session=session, metadata=parsed, id=id)
     options.show(record, [record.id])
 
@@ -47,7 +47,7 @@ def search(
     """Find records by what was said, seen or heard."""
     if not (query.strip() or media):
         raise InputError("There is nothing to search for. Give words, or a file with --media.")
-    with local_or_remote(options, media or (), k) as memory:
+    with for_queries(options, media or (), k) as memory:
         hits = memory.search(query=query, k=k, media=media or (), **filters.parsed())
     hint = " --speaker takes the exact name, with its capitals." if filters.speaker else ""
     options.show(hits, [*hit_lines(hits)], f"Nothing matches.{hint}")
@@ -63,7 +63,7 @@ def ask(
 ) -> None:
     """Answer a question, with its evidence."""
     messages = parse_json(history, "--history")
-    with local_or_remote(options, media or (), k) as memory:
+    with for_queries(options, media or (), k) as memory:
         answer = memory.ask(question=question, k=k, history=messages, media=media or (), **filters.parsed())
     (say_json if options.json else say_answer)(answer)
 

@@ -14,6 +14,7 @@ from omnimem.base.disk import ANNOUNCEMENT, store_path
 from omnimem.base.limits import MAX_SERVED
 from omnimem.base.types import Answer, Hit, Record
 from omnimem.cli.options import MemoryOptions
+from omnimem.cli.resident import Resident
 
 if TYPE_CHECKING:
     import httpx
@@ -68,17 +69,23 @@ class Remote:
 
 
 @contextmanager
-def local_or_remote(
-    options: MemoryOptions, media: Sequence[str], k: int = 1, *, create: bool = False
-) -> Iterator["Memory | Remote"]:
-    """The store's server, if one is running that would give the same result. Otherwise the memory itself."""
+def for_adding(options: MemoryOptions, media: Sequence[str]) -> Iterator["Memory | Remote"]:
+    """The store's server, or else the memory itself."""
     with ExitStack() as stack:
-        has_defaults = options.config is None and options.device == "auto"
-        can_be_served = has_defaults and k <= MAX_SERVED and all(map(_can_be_uploaded, media))
-        if can_be_served and (client := _connect(stack, options, media, create)):
-            yield Remote(client)
-        else:
-            yield stack.enter_context(options.open_or_create() if create else options.open())
+        yield _server(stack, options, media, create=True) or stack.enter_context(options.open_or_create())
+
+
+@contextmanager
+def for_queries(options: MemoryOptions, media: Sequence[str], k: int) -> Iterator[Remote | Resident]:
+    """The store's server, or else the resident process."""
+    with ExitStack() as stack:
+        yield (k <= MAX_SERVED and _server(stack, options, media, create=False)) or Resident(options)
+
+
+def _server(stack: ExitStack, options: MemoryOptions, media: Sequence[str], create: bool) -> Remote | None:
+    """The store's server, if one is running that would give the same result."""
+    can_be_served = options.config is None and options.device == "auto" and all(map(_can_be_uploaded, media))
+    return Remote(client) if can_be_served and (client := _connect(stack, options, media, create)) else None
 
 
 def _can_be_uploaded(path: str) -> bool:
