@@ -19,6 +19,8 @@ class Part(StrEnum):
     SEARCH = "search"
     ADDS = "adds"
     MILLION = "million"
+    SHELL = "shell"
+    SERVER = "server"
     ENCODING = "encoding"
 
 

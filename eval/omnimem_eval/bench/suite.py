@@ -15,6 +15,7 @@ from omnimem_eval.bench.encoding import Sweep, describe_machine
 from omnimem_eval.bench.peers import Peers
 from omnimem_eval.bench.report import Comparison
 from omnimem_eval.bench.scale import Growth
+from omnimem_eval.bench.serving import Processes
 from omnimem_models.runtime.checkpoint import quiet_transformers
 from omnimem_models.runtime.hardware import place
 
@@ -97,3 +98,7 @@ def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Compar
         yield growth.adds(turns)
     if Part.MILLION in parts:
         yield growth.large(100 * turns)
+    if Part.SHELL in parts:
+        yield Processes(peers.config, peers.device, peers.folder).shell()
+    if Part.SERVER in parts:
+        yield Processes(peers.config, peers.device, peers.folder).server(scale)
