@@ -18,6 +18,8 @@ from omnimem_models.runtime.conversion import converted
 from omnimem_models.runtime.hardware import PrecisionOrInt8, place
 from omnimem_models.runtime.int8_text import TextRecipe
 
+_BATCH_TOKENS = 2048
+
 
 class LocalChat(FromCheckpoint):
     """Decodes greedily. `tiling` shows a picture in tiles too: it reads small print, at ten times the cost.
@@ -129,6 +131,8 @@ class LocalChat(FromCheckpoint):
     @cached_property
     def _runner(self) -> Runner:
         placement = place(self._device, self._precision, has_int8=not self._has_vision)
+        if self._on_cpu and self._config.is_encoder_decoder:  # a step of decoding costs little more for 16 than for 1
+            return Runner(self._load, placement, self._batch_size or 16, _BATCH_TOKENS)
         return Runner(self._load, placement, self._batch_size or (4 if self._on_cpu else 32))
 
     @property
@@ -170,4 +174,5 @@ def _form(prompt: Prompt) -> Prompt:
 
 
 def _length(prompt: Prompt) -> int:
-    return sum(len(part) for part in prompt.parts if isinstance(part, str))
+    """Roughly, in tokens."""
+    return sum(len(part) for part in prompt.parts if isinstance(part, str)) // 4

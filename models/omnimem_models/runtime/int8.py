@@ -71,7 +71,10 @@ class Int8Linear(nn.Module):
         if self._fixed:
             offset, gain = self._fixed
             return self.multiply(_as_bytes(torch.addcmul(offset, rows, gain).clamp_(0, 255)), self._bias, self._gelu)
-        levels, step, low = _with_exact_zeros(rows) if self._consumes_gelu else _in_one_pass(rows)
+        return self.of_levels(*(_with_exact_zeros(rows) if self._consumes_gelu else to_levels(rows)))
+
+    def of_levels(self, levels: Tensor, step: Tensor, low: Tensor) -> Tensor:
+        """Return the result for rows that are quantised already."""
         product = self.multiply(levels, None, False)
         result = torch.addcmul(self._bias, product, step, out=product).addcmul_(low, self._sums)
         return nn.functional.gelu(result) if self._gelu else result
@@ -94,7 +97,7 @@ def largest_level() -> int:
     return 127 if float(product) > 64 * 127 * 254 else 63
 
 
-def _in_one_pass(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def to_levels(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return levels, and each row's step and lowest value. The kernel, made for embeddings, appends those to rows."""
     packed = torch.ops.quantized.embedding_bag_byte_prepack(rows.contiguous())
     ends = packed[..., -8:].clone(memory_format=torch.contiguous_format).view(torch.float32)

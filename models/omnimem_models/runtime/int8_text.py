@@ -5,6 +5,8 @@ neighbours, and the weights are rotated alike, which leaves their product as it 
 """
 
 import copy
+import weakref
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
 
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from omnimem_models.runtime.conversion import Layers
-from omnimem_models.runtime.int8 import Int8Linear, Quantised, largest_level
+from omnimem_models.runtime.int8 import Int8Linear, Quantised, largest_level, to_levels
 
 _BLOCK = 64
 _ROWS_AT_ONCE = 1024
@@ -32,10 +34,14 @@ class TextRecipe:
 
     def assemble(self, original: Any, layers: Layers) -> nn.Module:
         """The table of embeddings stays mapped from the disk, where only the rows in use are read."""
-        words = original.get_input_embeddings().num_embeddings
+        from transformers.activations import NewGELUActivation
+
+        last, words = _LastInput(), original.get_input_embeddings().num_embeddings
         tables = (one for one in original.modules() if isinstance(one, nn.Embedding) and one.num_embeddings == words)
         replacements: dict[int, Any] = {id(table): _FloatEmbedding(table) for table in tables}
-        replacements |= {id(original.get_submodule(name)): _RotatedLinear(one) for name, one in layers.items()}
+        replacements |= {id(original.get_submodule(name)): _RotatedLinear(one, last) for name, one in layers.items()}
+        stepwise = (one for one in original.modules() if isinstance(one, NewGELUActivation))
+        replacements |= {id(one): nn.GELU() for one in stepwise}  # one pass in place of eight, and within 0.0005
         converted: nn.Module = copy.deepcopy(original, replacements).float()
         return converted
 
@@ -47,11 +53,27 @@ class TextRecipe:
         return float(nn.functional.kl_div(got, wanted, log_target=True, reduction="batchmean")) < _MOST_DIVERGENCE
 
 
+class _LastInput:
+    """Rotates and quantises an input once, however many layers in a row read it, as queries, keys and values do."""
+
+    def __init__(self) -> None:
+        self._rows: Callable[[], Tensor | None] = lambda: None
+
+    def levels(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if rows is not self._rows():
+            self._rows, self._levels = weakref.ref(rows), to_levels(_rotated(rows))
+        return self._levels
+
+
 class _RotatedLinear(Int8Linear):
     weight = None  # T5 looks at its type
 
+    def __init__(self, quantised: Quantised, last: _LastInput) -> None:
+        super().__init__(quantised)
+        self._last = last
+
     def forward(self, rows: Tensor) -> Tensor:
-        return super().forward(_rotated(rows))
+        return self.of_levels(*self._last.levels(rows))
 
 
 class _FloatEmbedding(nn.Module):
