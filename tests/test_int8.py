@@ -13,11 +13,13 @@ from omnimem import Config, ConfigError
 from omnimem.base.disk import cache_path
 from omnimem.media.images import fit
 from omnimem.media.video import frame_at
+from omnimem.protocols import Prompt
 from omnimem.runtime import stock
 from omnimem.runtime.demo import MEDIA
 from omnimem_encoders.sentence import SentenceEncoder
 from omnimem_encoders.siglip import SiglipEncoder
-from omnimem_encoders.siglip_int8 import Int8Block, TowerRecipe
+from omnimem_encoders.siglip_int8 import Int8Block, Int8Encoder, PictureRecipe, TowerRecipe
+from omnimem_models.local_chat import LocalChat
 from omnimem_models.reranker import CrossEncoder
 from omnimem_models.runtime import int8
 from omnimem_models.runtime.checkpoint import Checkpoint
@@ -100,13 +102,54 @@ def test_a_model_is_converted_once_and_used_only_if_it_agrees(convert, caplog, v
     assert ("runs in fp32" in caplog.text) != verdict
 
 
-def test_a_tower_that_has_drifted_does_not_agree():
+def tower_and_pictures():
     from transformers import SiglipVisionConfig, SiglipVisionModel
 
     torch.manual_seed(0)
     shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
-    tower = SiglipVisionModel(SiglipVisionConfig(image_size=32, **shape)).eval()
-    pictures = [*torch.randn(2, 8, 3, 32, 32)]
+    tower = SiglipVisionModel(SiglipVisionConfig(image_size=64, **shape)).eval()
+    return tower, [*torch.randn(2, 8, 3, 64, 64)]
+
+
+def test_patches_that_are_alike_merge_without_changing_the_result():
+    tower, _ = tower_and_pictures()
+    layers = TowerRecipe("tower", lambda: [torch.randn(8, 3, 64, 64)]).quantise(tower)
+    patches = torch.randn(3, 16, 64)
+    patches[:, [0, 2, 6, 10]] = patches[:, [5, 5, 1, 15]]
+    whole, merging = (
+        Int8Encoder(tower.encoder, layers | more) for more in ({}, {"merging": {"share": torch.tensor(0.25)}})
+    )
+    merging.layers[-1].second_norm.register_forward_hook(lambda _, rows, __: seen.append(rows[0].shape[1]))
+    seen = []
+    found = merging(patches.clone()).last_hidden_state
+    assert seen == [16, 12]
+    torch.testing.assert_close(found, whole(patches.clone()).last_hidden_state, atol=0.02, rtol=0)
+    torch.testing.assert_close(found[1:2], merging(patches[1:2].clone()).last_hidden_state)
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_patches_merge_only_in_a_tower_that_agrees_then(monkeypatch, agrees):
+    tower, pictures = tower_and_pictures()
+    monkeypatch.setattr(PictureRecipe, "agrees", lambda *_: agrees)
+    assert ("merging" in PictureRecipe("tower", lambda: pictures).quantise(tower)) == agrees
+
+
+def test_a_reader_replies_as_its_original_does(tmp_path):
+    from transformers import T5Config, T5ForConditionalGeneration
+
+    torch.manual_seed(0)
+    shape = {"d_model": 64, "d_ff": 64, "d_kv": 32, "num_heads": 2, "num_layers": 2, "feed_forward_proj": "gated-gelu"}
+    T5ForConditionalGeneration(T5Config(**shape, vocab_size=7, decoder_start_token_id=0)).save_pretrained(tmp_path)
+    save_tokenizer(tmp_path)
+    prompts = [Prompt([text], choices=("red", "blue")) for text in ("a red bowl .", "a blue bowl . a bowl", "a")]
+    quick, exact = (LocalChat(str(tmp_path), device="cpu", precision=one) for one in ("int8", "fp32"))
+    for got, wanted in zip(quick.complete(prompts), exact.complete(prompts), strict=True):
+        assert (got.text, got.confidence) == (wanted.text, pytest.approx(wanted.confidence, abs=0.05))
+    assert isinstance(quick._runner._replicas[0].lm_head, Int8Linear)
+
+
+def test_a_tower_that_has_drifted_does_not_agree():
+    tower, pictures = tower_and_pictures()
     recipe = TowerRecipe("tower", lambda: pictures)
     layers = recipe.quantise(tower)
     assert recipe.agrees(tower, recipe.assemble(tower, layers))

@@ -8,7 +8,7 @@ import torch
 
 from omnimem.protocols import Geometry, Pixels, Space, Vectors
 from omnimem_encoders.pixels import collate_frames, normalise
-from omnimem_encoders.siglip_int8 import TowerRecipe, sample_frames, sample_texts
+from omnimem_encoders.siglip_int8 import PictureRecipe, TowerRecipe, sample_frames, sample_texts
 from omnimem_models.runtime.batching import Runner, Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
@@ -86,7 +86,7 @@ class SiglipEncoder(FromCheckpoint):
     def _load_vision(self, dtype: torch.dtype) -> Any:
         model = self._checkpoint.load_model("SiglipVisionModel", config=self._config.vision_config, dtype=dtype)
         if self._vision.placement.int8:
-            return converted(model, self._checkpoint, TowerRecipe("vision tower", self._sample_pictures))
+            return converted(model, self._checkpoint, PictureRecipe("picture tower", self._sample_pictures))
         if self._compile:
             model.compile()
         return model

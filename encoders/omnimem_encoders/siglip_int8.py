@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from einops import rearrange
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, scaled_dot_product_attention
+from torch.nn.functional import cosine_similarity, normalize, one_hot, scaled_dot_product_attention
 
 from omnimem.protocols import Geometry, Pixels
 from omnimem.runtime import demo
@@ -23,6 +24,7 @@ from omnimem_models.runtime.int8 import Int8Linear, quantise
 
 _CALIBRATING_TEXTS = 7  # of the demo, which may grow without changing any vector
 _MIN_COSINE = 0.98
+_MERGED_SHARE = 0.36
 _HEADS = "batch token (kind head width) -> kind batch head token width"
 _ZOOMS = (1.0, 1.6)
 
@@ -50,9 +52,8 @@ class TowerRecipe:
 
     def assemble(self, original: Any, layers: Layers) -> nn.Module:
         """A copy that shares all the original's weights but those of its blocks."""
-        blocks = nn.ModuleList(Int8Block(one, layers, at) for at, one in enumerate(original.encoder.layers))
         shared = {id(weight): weight for weight in original.parameters()}
-        tower: nn.Module = deepcopy(original, {**shared, id(original.encoder.layers): blocks})
+        tower: nn.Module = deepcopy(original, {**shared, id(original.encoder): Int8Encoder(original.encoder, layers)})
         return tower
 
     def agrees(self, original: Any, converted: Any) -> bool:
@@ -61,21 +62,70 @@ class TowerRecipe:
         return bool(cosines.mean() >= _MIN_COSINE)
 
 
+class PictureRecipe(TowerRecipe):
+    """Also merges patches, if the model still agrees then."""
+
+    def quantise(self, original: Any) -> Layers:
+        layers = super().quantise(original)
+        merging = layers | {"merging": {"share": torch.tensor(_MERGED_SHARE)}}
+        return merging if self.agrees(original, self.assemble(original, merging).eval()) else layers
+
+
+class Int8Encoder(nn.Module):
+    """From the middle block on, patches that have become alike may count as one (ToMe, Bolya et al., 2023)."""
+
+    def __init__(self, original: Any, layers: Layers) -> None:
+        super().__init__()
+        self.layers: Any = nn.ModuleList(Int8Block(one, layers, at) for at, one in enumerate(original.layers))
+        self._share = float(layers["merging"]["share"]) if "merging" in layers else 0.0
+
+    def forward(self, inputs_embeds: Tensor, attention_mask: Tensor | None = None, **unused: Any) -> Any:
+        from transformers.modeling_outputs import BaseModelOutput
+
+        states, mask, groups = inputs_embeds.contiguous(), attention_mask, None
+        for at, block in enumerate(self.layers):
+            states = block.attend(states, mask)
+            if self._share and at == len(self.layers) // 2:
+                groups = _groups(block.second_norm(states), round(self._share * states.shape[1]))
+                states, mask = _merged(states, groups)
+            states = block.feed(states)
+        return BaseModelOutput(states if groups is None else states.take_along_dim(groups[..., None], dim=1))
+
+
 class Int8Block(nn.Module):
+    """Both halves add to their input in place."""
+
     def __init__(self, original: Any, layers: Layers, at: int) -> None:
         super().__init__()
-        self._first_norm, self._second_norm = original.layer_norm1, original.layer_norm2
+        self.first_norm, self.second_norm = original.layer_norm1, original.layer_norm2
         self._in, self._out = Int8Linear(layers[f"{at} in"]), Int8Linear(layers[f"{at} out"])
         self._up = Int8Linear(layers[f"{at} up"], gelu=True)  # any other activation fails the comparison
         self._down = Int8Linear(layers[f"{at} down"], consumes_gelu=True)
         self._heads = original.self_attn.num_heads
 
-    def forward(self, states: Tensor, mask: Tensor | None = None, **unused: Any) -> Tensor:
-        states = states.contiguous()
-        queries, keys, values = rearrange(self._in(self._first_norm(states)), _HEADS, kind=3, head=self._heads)
-        states += self._out(scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2))
-        states += self._down(self._up(self._second_norm(states)))
-        return states
+    def attend(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        queries, keys, values = rearrange(self._in(self.first_norm(states)), _HEADS, kind=3, head=self._heads)
+        attended = scaled_dot_product_attention(queries, keys, values, mask)
+        return states.add_(self._out(attended.transpose(1, 2).flatten(2)))
+
+    def feed(self, states: Tensor) -> Tensor:
+        return states.add_(self._down(self._up(self.second_norm(states))))
+
+
+def _groups(features: Tensor, count: int) -> Tensor:
+    """Return each patch's group. Of the even patches, the `count` that are likest to an odd one join that."""
+    unit, own = normalize(features, dim=-1), torch.arange(features.shape[1]).repeat(len(features), 1)
+    likeness, partners = (unit[:, ::2] @ unit[:, 1::2].mT).max(dim=-1)
+    joining = likeness.topk(count).indices
+    leaders = own.scatter(1, 2 * joining, 2 * partners.gather(1, joining) + 1)
+    return ((leaders == own).cumsum(dim=1) - 1).gather(1, leaders)
+
+
+def _merged(states: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each group's mean, and a mask by which it draws the attention of all its members."""
+    members = one_hot(groups).mT.float()
+    sizes = members.sum(dim=-1, keepdim=True)
+    return members @ states / sizes, sizes.log().mT[:, None]
 
 
 def sample_frames(geometry: Geometry) -> list[list[Pixels]]:
