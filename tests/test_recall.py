@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from omnimem import Turn
 from omnimem.base.periods import periods
-from omnimem.recall.recall import parts
+from omnimem.recall.recall import parts, searched_parts
 from support.make import photo
 
 WORDS = "last next on in 999 a years week ago Friday 29 31st February 2023 1900-13-40 of"
@@ -91,6 +91,9 @@ def test_parts_are_few_and_are_spans_of_the_question(words):
     found = parts(question)
     assert found[0] == question
     assert len(found) <= 9
+    assert searched_parts(question)[0] == question
+    assert len(searched_parts(question)) <= 5
+    assert {*searched_parts(question)} <= {*found}
     assert all(part in question for part in found)
 
 

@@ -178,6 +178,9 @@ class Turns(Protocol):
 
     def contexts(self, keys: Iterable[int]) -> dict[int, TurnContext]: ...
 
+    def texts(self, keys: Iterable[int]) -> dict[int, str]:
+        """The words of the turns that still exist, in the order asked for. Unlike `entries`, it reads no media."""
+
     def neighbours(self, key: int, reach: int) -> dict[int, int]:
         """The turns around one in its conversation, by their distance from it: -1 is the one before."""
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from omnimem.base.storage import EncoderRole, Scored
+from omnimem.base.storage import EncoderRole, Scored, Segment, TurnContext, Turns
 from omnimem.base.types import Fact
 from omnimem.recall.channels import Channel
 from omnimem.recall.hits import Candidate, fuse
@@ -57,6 +57,7 @@ class Pool:
     _found: dict[EncoderRole, Scored] = field(default_factory=lambda: defaultdict(list))
     _turns: dict[int, None] = field(default_factory=dict)
     _adjusted: list[str] = field(default_factory=list)
+    _contexts: dict[int, TurnContext] = field(default_factory=dict)
 
     @property
     def turns(self) -> Collection[int]:
@@ -66,6 +67,11 @@ class Pool:
         """Add the turns of these rows, which a channel found within the view's scope: no signal can bypass a filter."""
         self._found[role] += found
         self._turns |= dict.fromkeys(segment.turn for segment, _ in found)
+
+    def contexts(self, turns: Turns) -> Mapping[int, TurnContext]:
+        """Return the context of each turn. None is read twice."""
+        self._contexts |= turns.contexts(self._turns.keys() - self._contexts.keys())
+        return self._contexts
 
     def note(self, signal: str, values: Iterable[tuple[int, float]]) -> None:
         """Record a signal's values by turn. Of several values for a turn, the highest stays."""
@@ -88,13 +94,17 @@ class Pool:
         order = sorted(scores, key=lambda turn: (-round(scores[turn], 3), -turn))
         return {turn: math.exp(min(0.0, scores[turn] - scores[order[0]])) for turn in order}
 
-    def candidates(self, turns: Collection[int]) -> list[Candidate]:
-        """Return these turns, best first, each with the segments by which it was found."""
+    def segments(self, turns: Collection[int]) -> dict[int, list[Segment]]:
+        """Return the segments by which these turns were found, the strongest first."""
         rows = [
             (role, sorted((one for one in found if one[0].turn in turns), key=lambda one: one[1]))
             for role, found in self._found.items()
         ]
-        segments = {one.turn: one.segments for one in fuse(rows)}
+        return {one.turn: one.segments for one in fuse(rows)}
+
+    def candidates(self, turns: Collection[int]) -> list[Candidate]:
+        """Return these turns, best first, each with its segments."""
+        segments = self.segments(turns)
         return [
             Candidate(turn, share, segments.get(turn, []), self.facts.get(turn, []))
             for turn, share in self.shares().items()

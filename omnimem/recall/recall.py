@@ -20,7 +20,7 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
 
-_READ_FIRST, _READ_LATER = 24, 12
+_LEAST_READ, _MOST_READ = 12, 24  # in the first round, which is most of the cost. Later rounds read half as many.
 _UNRELATED = -11.5  # in log-odds. Conversation scores far lower than the web text that rerankers learn on.
 _BATCH_QUESTIONS = 64
 _CLAUSE_END = re.compile(r"[,;:.?!]\s+")
@@ -48,13 +48,14 @@ def gather(
     tables: Tables, models: Models, questions: Sequence[str], k: int, view: View, consolidated: bool = False
 ) -> list[Pool]:
     """Return each question's pool, with every signal. All the questions share each model's batches."""
-    depth = max(k, DEPTH)
+    depth, count = max(k, DEPTH), min(max(k, _LEAST_READ), _MOST_READ)
+    read = partial(_read, models, tables.turns, count=count // 2)
     voices = {name: turns for name, turns in tables.voices.turns_by_speaker().items() if is_other(name)}
     speakers = [*tables.turns.speakers(), *voices]
     named = [named_speakers(speakers, question) for question in questions]
     pools = [Pool(question, who, view) for question, (who, _) in zip(questions, named, strict=True)]
     # A speaker's name draws a vector towards all that they ever said, so only the keywords keep it.
-    spans = [parts(rest) if rest.strip() else [] for _, rest in named]
+    spans = [searched_parts(rest) if rest.strip() else [] for _, rest in named]
     channels = iter(word_channels(tables, models, [span for group in spans for span in group], view.scope))
     live = [(pool, [next(channels) for _ in group]) for pool, group in zip(pools, spans, strict=True) if group]
     for pool, groups in live:
@@ -65,21 +66,15 @@ def gather(
         match_time(pool, groups[0], depth)
         match_context(tables.turns, pool, pool.shares(OWN))
         match_repeats(tables.turns, pool)
-    _read(models, tables.turns, pools, _READ_FIRST)
+    read(pools, count=count)
     for pool, groups in live:
         match_context(tables.turns, pool, pool.shares(OWN))
         if any(channel.by_keyword for channel in groups[0]):
             match_links(tables, pool)
         match_repeats(tables.turns, pool)
-    _read(models, tables.turns, pools, _READ_LATER)
+    read(pools)
     if consolidated:
-        apply_knowledge(
-            tables,
-            models,
-            [pool for pool, _ in live],
-            k,
-            partial(_read, models, tables.turns, count=_READ_LATER),
-        )
+        apply_knowledge(tables, models, [pool for pool, _ in live], k, read)
     return pools
 
 
@@ -109,6 +104,11 @@ def parts(question: str) -> list[str]:
     """Return the question and then its parts, so that each thing it describes is also looked for by itself."""
     spans = [*sorted(clauses(question), key=len)[-_MAX_CLAUSES:], *windows(question)]
     return list(dict.fromkeys([question, *(span for span in spans if span != question)]))
+
+
+def searched_parts(question: str) -> list[str]:
+    """Return the parts worth encoding. Where windows cover a question, its clauses find no more than they do."""
+    return [*dict.fromkeys([question, *spans])] if (spans := windows(question)) else parts(question)
 
 
 def _read(models: Models, turns: Turns, pools: Sequence[Pool], count: int) -> None:

@@ -23,6 +23,7 @@ _SECOND_HAND, _REPEAT = -3.0, -10.0
 _TOLD_WITHIN = timedelta(days=10)
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _SEEDS = 8
+_LEAST_TRUST = 0.2  # a seed costs two searches, and one far behind the best lifts no turn into the results
 _SEED_CHARACTERS = 600
 _BY_NAME, _BY_WORDS = 80, 20
 _LINK_SCORE = 0.01  # a linked row says nothing of the question, so any other match comes before it
@@ -67,11 +68,8 @@ def match_repeats(turns: Turns, pool: Pool) -> None:
 
     That one is in the period asked about, or else nearest to today.
     """
-    events = {
-        turn: one
-        for turn, one in turns.contexts(pool.turns).items()
-        if str(one.conversation).startswith(f"{CALENDAR}-")
-    }
+    contexts = sorted(pool.contexts(turns).items())
+    events = {turn: one for turn, one in contexts if str(one.conversation).startswith(f"{CALENDAR}-")}
     order = sorted(
         events, key=lambda turn: (turn in pool.signals["in the period"], -abs(events[turn].day - pool.view.today))
     )
@@ -89,15 +87,15 @@ def match_context(turns: Turns, pool: Pool, shares: Mapping[int, float]) -> None
     for signal in (*_NEIGHBOURS.values(), "replies", "conversation"):
         pool.signals[signal] = {}
     near = set()
-    for centre in turns.entries(islice(shares, _CENTRES)):
-        for distance, turn in turns.neighbours(centre.key, reach=2).items():
+    for centre, text in turns.texts(islice(shares, _CENTRES)).items():
+        for distance, turn in turns.neighbours(centre, reach=2).items():
             near.add(turn)
-            pool.note(_NEIGHBOURS[distance], [(turn, pull[centre.key])])
-            if distance == 1 and _ASKING.search(centre.record.text):
-                pool.note("replies", [(turn, pull[centre.key])])
+            pool.note(_NEIGHBOURS[distance], [(turn, pull[centre])])
+            if distance == 1 and _ASKING.search(text):
+                pool.note("replies", [(turn, pull[centre])])
     admit_turns(pool, near)
 
-    contexts = turns.contexts(pool.turns)
+    contexts = pool.contexts(turns)
     best = {contexts[turn].conversation: value for turn, value in reversed(pull.items()) if turn in contexts}
     pool.note("conversation", ((turn, best.get(context.conversation, 0.0)) for turn, context in contexts.items()))
     pool.note("speaker", ((turn, 1.0) for turn, context in contexts.items() if context.speaker in pool.speakers))
@@ -112,18 +110,19 @@ def match_links(tables: Tables, pool: Pool) -> None:
     """Add and note the turns that share names or words with the best. A rare name links more than a common one."""
     shares = pool.shares()
     total = sum(shares.values())
-    for seed in tables.turns.entries(islice(shares, _SEEDS)):
-        trust = math.sqrt(shares[seed.key] / total)
-        [candidate] = pool.candidates({seed.key})
-        words = next((one.text for one in candidate.segments if not one.file), seed.record.text)[:_SEED_CHARACTERS]
+    speakers = {turn: one.speaker for turn, one in pool.contexts(tables.turns).items()}
+    for seed, text in tables.turns.texts(islice(shares, _SEEDS)).items():
+        if (trust := math.sqrt(shares[seed] / total)) < _LEAST_TRUST:
+            break
+        words = next((one.text for one in pool.segments({seed}).get(seed, ()) if not one.file), text)[:_SEED_CHARACTERS]
 
-        capitalised = sorted({word for word in _WORD.findall(words) if word[0].isupper()} - {seed.record.speaker})
-        found = _search(tables.segments, pool, " ".join(capitalised), _BY_NAME, seed.key)
+        capitalised = sorted({word for word in _WORD.findall(words) if word[0].isupper()} - {speakers.get(seed)})
+        found = _search(tables.segments, pool, " ".join(capitalised), _BY_NAME, seed)
         for turns in _turns_by_name(capitalised, found):
             pool.admit("text", [(segment, _LINK_SCORE) for segment, _ in found if segment.turn in turns])
             pool.note("shares a name", ((turn, trust / math.sqrt(1 + len(turns))) for turn in turns))
 
-        found = above_chance(_search(tables.segments, pool, words, _BY_WORDS + 1, seed.key), _BY_WORDS)
+        found = above_chance(_search(tables.segments, pool, words, _BY_WORDS + 1, seed), _BY_WORDS)
         pool.admit("text", [(segment, _LINK_SCORE) for segment, _ in found])
         pool.note("shares words", ((segment.turn, trust * math.sqrt(evidence)) for segment, evidence in found))
     for best in islice(shares, 1):  # it gains as much as any, or what it leads to would outrank it
@@ -143,8 +142,9 @@ def _search(segments: Segments, pool: Pool, words: str, turns: int, seed: int) -
 
 def _turns_by_name(capitalised: Collection[str], found: Scored) -> list[set[int]]:
     """Return the turns that have each name: a word that is always capitalised. Caseless scripts have none."""
+    spellings = {*capitalised, *map(str.lower, capitalised)}
     bearers: defaultdict[str, set[int]] = defaultdict(set)
     for segment, _ in found:
-        for word in _WORD.findall(segment.text):
+        for word in spellings.intersection(_WORD.findall(segment.text)):
             bearers[word].add(segment.turn)
     return [bearers[name] for name in capitalised if name in bearers and name.lower() not in bearers]

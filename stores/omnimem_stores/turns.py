@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -83,6 +84,11 @@ class CatalogueTurns(InNamespace):
     def contexts(self, keys: Iterable[int]) -> dict[int, TurnContext]:
         return {row["key"]: _context(row) for row in self._select(_CONTEXT, keys)}
 
+    def texts(self, keys: Iterable[int]) -> dict[int, str]:
+        wanted = list(keys)
+        found = {row["key"]: row["text"] for row in self._select("key, text", wanted)}
+        return {key: found[key] for key in wanted if key in found}
+
     def neighbours(self, key: int, reach: int) -> dict[int, int]:
         found: dict[int, int] = {}
         for turn in self._select(f"{_CONTEXT}, instant", [key]):
@@ -90,8 +96,8 @@ class CatalogueTurns(InNamespace):
                 sql = f"""SELECT {_CONTEXT} FROM turns WHERE namespace = ? AND (instant, key) {beyond} (?, ?)
                           ORDER BY instant {order}, key {order} LIMIT ?"""
                 rows = self._db.run(sql, self._namespace, turn["instant"], key, reach * _INTERLEAVED)
-                same = [row["key"] for row in rows if _context(row).conversation == _context(turn).conversation]
-                found |= {sign * distance: other for distance, other in enumerate(same[:reach], start=1)}
+                same = (row["key"] for row in rows if _conversation(row) == _conversation(turn))
+                found |= {sign * distance: other for distance, other in enumerate(islice(same, reach), start=1)}
         return found
 
     def history(self, key: int) -> list[Record]:
@@ -267,8 +273,15 @@ def _bound(comparison: str, when: date | datetime) -> tuple[str, int | str]:
 
 
 def _context(row: sqlite3.Row) -> TurnContext:
-    day = datetime.fromisoformat(row["at"]).date()
-    return TurnContext(row["session"] or day, row["speaker"], day)
+    return TurnContext(_conversation(row), row["speaker"], _day(row))
+
+
+def _conversation(row: sqlite3.Row) -> str | date:
+    return row["session"] or _day(row)
+
+
+def _day(row: sqlite3.Row) -> date:
+    return datetime.fromisoformat(row["at"]).date()
 
 
 def _origin(row: sqlite3.Row) -> Origin:
