@@ -32,7 +32,7 @@ class Consolidator:
         self._due: dict[str, tuple[float, float]] = {}
         """When the pause after a namespace's last write ends, and when it is due even without a pause."""
         self._changed = threading.Condition()
-        self._is_stopped = False
+        self._is_stopped = self._has_entailment = False
         self._thread = threading.Thread(target=self._run, name="consolidator", daemon=True)
         self._thread.start()
 
@@ -77,13 +77,21 @@ class Consolidator:
     def _consolidate(self, namespace: str) -> None:
         try:
             self._sizes[namespace] = len(memory := self._memory.for_namespace(namespace))
-            memory.consolidate(progress=self._raise_if_stopped)
+            if memory.consolidate(progress=self._raise_if_stopped).facts:
+                self._load_entailment()
             self.problems.pop(namespace, None)
         except _StoppedError:
             return
         except Exception as error:  # noqa: BLE001 - reported, and tried again after the next write
             self.problems[namespace] = str(error)
             log.warning("Consolidating %r failed: %s", namespace, error)
+
+    def _load_entailment(self) -> None:
+        """The first fact loads the other models. This one would wait for two that are alike, and add 350 MB then."""
+        models = self._memory.workspace.models
+        if models.enabled("entailment") and not (self._has_entailment or self._is_stopped):
+            models.entailment.score([("It rains.", "It is wet.")])
+            self._has_entailment = True
 
     def _find_outside_writes(self) -> None:
         try:
