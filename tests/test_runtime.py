@@ -1,11 +1,14 @@
 """Batching and placement. This file runs from a bare checkout, with torch and transformers alone."""
 
+import gc
 import json
 import logging
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytest
@@ -14,7 +17,7 @@ import torch
 from omnimem import ConfigError, ModelError, ModelUnavailableError
 from omnimem_encoders.sentence import SentenceEncoder
 from omnimem_encoders.siglip import SiglipEncoder
-from omnimem_models.runtime import hardware
+from omnimem_models.runtime import hardware, residency
 from omnimem_models.runtime.batching import Runner
 from omnimem_models.runtime.hardware import Placement, place
 from support.mock_hub import mock_hub
@@ -24,6 +27,11 @@ ROOT = Path(__file__).parent.parent
 CPU = torch.device("cpu")
 LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def no_other_models(monkeypatch):
+    monkeypatch.setattr(residency, "_loaded_bytes", WeakKeyDictionary())
 
 
 def collate(numbers):
@@ -72,7 +80,7 @@ def test_work_is_spread_over_devices_and_comes_back_in_order():
     assert len(used) == 3
 
 
-def test_the_batch_halves_until_it_fits_and_stays_so():
+def test_the_batch_halves_until_it_fits_and_grows_back():
     sizes = []
 
     def cramped(model, batch):
@@ -81,8 +89,46 @@ def test_the_batch_halves_until_it_fits_and_stays_so():
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return batch["numbers"]
 
-    assert (shrinking := runner()).map(list(range(16)), collate, cramped) == list(range(16))
+    shrinking = runner()
+    assert shrinking.map(list(range(16)), collate, cramped) == list(range(16))
     assert (sizes, shrinking.batch_size) == ([8, 8, 4, 2, 2, 2, 2], 2)
+    for _ in range(12):
+        shrinking.map([0] * 16, collate, cramped)
+    assert sizes[-2:] == [8, 8]
+
+
+def test_other_models_are_unloaded_before_the_batch_is_halved():
+    idle, busy, sizes = runner(), runner(), []
+    idle.map([1], collate, lambda model, batch: batch["numbers"])
+
+    def crowded(model, batch):
+        sizes.append(len(batch["numbers"]))
+        if idle._replicas:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB)")
+        return batch["numbers"]
+
+    assert busy.map(list(range(8)), collate, crowded) == list(range(8))
+    assert sizes == [8, 8]
+
+
+def test_models_on_mps_share_one_lock():
+    mps, cpu = (Placement((torch.device(name),), torch.float32) for name in ("mps", "cpu"))
+    assert mps.lock() is Placement(mps.devices, torch.float16).lock()
+    assert cpu.lock() is not cpu.lock()
+
+
+def test_a_card_that_torch_has_no_code_for_gives_one_message_and_the_cpu(monkeypatch, caplog):
+    def too_old(index):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nand a page more")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(hardware, "_try_out", too_old)
+    monkeypatch.setattr(hardware, "_usable_gpus", cache(hardware._usable_gpus.__wrapped__))
+    assert [place().on_cpu, place().on_cpu] == [True, True]
+    with pytest.raises(ConfigError, match="--device cpu"):
+        place("cuda")
+    assert ["no kernel image" in one and "a page" not in one for one in caplog.messages] == [True]
 
 
 def test_a_batch_holds_so_many_tokens_with_their_padding():
@@ -226,3 +272,31 @@ def test_cuda_recovers_from_really_running_out_of_memory():
     shrinking = Runner(lambda dtype: torch.nn.Identity(), place("cuda:0"), 16)
     assert shrinking.map(list(range(32)), collate, greedy) == list(range(32))
     assert shrinking.batch_size == 2
+
+
+@pytest.mark.cuda
+@needs_cuda
+def test_cuda_unloads_an_idle_model_to_load_another_and_gives_back_what_is_released():
+    torch.cuda.empty_cache()
+    free = torch.cuda.mem_get_info(0)[0]
+
+    def large(dtype):
+        return torch.nn.ParameterList([torch.empty(free // 3, dtype=torch.bfloat16, device="cuda:0")])
+
+    runners = [Runner(large, place("cuda:0"), 4) for _ in range(2)]
+    assert [one.map([7], collate, lambda model, batch: batch["numbers"]) for one in runners * 2] == [[7]] * 4
+    del runners
+    gc.collect()
+    assert torch.cuda.mem_get_info(0)[0] > 0.9 * free
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])])
+@pytest.mark.parametrize("bands", [80, 128])
+def test_spectrograms_are_those_that_whisper_was_trained_on(device, bands):
+    from transformers import WhisperFeatureExtractor
+
+    from omnimem_models.speech.spectrograms import spectrograms
+
+    clips = (np.random.default_rng(0).normal(size=(2, 20_000)) * [[0.3], [0.001]]).astype(np.float32)
+    theirs = WhisperFeatureExtractor(feature_size=bands)(list(clips), sampling_rate=16_000)["input_features"]
+    np.testing.assert_allclose(spectrograms(torch.from_numpy(clips).to(device), bands).cpu(), theirs, atol=1e-3)

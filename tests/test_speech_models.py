@@ -164,7 +164,7 @@ class TestHypotheses:
 class Scripted(BaseTranscriber):
     """Answers a piece of each length with the hypothesis that it was given for that length."""
 
-    _spectrograms = _decoder = _vocabulary = None
+    _bands = _decoder = _vocabulary = None
 
     def __init__(self, *hypotheses):
         super().__init__(place("cpu", "fp32"), None, None, 0.3)

@@ -1,6 +1,6 @@
 """Whisper, through OpenAI's own package."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,6 @@ from typing import Any
 import torch
 
 from omnimem.base.errors import ModelUnavailableError
-from omnimem.protocols import Samples
-from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.hardware import Precision, place
 from omnimem_models.speech.decoding import Decoder
 from omnimem_models.speech.hypothesis import Vocabulary
@@ -50,17 +48,15 @@ class OpenAIWhisperTranscriber(BaseTranscriber):
         self._model = model
         return model
 
-    def _spectrograms(self, clips: Sequence[Samples]) -> torch.Tensor:
-        """One by one: given a batch, the package would scale every clip by the loudest."""
-        whisper = _package()
-        padded = [whisper.pad_or_trim(torch.tensor(clip, dtype=torch.float32)) for clip in clips]
-        return torch.stack([whisper.log_mel_spectrogram(clip, self._model.dims.n_mels) for clip in padded])
+    @property
+    def _bands(self) -> int:
+        return int(self._model.dims.n_mels)
 
     @contextmanager
-    def _decoder(self, model: Any, batch: Tensors) -> Iterator[Decoder]:
+    def _decoder(self, model: Any, features: torch.Tensor, lengths: torch.Tensor) -> Iterator[Decoder]:
         cache, hooks = model.install_kv_cache_hooks()
         try:
-            yield _Decoder(model, batch["spectrograms"], cache)
+            yield _Decoder(model, features, cache)
         finally:
             for hook in hooks:
                 hook.remove()

@@ -1,14 +1,11 @@
 """Whisper, through transformers."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from omnimem.protocols import SPEECH_RATE, Samples
-from omnimem_models.runtime.batching import Tensors
 from omnimem_models.runtime.checkpoint import Checkpoint, FromCheckpoint
 from omnimem_models.runtime.conversion import converted
 from omnimem_models.runtime.hardware import PrecisionOrInt8, place
@@ -45,13 +42,14 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
             return model
         return converted(model, self._checkpoint, WhisperRecipe(self._transcribe_once))
 
-    def _spectrograms(self, clips: Sequence[Samples]) -> Any:
-        return self._extractor(list(clips), sampling_rate=SPEECH_RATE, return_tensors="pt")["input_features"]
+    @property
+    def _bands(self) -> int:
+        return int(self._config.num_mel_bins)
 
-    def _decoder(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
+    def _decoder(self, model: Any, features: torch.Tensor, lengths: torch.Tensor) -> AbstractContextManager[Decoder]:
         if isinstance(model, Int8Whisper):
-            return nullcontext(Int8Decoder(model, batch["spectrograms"], batch["lengths"].tolist()))
-        return nullcontext(TransformersDecoder(model, batch["spectrograms"]))
+            return nullcontext(Int8Decoder(model, features, lengths.tolist()))
+        return nullcontext(TransformersDecoder(model, features))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -70,12 +68,6 @@ class WhisperTranscriber(BaseTranscriber, FromCheckpoint):
             suppressed=settings.get("suppress_tokens") or [],
             decode=lambda tokens: tokenizer.decode(tokens, clean_up_tokenization_spaces=False),
         )
-
-    @cached_property
-    def _extractor(self) -> Any:
-        from transformers import WhisperFeatureExtractor
-
-        return WhisperFeatureExtractor(feature_size=self._config.num_mel_bins)
 
 
 class TransformersDecoder:

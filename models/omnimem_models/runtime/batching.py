@@ -1,20 +1,19 @@
 """Run a model over many inputs: in batches, on every device, within the memory there is."""
 
-import gc
 import logging
-import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-from omnimem.base.errors import ConfigError, ModelError
+from omnimem.base.errors import ModelError
 from omnimem.protocols import Vectors
+from omnimem_models.runtime import residency
 from omnimem_models.runtime.hardware import Placement
 
 Item = TypeVar("Item")
@@ -24,11 +23,10 @@ Forward: TypeAlias = Callable[[Any, Tensors], Any]
 
 _BATCHES_IN_FLIGHT = 4
 _LESS_MEMORY = "Choose a smaller model (--config fast) or another device (--device cpu)."
-_BUDGET_VARIABLE = "OMNIMEM_WEIGHTS_GB"
-_DEFAULT_BUDGET_GB = 5.0  # holds all that the default preset needs to answer, and leaves the process under 6
+_BATCHES_BEFORE_GROWING = 16
 
-_loaded_bytes: "WeakKeyDictionary[Runner, int]" = WeakKeyDictionary()  # on the CPU, in order of last use
-_loaded_lock = threading.Lock()
+SAMPLES = "samples"
+"""The input of this name stays in fp32, whatever the model's precision."""
 
 log = logging.getLogger("omnimem")
 
@@ -47,11 +45,19 @@ class Runner:
         batch_tokens: int | None = None,
     ) -> None:
         self.placement = placement
-        self.batch_size = batch_size
+        self.batch_size = self._full_size = batch_size
+        self._patience, self._fitted = _BATCHES_BEFORE_GROWING, 0
         self._batch_tokens = batch_tokens
         self._load = load
         self._replicas: list[torch.nn.Module] = []
-        self._lock = threading.Lock()
+        self._lock = placement.lock()
+
+    def __del__(self) -> None:
+        """torch keeps freed memory for itself, where other programs cannot have it."""
+        if self._replicas and not self.placement.on_cpu and not sys.is_finalizing():
+            self.unload()
+            if self.placement.devices[0].type == "cuda":
+                torch.cuda.empty_cache()
 
     @property
     def items_per_call(self) -> int:
@@ -89,6 +95,10 @@ class Runner:
 
         with self._lock:
             replicas = self._loaded()
+            if self.batch_size < self._full_size and self._fitted >= self._patience:
+                # It waits longer each time, in case the larger batch never fits.
+                self.batch_size = min(2 * self.batch_size, self._full_size)
+                self._patience, self._fitted = 2 * self._patience, 0
             if len(shares) == 1:
                 outputs = [run(replicas[0], devices[0], shares[0])]
             else:
@@ -120,12 +130,17 @@ class Runner:
 
     def _loaded(self) -> list[torch.nn.Module]:
         devices, dtype = self.placement.devices, self.placement.dtype
-        try:
-            self._replicas = replicas = self._replicas or [self._load(dtype).to(one).eval() for one in devices]
-        except torch.OutOfMemoryError as error:
-            raise ModelError(f"A model does not fit in the memory of {devices[0]}. {_LESS_MEMORY}") from error
-        if self.placement.on_cpu:
-            _make_room(self, replicas[0])
+        while not (replicas := self._replicas):
+            try:
+                self._replicas = replicas = [self._load(dtype).to(one).eval() for one in devices]
+                break
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if not residency.evict_others(self):
+                    raise ModelError(f"A model does not fit in the memory of {devices[0]}. {_LESS_MEMORY}") from error
+            clear_device_cache(garbage_collection=True)
+        residency.note_use(self, replicas[0])
         return replicas
 
     def _run_shrinking(
@@ -137,20 +152,22 @@ class Runner:
         forward: Forward,
         length: Callable[[Item], int] | None,
     ) -> list[Any]:
-        """Run all items on one device, halving the batch for good whenever memory runs out."""
+        """Run all items on one device. When memory runs out, the other models go first, and then half the batch."""
         results: list[Any] = []
         while len(results) < len(items):
             batches = self._batches(items[len(results) :], length)
             try:
                 self._run_overlapped(model, device, batches, collate, forward, results)
             except RuntimeError as error:
-                if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
+                if not _is_out_of_memory(error):
                     raise
-                size = len(self._batches(items[len(results) :], length)[0])
-                if size == 1:
+                if residency.evict_others(self):
+                    log.info("%s ran out of memory, so the other models were unloaded.", device)
+                elif (size := len(self._batches(items[len(results) :], length)[0])) > 1:
+                    self.batch_size, self._fitted = size // 2, 0
+                    log.warning("%s ran out of memory; for now, batches hold %d.", device, self.batch_size)
+                else:
                     raise ModelError(f"One input does not fit in the memory of {device}. {_LESS_MEMORY}") from error
-                self.batch_size = size // 2
-                log.warning("%s ran out of memory; batches now hold %d.", device, self.batch_size)
             if len(results) < len(items):
                 clear_device_cache(garbage_collection=True)  # only now is the failed batch released
         return results
@@ -185,6 +202,12 @@ class Runner:
                 staged = transfer.send(collate(following))
             rows = output.cpu().numpy() if isinstance(output, torch.Tensor) else output
             results.extend(rows)
+            self._fitted += 1
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """MPS, cuDNN and the CPU each raise a plain error with their own words."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or should_reduce_batch_size(error)
 
 
 class _Transfer:
@@ -209,28 +232,6 @@ class _Transfer:
             for tensor in batch.values():
                 tensor.record_stream(compute)
         return {
-            name: tensor.to(self._dtype) if tensor.is_floating_point() else tensor for name, tensor in batch.items()
+            name: tensor.to(self._dtype) if tensor.is_floating_point() and name != SAMPLES else tensor
+            for name, tensor in batch.items()
         }
-
-
-def _make_room(runner: Runner, model: torch.nn.Module) -> None:
-    """Keep the weights in a CPU process within a budget, by unloading the models used longest ago.
-
-    Weights are mapped from disk, so a model comes back in about a second.
-    """
-    with _loaded_lock:
-        _loaded_bytes[runner] = _loaded_bytes.pop(runner, 0) or sum(weight.nbytes for weight in model.parameters())
-        count = len(_loaded_bytes)
-        for idle in list(_loaded_bytes)[:-1]:
-            if sum(_loaded_bytes.values()) > _budget_bytes():
-                idle.unload()
-                del _loaded_bytes[idle]
-    if len(_loaded_bytes) < count:
-        gc.collect()
-
-
-def _budget_bytes() -> float:
-    try:
-        return float(os.environ.get(_BUDGET_VARIABLE) or _DEFAULT_BUDGET_GB) * 1e9
-    except ValueError as error:
-        raise ConfigError(f"{_BUDGET_VARIABLE} must be a number of gigabytes, such as 16.") from error

@@ -1,8 +1,13 @@
 """Choose devices and precision from what the machine really has."""
 
+import logging
 import platform
+import threading
 import time
+import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, TypeAlias
 
 import torch
@@ -15,6 +20,9 @@ Precision: TypeAlias = Literal["auto", "fp32", "bf16", "fp16"]
 PrecisionOrInt8: TypeAlias = Literal[Precision, "int8"]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_MPS_LOCK = threading.RLock()
+
+log = logging.getLogger("omnimem")
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,10 @@ class Placement:
     @property
     def on_cpu(self) -> bool:
         return self.devices[0].type == "cpu"
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Return a lock for one model. On MPS all share one: two threads there at once crash the process."""
+        return _MPS_LOCK if self.devices[0].type == "mps" else threading.Lock()
 
 
 def place(
@@ -56,6 +68,8 @@ def _devices(name: str) -> tuple[torch.device, ...]:
     if name == "auto":
         from accelerate import PartialState
 
+        if torch.cuda.is_available() and not _usable_gpus():
+            return (torch.device("cpu"),)
         state = PartialState()
         # Under `accelerate launch` each process has a device of its own; alone, we take them all.
         name = str(state.device) if state.num_processes > 1 else state.device.type
@@ -64,7 +78,40 @@ def _devices(name: str) -> tuple[torch.device, ...]:
     present = ["cpu", *(["cuda", *gpus] if gpus else []), *(["mps"] if torch.mps.is_available() else [])]
     if name not in present:
         raise ConfigError(f"This machine has no device {name!r}. Choose from: auto, {', '.join(present)}.")
-    return tuple(map(torch.device, gpus if name == "cuda" else [name]))
+    if not name.startswith("cuda"):
+        return (torch.device(name),)
+    if not (usable := [one for one in _usable_gpus() if name in ("cuda", one)]):
+        raise ConfigError(f"PyTorch {torch.__version__} cannot use {name} here. Use --device cpu, or another PyTorch.")
+    return tuple(map(torch.device, usable))
+
+
+@cache
+def _usable_gpus() -> list[str]:
+    """torch calls CUDA available even on a card that it has no code for, and fails only at the first operation."""
+    usable = []
+    for index in range(torch.cuda.device_count()):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # its own account of this runs to a page
+            try:
+                _try_out(index)
+            except RuntimeError as error:
+                log.warning(
+                    "PyTorch %s cannot use the GPU cuda:%d (%s), so models run without it. If the card is too old "
+                    "for this PyTorch, pytorch.org/get-started/locally has builds for older CUDA versions.",
+                    torch.__version__,
+                    index,
+                    str(error).strip().splitlines()[0],
+                )
+            else:
+                usable.append(f"cuda:{index}")
+    return usable
+
+
+def _try_out(index: int) -> None:
+    """Run one operation, but only on a card that torch was not built for: starting one takes its memory."""
+    major, minor = torch.cuda.get_device_capability(index)
+    if not any(f"sm_{major}{older}" in torch.cuda.get_arch_list() for older in range(minor + 1)):
+        torch.ones(1, device=f"cuda:{index}").add(1).item()
 
 
 def _cpu_has_bf16() -> bool:
@@ -83,8 +130,9 @@ def probe(device: str = "auto") -> Hardware:
     else:
         name = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     size = 1024 if placement.on_cpu else 4096
-    matrix = torch.ones(size, size, device=first, dtype=placement.dtype)
-    seconds = min(_time_product(matrix) for _ in range(5))
+    with placement.lock():
+        matrix = torch.ones(size, size, device=first, dtype=placement.dtype)
+        seconds = min(_time_product(matrix) for _ in range(5))
     return Hardware(
         device=first.type,
         name=name,

@@ -12,10 +12,11 @@ import torch
 
 from omnimem.base.errors import ConfigError, InputError
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Phrase, Samples
-from omnimem_models.runtime.batching import Runner, Tensors
+from omnimem_models.runtime.batching import SAMPLES, Runner, Tensors
 from omnimem_models.runtime.hardware import Placement
 from omnimem_models.speech.decoding import Decoder, decode
 from omnimem_models.speech.hypothesis import Hypothesis, Vocabulary
+from omnimem_models.speech.spectrograms import spectrograms
 
 MIN_CONFIDENCE = 0.3
 
@@ -98,11 +99,15 @@ class BaseTranscriber(ABC):
         return failed and hypothesis.speech_probability > 0.5 and hypothesis.seconds >= _SHORTEST_HALVED_SECONDS
 
     def _collate(self, pieces: Sequence[_Piece]) -> Tensors:
-        clips = [piece.samples for piece in pieces]
-        return {"spectrograms": self._spectrograms(clips), "lengths": torch.tensor(list(map(len, clips)))}
+        lengths = [len(piece.samples) for piece in pieces]
+        samples = np.zeros((len(pieces), max(lengths)), np.float32)
+        for row, piece in zip(samples, pieces, strict=True):
+            row[: len(piece.samples)] = piece.samples
+        return {SAMPLES: torch.from_numpy(samples), "lengths": torch.tensor(lengths)}
 
     def _hypotheses(self, model: Any, batch: Tensors, language: str | None) -> list[Hypothesis]:
-        with self._decoder(model, batch) as decoder:
+        features = spectrograms(batch[SAMPLES], self._bands).to(self._runner.placement.dtype)
+        with self._decoder(model, features, batch["lengths"]) as decoder:
             return decode(decoder, batch["lengths"], self._vocabulary, language)
 
     def _transcribe_once(self, model: Any, clip: Samples) -> list[Phrase]:
@@ -112,12 +117,13 @@ class BaseTranscriber(ABC):
     @abstractmethod
     def _load(self, dtype: torch.dtype) -> torch.nn.Module: ...
 
+    @property
     @abstractmethod
-    def _spectrograms(self, clips: Sequence[Samples]) -> torch.Tensor:
-        """The encoder's input: log-mel spectrograms of the clips, padded to 30 seconds."""
+    def _bands(self) -> int:
+        """How many mel bands the encoder takes."""
 
     @abstractmethod
-    def _decoder(self, model: Any, batch: Tensors) -> AbstractContextManager[Decoder]:
+    def _decoder(self, model: Any, features: torch.Tensor, lengths: torch.Tensor) -> AbstractContextManager[Decoder]:
         """Run the encoder, and lend a decoder over its output."""
 
     @property
