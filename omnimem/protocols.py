@@ -94,7 +94,7 @@ class SoundEncoder(Encoder, Protocol):
 
 
 class VoiceDetector(Protocol):
-    """The `voice` role."""
+    """The `voice` role. It is built and run in each decoding process, on the CPU."""
 
     def find_speech(self, samples: Samples) -> list[tuple[float, float]]:
         """Return the start and end second of each stretch of speech in 16 kHz sound."""
@@ -149,7 +149,7 @@ class SpeakerEncoder(Protocol):
 
 
 class Ocr(Protocol):
-    """The `ocr` role."""
+    """The `ocr` role. If it has an attribute `threads`, `read` is called from so many at once."""
 
     def read(self, picture: Pixels) -> str:
         """Return the text in a picture, or an empty string."""

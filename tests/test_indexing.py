@@ -1,10 +1,14 @@
 """The batched pipeline: sharing, resuming, describing and changing encoders."""
 
 import logging
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
 from omnimem import Attachment, ConfigError, MediaError, Memory, ModelError, Turn
+from omnimem.protocols import Hardware
+from omnimem.runtime.plugins import build_backend
 from support.make import photo, recording, toy, video
 
 OTHER_WORDS = {"model": "other words", "floor": 0.2, "scale": 0.4}
@@ -30,6 +34,46 @@ def test_files_share_batches_and_are_encoded_once_for_all_namespaces(open_memory
     assert (report.encoded, report.reused, models.batches["frames"]) == (2, 8, [4, 4, 2])
     assert sum(models.batches["passages"]) == 10
     assert len(larger.search("red", k=20)) == 10
+
+
+@pytest.mark.parametrize("error", [None, ModelError, KeyboardInterrupt])
+def test_saving_beside_the_model_keeps_all_that_it_made(memory, models, tmp_path, monkeypatch, error):
+    monkeypatch.setattr("omnimem.ingest.indexer._SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr("omnimem.ingest.indexer._PUBLISH_EVERY_TURNS", 8)
+    (folder := tmp_path / "kiln").mkdir()
+    for number in range(40):
+        photo(folder / f"{number}.png", "red", shade=number)
+    encode = models.Colours.encode_frames
+
+    def breaking(self, frames):
+        if error and len(models.batches["frames"]) == 6:
+            raise error("Stopped.")
+        return encode(self, frames)
+
+    with monkeypatch.context() as patch, pytest.raises(error) if error else nullcontext():
+        patch.setattr(models.Colours, "encode_frames", breaking)
+        memory.index(folder)
+    assert memory.index(folder).encoded == (16 if error else 0)
+    assert sum(models.batches["frames"]) == 40
+    assert len(memory.search("red", k=50)) == 40
+    assert not memory.check().problems
+
+
+def test_on_cuda_every_picture_is_captioned_but_only_what_looks_written_is_read(open_memory, album, monkeypatch):
+    read = []
+    memory = open_memory(describe="auto", ocr={"enabled": True})
+    held = memory.workspace.models
+    held.hardware = Hardware("cuda", "a card", 1, "bf16", 1e5)
+    held.build_with(
+        lambda role, *rest: (
+            SimpleNamespace(read=read.append, threads=2) if role == "ocr" else build_backend(role, *rest)
+        )
+    )
+    monkeypatch.setattr("omnimem.ingest.describe.suggests_writing", lambda tags: False)
+    assert memory.add_many(album).described == 10
+    assert not read
+    memory.index(describe="all")
+    assert len(read) == 10
 
 
 def test_an_interrupted_run_resumes(memory, models, album):

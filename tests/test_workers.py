@@ -35,6 +35,14 @@ def test_a_decoder_that_hangs_or_crashes_fails_alone(tmp_path):
     assert "crashed" in str(crashed)
 
 
+def test_a_crash_among_many_jobs_of_one_worker_costs_only_its_own():
+    pool = DecodePool(1)
+    found = pool.collect([Misbehave("crash" if number == 5 else str(number)) for number in range(60)])
+    pool.close()
+    assert "crashed" in str(found.pop(5))
+    assert found == [[str(number)] for number in range(60) if number != 5]
+
+
 def test_decoding_waits_for_a_slow_model_without_missing_its_deadline(tmp_path):
     pool, counter = DecodePool(1, deadline=1), tmp_path / "count"
     stream = pool.stream([Misbehave("flood", counter)])

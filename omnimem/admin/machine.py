@@ -76,7 +76,7 @@ class Workload:
             "turn": self.turns,
             **kinds,
             "ocr": shots * (describe != "off"),
-            "caption": shots * (describe == "all"),
+            "caption": shots * (describe in ("all", "captions")),
         }
         return _scaled(sum(_SECONDS[kind] * count for kind, count in counts.items()), hardware)
 

@@ -25,14 +25,14 @@ def reembed(store: Store, config: Config, device: str, skip_missing: bool, progr
         models = Models(config, device, kept, claim=lambda role, space: None)
         decoder = DecodePool(config.decode.workers, config.decode.deadline)
 
-        def build(report: Report) -> None:
+        def build(report: Report, has_lock: bool = False) -> None:
             # A row is written only for a space that is known, so those in use are settled first.
             for role in filter(models.enabled, recorded_spaces(store)):
                 models.producer(role)
             for namespace in store.namespaces():
                 tables = Tables(store, namespace, edition, models.text_space)
                 keys = list(tables.turns.stale(tables.turns.keys(), edition))
-                Indexer(tables, models, decoder, keys, report, progress).perceive()
+                Indexer(tables, models, decoder, keys, report, progress, has_lock=has_lock).perceive()
                 report.updated += len(keys)
             if not skip_missing:
                 _refuse_losses(report)
@@ -40,7 +40,7 @@ def reembed(store: Store, config: Config, device: str, skip_missing: bool, progr
         try:
             build(report)
             with store.locked():
-                build(Report())  # what was written meanwhile
+                build(Report(), has_lock=True)  # what was written meanwhile
                 _switch(store, config, models, edition)
         finally:
             decoder.close()

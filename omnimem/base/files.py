@@ -1,5 +1,6 @@
 """Media files in a store: what each is, what was perceived in it, and what is said of it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -91,6 +92,9 @@ class Piece:
     vector: Vectors | None = None
 
 
+Perceptions: TypeAlias = defaultdict[StepName, list[Piece]]
+
+
 class Files(Protocol):
     """Media and what was perceived in them, by content hash."""
 
@@ -103,13 +107,16 @@ class Files(Protocol):
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
         """Adopt a staged copy, or note where a file lay when `info` got its stamp."""
 
-    def locate(self, id: str, preferred: Path | None = None) -> Path | None:
+    def locate(self, id: str, preferred: Path | str | None = None) -> Path | None:
         """A place that still has this content: the preferred one, if it does."""
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         """Those of the files that a step has finished, with this producer or with any."""
 
     def pieces(self, id: str, step: StepName, producer: str | None = None, limit: int = -1) -> list[Piece]: ...
+
+    def perceived(self, id: str) -> Perceptions:
+        """The latest texts of all that was seen or heard in a file: without a document's own, and without voices."""
 
     def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
         """Finish a step, which outdates the rows of every turn that has the file."""
@@ -147,10 +154,11 @@ def opening(files: Files, id: str) -> str | None:
 
 def summarise(files: Files, id: str) -> tuple[str | None, str | None, str | None]:
     """A file's caption, transcript and OCR text."""
-    seen = files.pieces(id, "caption") or files.pieces(id, "visual") or files.pieces(id, "sound")
+    found = files.perceived(id)
+    seen = found["caption"] or found["visual"] or found["sound"]
     captions = _distinct(piece.text for piece in seen)[:_CAPTIONS_IN_SUMMARY]
-    transcript = " ".join(piece.text for piece in files.pieces(id, "speech"))
-    ocr = "\n".join(_distinct(piece.text for piece in files.pieces(id, "ocr")))
+    transcript = " ".join(piece.text for piece in found["speech"])
+    ocr = "\n".join(_distinct(piece.text for piece in found["ocr"]))
     return " / ".join(captions) or None, transcript or None, ocr or None
 
 

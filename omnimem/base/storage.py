@@ -34,6 +34,15 @@ class Link:
     damaged: bool = False
 
 
+class Attached(NamedTuple):
+    """A turn's attachments, which are far quicker to read than its `Entry`."""
+
+    key: int
+    id: str
+    has_text: bool
+    links: list[Link]
+
+
 @dataclass(frozen=True)
 class Origin:
     """The file that a turn was made from, where it last lay, and the SHA-256 of its content and of its essence."""
@@ -167,6 +176,9 @@ class Turns(Protocol):
 
     def entries(self, keys: Iterable[int]) -> list[Entry]:
         """The turns that still exist, in the order asked for."""
+
+    def attached(self, keys: Iterable[int]) -> list[Attached]:
+        """Those of the turns that have attachments, in the order of arrival."""
 
     def links(self) -> list[Link]:
         """The attachments of every turn, in no order."""

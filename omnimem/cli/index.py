@@ -168,10 +168,10 @@ def _say_estimate(
         return
     with options.open_for(histories[0].namespace(mode)) as memory:
         hardware = probe_hardware(options.device)
-        describe = describe_mode(describe, memory.config, lambda: hardware)
+        described = describe_mode(describe, memory.config, lambda: hardware)
     status(
         f"{len(histories)} characters, {work.turns:,} turns and {len(work.files):,} distinct files. Estimate: about "
-        f"{duration(work.seconds(describe, hardware))} on {hardware.device} and {size(work.disk_bytes())} of disk, "
+        f"{duration(work.seconds(described, hardware))} on {hardware.device} and {size(work.disk_bytes())} of disk, "
         "less whatever is indexed already."
     )
 

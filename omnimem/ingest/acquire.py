@@ -61,20 +61,24 @@ def acquire(
 ) -> list[Acquired | MediaError]:
     """Fetch or copy what the store is to keep, and recognise it all in the decoding workers."""
     results: dict[int, Acquired | MediaError] = {}
-    unknown: dict[Path, list[int]] = {}
-    for at, item in enumerate(items):
-        try:
-            with writing_in(store.path):
-                path = place(decoder, item, staging)
-            if info := item.info if isinstance(item, Recognised) else store.files.recognise(path):
-                results[at] = Acquired(info, path, path.parent == staging)
+    unknown: dict[tuple[Path, bool], list[int]] = {}
+    with writing_in(store.path):
+        for at, item in enumerate(items):
+            if isinstance(item, Recognised) and item.info:
+                results[at] = Acquired(item.info, Path(os.fsdecode(item.source)), staged=False)
+                continue
+            try:
+                path, is_staged = place(decoder, item, staging), _is_copied(item)
+            except MediaError as error:
+                results[at] = error
+                continue
+            if info := store.files.recognise(path):
+                results[at] = Acquired(info, path, is_staged)
             else:
-                unknown.setdefault(path, []).append(at)
-        except MediaError as error:
-            results[at] = error
-    for path, found in zip(unknown, decoder.collect([Probe(path) for path in unknown]), strict=True):
-        result = found if isinstance(found, MediaError) else Acquired(found[0], path, path.parent == staging)
-        results |= dict.fromkeys(unknown[path], result)
+                unknown.setdefault((path, is_staged), []).append(at)
+    for (path, is_staged), found in zip(unknown, decoder.collect([Probe(path) for path, _ in unknown]), strict=True):
+        result = found if isinstance(found, MediaError) else Acquired(found[0], path, is_staged)
+        results |= dict.fromkeys(unknown[path, is_staged], result)
     return [results[at] for at in range(len(items))]
 
 
@@ -91,7 +95,7 @@ def name_of(item: Attachment) -> str:
         return item.name or "attachment"
     if is_url(source):
         return PurePosixPath(unquote(re.split("[?#]", source)[0])).name
-    return printable(Path(source).name)
+    return printable(os.path.basename(source))  # noqa: PTH119 - a path takes ten times as long
 
 
 def shown(item: Attachment) -> str:
@@ -121,37 +125,39 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
 
 def place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
     """Return where an item can be read: in its own place, or as a copy in `staging`."""
-    copy = staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
     source = source_of(item) or ""
+    path = staging / (uuid.uuid4().hex + plain_suffix(name_of(item))) if _is_copied(item) else Path(source)
     _check_path(source, staging)
     try:
         if isinstance(item, Streamed):
-            with copy.open("wb") as file:
+            with path.open("wb") as file:
                 shutil.copyfileobj(item.stream, file)
         elif isinstance(item.source, bytes):
-            copy.write_bytes(item.source)
+            path.write_bytes(item.source)
         elif is_url(source):
-            with copy.open("wb") as file:
+            with path.open("wb") as file:
                 file.writelines(download(source, MAX_DOWNLOAD_BYTES))
-        elif not stat.S_ISREG(Path(source).stat().st_mode):
+        elif not stat.S_ISREG(os.stat(source).st_mode):  # noqa: PTH116
             raise MediaError("it is not a regular file (`omnimem index` takes folders)")
         elif item.copy:
             _check_before_long_copy(decoder, Path(source))
-            shutil.copyfile(source, copy)
-        else:
-            return Path(source)
+            shutil.copyfile(source, path)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise MissingMediaError("it does not exist") from error
     except (OSError, ValueError) as error:
         if is_full(error):
             raise  # no fault of this file's
         raise MediaError(getattr(error, "strerror", None) or str(error)) from error
-    return copy
+    return path
+
+
+def _is_copied(item: Attachment) -> bool:
+    return item.copy or isinstance(item, Streamed) or isinstance(item.source, bytes) or is_url(item.source)
 
 
 def _check_path(source: str, staging: Path) -> None:
-    if source and not is_url(source) and not Path(source).is_relative_to(staging.parent):
-        for check in path_checks.get():
+    for check in path_checks.get():
+        if source and not is_url(source) and not Path(source).is_relative_to(staging.parent):
             check(source)
 
 

@@ -1,7 +1,9 @@
-"""Group items into batches: by size, by time, and across files."""
+"""Group items into batches: by size, by time, and across files; and overlap the work on them."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from omnimem.base.errors import MediaError
@@ -9,6 +11,8 @@ from omnimem.runtime.decode_worker import End
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MOST_WAITING = 2
 
 
 def by_size(items: Iterable[Item], size_of: Callable[[Item], int], count: int, size: int) -> Iterator[list[Item]]:
@@ -45,6 +49,25 @@ def by_time(items: Iterable[Item], seconds: float) -> Iterator[list[Item]]:
         raise
     if batch:
         yield batch
+
+
+def meanwhile(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+    """Work on each item in another thread, while this one makes the next. At most two items wait.
+
+    Whatever ends the making, an interrupt too, the items that were made are finished first.
+    """
+    with ThreadPoolExecutor(1, "omnimem-saving") as thread:
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(thread.submit(work, item))
+                while pending and (pending[0].done() or len(pending) > _MOST_WAITING):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for unfinished in pending:
+                unfinished.result()
 
 
 def map_in_batches(

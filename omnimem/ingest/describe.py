@@ -1,6 +1,7 @@
 """The second pass: read the text in pictures, and caption them with a vision-language model."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from typing import Any
 
@@ -30,11 +31,16 @@ def read_writing(models: Models, decoder: DecodePool, files: Sequence[File]) -> 
     """Yield the text in each photo and scanned page, and in those shots of a video that look written."""
     ocr = models.ocr
     shots = [*map(_written_shots, files)]
+    threads = getattr(ocr, "threads", 1)
+
+    def text(sheets: Sequence[Pixels]) -> str:
+        return "\n".join(filter(None, map(ocr.read, sheets)))
 
     def texts(pictures: Sequence[Sequence[Pixels]]) -> list[str]:
-        return ["\n".join(filter(None, map(ocr.read, sheets))) for sheets in pictures]
+        with ThreadPoolExecutor(threads) as pool:
+            return [*pool.map(text, pictures)]
 
-    return _per_shot(decoder, files, shots, Sheets, OCR_SIDE, texts, batch_size=1)
+    return _per_shot(decoder, files, shots, Sheets, OCR_SIDE, texts, batch_size=1 if threads == 1 else 4 * threads)
 
 
 def caption(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
@@ -95,7 +101,7 @@ def _per_shot(
         job(file.path, file.info.modality, [middle(shot.start, shot.end) for shot in its_shots], side)
         for file, its_shots in zip(files, shots, strict=True)
     ]
-    for index, texts in map_in_batches(decoder.stream(jobs), process, batch_size):
+    for index, texts in map_in_batches(decoder.stream(jobs, ahead=batch_size), process, batch_size):
         if isinstance(texts, MediaError):
             yield index, texts
         elif refused := next((one for one in texts if isinstance(one, MediaError)), None):

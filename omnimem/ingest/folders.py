@@ -15,7 +15,7 @@ from omnimem.ingest.acquire import Acquired, Recognised, acquire, name_of, sourc
 from omnimem.ingest.catalogue import STORING
 from omnimem.ingest.exports import store_export
 from omnimem.ingest.identity.files import KnownFile, KnownFiles, Note, minhash_bands
-from omnimem.ingest.indexer import Indexer, check_describe
+from omnimem.ingest.indexer import Indexer, check_describe, stored_already
 from omnimem.ingest.publish import withdraw
 from omnimem.ingest.records import add_many
 from omnimem.ingest.revision import Revision
@@ -59,8 +59,10 @@ def index_files(
     began, report = time.monotonic(), Report()
     exports = ExportReader(date_order, tables.store.files.staging, report, decoder, tables.store.zone)
     keys = [key for one in exports.read(files) for key in store_export(tables, models, decoder, one, report, progress)]
+    exported = Indexer(tables, models, decoder, list(dict.fromkeys(keys)), report, progress)
     if keys:
-        Indexer(tables, models, decoder, list(dict.fromkeys(keys)), report, progress).run(describe)
+        with stored_already():
+            exported.perceive()
     if loose := [file for file in files if file.path not in exports.claimed]:
         updater, failed_before = _FileRecords(tables, models, decoder, report, changed), len(report.failed)
         turns = updater.turns(loose, exports.claimed, progress)
@@ -68,6 +70,7 @@ def index_files(
         report.unchanged -= updater.revised
         report.updated += updater.revised
         _drop_empty(tables, report.failed[failed_before:], report)
+    exported.describe(describe)  # which is slow, so it waits until all files are searchable
     report.seconds = time.monotonic() - began
     return report, exports
 

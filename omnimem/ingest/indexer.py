@@ -2,29 +2,41 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
+
+from more_itertools import chunked
 
 from omnimem.base.errors import ConfigError, InputError, MediaError, ModelError
 from omnimem.base.files import FileInfo, Piece, StepName
 from omnimem.base.limits import MAX_SCANNED_PAGES
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, diarise, perceive, voices
-from omnimem.ingest.batching import by_time
-from omnimem.ingest.publish import each_entry, publish
+from omnimem.ingest.batching import by_time, meanwhile
+from omnimem.ingest.publish import publish, write_rows
 from omnimem.protocols import Hardware
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
-from omnimem.runtime.engines import File, Stage, engine_named
+from omnimem.runtime.engines import File, Found, Stage, engine_named
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.folders import printable
 
-_SAVE_EVERY_SECONDS = 1.0  # each commit waits for the disk
-_PUBLISH_EVERY_SECONDS = 60
+_SAVE_EVERY_SECONDS = 0.5  # each commit waits for the disk
+_PUBLISH_EVERY_SECONDS, _PUBLISH_EVERY_TURNS = 60, 256
+_READ_TURNS = 1024
 _PARSERS = "parsers 1"  # the producer of a step without a model; raise it to have documents read again
 _BULK_FILES = 32  # after so many, a model's memory is worth more than the second it takes to load
+
+
+class _Use(NamedTuple):
+    """A turn that has a file, and the file's name there."""
+
+    key: int
+    id: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -59,20 +71,27 @@ class Indexer:
         keys: Sequence[int],
         report: Report,
         progress: OnProgress,
+        *,
+        has_lock: bool = False,
     ) -> None:
+        """A caller that `has_lock` on the store says so, since no other thread could then save."""
+        self._has_lock = has_lock
         self._tables, self._models, self._decoder = tables, models, decoder
         self._keys, self._report, self._progress = keys, report, progress
         self._files: dict[str, FileInfo] = {}
-        self._uses: dict[str, list[tuple[str, str]]] = {}
-        """For each file, its name in each turn that has it, and that turn's id."""
+        self._uses: dict[str, list[_Use]] = {}
+        self._bare_photos: set[int] = set()
+        """The turns that have only photos. Their rows wait for those, so as to be written once."""
         self._failed: set[str] = set()
         self._worked_on: dict[StepName, set[str]] = {}
-        for entry in each_entry(tables.turns, keys):
-            for link in entry.links:
+        for turn in (one for some in chunked(keys, _READ_TURNS) for one in tables.turns.attached(some)):
+            for link in turn.links:
                 if link.file is not None:
                     self._files[link.file.id] = link.file
                     name = link.name if link.copy else printable(link.source or link.name)
-                    self._uses.setdefault(link.file.id, []).append((name, entry.record.id))
+                    self._uses.setdefault(link.file.id, []).append(_Use(turn.key, turn.id, name))
+            if not turn.has_text and all(one.file and one.file.modality == "image" for one in turn.links):
+                self._bare_photos.add(turn.key)
 
     def run(self, mode: Describe | None) -> None:
         with stored_already():
@@ -82,10 +101,15 @@ class Indexer:
     def perceive(self) -> None:
         """Run the first pass, after which everything is searchable."""
         models = self._models
-        publish(self._tables, self._models, self._keys, self._progress)
-        self._run_step(_DOCUMENTS, lambda info: info.modality == "document")
-        self._run_step(_PAGES, lambda info: bool(info.pictured))
-        self._run_step(_PHOTOS, lambda info: info.modality == "image")
+        publish(self._tables, models, [key for key in self._keys if key not in self._bare_photos], self._progress)
+        try:
+            self._run_step(_DOCUMENTS, lambda info: info.modality == "document")
+            self._run_step(_PAGES, lambda info: bool(info.pictured))
+            self._run_step(_PHOTOS, lambda info: info.modality == "image")
+        except (ModelError, ConfigError):
+            publish(self._tables, models, self._keys)
+            raise
+        publish(self._tables, models, self._keys, self._progress)
         self._run_step(_VIDEOS, lambda info: info.modality == "video")
         if models.enabled("speech"):
             self._run_step(_SPEECH, lambda info: info.has_sound)
@@ -104,15 +128,15 @@ class Indexer:
         """Run the second pass. Its failure loses nothing: it is reported, and the next run tries again."""
         files = self._tables.store.files
         seen = files.done("visual", self._files) | {id for id, info in self._files.items() if info.scanned}
-        if not seen or (mode := describe_mode(mode, self._models.config, lambda: self._models.hardware)) == "off":
+        if not seen or (chosen := describe_mode(mode, self._models.config, lambda: self._models.hardware)) == "off":
             return
 
         def is_wanted(step: _Step, info: FileInfo) -> bool:
             if info.modality == "document":
                 return info.id in seen and bool(info.scanned if step is _OCR else info.pictured)
-            return info.id in seen and (mode == "all" or describe.looks_written(files, info.id))
+            return info.id in seen and (chosen == "all" or step is _CAPTION or describe.looks_written(files, info.id))
 
-        for step in (_OCR, _CAPTION) if mode == "all" else (_OCR,):
+        for step in (_OCR,) if chosen == "text" else (_OCR, _CAPTION):
             if step.role and not self._models.enabled(step.role):
                 continue
             try:
@@ -157,23 +181,32 @@ class Indexer:
         if not files:
             return
         self._progress(step.stage, 0, len(files))
-        published, count = time.monotonic(), 0
-        engine = engine_named(self._models.engine if step.role else "local")
-        perceived = engine(step.run, self._models, self._decoder, files)
-        for results in by_time(perceived, _SAVE_EVERY_SECONDS):
+        published, count, unpublished = time.monotonic(), 0, set[int]()
+
+        def keep(results: list[Found]) -> int:
+            nonlocal published
             with self._tables.store.transaction():
                 for index, found in results:
                     self._save(step, producer, files[index].info, found)
-            self._progress(step.stage, count := count + len(results), len(files))
-            if time.monotonic() - published > _PUBLISH_EVERY_SECONDS:
-                publish(self._tables, self._models, self._keys)
+            unpublished.update(use.key for index, _ in results for use in self._uses[files[index].info.id])
+            if len(unpublished) >= _PUBLISH_EVERY_TURNS or time.monotonic() - published > _PUBLISH_EVERY_SECONDS:
+                write_rows(self._tables, self._models, [*unpublished])
+                unpublished.clear()
                 published = time.monotonic()
+            return len(results)
+
+        engine = engine_named(self._models.engine if step.role else "local")
+        batches = by_time(engine(step.run, self._models, self._decoder, files), _SAVE_EVERY_SECONDS)
+        is_overlapped = len(files) >= _BULK_FILES and not self._has_lock
+        with closing(meanwhile(keep, batches) if is_overlapped else (keep(one) for one in batches)) as counts:
+            for kept in counts:
+                self._progress(step.stage, count := count + kept, len(files))
         publish(self._tables, self._models, self._keys)
         if step.role and len(files) >= _BULK_FILES:
             self._models.release(step.role)
 
     def _save(self, step: _Step, producer: str, info: FileInfo, found: list[Piece] | MediaError) -> None:
-        files, (name, _) = self._tables.store.files, self._uses[info.id][0]
+        files, name = self._tables.store.files, self._uses[info.id][0].name
         if not isinstance(found, MediaError):
             files.save(info.id, step.name, producer, found)
             self._worked_on.setdefault(step.name, set()).add(info.id)
@@ -197,7 +230,7 @@ class Indexer:
         self._failed.add(id)
         told = {(failure.source, failure.id) for failure in self._report.failed} if missing else set()
         self._report.failed += [
-            Failure(name, reason, turn, missing) for name, turn in self._uses[id] if (name, turn) not in told
+            Failure(name, reason, turn, missing) for _, turn, name in self._uses[id] if (name, turn) not in told
         ]
 
     def _worked(self, *steps: StepName) -> set[str]:
@@ -216,11 +249,14 @@ def stored_already() -> Iterator[None]:
         ) from error
 
 
-def describe_mode(asked: Describe | None, config: Config, hardware: Callable[[], Hardware]) -> Describe:
-    """Return what was asked for, or configured, or else what the hardware can afford."""
+def describe_mode(asked: Describe | None, config: Config, hardware: Callable[[], Hardware]) -> str:
+    """Return what was asked for, or configured, or else what the hardware can afford.
+
+    On CUDA that is "captions": `text`, and a caption for every picture. OCR would be slow there too.
+    """
     mode = asked or config.describe
     if mode == "auto":
-        return "all" if hardware().device == "cuda" else "text"
+        return "captions" if hardware().device == "cuda" else "text"
     return mode
 
 

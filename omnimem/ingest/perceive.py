@@ -1,19 +1,17 @@
 """The first pass: read every document, embed every picture, shot and sound, and transcribe all speech."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import TAG_MARK, Piece
 from omnimem.ingest.batching import map_in_batches
-from omnimem.media.clips import SpeechCutter
+from omnimem.media.clips import Speech
 from omnimem.media.items import Shot, Stretch
 from omnimem.media.jobs import Passages, Shots, Sound
 from omnimem.media.transcripts import Heard, merged
-from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, Encoder, Samples, Vectors, VoiceDetector
+from omnimem.protocols import Encoder, Samples, Vectors
 from omnimem.runtime import stock
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.decode_worker import End
@@ -23,8 +21,7 @@ from omnimem.runtime.models import Models
 _MIN_LAST_WINDOW_SECONDS = 1.0
 _SILENCE = 1e-4
 _QUIET_PEAK = 0.1
-# How many decibels below its neighbour a channel is still heard by itself. Hiss has no words, but would get a vector.
-_SPEECH_DEPTH, _SOUND_DEPTH = 70.0, 35.0
+_SOUND_DEPTH = 35.0  # far less than for speech: hiss has no words, but would get a vector
 
 
 def read_documents(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
@@ -39,13 +36,13 @@ def embed_pictures(models: Models, decoder: DecodePool, files: Sequence[File]) -
 
     def embed(shots: Sequence[Shot]) -> list[Piece]:
         vectors = encoder.encode_frames(np.concatenate([shot.frames for shot in shots]))
-        per_shot = np.split(vectors, np.cumsum([len(shot.frames) for shot in shots])[:-1])
-        means = [mean_direction(frames) for frames in per_shot]
-        return [Piece(shot.start, shot.end, tag(mean), mean) for shot, mean in zip(shots, means, strict=True)]
+        means = unit(np.add.reduceat(vectors, np.cumsum([0, *(len(shot.frames) for shot in shots[:-1])])))
+        return [Piece(one.start, one.end, tags, mean) for one, tags, mean in zip(shots, tag(means), means, strict=True)]
 
     backend = models.config.decode.video_backend
-    stream = decoder.stream([Shots(file.path, file.info, encoder.geometry, backend) for file in files])
-    return map_in_batches(stream, embed, encoder.batch_size, weight=lambda shot: len(shot.frames))
+    geometry, size = encoder.geometry, encoder.batch_size
+    stream = decoder.stream([Shots(file.path, file.info, geometry, backend) for file in files], ahead=size)
+    return map_in_batches(stream, embed, size, weight=lambda shot: len(shot.frames))
 
 
 def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Perceived:
@@ -59,8 +56,7 @@ def transcribe(models: Models, decoder: DecodePool, files: Sequence[File]) -> Pe
             for clip, found in zip(clips, heard, strict=True)
         ]
 
-    stream = decoder.stream([Sound(file.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _SPEECH_DEPTH) for file in files])
-    clips = _speech_only(stream, models.voice)
+    clips = decoder.stream([Speech(file.path, models.spec("voice")) for file in files], ahead=transcriber.batch_size)
     for index, found in map_in_batches(clips, phrases, transcriber.batch_size):
         yield index, found if isinstance(found, MediaError) else merged([one for clip in found for one in clip])
 
@@ -73,35 +69,37 @@ def embed_sound(models: Models, decoder: DecodePool, files: Sequence[File]) -> P
     def embed(windows: Sequence[Stretch]) -> list[Piece]:
         vectors = encoder.encode_windows([window.samples for window in windows])
         return [
-            Piece(round(window.start, 3), round(window.end, 3), tag(vector), vector)
-            for window, vector in zip(windows, vectors, strict=True)
+            Piece(round(window.start, 3), round(window.end, 3), tags, vector)
+            for window, tags, vector in zip(windows, tag(vectors), vectors, strict=True)
         ]
 
     jobs = [Sound(file.path, encoder.sample_rate, encoder.window_seconds, _SOUND_DEPTH) for file in files]
-    stream = decoder.stream(jobs)
+    stream = decoder.stream(jobs, ahead=encoder.batch_size)
     audible = ((job, item) for job, item in stream if isinstance(item, End) or _is_audible(item))
     return map_in_batches(audible, embed, encoder.batch_size)
 
 
 def mean_direction(vectors: Vectors) -> Vectors:
-    total: Vectors = vectors.sum(axis=0)
-    return total / (np.linalg.norm(total) or np.float32(1))
+    return unit(vectors.sum(axis=0))
 
 
-def _tagger(encoder: Encoder, names: Sequence[str], template: str, count: int) -> Callable[[Vectors], str]:
-    """Return a function that tags a vector with the `count` nearest of the names."""
-    vectors = stock.vectors(encoder, [template.format(name) for name in names])
-    return lambda vector: TAG_MARK + ", ".join(names[index] for index in np.argsort(-(vectors @ vector))[:count])
+def unit(vectors: Vectors) -> Vectors:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
 
-def _speech_only(stream: Iterable[tuple[int, Any]], detector: VoiceDetector) -> Iterator[tuple[int, Any]]:
-    cutters: defaultdict[int, dict[tuple[int, int], SpeechCutter]] = defaultdict(dict)
-    for job, item in stream:
-        if isinstance(item, End):
-            items = [*(clip for cutter in cutters.pop(job, {}).values() for clip in cutter.finish()), item]
-        else:
-            items = [*cutters[job].setdefault(item.source, SpeechCutter(detector)).feed(item)]
-        yield from ((job, one) for one in items)
+def _tagger(encoder: Encoder, names: Sequence[str], template: str, count: int) -> Callable[[Vectors], list[str]]:
+    """Return a function that tags each vector with the `count` nearest of the names."""
+    known = stock.vectors(encoder, [template.format(name) for name in names])
+
+    def tag(vectors: Vectors) -> list[str]:
+        scores, nearest = vectors @ known.T, []
+        for _ in range(count):
+            nearest.append(best := scores.argmax(axis=1))
+            scores[np.arange(len(scores)), best] = -np.inf
+        return [TAG_MARK + ", ".join(names[index] for index in row) for row in np.transpose(nearest).tolist()]
+
+    return tag
 
 
 def _amplified(speech: Samples) -> Samples:

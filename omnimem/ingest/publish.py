@@ -24,16 +24,22 @@ _STAGE = "Indexing text"
 def publish(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress = quietly) -> None:
     """Make every one of the turns searchable as it now stands. It is safe to repeat."""
     unpublish_if_lost(tables)
-    while stale := sorted(tables.turns.stale(keys, tables.edition)):
-        done = 0
-        for entries in by_size(each_entry(tables.turns, stale), _characters, _BATCH_TURNS, _BATCH_CHARACTERS):
-            progress(_STAGE, done, len(stale))
-            _write(tables, models, entries, _rows(tables, models, entries))
-            done += len(entries)
+    while write_rows(tables, models, keys, progress):
         with tables.store.locked():
             tables.check_edition()
             tables.segments.settle()
+
+
+def write_rows(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress = quietly) -> int:
+    """Write the rows of those turns whose rows are outdated, and return their number. Indexes may lag behind."""
+    stale, done = sorted(tables.turns.stale(keys, tables.edition)), 0
+    for entries in by_size(each_entry(tables.turns, stale), _characters, _BATCH_TURNS, _BATCH_CHARACTERS):
+        progress(_STAGE, done, len(stale))
+        _write(tables, models, entries, _rows(tables, models, entries))
+        done += len(entries)
+    if stale:
         progress(_STAGE, len(stale), len(stale))
+    return len(stale)
 
 
 def withdraw(tables: Tables, keys: Sequence[int]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from omnimem.base.files import Files, Piece, captioned
+from omnimem.base.files import Files, Perceptions, Piece, captioned
 from omnimem.base.periods import periods
 from omnimem.base.storage import EncoderRole, Entry, Link, Segment
 from omnimem.base.types import Record
@@ -39,7 +39,7 @@ def speaker_prefix(record: Record) -> str:
 
 def days_spoken_of(record: Record) -> tuple[date, date] | None:
     """Return the span of the dates in a turn's words, with "last Tuesday" counted from the turn's own date."""
-    found = list(periods(record.text, record.at.date()))
+    found = list(periods(record.text, record.at.date())) if record.text else []
     return (min(one.first for one in found), max(one.last for one in found)) if found else None
 
 
@@ -58,15 +58,13 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
             yield Candidate(Segment(entry.key, None, None, None, names), modalities)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)
-        pieces = [Piece(None, None, link.caption or "")]
-        if id is not None:
-            written = files.pieces(id, "ocr")
-            if kind == ["document"]:
-                written = [*files.pieces(id, "document"), *(replace(page, end=None) for page in written)]
-            pieces += [*files.pieces(id, "caption"), *written]
-        for piece in pieces:
+        found = files.perceived(id) if id else Perceptions(list)
+        written = found["ocr"]
+        if id and kind == ["document"]:
+            written = [*files.pieces(id, "document"), *(replace(page, end=None) for page in written)]
+        for piece in [Piece(None, None, link.caption or ""), *found["caption"], *written]:
             yield Candidate(Segment(entry.key, id, piece.start, piece.end, piece.text), kind)
-        for voice, phrases in by_speaker(record, id, files.pieces(id, "speech")) if id else ():
+        for voice, phrases in by_speaker(record, id, found["speech"]) if id and found["speech"] else ():
             for piece in _passages(phrases):
                 segment = Segment(entry.key, id, piece.start, piece.end, piece.text)
                 yield Candidate(segment, kind, prefix=voice_prefix(voice), voice=voice)

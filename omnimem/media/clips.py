@@ -1,16 +1,46 @@
 """Cut the speech out of a stream of sound, in clips that Whisper takes whole."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from einops import reduce
 
 from omnimem.media.items import Stretch
 from omnimem.protocols import SPEECH_CLIP_SECONDS, SPEECH_RATE, VoiceDetector
+from omnimem.runtime.plugins import build_backend
 
+if TYPE_CHECKING:
+    from omnimem.runtime.config import ModelSpec
+
+_DEPTH = 70.0  # how many decibels below its neighbour a channel is still heard by itself
 _MAX_PAUSE_SECONDS = 3.0  # a longer silence inside a clip invites invented words
 _CUT_SEARCH_SECONDS = 8
 _CUT_FRAME = SPEECH_RATE // 10
+
+_detectors: dict[str, VoiceDetector] = {}
+
+
+@dataclass(frozen=True)
+class Speech:
+    """The job of finding a recording's speech. Each decoding worker has its own detector, on the CPU."""
+
+    path: Path
+    detector: "ModelSpec"
+
+    def run(self) -> Iterator[Stretch | None]:
+        from omnimem.media.audio import stretches
+
+        if (name := repr(self.detector)) not in _detectors:
+            _detectors[name] = build_backend("voice", self.detector, self.detector.revision, "cpu")
+        cutters: dict[tuple[int, int], SpeechCutter] = {}
+        for stretch in stretches(self.path, SPEECH_RATE, SPEECH_CLIP_SECONDS, _DEPTH):
+            yield from cutters.setdefault(stretch.source, SpeechCutter(_detectors[name])).feed(stretch)
+            yield None
+        for cutter in cutters.values():
+            yield from cutter.finish()
 
 
 class SpeechCutter:

@@ -23,11 +23,15 @@ _Facts: TypeAlias = Generator[None, None, dict[str, Any]]
 def probe(path: Path) -> Iterator[FileInfo | None]:
     """Yields None as a sign of life, and at last the facts."""
     stamp, content = Stamp.of(path), ContentDigest()
-    facts = header_facts(path)
-    if is_document := facts["modality"] == "document":
-        facts |= yield from formats.read_through(path, facts["format"])
-    else:
-        facts |= yield from (_read_picture if facts["modality"] == "image" else packets.read_through)(path, content)
+    _check_bytes(stamp.size)
+    try:
+        facts = {"modality": "image"} | (yield from _read_picture(path, content))
+    except images.NotAPictureError:
+        facts = _other_facts(path)
+        if facts["modality"] == "document":
+            facts |= yield from formats.read_through(path, facts["format"])
+        else:
+            facts |= yield from packets.read_through(path, content)
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_HASHED_BYTES):
@@ -36,23 +40,30 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
                 yield None
     if Stamp.of(path) != stamp:
         raise MediaError("it changed while it was being read; try again once it is complete")
-    essence = digest if is_document else content  # two documents with the same words may differ in all else
+    essence = digest if facts["modality"] == "document" else content  # documents with the same words may differ
     yield FileInfo(id=digest.hexdigest(), stamp=stamp, essence=essence.hexdigest(), **facts)
 
 
 def header_facts(path: Path) -> dict[str, Any]:
     """Return the fields of `FileInfo` that the header gives, or raise `MediaError` for a file that is refused."""
-    size = path.stat().st_size
-    if not size:
-        raise MediaError("it is empty")
-    if size > MAX_FILE_BYTES:
-        raise MediaError(f"at {size / 1e9:,.0f} GB it is over the limit of {MAX_FILE_BYTES // 10**9} GB")
+    _check_bytes(path.stat().st_size)
     try:
         with images.opened(path):
             return {"modality": "image"}
     except images.NotAPictureError:
-        if format := formats.format_of(path):
-            return {"modality": "document", "format": format}
+        return _other_facts(path)
+
+
+def _check_bytes(size: int) -> None:
+    if not size:
+        raise MediaError("it is empty")
+    if size > MAX_FILE_BYTES:
+        raise MediaError(f"at {size / 1e9:,.0f} GB it is over the limit of {MAX_FILE_BYTES // 10**9} GB")
+
+
+def _other_facts(path: Path) -> dict[str, Any]:
+    if format := formats.format_of(path):
+        return {"modality": "document", "format": format}
     try:
         return _container_facts(path)
     except MediaError as error:

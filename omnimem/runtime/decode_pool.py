@@ -4,6 +4,7 @@ Workers are plain subprocesses, so nothing is forked and the caller's script is 
 again. A decoder that hangs or crashes takes only its own process and file with it.
 """
 
+import math
 import os
 import pickle
 import queue
@@ -12,14 +13,16 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from omnimem.base.errors import ConfigError, MediaError, OmnimemError
-from omnimem.runtime.decode_worker import End, Job
+from omnimem.base.errors import MediaError, OmnimemError
+from omnimem.runtime.decode_worker import PIPE_BYTES, End, Job
 
 _QUEUED_PER_WORKER = 16
+_MOST_JOBS_AT_ONCE = 32
 _START_SECONDS = 120.0
 _POLL_SECONDS = 0.1
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from omnimem.runtime.decode_worker import serve; serve()"
@@ -34,10 +37,13 @@ class DecodePool:
         self._idle: list[_Worker] = []
         self._lock = threading.Lock()
 
-    def stream(self, jobs: Sequence[Job]) -> Generator[tuple[int, Any]]:
-        """Yield each item with its job's index. A job's items come in order, and then an `End`."""
+    def stream(self, jobs: Sequence[Job], ahead: int = 0) -> Generator[tuple[int, Any]]:
+        """Yield each item with its job's index. A job's items come in order, and then an `End`.
+
+        At least `ahead` items may wait to be taken, so that a model's next batch is decoded while it runs.
+        """
         workers = [self._hire() for _ in range(min(self._size, len(jobs)))]
-        run = _Run(jobs, workers, self._deadline)
+        run = _Run(jobs, workers, self._deadline, max(ahead, _QUEUED_PER_WORKER * len(workers)))
         try:
             yield from run.results()
         finally:
@@ -69,12 +75,12 @@ class DecodePool:
 class _Run:
     """A thread per worker moves its items to the queue; the consumer watches the deadlines."""
 
-    def __init__(self, jobs: Sequence[Job], workers: Sequence["_Worker"], deadline: float) -> None:
-        self._jobs = list(enumerate(jobs))[::-1]
+    def __init__(self, jobs: Sequence[Job], workers: Sequence["_Worker"], deadline: float, room: int) -> None:
+        self._jobs = deque(enumerate(jobs))
         self._open = len(jobs)
         self._workers = workers
         self._deadline = deadline
-        self._queue: queue.Queue[tuple[int, Any]] = queue.Queue(_QUEUED_PER_WORKER * len(workers))
+        self._queue: queue.Queue[tuple[int, list[Any]]] = queue.Queue(room)
         self._taking = threading.Lock()
         self._stopped = threading.Event()
         self._threads = [threading.Thread(target=self._feed, args=[one], daemon=True) for one in workers]
@@ -82,20 +88,24 @@ class _Run:
             thread.start()
 
     def results(self) -> Iterator[tuple[int, Any]]:
+        checked = time.monotonic()
         while self._open:
-            for worker in self._workers:
-                worker.kill_if_overdue()
+            if time.monotonic() - checked >= _POLL_SECONDS:
+                checked = time.monotonic()
+                for worker in self._workers:
+                    worker.kill_if_overdue()
             try:
-                index, item = self._queue.get(timeout=_POLL_SECONDS)
+                index, items = self._queue.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
-            if isinstance(item, Exception):
-                raise item
-            if isinstance(item, End):
-                if isinstance(item.error, ConfigError):
-                    raise item.error
-                self._open -= 1
-            yield index, item
+            for item in items:
+                if isinstance(item, Exception):
+                    raise item
+                if isinstance(item, End):
+                    if item.error and not isinstance(item.error, MediaError):
+                        raise item.error
+                    self._open -= 1
+                yield index, item
 
     def stop(self) -> None:
         self._stopped.set()
@@ -109,20 +119,23 @@ class _Run:
 
     def _feed(self, worker: "_Worker") -> None:
         try:
-            while task := self._take():
-                for item in worker.run(task[1], self._deadline):
-                    self._put(task[0], item)
+            while share := self._take():
+                while share and not self._stopped.is_set():
+                    for index, items in worker.run(share, self._deadline):
+                        self._put(index, items)
         except Exception as error:  # noqa: BLE001 - raised again by the consumer
-            self._put(-1, error)
+            self._put(-1, [error])
 
-    def _take(self) -> tuple[int, Job] | None:
+    def _take(self) -> deque[tuple[int, Job]]:
+        """Several jobs spare a worker the wait between them. Fewer are taken near the end, to finish together."""
         with self._taking:
-            return self._jobs.pop() if self._jobs and not self._stopped.is_set() else None
+            count = min(_MOST_JOBS_AT_ONCE, math.ceil(len(self._jobs) / (4 * len(self._workers))))
+            return deque(self._jobs.popleft() for _ in range(0 if self._stopped.is_set() else count))
 
-    def _put(self, index: int, item: Any) -> None:
+    def _put(self, index: int, items: list[Any]) -> None:
         while not self._stopped.is_set():
             with suppress(queue.Full):
-                return self._queue.put((index, item), timeout=_POLL_SECONDS)
+                return self._queue.put((index, items), timeout=_POLL_SECONDS)
         return None
 
 
@@ -135,20 +148,20 @@ class _Worker:
         self._overdue = False
         self.stop: Any = lambda: None
 
-    def run(self, job: Job, deadline: float) -> Iterator[Any]:
+    def run(self, share: deque[tuple[int, Job]], deadline: float) -> Iterator[tuple[int, list[Any]]]:
+        """Yield the jobs' items, and remove each job as it ends. If one ends the process, those after it are left."""
         if self._process is None or self._process.poll() is not None:
             self._start()
         try:
-            pickle.dump(job, self._process.stdin)
+            pickle.dump([job for _, job in share], self._process.stdin)
             self._process.stdin.flush()
-            while not isinstance(item := self._receive(deadline), End):
-                if item is not None:
-                    yield item
+            while share:
+                if items := self._receive(deadline):
+                    yield (share.popleft() if isinstance(items[-1], End) else share[0])[0], items
         except (EOFError, OSError, pickle.UnpicklingError):
             self.stop()
             fate = f"made no progress for {deadline:g} s" if self._overdue else "crashed"
-            item = End(MediaError(f"its decoder {fate}"))
-        yield item
+            yield share.popleft()[0], [End(MediaError(f"its decoder {fate}"))]
 
     def kill_if_overdue(self) -> None:
         due = self._due
@@ -165,7 +178,9 @@ class _Worker:
         self._overdue = False
         command = [sys.executable, "-W", "ignore", "-c", _BOOT, *map(str, sys.path)]
         one_thread = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=one_thread)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=one_thread, bufsize=PIPE_BYTES
+        )
         self.stop = weakref.finalize(self, _reap, self._process)
         try:
             self._receive(_START_SECONDS)

@@ -21,8 +21,10 @@ class File:
     shots: Sequence[Piece] = ()
 
 
-Perceived: TypeAlias = Iterator[tuple[int, list[Piece] | MediaError]]
-"""Each file's position among those given, once, with what was found in it."""
+Found: TypeAlias = tuple[int, list[Piece] | MediaError]
+"""A file's position among those given, with what was found in it."""
+Perceived: TypeAlias = Iterator[Found]
+"""Each file once."""
 Stage: TypeAlias = Callable[[Models, DecodePool, Sequence[File]], Perceived]
 Engine: TypeAlias = Callable[[Stage, Models, DecodePool, Sequence[File]], Perceived]
 

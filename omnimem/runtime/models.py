@@ -26,7 +26,6 @@ from omnimem.protocols import (
     TextEncoder,
     Transcriber,
     VisualEncoder,
-    VoiceDetector,
 )
 from omnimem.runtime.config import Config, ModelSpec
 from omnimem.runtime.plugins import build_backend, probe_hardware
@@ -86,7 +85,6 @@ class Models:
     text = _Role[TextEncoder]()
     visual = _Role[VisualEncoder]()
     sound = _Role[SoundEncoder]()
-    voice = _Role[VoiceDetector]()
     speech = _Role[Transcriber]()
     speakers = _Role[SpeakerEncoder]()
     ocr = _Role[Ocr]()
@@ -169,7 +167,7 @@ class Models:
     def producer(self, role: str) -> str:
         """Return the name under which a role's results are stored, so that each file is worked on once per model."""
         if role not in ENCODER_ROLES:
-            spec = self._spec(role)
+            spec = self.spec(role)
             return " ".join(filter(None, [spec.model, spec.revision, spec.options.get("language")]))
         if role not in self.spaces:
             self.get(role)
@@ -191,13 +189,13 @@ class Models:
     def hardware(self) -> Hardware:
         return probe_hardware(self.device)
 
-    def _spec(self, role: str) -> ModelSpec:
+    def spec(self, role: str) -> ModelSpec:
         if not self.enabled(role):
             raise ConfigError(f"This needs the {role} model. Enable [{role}] in the config.")
         return self.config.models()[role]
 
     def _build(self, role: str) -> Any:
-        spec, recorded = self._spec(role), self.spaces.get(role)
+        spec, recorded = self.spec(role), self.spaces.get(role)
         # The recorded revision keeps a store usable after its model is updated on the hub.
         revision = spec.revision or (recorded.revision if recorded else None)
         model = self._builder(role, spec, revision, self.device)

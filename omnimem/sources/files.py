@@ -22,7 +22,7 @@ from omnimem.sources.notes import front_matter_date, without_pictures
 from omnimem.sources.pairs import one_shot, shot_name, zone_between
 from omnimem.sources.sidecars import Sidecars
 
-_BATCH_FILES = 128
+_BATCH_FILES = 256
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (MINYEAR + 1, MAXYEAR))
 
 Recognise: TypeAlias = Callable[[Sequence[Path]], Sequence[FileInfo | MediaError]]
@@ -67,7 +67,7 @@ class FileContent:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        path = printable(self.file.path.relative_to(self.file.root).as_posix())
+        path = printable("/".join(self.file.path.parts[len(self.file.root.parts) :]))
         return {"path": path, **dict(zip(POSITION_KEYS, self.tags.position or (), strict=False))}
 
     def dates(self, zone: tzinfo) -> dict[str, datetime]:

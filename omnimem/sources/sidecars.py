@@ -58,7 +58,7 @@ class Sidecars:
 
     def of(self, path: Path) -> list[Path]:
         """Return a file's sidecars. XMP comes first, since it is where people correct what Google has."""
-        if path in self.found:
+        if not self.found or path in self.found:
             return []
         is_media = has_media_name(path)
         xmp = [self._xmp.get(_folded(name)) for name in (path.name, *[path.stem] * is_media)]

@@ -42,6 +42,8 @@ class Database:
         self._file_lock = FileLock(path.with_name("write.lock"), mode=PRIVATE_FILE, thread_local=False)
         self._statements = threading.RLock()
         self._after_commit: list[Callable[[], object]] = []
+        self._in_transaction: int | None = None
+        """The thread that has one open."""
         address = path.absolute().as_uri() + "?mode=ro" * read_only
         with self._translated():
             self._connection = sqlite3.connect(
@@ -56,12 +58,16 @@ class Database:
             raise
 
     def run(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        with self._statements, self._translated():
-            return self._connection.execute(sql, values).fetchall()
+        try:  # `_translated` would take as long as most statements
+            with self._statements:
+                return self._connection.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise _unusable(self._path, error) from error
 
     def value(self, sql: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
-        return next(iter(self.column(sql, *values)), None)
+        rows = self.run(sql, *values)
+        return rows[0][0] if rows else None
 
     def column(self, sql: str, *values: Any) -> list[Any]:
         """The first column of every row."""
@@ -102,16 +108,17 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Inside another transaction, this is part of it."""
+        if self._in_transaction == threading.get_ident():
+            yield
+            return
         with self.locked(), self._statements:
-            if self._connection.in_transaction:
-                yield
-                return
-            self._after_commit = []
+            self._after_commit, self._in_transaction = [], threading.get_ident()
             try:
                 self.run("BEGIN IMMEDIATE")
                 yield
                 self.run("COMMIT")
             finally:
+                self._in_transaction = None
                 if self._connection.in_transaction:
                     self.run("ROLLBACK")
             with self._translated():
@@ -166,10 +173,14 @@ class Database:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            remedy = "Check that its disk has room and that it is writable."
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                remedy = "If this is an omnimem store, it is damaged: keep a copy of it, and go back to a backup."
-            raise StoreError(f"{path or self._path} cannot be used: {error}. {remedy}") from error
+            raise _unusable(path or self._path, error) from error
+
+
+def _unusable(path: Path, error: Exception) -> StoreError:
+    remedy = "Check that its disk has room and that it is writable."
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        remedy = "If this is an omnimem store, it is damaged: keep a copy of it, and go back to a backup."
+    return StoreError(f"{path} cannot be used: {error}. {remedy}")
 
 
 class InNamespace:

@@ -4,15 +4,16 @@ import filecmp
 import json
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 from omnimem.base.disk import PRIVATE_FILE, PRIVATE_FOLDER, remove, sha256, sync, writing_in
 from omnimem.base.errors import StoreError
-from omnimem.base.files import FileInfo, Piece, Stamp, StepName
+from omnimem.base.files import FileInfo, Perceptions, Piece, Stamp, StepName
 from omnimem.base.storage import ENCODER_ROLES
 from omnimem_stores.database import AMONG, Database, listed, pack, unpack
 from omnimem_stores.staging import STAGING, LockedFolders
@@ -50,7 +51,7 @@ class CatalogueFiles:
 
     def register(self, info: FileInfo, path: Path, staged: bool) -> None:
         assert info.stamp is not None
-        facts = {name: value for name, value in asdict(info).items() if name != "stamp"}
+        facts = {name: value for name, value in vars(info).items() if name != "stamp"}
         sql = "INSERT INTO files (id, size, info) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET info = excluded.info"
         self._db.run(sql, info.id, info.stamp.size, json.dumps(facts))
         if staged:
@@ -59,9 +60,11 @@ class CatalogueFiles:
             sql = "INSERT OR REPLACE INTO locations VALUES (?, ?, ?)"
             self._db.run(sql, os.fsencode(path), info.id, _modified(info.stamp))
 
-    def locate(self, id: str, preferred: Path | None = None) -> Path | None:
+    def locate(self, id: str, preferred: Path | str | None = None) -> Path | None:
         places = self._places(id)
-        return preferred if preferred in places else next(iter(places), None)
+        if len(places) > 1 and preferred and Path(preferred) in places:
+            return Path(preferred)
+        return next(iter(places), None)
 
     def done(self, step: StepName, ids: Iterable[str], producer: str | None = None) -> set[str]:
         sql = f"""SELECT file FROM steps WHERE file {AMONG}
@@ -75,6 +78,16 @@ class CatalogueFiles:
                  ) ORDER BY rowid LIMIT ?4"""
         rows = self._db.run(sql, id, step, producer, limit)
         return [Piece(start, end, text, unpack(blob) if blob else None) for start, end, text, blob in rows]
+
+    def perceived(self, id: str) -> Perceptions:
+        sql = """SELECT name, start_second, end_second, text FROM pieces JOIN (
+                     SELECT name, max(key) AS key FROM steps
+                     WHERE file = ? AND name NOT IN ('document', 'voices') GROUP BY name
+                 ) ON step = key ORDER BY pieces.rowid"""
+        found: Perceptions = defaultdict(list)
+        for step, start, end, text in self._db.run(sql, id):
+            found[step].append(Piece(start, end, text))
+        return found
 
     def save(self, id: str, step: StepName, producer: str, pieces: Sequence[Piece]) -> None:
         with self._db.transaction():
@@ -138,13 +151,15 @@ class CatalogueFiles:
 
     def _places(self, id: str) -> list[Path]:
         """Where a file still lies: our copy, then the other places, latest first."""
-        for size, copy in self._db.run("SELECT size, copy FROM files WHERE id = ?", id):
-            rows = self._db.run("SELECT path, modified FROM locations WHERE file = ? ORDER BY rowid DESC", id)
-            seen = {Path(os.fsdecode(path)): modified for path, modified in rows}
-            places = [path for path, modified in seen.items() if self._still_has(path, id, size, modified)]
-            ours = _stamp(self._media / copy) if copy else None
-            return [self._media / copy, *places] if ours and ours.size == size else places
-        return []
+        sql = """SELECT size, copy, path, modified FROM files LEFT JOIN locations ON file = id WHERE id = ?
+                 ORDER BY locations.rowid DESC"""
+        if not (rows := self._db.run(sql, id)):
+            return []
+        size, copy = rows[0]["size"], rows[0]["copy"]
+        seen = ((Path(os.fsdecode(path)), modified) for _, _, path, modified in rows if path)
+        places = [path for path, modified in seen if self._still_has(path, id, size, modified)]
+        ours = _stamp(self._media / copy) if copy else None
+        return [self._media / copy, *places] if ours and ours.size == size else places
 
     def _still_has(self, path: Path, id: str, size: int, modified: int) -> bool:
         """Only the content tells a file that was overwritten from one that was touched or restored."""

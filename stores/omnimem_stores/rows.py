@@ -16,6 +16,7 @@ import pyarrow as pa
 from omnimem.base.storage import Row, Scope, Segment
 from omnimem_stores.database import digest, microseconds
 
+_as_json = json.JSONEncoder(sort_keys=True).encode
 _SEPARATOR = " \x1e "
 _EMOJI = re.compile(r"[\U0001f1e6-\U0001f1ff]{2}|[\u2300-\u2bff\U0001f000-\U0001f3fa\U0001f400-\U0001faff]")
 _ARABIC_MARKS = [*range(0x064B, 0x0653), 0x0640, 0x0670]
@@ -29,7 +30,7 @@ def _labels(
     facts: list[list[Any]] = [["modality", modality] for modality in modalities]
     facts += [["metadata", key, _canonical(value)] for key, value in metadata.items()]
     facts += [[name, value] for name, value in (("speaker", speaker), ("session", session)) if value is not None]
-    return [digest(json.dumps(fact, sort_keys=True)).hex() for fact in facts]
+    return [digest(_as_json(fact)).hex() for fact in facts]
 
 
 def in_scope(scope: Scope) -> str | None:

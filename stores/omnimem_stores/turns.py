@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -12,7 +13,7 @@ from typing import Any, Literal
 
 from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
-from omnimem.base.storage import BIN, Entry, Link, Origin, Original, Row, TurnContext
+from omnimem.base.storage import BIN, Attached, Entry, Link, Origin, Original, Row, TurnContext
 from omnimem.base.types import Media, Record
 from omnimem.base.voices import utterances
 from omnimem.protocols import Vectors
@@ -63,10 +64,16 @@ class CatalogueTurns(InNamespace):
     def entries(self, keys: Iterable[int]) -> list[Entry]:
         wanted = list(keys)
         found = {row["key"]: row for row in self._select("*", wanted)}
-        return [self._entry(found[key]) for key in wanted if key in found]
+        links = self._links(found)
+        return [self._entry(found[key], links[key]) for key in wanted if key in found]
+
+    def attached(self, keys: Iterable[int]) -> list[Attached]:
+        found = {row["key"]: row for row in self._select("key, id, text != '' AS has_text", keys)}
+        links = sorted(self._links(found).items())
+        return [Attached(key, found[key]["id"], bool(found[key]["has_text"]), its) for key, its in links]
 
     def links(self) -> list[Link]:
-        return self._links("turn IN (SELECT key FROM turns WHERE namespace = ?)", self._namespace)
+        return [link for links in self._links(self.keys()).values() for link in links]
 
     def positions(self) -> dict[int, Position]:
         sql = """SELECT key, json_extract(info, '$.position') AS found
@@ -199,8 +206,10 @@ class CatalogueTurns(InNamespace):
 
     def mark_published(self, versions: Mapping[int, int | None], edition: int) -> None:
         with self._db.transaction():
-            for (key,) in self._select("key", versions):
-                self._db.run("INSERT OR REPLACE INTO published VALUES (?, ?, ?)", key, edition, versions[key])
+            sql = """INSERT OR REPLACE INTO published SELECT turns.key, ?, value
+                     FROM json_each(?) AS given JOIN turns ON turns.key = CAST(given.key AS INTEGER)
+                     WHERE +namespace = ?"""
+            self._db.run(sql, edition, json.dumps(dict(versions)), self._namespace)
 
     def any_published(self, edition: int) -> bool:
         sql = "SELECT 1 FROM turns JOIN published ON turn = key WHERE namespace = ? AND edition = ? LIMIT 1"
@@ -232,8 +241,7 @@ class CatalogueTurns(InNamespace):
         sql = "INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?, ?, ?, ?)"
         self._db.run(sql, key, position, link.name, link.caption, source, link.copy, file)
 
-    def _entry(self, turn: sqlite3.Row) -> Entry:
-        links = self._links("turn = ? ORDER BY position", turn["key"])
+    def _entry(self, turn: sqlite3.Row, links: list[Link]) -> Entry:
         media = [self._voiced(item, turn["key"], at) for at, link in enumerate(links) if (item := self._media(link))]
         entry = Entry(turn["key"], turn["version"], Record(id=turn["id"], media=media, **_fields(turn)), links)
         return replace(entry, record=replace(entry.record, place=found.name)) if (found := entry.location) else entry
@@ -244,21 +252,22 @@ class CatalogueTurns(InNamespace):
         speakers = {tuple(span): speaker for speaker, spans in rows for span in json.loads(spans)}
         return replace(item, utterances=utterances(self._files.pieces(item.id, "speech"), speakers)) if rows else item
 
-    def _links(self, where: str, value: int | str) -> list[Link]:
-        sql = f"""SELECT name, caption, source, attachments.copy, info, damaged
-                  FROM attachments LEFT JOIN files ON id = file WHERE {where}"""
-        return [
-            Link(name, caption, source and os.fsdecode(source), bool(copy), info and parse_info(info), bool(damaged))
-            for name, caption, source, copy, info, damaged in self._db.run(sql, value)
-        ]
+    def _links(self, keys: Iterable[int]) -> defaultdict[int, list[Link]]:
+        sql = f"""SELECT turn, name, caption, source, attachments.copy, info, damaged
+                  FROM attachments LEFT JOIN files ON id = file WHERE turn {AMONG} ORDER BY turn, position"""
+        found = defaultdict(list)
+        for key, name, caption, source, copy, info, damaged in self._db.run(sql, listed(keys)):
+            file = info and parse_info(info)
+            found[key].append(Link(name, caption, source and os.fsdecode(source), bool(copy), file, bool(damaged)))
+        return found
 
     def _media(self, link: Link) -> Media | None:
         if link.file is None or link.damaged:
             return None
-        id, given = link.file.id, Path(link.source or link.name)
+        id, given = link.file.id, link.source or link.name
         is_document = link.file.modality == "document"
         caption, transcript, ocr = (None, None, opening(self._files, id)) if is_document else summarise(self._files, id)
-        path = self._files.locate(id, None if link.copy else given) or given
+        path = self._files.locate(id, None if link.copy else given) or Path(given)
         caption = link.caption or caption
         return Media(
             id, link.name, path, link.file.modality, caption, transcript, ocr, link.file.duration, link.file.pages

@@ -231,7 +231,7 @@ class KnownFiles:
                     yield (now, was), old
 
     def _at_path(self, origin: Origin) -> dict[int, Origin]:
-        return self._with_clue(origin.path, _real(origin.path))
+        return self._with_clue(origin.path, _real(origin.path)) if self._unclaimed else {}
 
     def _with_clue(self, *clues: Path | str | None) -> dict[int, Origin]:
         keys = (key for clue in clues for key in self._by_clue.get(clue, ()))
