@@ -64,6 +64,12 @@ def test_the_store_is_measured_at_several_sizes(tmp_path, models, monkeypatch):
     assert len(found) == 4
 
 
+def test_the_pipeline_is_measured_against_decoding_and_with_a_stand_in_device(tmp_path):
+    photos, device = bench(tmp_path / "out", "--config", TOY, "--scale", 0.002, "--only", "pipeline").values()
+    assert [bar["label"] for bar in photos["bars"] if bar["value"] > 0] == ["decoding alone", "omnimem, free encoders"]
+    assert [0 < bar["value"] < 1 for bar in device["bars"]] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("options", "message"), [(["--only", "history"], "needs a 512K tier"), (["--data", "absent"], "not a folder")]
 )

@@ -22,13 +22,14 @@ class Part(StrEnum):
     SHELL = "shell"
     SERVER = "server"
     ENCODING = "encoding"
+    PIPELINE = "pipeline"
 
 
 @app.callback(invoke_without_command=True, subcommand_metavar="")
 def bench(
     only: Annotated[
         list[Part] | None,
-        Option(help="Repeatable. Default: the first three and search; history with the tiers; encoding on a GPU."),
+        Option(help="Repeatable. Default: the first three and search; history with the tiers; pipeline on a GPU."),
     ] = None,
     data: Annotated[
         Path | None, Option(help="A folder of media, or one that holds the tiers' data/. Default: generated files.")

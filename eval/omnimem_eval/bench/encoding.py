@@ -147,7 +147,7 @@ class Sweep:
         log.info("Encoding: %s", label)
         try:
             work()
-            with _utilisation(self._first_device) as readings:
+            with utilisation(self._first_device) as readings:
                 seconds = seconds_of(work)
         except RuntimeError as error:
             return failure(label, error)
@@ -168,7 +168,7 @@ def _from_files(encoder: SiglipEncoder, pool: DecodePool, paths: Sequence[Path])
 
 
 @contextmanager
-def _utilisation(device: torch.device) -> Iterator[list[float]]:
+def utilisation(device: torch.device) -> Iterator[list[float]]:
     """Readings in per cent, ten a second. There are none without an NVIDIA GPU."""
     readings: list[float] = []
     if device.type != "cuda" or not shutil.which("nvidia-smi"):

@@ -22,7 +22,7 @@ from omnimem_eval.bench.peers import Peers, Rows
 from omnimem_eval.bench.plain import PLAIN
 from omnimem_eval.bench.report import Bar, Comparison, failure, seconds_of
 
-_WORK = ("encode_frames", "encode_passages", "encode_windows", "find_speech", "transcribe")
+_WORK = ("encode_frames", "encode_passages", "encode_windows", "transcribe")
 SAMPLES = {"image": 160, "video": 16, "audio": 48}
 """How many files omnimem gets. Its peers are slower, and get every third."""
 _TITLES = {
@@ -36,7 +36,7 @@ TIER = "512k"
 _TEXT_STRIDE = 10
 
 
-class _Stopwatch:
+class Stopwatch:
     """Counts each model's seconds and inputs, by role. Its models stay loaded, as the peers' do."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class _Stopwatch:
 
     def shares(self, total: float) -> str:
         parts = {f"{role} model": seconds for role, seconds in self.seconds.items()}
-        parts["storing and waiting for decoders"] = total - sum(parts.values())
+        parts["storing and waiting for decoders"] = max(0, total - sum(parts.values()))
         return ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in parts.items())
 
     def _timed(self, role: str, work: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -75,7 +75,7 @@ class _Stopwatch:
 def compare(peers: Peers, items: Sequence[Item]) -> Comparison:
     """Time files of one kind, from disk to searchable rows. The first only warms each contender up."""
     (first, *rest), kind = items, items[0].info.modality
-    sample, stopwatch = rest[::_PEER_STRIDE], _Stopwatch()
+    sample, stopwatch = rest[::_PEER_STRIDE], Stopwatch()
     bars, made = [], dict[str, Rows]()
     for label, peer in peers.of(kind).items():
         log.info("%s: %s", _TITLES[kind][0], label)

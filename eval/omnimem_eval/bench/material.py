@@ -16,17 +16,20 @@ from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.demo import MEDIA
 
 SIZE = (640, 480)
+_DISTINCT_PHOTOS = 512
 
 
-def write_photos(folder: Path, count: int) -> list[Path]:
-    """Write JPEG files, cut from the demo's pictures."""
+def write_photos(folder: Path, count: int, seed: int = 0) -> list[Path]:
+    """Write JPEG files, cut from the demo's pictures. Past so many, they differ only in bytes after their end."""
     folder.mkdir(parents=True, exist_ok=True)
     sources = [Image.open(path).convert("RGB") for path in sorted(MEDIA.glob("photo-*.jpg"))]
-    rng, paths = random.Random(0), [folder / f"{number}.jpg" for number in range(count)]
-    for path in paths:
+    rng, paths = random.Random(seed), [folder / f"{number}.jpg" for number in range(count)]
+    for path in paths[:_DISTINCT_PHOTOS]:
         source = rng.choice(sources)
         left, top, right, bottom = (rng.uniform(0, side / 4) for side in source.size * 2)
         source.resize(SIZE, box=(left, top, source.width - right, source.height - bottom)).save(path, quality=90)
+    for number, path in enumerate(paths[_DISTINCT_PHOTOS:]):
+        path.write_bytes(paths[number % _DISTINCT_PHOTOS].read_bytes() + b"%d" % number)
     return paths
 
 

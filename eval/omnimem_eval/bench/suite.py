@@ -9,7 +9,7 @@ from omnimem import Config, InputError
 from omnimem.base.disk import writing_in
 from omnimem.cli.output import say, say_json, status
 from omnimem.sources.tiers import History, find_histories
-from omnimem_eval.bench import indexing, material, report
+from omnimem_eval.bench import indexing, material, pipeline, report
 from omnimem_eval.bench.cli import Part
 from omnimem_eval.bench.encoding import Sweep, describe_machine
 from omnimem_eval.bench.peers import Peers
@@ -30,7 +30,7 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     history = _history(data)
     if Part.HISTORY in only and not history:
         raise InputError(f"--only history needs a {indexing.TIER.upper()} tier. Name its folder with --data.")
-    usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.ENCODING] * (not place(device).on_cpu)]
+    usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.PIPELINE] * (not place(device).on_cpu)]
     parts, found = only or usual, list[Comparison]()
     setting = {**describe_machine(device), "config": name, "files": "given" if data else "generated"}
     with writing_in(out):
@@ -40,7 +40,11 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     show("".join(f"{key}: {value}\n" for key, value in setting.items()))
     with scratch_folder as scratch, quiet_transformers():
         peers = Peers(config, device, Path(scratch))
-        for comparisons in (_media(parts, data, history, scale, peers), _store(parts, scale, peers)):
+        for comparisons in (
+            _device(parts, scale, peers),
+            _media(parts, data, history, scale, peers),
+            _store(parts, scale, peers),
+        ):
             for comparison in comparisons:
                 found.append(comparison)
                 show(report.as_text(comparison))
@@ -60,11 +64,16 @@ def _history(data: Path | None) -> History | None:
     return find_histories(data, indexing.TIER, None)[0] if data and has_tiers else None
 
 
+def _device(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Comparison]:
+    if Part.PIPELINE in parts:
+        yield from pipeline.compare(peers.config, peers.device, peers.folder, scale)
+    if Part.ENCODING in parts:
+        yield from Sweep.for_device(peers.device, peers.folder).run()
+
+
 def _media(
     parts: Sequence[Part], data: Path | None, history: History | None, scale: float, peers: Peers
 ) -> Iterator[Comparison]:
-    if Part.ENCODING in parts:
-        yield from Sweep.for_device(peers.device, peers.folder).run()
     kinds = {part: kind for part, kind in _KINDS.items() if part in parts or Part.HISTORY in parts}
     if not kinds:
         return
