@@ -25,7 +25,7 @@ def probe(path: Path) -> Iterator[FileInfo | None]:
     stamp, content = Stamp.of(path), ContentDigest()
     _check_bytes(stamp.size)
     try:
-        facts = {"modality": "image"} | (yield from _read_picture(path, content))
+        facts: dict[str, Any] = {"modality": "image"} | (yield from _read_picture(path, content))
     except images.NotAPictureError:
         facts = _other_facts(path)
         if facts["modality"] == "document":
