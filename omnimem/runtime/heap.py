@@ -5,9 +5,12 @@ import os
 import platform
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # as in glibc's malloc.h
+_LARGE_BYTES = 128 << 10
 _TRIM_SECONDS = 1.0
 _LEAST_WORK_SECONDS = 0.05
 _KERNELS_CACHED = "256"
@@ -20,6 +23,19 @@ def keep_freed_memory() -> None:
     """
     _set(_M_MMAP_THRESHOLD, 32 << 20, "MALLOC_MMAP", "MALLOC_TRIM")
     _set(_M_TRIM_THRESHOLD, 128 << 20, "MALLOC_MMAP", "MALLOC_TRIM")
+
+
+@contextmanager
+def giving_back() -> Iterator[None]:
+    """Have large blocks go back to the system as they are freed, for work whose threads would each hoard their own."""
+    for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+        _set(option, _LARGE_BYTES, "MALLOC_MMAP", "MALLOC_TRIM")
+    try:
+        yield
+    finally:
+        keep_freed_memory()  # glibc cannot be told to choose the thresholds itself again
+        if _has_glibc():
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 
 
 @cache

@@ -20,6 +20,7 @@ from lancedb.index import FTS, IvfRq
 
 from omnimem.base.disk import remove
 from omnimem.base.storage import EncoderRole
+from omnimem.runtime import heap
 
 # For the index and for queries alike. ICU has dictionaries for unspaced scripts built in.
 # LanceDB's own limit of 40 bytes drops a commit's hash.
@@ -102,6 +103,7 @@ def is_due(before: int, after: int) -> bool:
     return before // WRITES_BETWEEN_COMPACTIONS != after // WRITES_BETWEEN_COMPACTIONS
 
 
+@heap.giving_back()
 def compact(table: Any) -> None:
     """Merge small fragments, index new rows and drop old versions. Large fragments are left alone."""
     rows = table.count_rows()
@@ -112,7 +114,8 @@ def compact(table: Any) -> None:
         table.drop_index(_INDEX)
         pieces = 0
     size = min(_MAX_FRAGMENT_ROWS, max(_MIN_FRAGMENT_ROWS, rows // 16))
-    table.optimize(cleanup_older_than=READERS_GRACE, compaction_options={"target_rows_per_fragment": size})
+    options = {"target_rows_per_fragment": size, "num_threads": 1, "index_remap_mode": "compact"}  # for less memory
+    table.optimize(cleanup_older_than=READERS_GRACE, compaction_options=options)
     if rows > MAX_EXACT_ROWS and not pieces and table.schema.field("vector").type.list_size % _WIDTH_MULTIPLE == 0:
         index = IvfRq(distance_type="dot", num_bits=_BITS, target_partition_size=_PARTITION_ROWS)
         table.create_index("vector", config=index, name=_INDEX)
