@@ -24,7 +24,7 @@ _RUNS_ON = re.compile(r"\n(?=[a-z])|(?<=[^\n]{70}[^\n.!?:])\n")
 _SENTENCE = re.compile(r".{40}|.{8}[.,]$")  # columns of prose are no table
 _STATEMENT = re.compile(r": |\.$")
 _PAGES_CACHED = 50  # PDFium keeps all that it has parsed until the file is closed
-_CELL_GAP = 0.7  # of a line's height
+_CELL_GAP, _SAME_LEVEL = 0.7, 0.2  # of a line's height
 _LEAST_COLUMNS, _LINES_BETWEEN_ROWS = 3, 6
 _PICTURE_SHARE, _STROKES_IN_DRAWING = 0.1, 300
 _LETTERS_ON_SCAN = 200  # a stamp, or a scanner's footer
@@ -156,11 +156,16 @@ def _string(function: Any, *arguments: Any) -> str:
 
 
 def _lines(page: Any) -> Iterator[list[_Cell]]:
-    """Yield each line, cut wherever a gap is too wide for a space."""
+    """Yield each line, cut wherever a gap is too wide for a space. PDFium's own may end in the middle of a row."""
+    cells, level = list[_Cell](), 0.0
     with closing(page.get_textpage()) as layer:
         text = "".join(chr(raw.FPDFText_GetUnicode(layer.raw, at)) for at in range(layer.count_chars()))
         for line in re.finditer(r"\S[^\r\n]*", text):
-            cells: list[_Cell] = []
+            left, bottom, _, top = layer.get_charbox(line.start(), loose=True)
+            if cells and (left < cells[-1].right or abs(bottom - level) > _SAME_LEVEL * (top - bottom)):
+                yield cells
+                cells = []
+            level = bottom
             for word in re.compile(r"\S+").finditer(text, *line.span()):
                 left, bottom, _, top = layer.get_charbox(word.start(), loose=True)
                 right = layer.get_charbox(word.end() - 1, loose=True)[2]
@@ -169,7 +174,8 @@ def _lines(page: Any) -> Iterator[list[_Cell]]:
                     cells[-1] = _Cell(f"{cells[-1].text} {plain}", cells[-1].left, right)
                 else:
                     cells.append(_Cell(plain, left, right))
-            yield cells
+    if cells:
+        yield cells
 
 
 def _divided(lines: Sequence[Sequence[_Cell]], table: _Table) -> tuple[list[str], list[str]]:
