@@ -30,6 +30,7 @@ from omnimem.adapters.mcp.transports import serving_http
 from omnimem.server.keys import Keys
 from omnimem.server.process import listen
 from support.make import TOY, photo, recording, video
+from support.make_documents import pdf
 
 
 async def _call(server, tool, arguments, **options):
@@ -67,6 +68,16 @@ def media(result):
 
 def ids(result):
     return re.findall(r'^\[\d+\] id "(.*?)"', words(result), re.M)
+
+
+def test_mail_and_documents_are_remembered_by_path_and_as_data(connect, tmp_path):
+    call = connect()
+    (letter := tmp_path / "a.eml").write_text("From: Bo <bo@example.org>\nDate: 2 Mar 2024 10:00\nSubject: Kiln\n\nHot")
+    for path in (letter, pdf(tmp_path / "a.pdf", [["Cover"], ["Boiler pressure"]])):
+        words(call("remember", media=[{"source": str(path)}]))
+        words(call("remember", media=[{"data": base64.b64encode(path.read_bytes()).decode()}]))
+    assert len(ids(mail := call("search", query="kiln"))) == 1 and '2024-03-02 10:00 (Saturday), "Bo"' in words(mail)
+    assert "page 2" in words(call("search", query="boiler"))
 
 
 def test_hits_carry_pictures_frames_and_sound_within_the_budget(connect, models, tmp_path):

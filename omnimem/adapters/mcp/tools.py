@@ -37,7 +37,7 @@ Speaker = Annotated[str | None, Field(description="Who said it.")]
 
 
 class File(BaseModel):
-    """A photo, recording, video or document. Give either source or data."""
+    """A photo, recording, video, document, mail or calendar. Give either source or data."""
 
     model_config = ConfigDict(extra="forbid")
 
