@@ -1,5 +1,6 @@
 """Sums over tables, and the dates of what documents and tags tell."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
@@ -70,3 +71,20 @@ def test_a_documents_figure_is_in_doubt_only_after_a_message_on_its_subject_with
     )
     assert not any(may_outdate(one, lease) for one in others)
     assert not may_outdate(finding("995 euros", 9), finding("950 euros", 3))
+
+
+def test_a_message_is_dated_by_neither_a_reply_nor_what_it_announces():
+    def mail(day, body):
+        at, metadata = datetime(2024, 10, day, tzinfo=UTC), {"subject": "New fence"}
+        return Hit(Record(str(day), f"New fence\n\n{body}", at, session="a", metadata=metadata), day, [])
+
+    hits = [mail(8, "The painter came yesterday."), mail(6, "It goes up next week.")]
+    hit, time = dating.best_dated_hit(None, "When did Bo write about the fence?", hits)
+    assert dating.as_answer(hit, time) == "6 October 2024"
+    assert dating.best_dated_hit(None, "When did the painter come?", hits)[1].day == date(2024, 10, 7)
+
+
+def test_words_about_a_thing_do_not_date_its_photo():
+    note, shot = (Record("a", "The cat came yesterday.", datetime(2024, 3, day, tzinfo=UTC)) for day in (9, 2))
+    hits = [Hit(note, 1.0, []), Hit(replace(shot, text="", media=[SimpleNamespace(modality="image")]), 0.5, [])]
+    assert dating.best_dated_hit(None, "When did I photograph the cat?", hits)[0] is hits[1]

@@ -109,6 +109,8 @@ def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
         question = replace(question, hits=agenda.hits, agenda=agenda)
         if agenda.events or agenda.reply is not None:
             return question
+    if _only_documents_bear(question.hits):
+        return question
     hits = read_for_changes(
         tables, models, question.text, question.hits, question.today, question.search, question.during
     )
@@ -123,6 +125,12 @@ def evidence_for(tables: Tables, models: Models, decoder: DecodePool, question: 
             tables, models, decoder, topic, hits, question.today, limits, relevance(tables, models, topic, hits)
         )
     return assemble(tables, models, decoder, topic, hits, question.today, limits)
+
+
+def _only_documents_bear(hits: Sequence[Hit]) -> bool:
+    """Documents are not read for changes, so a change in some unrelated turn would take their place."""
+    near = [hit for hit in hits if hit.score >= _ASIDE * hits[0].score]
+    return bool(near) and all(not hit.record.text and any(one.page for one in hit.matches) for hit in near)
 
 
 def _follow_up(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:

@@ -11,6 +11,7 @@ from omnimem.answer.embedded.passages import format_day
 from omnimem.base.periods import Period, periods
 from omnimem.base.times import DATE_SOURCE, is_undated
 from omnimem.base.types import Hit
+from omnimem.context.snippets import stems
 from omnimem.recall.channels import affinity
 from omnimem.recall.hits import words_of
 from omnimem.runtime.models import Models
@@ -26,6 +27,11 @@ _TAKES_EFFECT = re.compile(r"(?i)^(?!.*\b(?:\w\w+ed|was|were|had)\b)\W*(?:from|s
 _OVER = re.compile(r"\b(?:did|was|were|had|since|I \w+ed)\b", re.IGNORECASE)
 _OPEN_ENDED = re.compile(r"(?i)\b(?:by|since|until|before|after|as of|between|from)\b")
 _YEAR, _ON_THE_CALENDAR = re.compile(r"\d{4}|\d/\d+/\d"), re.compile(r"\d|^(?!on |last |next )", re.IGNORECASE)
+_OF_A_PICTURE = re.compile(r"(?i)\b(?:photo(?:graph(?:ed)?)?|picture|screenshot|selfie)s?\b")
+_OF_TELLING = re.compile(
+    r"(?i)^\W*(?:when|(?:on )?wh\w+ da\w+) did (?:\S+ ){1,3}"
+    r"(?:write (?:about|to)|tell|mention|e-?mail|text|message|reply|announce|inform|notify)\b"
+)
 _DATED = 5
 _TELLS_A_TIME = 10.0
 _PASSED_OVER = 0.1
@@ -34,8 +40,24 @@ _ROUGHLY, _TOLD_WITHIN = timedelta(days=3), timedelta(days=10)
 
 def best_dated_hit(models: Models, question: str, hits: Sequence[Hit]) -> tuple[Hit, Period]:
     """Return the hit most likely meant, with its time. One that tells a time is preferred."""
-    timed = [(hit, time_of(models, question, hit)) for hit in hits[:_DATED]]
+    meant = [hit for hit in hits if may_date(question, hit, hits)] or hits
+    timed = [(hit, time_of(models, question, hit)) for hit in meant[:_DATED]]
     return max(timed, key=lambda pair: pair[0].score * (_TELLS_A_TIME if pair[1].relative else 1))
+
+
+def is_picture(hit: Hit) -> bool:
+    return any(item.modality in ("image", "video") for item in hit.record.media)
+
+
+def may_date(question: str, hit: Hit, hits: Sequence[Hit]) -> bool:
+    """Whether a hit can be what is asked about, and is not a later reply, or mere words about a picture's subject."""
+    wants_picture = _OF_A_PICTURE.search(question) and not _OF_A_PICTURE.search(hit.record.text)
+    if wants_picture and not is_picture(hit) and any(map(is_picture, hits)):
+        return False
+    subject, (_, _, body) = hit.record.metadata.get("subject"), hit.record.text.partition("\n")
+    earlier = (one.record for one in hits if one.record.at < hit.record.at and one.record.session == hit.record.session)
+    is_reply = subject and any(one.metadata.get("subject") and stems(one.text) >= stems(subject) for one in earlier)
+    return not is_reply or bool(hit.record.media or stems(question) & stems(body))
 
 
 def time_in(models: Models, question: str, hit: Hit, said: str) -> Period:
@@ -50,6 +72,8 @@ def time_of(models: Models, question: str, hit: Hit, words: str | None = None) -
     said_on, found = hit.record.at.date(), times_told(question, hit, words)
     if not found and hit.matches and hit.matches[0].media:
         found = [pair for pair in times_told(question, hit, hit.matches[0].text) if pair[1].unit == "day"][:1]
+    if _OF_TELLING.search(question):  # what a message says will happen does not date the message
+        found = [pair for pair in found if pair[1].first <= said_on]
     if len(found) < 2:
         return found[0][1] if found else Period("", "day", said_on, said_on, said_on, relative=False)
     vectors = models.text.encode_queries([question, *(clause for clause, _ in found)])

@@ -32,6 +32,9 @@ _UNCLEAR = (0.1, 0.75)
 _BETWEEN_ITEMS = re.compile(r",? and |, ")
 _MOST_ITEM_WORDS = 4
 OF_ANOTHER_TIME = re.compile(r"(?i)\b(?:before|after|until|previous\w*|used to)\b")
+_CHANGES_TO = re.compile(
+    r"(?i)\b(?:(?:up|down|(?:ris|rais|increas|decreas|reduc|chang|lower|dropp?|fall)\w{0,3}) to|is now) \W?$"
+)
 _MAYBE_TOLD = 0.6
 
 
@@ -148,8 +151,12 @@ def rival_proposals(
             features["rivalled"] = _strongest(rivals)
         proposal = to_proposal(store, inquiry, reply, found).with_features(features)
         is_of_now = end != "first" and not OF_ANOTHER_TIME.search(inquiry.question)
-        is_outdated = own and is_of_now and any(may_outdate(one, own[0]) for one in likely if one not in own)
-        yield replace(proposal, fault="a later message gives another figure") if is_outdated else proposal
+        news = [one for one in likely if own and is_of_now and one not in own and may_outdate(one, own[0])]
+        yield replace(proposal, fault="a later message gives another figure") if news else proposal
+        latest = max(news, key=lambda one: one.statement.day, default=None)
+        if latest and _is_new_figure(latest, inquiry):  # it is as sure to be asked for as the one that it replaces
+            doubts = {name: features[name] for name in ("doubt", "doubt alone")}
+            yield to_proposal(store, inquiry, latest.reading, found).with_features(doubts)
 
 
 def may_outdate(later: Finding, first: Finding) -> bool:
@@ -160,6 +167,12 @@ def may_outdate(later: Finding, first: Finding) -> bool:
     is_written = [any(item.modality == "document" for item in one.statement.hit.record.media) for one in (first, later)]
     is_news = is_written == [True, False] and later.statement.day > first.statement.day and later.statement.odds > 0
     return is_news and value_kind(first.text) == value_kind(later.text) == "number"
+
+
+def _is_new_figure(finding: Finding, inquiry: Inquiry) -> bool:
+    """Return whether its statement says that something changes to this figure, and that has taken effect."""
+    before = finding.statement.said.partition(finding.reading.text)[0]
+    return bool(_CHANGES_TO.search(before)) and finding.time.first <= inquiry.today
 
 
 def value_kind(text: str) -> object:

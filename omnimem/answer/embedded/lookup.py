@@ -171,7 +171,7 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
     If they differ, each is read alone. The day on which something was said is not the day on which it will be.
     """
     timed = [dating.best_dated_hit(models, inquiry.question, inquiry.hits)]
-    if source := reading.source:
+    if (source := reading.source) and dating.may_date(inquiry.question, source.hit, inquiry.hits):
         said = "" if reading.text == format_day(source.day) else reading.text
         timed.append((source.hit, dating.time_in(models, inquiry.question, source.hit, said)))
     recalled = dating.as_answer(*timed[0])
@@ -179,6 +179,7 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
         dating.as_answer(hit, time): hit
         for hit, time in timed
         if time.phrase or not dating.lies_ahead(inquiry.question)
+        if inquiry.text_relevance > -1 or inquiry.media_relevance(hit) or hit.record.text or not dating.is_picture(hit)
         if time.last >= inquiry.today or not _THE_NEXT.search(inquiry.question)
     }
     disputed = [one for one in found if len(dates) > 1 and one.hit in dates.values()]

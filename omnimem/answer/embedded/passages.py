@@ -10,20 +10,23 @@ from itertools import groupby
 from omnimem.base.files import TAG_MARK
 from omnimem.base.grammar import FIRST_PERSON, REQUEST, STAND_INS, in_third_person, stand_in, to_addressee
 from omnimem.base.question_forms import Form
+from omnimem.base.storage import Turns
 from omnimem.base.times import UNKNOWN_DAY, is_undated
 from omnimem.base.types import Hit
 from omnimem.base.voices import is_other
 from omnimem.context.evidence import Limits, select
 from omnimem.context.relevance import Relevance
 from omnimem.context.snippets import NOUNS, Snippet
+from omnimem.ingest.publish import each_entry
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.speakers import is_received, label_length, possible_askers, role_of, unmarked
+from omnimem.sources.speakers import MAIL, is_received, label_length, possible_askers, role_of, unmarked
 
 _AS_YOU = {"'s": "your", " is": "you are", " has": "you have", " was": "you were", None: "you"}
 _WHO_REPLIED = re.compile(r"(?<=\bdid )you\b|\byou(?= (?:\w+ed|said|told|gave|wrote|made)\b)")
 _LINE_END = re.compile(r"(?<=\w)\n")  # of a heading or a field, which would run into the next
+_MAILS_LOOKED_AT = 200
 _TAGS = re.compile(r"\(The \w+ is of: [^()]*\)")
 
 
@@ -106,7 +109,7 @@ def passages(
     """Return a passage for each hit, best first, of its most relevant sentences: reading is most of the cost."""
     limits = Limits(min(tokens, models.config.answer.max_tokens), is_sparing=True)
     evidence = select(tables, models, decoder, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
-    found, asker = [], _asker(inquiry)
+    found, asker = [], _asker(tables.turns, inquiry)
     for index, hit in enumerate(evidence.hits):
         own = sorted((one for one in evidence.snippets if one.hit == index), key=lambda one: one.position)
         made = partial(_passage, inquiry.topic, asker, hit, tables.turns.key_of(hit.record.id) or 0)
@@ -143,7 +146,7 @@ def _passage(question: str, asker: str | None, hit: Hit, key: int, snippets: Seq
     return Passage(hit, key, text, asker, said, max(one.odds for one in snippets))
 
 
-def _asker(inquiry: Inquiry) -> str | None:
+def _asker(turns: Turns, inquiry: Inquiry) -> str | None:
     """Return a name for the question's "I", or None if it has none or that could be any of several speakers."""
     speakers = possible_askers([hit.record for hit in inquiry.hits])
     if not FIRST_PERSON.search(inquiry.topic) or len(speakers) > 1:
@@ -151,7 +154,14 @@ def _asker(inquiry: Inquiry) -> str | None:
     if speakers - {"user", "User"}:
         return speakers.pop()
     said = (text for hit in inquiry.hits for text in (hit.record.text, *(one.text for one in hit.matches)))
-    return stand_in([inquiry.topic, *said])
+    is_addressed = any(is_received(hit.record) or any(one.page for one in hit.matches) for hit in inquiry.hits)
+    return (is_addressed and _owner(turns)) or stand_in([inquiry.topic, *said])
+
+
+def _owner(turns: Turns) -> str | None:
+    """Return the name under which the user has lately sent mail, since that is what mail and documents call them."""
+    mail = (entry.record for entry in each_entry(turns, turns.keys(_MAILS_LOOKED_AT, id_prefix=f"{MAIL}-")))
+    return next((one.speaker for one in mail if one.metadata.get("sent") and "@" not in (one.speaker or "@")), None)
 
 
 def _sentences(question: str, asker: str | None, hit: Hit, snippets: Sequence[Snippet]) -> Iterator[str]:

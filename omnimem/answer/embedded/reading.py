@@ -24,6 +24,7 @@ from omnimem.runtime.models import Models
 _LOOK = "{question}\nGive a very brief answer."
 NAMING = re.compile(r"(?i)(?<=\w) (?:names?|named|called)\b")
 _FOR_A_NAME = re.compile(rf"{NAMING.pattern}|^\W*(?:who|whom|whose)\b")
+_KIND_ASKED = re.compile(r"(?i)\b(?:wh(?:ich|at)|name of (?:the|my|our)) (\w+)")  # a hotel's name has "Hotel" in it
 _NEXT_PASSAGE = re.compile(r"(?:\\n|\s)?On \d+ \w+ \d{4}, \w+ said:")
 _READ_TOKENS, _SEEN_TOKENS = 32, 16
 _LOOKED_AT_HITS, _MIN_SHARE_SEEN = 3, 0.1
@@ -77,7 +78,8 @@ def to_proposal(store: Store, inquiry: Inquiry, reading: Reading, group: Sequenc
     """Return a reading as a proposal, with its source and features."""
     words = stems(reading.text) or {reading.text.casefold()}
     source = reading.source or max(group, key=lambda one: len(words & stems(one.text)))
-    echo = len(words & stems(inquiry.question)) / len(words)
+    kind = stems(" ".join(_KIND_ASKED.findall(inquiry.question))) if reading.text.istitle() else set()
+    echo = len(words & stems(inquiry.question) - (kind if words - kind else set())) / len(words)
     features = {
         "read": 1.0,
         **reading.features(),
