@@ -68,10 +68,11 @@ def acquire(
                 results[at] = Acquired(item.info, Path(os.fsdecode(item.source)), staged=False)
                 continue
             try:
-                path, is_staged = place(decoder, item, staging), _is_copied(item)
+                path = place(decoder, item, staging)
             except MediaError as error:
                 results[at] = error
                 continue
+            is_staged = path.parent == staging  # an export's files are unpacked there beforehand
             if info := store.files.recognise(path):
                 results[at] = Acquired(info, path, is_staged)
             else:
