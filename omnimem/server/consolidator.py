@@ -10,6 +10,7 @@ from omnimem.memory import Memory
 
 _PAUSE_SECONDS, _LOOK_SECONDS, _LATEST_SECONDS, _AGEING_SECONDS = 5.0, 60.0, 300.0, 86_400.0
 _FIRST_SECONDS = 30.0
+_SAMPLE = "It rains."
 
 log = logging.getLogger("omnimem")
 
@@ -32,7 +33,7 @@ class Consolidator:
         self._due: dict[str, tuple[float, float]] = {}
         """When the pause after a namespace's last write ends, and when it is due even without a pause."""
         self._changed = threading.Condition()
-        self._is_stopped = self._has_entailment = False
+        self._is_stopped = self._has_models = False
         self._thread = threading.Thread(target=self._run, name="consolidator", daemon=True)
         self._thread.start()
 
@@ -77,8 +78,9 @@ class Consolidator:
     def _consolidate(self, namespace: str) -> None:
         try:
             self._sizes[namespace] = len(memory := self._memory.for_namespace(namespace))
-            if memory.consolidate(progress=self._raise_if_stopped).facts:
-                self._load_entailment()
+            if not self._has_models and memory.workspace.tables.knowledge.due():
+                self._load_models()
+            memory.consolidate(progress=self._raise_if_stopped)
             self.problems.pop(namespace, None)
         except _StoppedError:
             return
@@ -86,12 +88,16 @@ class Consolidator:
             self.problems[namespace] = str(error)
             log.warning("Consolidating %r failed: %s", namespace, error)
 
-    def _load_entailment(self) -> None:
-        """The first fact loads the other models. This one would wait for two that are alike, and add 350 MB then."""
-        models = self._memory.workspace.models
-        if models.enabled("entailment") and not (self._has_entailment or self._is_stopped):
-            models.entailment.score([("It rains.", "It is wet.")])
-            self._has_entailment = True
+    def _load_models(self) -> None:
+        """The first turn loads the reader. These two would add their memory only minutes later, on a busy server."""
+        models, self._has_models = self._memory.workspace.models, True
+        try:
+            if models.enabled("entities"):
+                models.entities.find([_SAMPLE])
+            if models.enabled("entailment"):
+                models.entailment.score([(_SAMPLE, _SAMPLE)])
+        except OmnimemError as error:
+            log.warning("Consolidation is not ready. %s", error)
 
     def _find_outside_writes(self) -> None:
         try:
