@@ -15,8 +15,8 @@ import numpy as np
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Scope, Scored, Segments
 from omnimem.base.types import Hit
 from omnimem.protocols import Vectors
+from omnimem.recall.calibration import Calibration, calibration, centred
 from omnimem.runtime.models import Models
-from omnimem.runtime.stock import stock_queries
 from omnimem.runtime.tables import Tables
 
 _KEYWORD_WEIGHT = 1.5
@@ -30,22 +30,6 @@ _TRACE = 0.01
 _MOST_FROM_A_GUESS = 4.0
 NO_RELATION = -10.0
 """The reranker's log-odds below which a passage has nothing to do with a query."""
-_MIN_SCALE = 0.03
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Maps a model's similarities to evidence.
-
-    Some pictures resemble any query, and vague queries resemble any picture. `hubness` and `vagueness` are the shares
-    of those two likenesses, each measured against the mean stock query, that are taken off a similarity.
-    """
-
-    floor: float
-    scale: float
-    hubness: float = 0.0
-    vagueness: float = 0.0
-    measured: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,16 +42,10 @@ class Channel:
     role: EncoderRole
     look_up: Callable[[Scope, int], Scored]
     by_keyword: bool = False
+    trust: float = 1.0
 
 
 _BY_EXAMPLE = Calibration(floor=0.5, scale=0.15)  # like with like: no gap between modalities
-
-
-_MEASURED = {
-    "intfloat/e5-small-v2": Calibration(floor=0.765, scale=0.07),
-    "google/siglip2-base-patch16-224": Calibration(floor=0.06, scale=0.04, hubness=0.5, vagueness=0.25),
-}
-"""Floors lie near the 2nd to 5th percentile of true matches, on the data of `scripts/measure_search.py`."""
 
 
 def usable_roles(models: Models, segments: Segments, scope: Scope) -> dict[EncoderRole, int]:
@@ -82,9 +60,9 @@ def word_channels(tables: Tables, models: Models, queries: Sequence[str], scope:
     channels: list[list[Channel]] = [[] for _ in queries]
     for role, size in usable_roles(models, tables.segments, scope).items() if queries else ():
         fit = calibration(tables, models, role, size)
-        vectors, offsets = _centred(models, role, models.get(role).encode_queries(queries), fit)
+        vectors, offsets = centred(models, role, models.get(role).encode_queries(queries), fit)
         for found, query, vector, offset in zip(channels, queries, vectors, offsets, strict=True):
-            found.append(Channel(role, partial(_nearest, tables.segments, role, vector, fit, offset)))
+            found.append(Channel(role, partial(_nearest, tables.segments, role, vector, fit, offset), trust=fit.trust))
             if role == "text":
                 found.append(keyword_channel(tables.segments, query))
     return channels
@@ -96,20 +74,6 @@ def keyword_channel(segments: Segments, query: str) -> Channel:
 
 def example_channel(segments: Segments, role: EncoderRole, vector: Vectors) -> Channel:
     return Channel(role, partial(_nearest, segments, role, vector, _BY_EXAMPLE, 0.0))
-
-
-def calibration(tables: Tables, models: Models, role: EncoderRole, rows: int) -> Calibration:
-    """Return the configured calibration, else the one measured for the model, else one estimated from these rows."""
-    spec = getattr(models.config, role)
-    if spec.floor is not None and spec.scale is not None:
-        return Calibration(spec.floor, spec.scale)
-    if spec.model in _MEASURED:
-        return _MEASURED[spec.model]
-    key = f"{role} calibration", (rows**2).bit_length()  # again whenever the rows grow by 40%
-    if key not in tables.memo:
-        tables.memo[key] = _from_stock_queries(models, tables.segments, role)
-    found: Calibration = tables.memo[key]
-    return found
 
 
 def beyond_chance(rows: int) -> float:
@@ -131,14 +95,6 @@ def affinity(tables: Tables, models: Models, spans: Sequence[str], hits: Sequenc
     return written.round(3), perceived.round(3)
 
 
-def _centred(models: Models, role: EncoderRole, queries: Vectors, fit: Calibration) -> tuple[Vectors, list[float]]:
-    """Return the vectors to search with, and what to take off each one's similarities."""
-    if not (fit.hubness or fit.vagueness):
-        return queries, [0.0] * len(queries)
-    centre = stock_queries(models, role).mean(axis=0)
-    return queries - fit.hubness * centre, (fit.vagueness * ((queries - centre) @ centre)).tolist()
-
-
 def _nearest(
     segments: Segments,
     role: EncoderRole,
@@ -150,7 +106,7 @@ def _nearest(
 ) -> Scored:
     found = segments.nearest(role, vector, scope, turns)
     scored = [(segment, (similarity - offset - fit.floor) / fit.scale) for segment, similarity in found]
-    return scored if fit.measured or role == "text" else _damped(scored)
+    return scored if not fit.is_guess or role == "text" else _damped(scored)
 
 
 def _damped(scored: Scored) -> Scored:
@@ -169,10 +125,3 @@ def _damped(scored: Scored) -> Scored:
 
 def _keyword(segments: Segments, query: str, scope: Scope, turns: int) -> Scored:
     return [(segment, _KEYWORD_WEIGHT * share) for segment, share in segments.keyword(query, scope, turns)]
-
-
-def _from_stock_queries(models: Models, segments: Segments, role: EncoderRole) -> Calibration:
-    """Estimate a calibration from the best hits of stock queries, which show what chance achieves."""
-    nearest = (segments.nearest(role, query, Scope(), 1) for query in stock_queries(models, role))
-    low, typical, high = np.percentile([found[0][1] if found else 0 for found in nearest], [25, 50, 90])
-    return Calibration(floor=float(low), scale=max(_MIN_SCALE, float(2 * high - typical - low)), measured=False)

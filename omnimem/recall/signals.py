@@ -48,7 +48,7 @@ def match_parts(pool: Pool, parts: Sequence[Sequence[Channel]], depth: int) -> N
             for segment, evidence in above_chance(found, depth):
                 kind = _kind(channel, in_media=segment.is_perceived)
                 for signal in (f"{kind} of a part", kind)[: 1 if index else 2]:
-                    pool.note(signal, [(segment.turn, evidence)])
+                    pool.note(signal, [(segment.turn, channel.trust * evidence)])
 
 
 def match_time(pool: Pool, channels: Sequence[Channel], depth: int) -> None:

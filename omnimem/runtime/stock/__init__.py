@@ -1,7 +1,7 @@
-"""Stock texts: tags for pictures and sounds, and queries to calibrate with."""
+"""Stock texts: tags for pictures and sounds, and queries with their answers and captions to calibrate with."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -22,13 +22,7 @@ def texts(name: str) -> tuple[str, ...]:
 
 def vectors(encoder: Encoder, phrases: Sequence[str]) -> Vectors:
     """Encode stock phrases once per machine and model. They hold nothing of any user's."""
-    path = cache_path(f"{space_key(encoder.space)}-{hashlib.sha256(repr(phrases).encode()).hexdigest()[:16]}.f32")
-    shape = len(phrases), encoder.space.dimension
-    if path.is_file() and path.stat().st_size == 4 * shape[0] * shape[1]:
-        return np.fromfile(path, dtype="<f4").reshape(shape)
-    encoded = encoder.encode_queries(phrases)
-    keep(path, encoded.astype("<f4").tofile)
-    return encoded
+    return kept(encoder, "", phrases, encoder.encode_queries)
 
 
 def stock_queries(models: Models, role: EncoderRole) -> Vectors:
@@ -37,3 +31,14 @@ def stock_queries(models: Models, role: EncoderRole) -> Vectors:
         models.memo[key] = vectors(models.get(role), texts("queries"))
     found: Vectors = models.memo[key]
     return found
+
+
+def kept(encoder: Encoder, kind: str, inputs: Sequence[str], encode: Callable[[Sequence[str]], Vectors]) -> Vectors:
+    """Return the vectors of stock inputs of a kind, from the machine's cache if they are there."""
+    digest = hashlib.sha256(f"{kind}{inputs!r}".encode()).hexdigest()[:16]
+    path, shape = cache_path(f"{space_key(encoder.space)}-{digest}.f32"), (len(inputs), encoder.space.dimension)
+    if path.is_file() and path.stat().st_size == 4 * shape[0] * shape[1]:
+        return np.fromfile(path, dtype="<f4").reshape(shape)
+    encoded = encode(inputs)
+    keep(path, encoded.astype("<f4").tofile)
+    return encoded
