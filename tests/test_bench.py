@@ -16,6 +16,7 @@ from omnimem_eval.bench import report
 from omnimem_eval.bench.cli import app
 from omnimem_eval.bench.report import Bar, Comparison, failure
 from support.make import TOY
+from support.tiny_checkpoints import save_tokenizer
 
 ROOT = Path(__file__).parent.parent
 SWEEP = """
@@ -68,6 +69,19 @@ def test_the_pipeline_is_measured_against_decoding_and_with_a_stand_in_device(tm
     photos, device = bench(tmp_path / "out", "--config", TOY, "--scale", 0.002, "--only", "pipeline").values()
     assert [bar["label"] for bar in photos["bars"] if bar["value"] > 0] == ["decoding alone", "omnimem, free encoders"]
     assert [0 < bar["value"] < 1 for bar in device["bars"]] == [True, True]
+
+
+def test_text_is_measured_beside_the_plain_loop(tmp_path, monkeypatch):
+    from transformers import BertConfig, BertModel
+
+    monkeypatch.setattr("omnimem_eval.bench.text._WARMING", 3)
+    shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    BertModel(BertConfig(**shape, vocab_size=8)).save_pretrained(tmp_path)
+    save_tokenizer(tmp_path)
+    (config := tmp_path / "config.toml").write_text(f"[text]\nmodel = '{tmp_path}'\nprecision = 'fp32'")
+    found = bench(tmp_path / "out", "--config", config, "--scale", 0.01, "--only", "text")["Text"]
+    assert all(bar["ratio"] > 0 for bar in found["bars"])
+    assert found["facts"]["mean cosine with the loop"] == "1.0000"
 
 
 @pytest.mark.parametrize(

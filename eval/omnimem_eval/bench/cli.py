@@ -15,6 +15,7 @@ class Part(StrEnum):
     PICTURES = "pictures"
     VIDEOS = "videos"
     RECORDINGS = "recordings"
+    TEXT = "text"
     HISTORY = "history"
     SEARCH = "search"
     ADDS = "adds"
@@ -29,7 +30,7 @@ class Part(StrEnum):
 def bench(
     only: Annotated[
         list[Part] | None,
-        Option(help="Repeatable. Default: the first three and search; history with the tiers; pipeline on a GPU."),
+        Option(help="Repeatable. Default: the first four and search; history with the tiers; pipeline on a GPU."),
     ] = None,
     data: Annotated[
         Path | None, Option(help="A folder of media, or one that holds the tiers' data/. Default: generated files.")

@@ -47,7 +47,7 @@ class Peers:
         return peers | ({"LanceDB embedding function": self._lance_pictures} if kind == "image" else {})
 
     def plain_texts(self, texts: Sequence[str]) -> Rows:
-        return self._stored([{"text": text, "vector": self._text.encode(text)} for text in texts])
+        return self._stored([{"text": text, "vector": self.text.encode(text)} for text in texts])
 
     @cached_property
     def vision(self) -> PlainVision:
@@ -70,7 +70,7 @@ class Peers:
 
     def _recordings(self, transcribe: Callable[[Path], str], paths: Sequence[Path]) -> Rows:
         texts = zip(paths, map(transcribe, paths), strict=True)
-        return self._stored([{"path": str(p), "text": text, "vector": self._text.encode(text)} for p, text in texts])
+        return self._stored([{"path": str(p), "text": text, "vector": self.text.encode(text)} for p, text in texts])
 
     def _plain_words(self, path: Path) -> str:
         return self._whisper.transcribe(path)
@@ -92,7 +92,7 @@ class Peers:
         return str(place(self.device).devices[0])
 
     @cached_property
-    def _text(self) -> PlainText:
+    def text(self) -> PlainText:
         return PlainText(self._weights("text"), self._first_device)
 
     @cached_property

@@ -62,6 +62,17 @@ class PlainText:
         tokens = self._tokenizer(text, truncation=True, return_tensors="pt").to(self._model.device)
         return np.asarray(self._model(**tokens).last_hidden_state[0].mean(dim=0).cpu())
 
+    @torch.inference_mode()
+    def encode_sorted(self, texts: list[str]) -> Vectors:
+        """Return unit vectors, pooled by mean, from batches of texts of like length."""
+        order, size = np.argsort([*map(len, texts)]), 16 if self._model.device.type == "cpu" else 256
+        sums = []
+        for start in range(0, len(texts), size):
+            batch = [texts[at] for at in order[start : start + size]]
+            tokens = self._tokenizer(batch, padding=True, truncation=True, return_tensors="pt").to(self._model.device)
+            sums.append((self._model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1))
+        return torch.nn.functional.normalize(torch.cat(sums)).cpu().numpy()[order.argsort()]
+
 
 def photo(path: Path) -> list[Image.Image]:
     with Image.open(path) as picture:

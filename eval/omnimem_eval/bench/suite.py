@@ -9,7 +9,7 @@ from omnimem import Config, InputError
 from omnimem.base.disk import writing_in
 from omnimem.cli.output import say, say_json, status
 from omnimem.sources.tiers import History, find_histories
-from omnimem_eval.bench import indexing, material, pipeline, report
+from omnimem_eval.bench import indexing, material, pipeline, report, text
 from omnimem_eval.bench.cli import Part
 from omnimem_eval.bench.encoding import Sweep, describe_machine
 from omnimem_eval.bench.peers import Peers
@@ -30,7 +30,8 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     history = _history(data)
     if Part.HISTORY in only and not history:
         raise InputError(f"--only history needs a {indexing.TIER.upper()} tier. Name its folder with --data.")
-    usual = [*_KINDS, Part.SEARCH, *[Part.HISTORY] * bool(history), *[Part.PIPELINE] * (not place(device).on_cpu)]
+    usual = [*_KINDS, Part.TEXT, Part.SEARCH]
+    usual += [*[Part.HISTORY] * bool(history), *[Part.PIPELINE] * (not place(device).on_cpu)]
     parts, found = only or usual, list[Comparison]()
     setting = {**describe_machine(device), "config": name, "files": "given" if data else "generated"}
     with writing_in(out):
@@ -101,6 +102,8 @@ def _media(
 
 def _store(parts: Sequence[Part], scale: float, peers: Peers) -> Iterator[Comparison]:
     growth, turns = Growth(peers.config, peers.device, peers.folder), max(10, round(scale * _TURNS))
+    if Part.TEXT in parts:
+        yield text.compare(peers, scale)
     if Part.SEARCH in parts:
         yield from growth.search(turns)
     if Part.ADDS in parts:
