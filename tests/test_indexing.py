@@ -1,6 +1,7 @@
 """The batched pipeline: sharing, resuming, describing and changing encoders."""
 
 import logging
+import threading
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -57,6 +58,29 @@ def test_saving_beside_the_model_keeps_all_that_it_made(memory, models, tmp_path
     assert sum(models.batches["frames"]) == 40
     assert len(memory.search("red", k=50)) == 40
     assert not memory.check().problems
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_photos_are_embedded_while_later_turns_are_stored(memory, models, album, monkeypatch, breaks):
+    monkeypatch.setattr("omnimem.ingest.catalogue._BATCH_TURNS", 4)
+    began, encode = threading.Event(), models.Colours.encode_frames
+
+    def noting(self, frames):
+        is_first = not began.is_set()
+        began.set()
+        if breaks and is_first:
+            raise ModelError("Not now.")
+        return encode(self, frames)
+
+    def slowly():
+        yield from album[:9]
+        assert began.wait(60)
+        yield album[9]
+
+    monkeypatch.setattr(models.Colours, "encode_frames", noting)
+    report = memory.add_many(slowly())
+    assert (report.encoded, report.reused, report.failed) == (10, 0, [])
+    assert len(memory.search("red", k=20)) == 10
 
 
 def test_on_cuda_every_picture_is_captioned_but_only_what_looks_written_is_read(open_memory, album, monkeypatch):

@@ -1,6 +1,6 @@
 """Store turns and their media, verbatim, before any model runs; and look up and correct what is stored."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -52,11 +52,22 @@ class TurnWriter:
         self._tables, self._decoder, self._report, self._strict = tables, decoder, report, strict
         self._turns = tables.turns
 
-    def store(self, turns: Iterable[Turn | Mapping[str, Any]], progress: OnProgress, total: int = 0) -> None:
-        """Store turns and chat messages in order. When one is refused, those before it are stored all the same."""
+    def store(
+        self,
+        turns: Iterable[Turn | Mapping[str, Any]],
+        progress: OnProgress,
+        total: int = 0,
+        between: Callable[[Sequence[int]], None] | None = None,
+    ) -> None:
+        """Store turns and chat messages in order. When one is refused, those before it are stored all the same.
+
+        Between two batches, `between` is given the keys so far.
+        """
         done = 0
         for batch in by_size(map(self._checked, _as_turns(turns)), _CheckedTurn.size, _BATCH_TURNS, _BATCH_BYTES):
             progress(STORING, done, max(total, done + len(batch)))
+            if done and between:
+                between(self.keys)
             self._store_batch(batch)
             done += len(batch)
         if done:

@@ -1,7 +1,7 @@
 """Run whatever is still to do for some stored turns. Results are saved as they come, so a run resumes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -72,9 +72,10 @@ class Indexer:
         report: Report,
         progress: OnProgress,
         *,
+        encoded: Collection[str] = (),
         has_lock: bool = False,
     ) -> None:
-        """A caller that `has_lock` on the store says so, since no other thread could then save."""
+        """`encoded` are the photos of a head start. If the caller `has_lock` on the store, no other thread can save."""
         self._has_lock = has_lock
         self._tables, self._models, self._decoder = tables, models, decoder
         self._keys, self._report, self._progress = keys, report, progress
@@ -83,7 +84,7 @@ class Indexer:
         self._bare_photos: set[int] = set()
         """The turns that have only photos. Their rows wait for those, so as to be written once."""
         self._failed: set[str] = set()
-        self._worked_on: dict[StepName, set[str]] = {}
+        self._worked_on: dict[StepName, set[str]] = {"visual": set(encoded)}
         for turn in (one for some in chunked(keys, _READ_TURNS) for one in tables.turns.attached(some)):
             for link in turn.links:
                 if link.file is not None:
@@ -181,7 +182,8 @@ class Indexer:
         if not files:
             return
         self._progress(step.stage, 0, len(files))
-        published, count, unpublished = time.monotonic(), 0, set[int]()
+        published, count = time.monotonic(), 0
+        unpublished = {use.key for id in done for use in self._uses[id]}
 
         def keep(results: list[Found]) -> int:
             nonlocal published

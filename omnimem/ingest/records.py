@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,7 @@ from omnimem.base.types import Attachment, Describe, OnProgress, Record, Report,
 from omnimem.ingest.acquire import shown, unreadable
 from omnimem.ingest.catalogue import TurnWriter, key_of, record_of, revise
 from omnimem.ingest.enclosed import holds_turns, store_enclosed
+from omnimem.ingest.head_start import HeadStart
 from omnimem.ingest.identity import chats, files
 from omnimem.ingest.indexer import Indexer, check_describe, stored_already
 from omnimem.ingest.publish import each_entry, publish, remove_rows, withdraw
@@ -90,12 +92,13 @@ def add_many(
                 yield turn
 
     try:
-        kept = turns if isinstance(turns, Mapping) else without_enclosed(turns)
-        writer.store(kept, progress, len(turns) if isinstance(turns, Sequence) else 0)
+        with closing(HeadStart(tables, models, decoder)) as early:
+            kept = turns if isinstance(turns, Mapping) else without_enclosed(turns)
+            writer.store(kept, progress, len(turns) if isinstance(turns, Sequence) else 0, early.offer)
     except Exception:
         Indexer(tables, models, decoder, writer.keys, report, progress).run("off")
         raise
-    Indexer(tables, models, decoder, writer.keys, report, progress).run(describe)
+    Indexer(tables, models, decoder, writer.keys, report, progress, encoded=early.encoded).run(describe)
     report.seconds += time.monotonic() - began
     return report
 

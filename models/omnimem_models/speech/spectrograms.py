@@ -13,7 +13,7 @@ _DECADES = 8  # of power, below a clip's loudest moment
 def spectrograms(samples: torch.Tensor, bands: int) -> torch.Tensor:
     """Return the log-mel spectrogram of each row of fp32 samples, padded to 30 seconds."""
     padded = torch.nn.functional.pad(samples, (0, SPEECH_CLIP_SECONDS * SPEECH_RATE - samples.shape[1]))
-    window = torch.hann_window(_WINDOW, device=samples.device)
+    window = torch.hann_window(_WINDOW, dtype=samples.dtype, device=samples.device)
     spectra = torch.stft(padded, _WINDOW, _HOP, window=window, return_complex=True)[..., :-1]
     power = (spectra.real.square() + spectra.imag.square()).contiguous()
     levels = (_mel_filters(bands).to(samples.device) @ power).clamp(min=1e-10).log10()
