@@ -33,7 +33,7 @@ def without(mechanism: str) -> Iterator[None]:
         for table in (pool.OWN, pool.WEIGHTS):
             stack.enter_context(patch.dict(table, {name: 0 for name in table if re.search(SIGNALS[mechanism], name)}))
         if mechanism == "parts":
-            stack.enter_context(patch.object(recall, "searched_parts", lambda question: [question]))
+            stack.enter_context(patch.object(recall, "parts", lambda question: [question]))
         yield
 
 

@@ -7,10 +7,10 @@ from itertools import islice
 
 from more_itertools import chunked
 
-from omnimem.base.storage import Turns
+from omnimem.base.storage import Scope, Turns
 from omnimem.base.types import Hit
 from omnimem.base.voices import is_other
-from omnimem.recall.channels import keyword_channel, word_channels
+from omnimem.recall.channels import Channel, keyword_channel, word_channels
 from omnimem.recall.consolidated import apply_knowledge
 from omnimem.recall.hits import passage, to_hits
 from omnimem.recall.pool import OWN, Pool
@@ -55,9 +55,8 @@ def gather(
     named = [named_speakers(speakers, question) for question in questions]
     pools = [Pool(question, who, view) for question, (who, _) in zip(questions, named, strict=True)]
     # A speaker's name draws a vector towards all that they ever said, so only the keywords keep it.
-    spans = [searched_parts(rest) if rest.strip() else [] for _, rest in named]
-    channels = iter(word_channels(tables, models, [span for group in spans for span in group], view.scope))
-    live = [(pool, [next(channels) for _ in group]) for pool, group in zip(pools, spans, strict=True) if group]
+    channels = _channels_of_parts(tables, models, [rest for _, rest in named], view.scope)
+    live = [(pool, groups) for pool, groups in zip(pools, channels, strict=True) if groups]
     for pool, groups in live:
         groups[0] = [keyword_channel(tables.segments, pool.question) if one.by_keyword else one for one in groups[0]]
         pool.channels = groups[0]
@@ -106,9 +105,26 @@ def parts(question: str) -> list[str]:
     return list(dict.fromkeys([question, *(span for span in spans if span != question)]))
 
 
-def searched_parts(question: str) -> list[str]:
-    """Return the parts worth encoding. Where windows cover a question, its clauses find no more than they do."""
-    return [*dict.fromkeys([question, *spans])] if (spans := windows(question)) else parts(question)
+def _channels_of_parts(
+    tables: Tables, models: Models, questions: Sequence[str], scope: Scope
+) -> list[list[list[Channel]]]:
+    """Return for each question its own channels, and then each part's. An empty one has none.
+
+    Clauses that windows cover are looked for only among words: encoding one for pictures costs much and adds nothing.
+    """
+    spans = [
+        (number, span, bool(windows(question)) and span not in (question, *windows(question)))
+        for number, question in enumerate(questions)
+        for span in (parts(question) if question.strip() else ())
+    ]
+    channels = {
+        is_covered: iter(word_channels(tables, models, [span for _, span, it in spans if it == is_covered], among))
+        for is_covered, among in ((False, scope), (True, Scope(modalities=["text"])))
+    }
+    found: list[list[list[Channel]]] = [[] for _ in questions]
+    for number, _, is_covered in spans:
+        found[number].append(next(channels[is_covered]))
+    return found
 
 
 def _read(models: Models, turns: Turns, pools: Sequence[Pool], count: int) -> None:
