@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from omnimem import Turn
 from omnimem.base.periods import periods
-from omnimem.recall.recall import parts, searched_parts
+from omnimem.recall.recall import parts
+from omnimem.runtime.plugins import build_backend
 from support.make import photo
 
 WORDS = "last next on in 999 a years week ago Friday 29 31st February 2023 1900-13-40 of"
@@ -91,9 +92,6 @@ def test_parts_are_few_and_are_spans_of_the_question(words):
     found = parts(question)
     assert found[0] == question
     assert len(found) <= 9
-    assert searched_parts(question)[0] == question
-    assert len(searched_parts(question)) <= 5
-    assert {*searched_parts(question)} <= {*found}
     assert all(part in question for part in found)
 
 
@@ -104,3 +102,52 @@ def test_parts_are_few_and_are_spans_of_the_question(words):
 )
 def test_any_words_on_any_day_give_sound_periods(words, today):
     assert all(one.first <= one.day <= one.last for one in periods(" ".join(words), today))
+
+
+class Reranker:
+    """Finds related what mentions a drink, and keeps what it has read."""
+
+    def __init__(self):
+        self.read = []
+
+    def score(self, pairs):
+        self.read += [text for _, text in pairs]
+        return [0.0 if "drink" in text else -11.0 for _, text in pairs]
+
+
+def reranked(open_memory):
+    memory, reranker = open_memory(reranker={"enabled": True}), Reranker()
+    memory.workspace.models.build_with(
+        lambda role, *more: reranker if role == "reranker" else build_backend(role, *more)
+    )
+    return memory, reranker
+
+
+@pytest.mark.parametrize(("k", "count"), [(1, 18), (10, 18), (20, 30), (50, 36)])
+def test_the_reranker_reads_few_turns_and_none_twice(open_memory, memory, k, count):
+    memory, reranker = reranked(open_memory)
+    memory.recall("filler chatter", k)
+    assert len(reranker.read) == len({*reranker.read}) == count
+
+
+@pytest.mark.parametrize(
+    ("later", "is_read"),
+    [
+        ("My mornings feel slow.", False),
+        ("My mornings feel slow without coffee.", True),
+        ("My mornings feel slow now.", True),
+        ("My mornings need Lipton.", True),
+        ("My mornings need a drink of tea.", True),
+    ],
+)
+def test_only_a_turn_that_could_hold_a_change_is_read_for_one(open_memory, monkeypatch, later, is_read):
+    memory, read = reranked(open_memory)[0], []
+
+    def answers(models, asked):
+        read.extend(text for text, _ in asked)
+        return [("coffee", 0.0)] * len(asked)
+
+    monkeypatch.setattr("omnimem.knowledge.reading.answers", answers)
+    memory.add_many([Turn("In the mornings I drink coffee.", at="2023-01-01"), Turn(later, at="2024-01-01")])
+    memory.context("What do I drink in the mornings?")
+    assert len(read) == 1 + is_read

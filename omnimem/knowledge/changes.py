@@ -18,7 +18,7 @@ from omnimem.knowledge.conflicts import could_clash, differ, is_value, may_confl
 from omnimem.knowledge.extraction import dated, drafts_of, identify_fact, is_asserted, is_supposed
 from omnimem.knowledge.vectors import fact_vectors
 from omnimem.knowledge.versions import FactVersions, in_time, to_facts
-from omnimem.knowledge.words import ended, share_in, stems, tells_of_addition, tells_of_change, words_in
+from omnimem.knowledge.words import ended, share_in, stems, tells_of_addition, tells_of_change, values, words_in
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import named_speakers
@@ -32,9 +32,11 @@ _HAS_SEVERAL_ANSWERS = re.compile(
     r"(?!my |our |the )\w+ \w+(?: (?:to|of|in|about))?\W*$|\bhave\W*$"
 )
 _QUESTION_CHARACTERS, _TURN_CHARACTERS = 500, 260
-_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 5, 3, 2, 6, 3
+_ANCHORS, _SEARCHED, _EARLIER, _LATER, _FOR_REVERSALS = 3, 3, 2, 6, 3
 _LASTS, _LASTS_IF_A_CHANGE = 0.2, 0.05
 _ANCHORED, _TOLD, _TOLD_OF_A_CHANGE = 0.45, 0.12, 0.3
+_RELATED = -7.0  # in the reranker's log-odds
+_FOR_A_NAME = re.compile(r"(?i)\bwh(?:o|om|ose|ere)\b")
 
 
 @dataclass(frozen=True)
@@ -150,8 +152,30 @@ def _replacements(
 ) -> list[Verdict]:
     earlier = [own for own in turns[: 1 + _EARLIER] if _may_follow(own[0], anchor.fact)]
     later = [own for own in [*searched, *turns] if _may_follow(anchor.fact, own[0])][:_LATER]
-    told = [one for one in _read(models, question, [*earlier, *later]) if _is_told(one, anchor, question)]
+    versions = _read(models, question, [*earlier, *_worth_reading(models, question, anchor, later)])
+    told = [one for one in versions if _is_told(one, anchor, question)]
     return _in_succession(models, question, sorted([anchor, *told], key=lambda one: in_time(one.fact)))
+
+
+def _worth_reading(
+    models: Models, question: str, anchor: _Version, turns: Sequence[Sequence[StoredFact]]
+) -> list[Sequence[StoredFact]]:
+    """Return the turns that tell of a change, have a name, a figure or the old answer, or are close to the question.
+
+    Reading takes a hundred times as long as reranking, and the answers that it finds in other turns are mere talk.
+    A name that opens a sentence looks like any word, so a question that wants one is put to all.
+    """
+    if not turns or _FOR_A_NAME.search(question) or not models.enabled("reranker"):
+        return [*turns]
+    texts = [" ".join(one.content.words for one in own) for own in turns]
+    return [
+        own
+        for own, text, odds in zip(turns, texts, models.reranker.score([(question, one) for one in texts]), strict=True)
+        if odds >= _RELATED
+        or tells_of_change(text)
+        or values(text) - words_in(question)
+        or words_in(anchor.answer) <= words_in(text)
+    ]
 
 
 def _reversals(models: Models, first: StoredFact, others: Sequence[StoredFact]) -> list[Verdict]:
