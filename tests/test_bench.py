@@ -30,6 +30,11 @@ whisper = dict(d_model=12, encoder_layers=1, decoder_layers=1)
 sweep = Sweep(sys.argv[1], pathlib.Path(sys.argv[2]), 8, [4], ["fp32"], vision, whisper)
 print(json.dumps(report.as_json(describe_machine(sys.argv[1]), list(sweep.run()))))
 """
+RECORDING = """
+import atexit, pathlib, unittest.mock
+Config, Memory, Turn = unittest.mock.MagicMock(), unittest.mock.MagicMock(), dict
+atexit.register(lambda: pathlib.Path(__file__).with_name("calls").write_text(str(Memory().__enter__().mock_calls)))
+"""
 
 
 def bench(out, *options):
@@ -84,8 +89,28 @@ def test_text_is_measured_beside_the_plain_loop(tmp_path, monkeypatch):
     assert found["facts"]["mean cosine with the loop"] == "1.0000"
 
 
+def test_two_checkouts_are_given_the_same_turns_and_questions(tmp_path, monkeypatch):
+    ours, other = checkouts = [tmp_path / name / "omnimem" for name in ("ours", "other")]
+    for package in checkouts:
+        package.mkdir(parents=True)
+        (package / "__init__.py").write_text(RECORDING)
+    monkeypatch.setenv("PYTHONPATH", str(ours.parent))
+    found = bench(tmp_path / "out", "--config", TOY, "--scale", 0.001, "--only", "recall", "--against", other.parent)
+    assert [*found] == ["Median recall of 2, text alone", "Median recall of 2, text and pictures"]
+    assert {tuple(bar["label"] for bar in one["bars"]) for one in found.values()} == {
+        (str(other.parent), "this checkout")
+    }
+    assert (ours / "calls").read_text() == (other / "calls").read_text()
+    assert (ours / "calls").read_text().count("call.recall(") == 6
+
+
 @pytest.mark.parametrize(
-    ("options", "message"), [(["--only", "history"], "needs a 512K tier"), (["--data", "absent"], "not a folder")]
+    ("options", "message"),
+    [
+        (["--only", "history"], "needs a 512K tier"),
+        (["--data", "absent"], "not a folder"),
+        (["--only", "recall", "--against", "absent"], "root of a checkout"),
+    ],
 )
 def test_what_cannot_be_measured_is_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):

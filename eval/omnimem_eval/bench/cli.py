@@ -18,6 +18,8 @@ class Part(StrEnum):
     TEXT = "text"
     HISTORY = "history"
     SEARCH = "search"
+    RECALL = "recall"
+    ASK = "ask"
     ADDS = "adds"
     MILLION = "million"
     SHELL = "shell"
@@ -35,6 +37,10 @@ def bench(
     data: Annotated[
         Path | None, Option(help="A folder of media, or one that holds the tiers' data/. Default: generated files.")
     ] = None,
+    against: Annotated[Path | None, Option(help="Another checkout, to time recall and ask in too.")] = None,
+    conversation: Annotated[
+        Path | None, Option(help="A file of LoCoMo, for recall and ask. Default: generated turns.")
+    ] = None,
     scale: Annotated[float, Option(min=0.001, help="Multiplies every number of files and turns.")] = 1.0,
     out: Annotated[Path, Option(help="Where bench.json and bench.svg go.")] = Path("omnimem-bench"),
     config: Annotated[str, Option(help="A preset or a TOML file.")] = "default",
@@ -44,4 +50,4 @@ def bench(
     """Time indexing and search on this machine, beside other tools."""
     from omnimem_eval.bench.suite import run
 
-    run(only or [], data, scale, out, config, device, json)
+    run(only or [], data, scale, out, config, device, json, against, conversation)

@@ -13,6 +13,7 @@ from omnimem_eval.bench import indexing, material, pipeline, report, text
 from omnimem_eval.bench.cli import Part
 from omnimem_eval.bench.encoding import Sweep, describe_machine
 from omnimem_eval.bench.peers import Peers
+from omnimem_eval.bench.questions import Questions
 from omnimem_eval.bench.report import Comparison
 from omnimem_eval.bench.scale import Growth
 from omnimem_eval.bench.serving import Processes
@@ -24,7 +25,17 @@ _TURNS = 10_000
 _MOST_PROBED = 20_000
 
 
-def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: str, device: str, json: bool) -> None:
+def run(
+    only: Sequence[Part],
+    data: Path | None,
+    scale: float,
+    out: Path,
+    name: str,
+    device: str,
+    json: bool,
+    against: Path | None,
+    conversation: Path | None,
+) -> None:
     config = Config.load(name)
     config = config.model_copy(update={"sound": config.sound.model_copy(update={"enabled": False})})  # no peer hears
     history = _history(data)
@@ -41,7 +52,10 @@ def run(only: Sequence[Part], data: Path | None, scale: float, out: Path, name: 
     show("".join(f"{key}: {value}\n" for key, value in setting.items()))
     with scratch_folder as scratch, quiet_transformers():
         peers = Peers(config, device, Path(scratch))
+        questions = Questions(name, device, peers.folder, scale, against, conversation)
+        asked = questions.compare(Part.RECALL in parts, Part.ASK in parts) if {Part.RECALL, Part.ASK} & {*parts} else ()
         for comparisons in (
+            asked,
             _device(parts, scale, peers),
             _media(parts, data, history, scale, peers),
             _store(parts, scale, peers),
