@@ -502,8 +502,8 @@ def _checked_hits(hits: Iterable[Hit]) -> list[Hit]:
     return found
 
 
-def _preamble(history: Messages, media: Iterable[MediaInput]) -> Preamble:
-    messages = [*checked_several(history, "history")]
+def _preamble(history: Messages | None, media: Iterable[MediaInput]) -> Preamble:
+    messages = [*checked_several(() if history is None else history, "history")]
     if not all(isinstance(message, Mapping) for message in messages):
         raise InputError('history must be a list of messages, like [{"role": "user", "content": "Kiln day!"}].')
     return Preamble([turn for turn in map(to_turn, messages) if turn and turn.text], to_attachments(media))

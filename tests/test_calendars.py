@@ -145,6 +145,7 @@ def test_questions_get_the_right_occurrence(memory, index):
         "When was my last piano lesson?": "Tuesday 9 April 2024 at 17:00",
         "What do I have on Friday?": "Porto, Thursday 11 April 2024 to Saturday 13 April 2024; Dentist",
         "When is my next vet appointment?": "Not mentioned.",
+        "Is the vet still on?": "Cancelled: Vet",
         "When is my next guitar lesson?": "Not mentioned.",
     }.items():
         assert memory.ask(question, now=now).text.startswith(reply), question

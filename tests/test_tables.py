@@ -5,11 +5,12 @@ from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
 import pytest
+from openpyxl import Workbook
 
 from omnimem import Hit, Record
 from omnimem.answer.embedded import dating
 from omnimem.answer.embedded.columns import column_total, is_subtotal
-from omnimem.answer.embedded.findings import may_outdate
+from omnimem.answer.embedded.findings import is_reopened, may_outdate
 
 
 def total(memory, tmp_path, days, question):
@@ -33,6 +34,32 @@ def test_a_day_over_twelve_shows_how_a_tables_dates_are_written(memory, tmp_path
 def test_no_sum_is_given_over_dates_that_could_be_either_way_round(memory, tmp_path):
     days = ["02/03/2024", "05/03/2024", "07/03/2024", "02/04/2024"]
     assert total(memory, tmp_path, days, "What did I spend at Corner in March?").fault
+
+
+@pytest.mark.parametrize(("asked", "answer"), [("the garden shed", "30"), ("the boat", "700"), ("it all", "730")])
+def test_tables_with_the_same_columns_are_added_only_if_none_is_named(memory, tmp_path, asked, answer):
+    book = Workbook()
+    for title, costs in (("Garden shed", (10, 20)), ("The boat", (300, 400))):
+        sheet = book.create_sheet(title)
+        for row in [("Item", "Cost"), *zip(("Paint", "Wood"), costs, strict=True)]:
+            sheet.append(row)
+    book.save(path := tmp_path / "costs.xlsx")
+    hit = Hit(memory.add(media=[path]), 1.0, [])
+    statement = SimpleNamespace(said="Garden shed. Item: Paint; Cost: 10", hit=hit)
+    finding = SimpleNamespace(statement=statement, reading=SimpleNamespace(text="10", doubt=0.1))
+    inquiry = SimpleNamespace(question=f"What did {asked} cost in total?", hits=[hit], today=date(2024, 12, 1))
+    assert column_total(memory.workspace.tables.store.files, inquiry, [finding], is_average=False).text == answer
+
+
+@pytest.mark.parametrize(("last", "is_open"), [("Make it €45.", True), ("Fine, €50 then.", False), ("Thanks.", False)])
+def test_a_mails_amount_is_in_doubt_once_its_thread_has_gone_on_to_another(last, is_open):
+    hits = [
+        Hit(Record(text, text, datetime(2024, 5, day, tzinfo=UTC), session="fee", metadata={"source": "mail"}), 1.0, [])
+        for day, text in enumerate(["The fee is €50.", last], start=1)
+    ]
+    first = SimpleNamespace(text="€50", statement=SimpleNamespace(hit=hits[0]))
+    assert is_reopened(first, SimpleNamespace(question="What is the fee?", hits=hits)) == is_open
+    assert not is_reopened(first, SimpleNamespace(question="What did she ask for?", hits=hits))
 
 
 def test_only_a_row_that_begins_so_is_a_subtotal():

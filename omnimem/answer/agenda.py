@@ -61,6 +61,8 @@ def consult(tables: Tables, models: Models, question: str, hits: Sequence[Hit], 
     live = [hit for hit in hits if not (is_event(hit.record) and is_cancelled(hit.record))]
     way, period, undated = _time_asked(question, view.today)
     words = [word for word in re.findall(r"[^\W_]+", undated) if not _NO_SUBJECT.fullmatch(word.casefold())]
+    if form_of(question) == "yes or no" and (dropped := _cancelled(question, hits, live)):
+        return Agenda([dropped], [dropped], dropped.record.text.partition("\n")[0])
     is_filtered = replace(view.scope, after=(), before=()) != Scope(modalities=[])
     if not way or is_filtered or not (words or _OF_EVENTS.search(question)):
         return Agenda([], live) if len(live) < len(hits) else None
@@ -84,6 +86,15 @@ def consult(tables: Tables, models: Models, question: str, hits: Sequence[Hit], 
     if reply := _reply(question, bool(words), chosen, tables):
         return Agenda(events, events, reply, notes)
     return Agenda(events, [*events, *(replace(hit, score=hit.score * _BESIDE) for hit in others)], notes=notes)
+
+
+def _cancelled(question: str, hits: Sequence[Hit], live: Sequence[Hit]) -> Hit | None:
+    """Return the best hit, if it is a cancelled event that the question names and no other event has that title."""
+    if not hits or hits[0] in live or PAST.search(question):
+        return None
+    title = hits[0].record.metadata.get("title") or ""
+    is_named = title and _has(question, re.findall(r"[^\W_]+", title))
+    return hits[0] if is_named and all(one.record.metadata.get("title") != title for one in live) else None
 
 
 def _time_asked(question: str, today: date) -> tuple[_Way | None, Period | None, str]:

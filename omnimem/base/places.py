@@ -54,9 +54,14 @@ class Location:
         return {*map(_folded, place.split(","))} <= {*map(_folded, names)}
 
     def searchable(self) -> list[str]:
-        """Return texts by which it is found. Spellings of several words are left out, as many are nicknames."""
-        single = (one for one in self.spellings if " " not in one)
-        return [f"Taken in {self.name}", ", ".join(self.other_names), ", ".join(single)]
+        """Return texts by which it is found.
+
+        Spellings of several words are left out, as many are nicknames. So are other scripts, whose jumble is
+        somewhat like every query to a text encoder.
+        """
+        single = (one for one in self.spellings if " " not in one and unicodedata.name(one[0], "").startswith("LATIN"))
+        others = ", ".join([*self.other_names, *single])
+        return [f"Taken in {self.name}", others and f"Other names for {self.name}: {others}"]
 
 
 def position_in(metadata: Mapping[str, Any]) -> Position | None:

@@ -17,6 +17,12 @@ def labelled(title: str, header: Sequence[str], cells: Sequence[str]) -> str:
     return f"{title.rstrip('.:')}. {row}" if 0 < len(title) <= _TITLE_CHARACTERS else row
 
 
+def title_of(row: str) -> str:
+    """Return the title of a row's table, which may be empty."""
+    found = _TITLE.match(row.strip().partition("; ")[0])
+    return found[0].removesuffix(". ") if found else ""
+
+
 def cells_of(text: str) -> dict[str, str]:
     """Return a row's cells by the names of their columns, or nothing if the text is no row."""
     first, *rest = text.strip().split("; ")

@@ -133,7 +133,8 @@ class _FileRecords:
         if known and not known.key and not is_empty:
             self._report.forgotten += 1
             if known.is_guess:
-                warn(self._report, f"{name} is kept out, as a forgotten file that was edited. If it is new, rename it.")
+                remedy = "If it is new, store it with `omnimem add`."
+                warn(self._report, f"{name} is kept out, as a forgotten file that was edited. {remedy}")
             return
         if content.warning:
             warn(self._report, content.warning)

@@ -12,11 +12,12 @@ from omnimem.answer.embedded.passages import Inquiry
 from omnimem.answer.proposals import Proposal
 from omnimem.base.files import Files, match_in
 from omnimem.base.periods import Period, periods
-from omnimem.base.rows import cells_of
+from omnimem.base.rows import cells_of, title_of
 from omnimem.base.types import Hit, Match
 
 _LIKELY_TOLD = 0.6
 _CITED_ROWS = 20
+_JOINING = {"the", "and", "of", "for", "in", "on", "to", "at", "my", "our"}
 _AMOUNT = re.compile(
     r"(?P<before>\D*)(?P<whole>\d+(?:[ ,.']\d{3})*?)(?:(?P<point>[.,])(?P<cents>\d{1,2}))?(?P<after>\D*)"
 )
@@ -62,8 +63,9 @@ def _total(files: Files, inquiry: Inquiry, best: Finding, has_total: bool, is_av
     asked = _words(inquiry.question)
     rows = [row for row in _rows(files, [best.statement.hit, *inquiry.hits]) if column in row.cells]
     rows = [row for row in rows if 2 * len(row.cells.keys() & cells.keys()) > len(cells)]
+    rows, is_titled = _of_named_tables(rows, asked)
     named, day_at = _named_cells(rows, asked), _day_position(rows)
-    if not named and (has_total or not _words(column) & asked):
+    if not named and (has_total or not (is_titled or _words(column) & asked)):
         return None
     rows = [row for row in rows if all((name, row.cells.get(name)) in named for name, _ in named)]
     period, _ = time_asked(inquiry.question, inquiry.today)
@@ -87,6 +89,15 @@ def _rows(files: Files, hits: Sequence[Hit]) -> Iterator[_Row]:
             if cells and own[piece.text] > seen[piece.text] and not is_subtotal(piece.text):
                 yield _Row(hit, match_in(item, piece.start, piece.end, piece.text), cells)
         seen |= own
+
+
+def _of_named_tables(rows: Sequence[_Row], asked: set[str]) -> tuple[list[_Row], bool]:
+    """Return the rows of the tables whose titles a question names best, and whether that sets any apart."""
+    titles = {title: _words(title) for row in rows for title in [title_of(row.match.text)]}
+    telling = asked.difference(set.intersection(*titles.values()) if titles else (), _JOINING)
+    shared = {title: len(words & telling) for title, words in titles.items()}
+    best = max(shared.values(), default=0)
+    return [row for row in rows if shared[title_of(row.match.text)] == best], best > 0
 
 
 def _named_cells(rows: Sequence[_Row], asked: set[str]) -> set[tuple[str, str]]:

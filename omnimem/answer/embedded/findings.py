@@ -13,7 +13,7 @@ from omnimem.answer.embedded.reading import Reading, numbers_in, overlap, read, 
 from omnimem.answer.proposals import Proposal
 from omnimem.answer.steps import Work
 from omnimem.base.periods import Period
-from omnimem.base.question_forms import FirstOrLast
+from omnimem.base.question_forms import PAST, FirstOrLast
 from omnimem.base.storage import Store
 from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
@@ -21,7 +21,7 @@ from omnimem.recall.hits import distinct_hits
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
-from omnimem.sources.speakers import is_addressed, is_assistant
+from omnimem.sources.speakers import MAIL, is_addressed, is_assistant
 
 MAX_DOUBT = 0.3
 """The doubt below which a reply is taken to be in the evidence."""
@@ -36,6 +36,7 @@ _CHANGES_TO = re.compile(
     r"(?i)\b(?:(?:up|down|(?:ris|rais|increas|decreas|reduc|chang|lower|dropp?|fall)\w{0,3}) to|is now) \W?$"
 )
 _MAYBE_TOLD = 0.6
+_MONEY = re.compile(r"[$€£¥₹] ?\d(?:[\d,.]*\d)?|\d(?:[\d,.]*\d)? ?(?:€|euros?|dollars?|pounds?|[A-Z]{3}\b)")
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,11 @@ def rival_proposals(
         proposal = to_proposal(store, inquiry, reply, found).with_features(features)
         is_of_now = end != "first" and not OF_ANOTHER_TIME.search(inquiry.question)
         news = [one for one in likely if own and is_of_now and one not in own and may_outdate(one, own[0])]
-        yield replace(proposal, fault="a later message gives another figure") if news else proposal
+        is_outdated = news or (is_of_now and own and is_reopened(own[0], inquiry))
+        yield replace(proposal, fault="a later message gives another figure") if is_outdated else proposal
         latest = max(news, key=lambda one: one.statement.day, default=None)
-        if latest and _is_new_figure(latest, inquiry):  # it is as sure to be asked for as the one that it replaces
+        # A new figure is as sure to be asked for as the one that it replaces.
+        if latest and _is_new_figure(latest, inquiry) and not is_reopened(latest, inquiry):
             doubts = {name: features[name] for name in ("doubt", "doubt alone")}
             yield to_proposal(store, inquiry, latest.reading, found).with_features(doubts)
 
@@ -167,6 +170,16 @@ def may_outdate(later: Finding, first: Finding) -> bool:
     is_written = [any(item.modality == "document" for item in one.statement.hit.record.media) for one in (first, later)]
     is_news = is_written == [True, False] and later.statement.day > first.statement.day and later.statement.odds > 0
     return is_news and value_kind(first.text) == value_kind(later.text) == "number"
+
+
+def is_reopened(finding: Finding, inquiry: Inquiry) -> bool:
+    """Return whether a mail's amount may hold no longer, because its thread went on to other amounts only."""
+    mail, amounts = finding.statement.hit.record, {*_MONEY.findall(finding.text)}
+    if not amounts or mail.metadata.get("source") != MAIL or PAST.search(inquiry.question):
+        return False
+    later = [hit.record for hit in inquiry.hits if hit.record.session == mail.session and hit.record.at > mail.at]
+    last = max((one for one in later if _MONEY.search(one.text)), key=lambda one: one.at, default=None)
+    return last is not None and amounts.isdisjoint(_MONEY.findall(last.text))
 
 
 def _is_new_figure(finding: Finding, inquiry: Inquiry) -> bool:

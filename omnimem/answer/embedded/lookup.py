@@ -24,7 +24,8 @@ from omnimem.answer.steps import Work
 from omnimem.base.periods import Period, periods
 from omnimem.base.question_forms import end_of
 from omnimem.base.rows import cells_of
-from omnimem.base.types import Step
+from omnimem.base.times import DATE_SOURCE
+from omnimem.base.types import Hit, Step
 from omnimem.context.snippets import stems
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
@@ -32,6 +33,7 @@ from omnimem.runtime.tables import Tables
 
 _TOKENS, _OUTDATED_TOKENS = 480, 280
 _SURELY_TOLD = 0.05
+_ASKING = stems("what when where which much many have does that this with about")
 _RELATED, _NEAR_THE_BEST = -6.0, 0.1
 _ALONE, _LATER, _OF_SEVERAL = 3, 2, 6
 _BETWEEN_EVENTS = re.compile(r"(?i)\b(?:ago|between|since|when|after|before|passed)\b")
@@ -120,7 +122,9 @@ def _wants_a_date(inquiry: Inquiry, reading: Reading, is_told: bool, is_date: bo
             and reading.source
             and _WEEKLY.search(f"{inquiry.question} {reading.source.said}")
         )
-        return not (is_told and is_weekly) and (is_date or not is_told)
+        source = reading.source and reading.source.hit
+        is_caption = source and dating.is_picture(source) and DATE_SOURCE in source.record.metadata
+        return not (is_told and is_weekly) and (is_date or not is_told or bool(is_caption))
     is_relative = any(one.relative and one.phrase == reading.text for one in periods(reading.text, inquiry.today))
     return inquiry.form == "fact" and is_date and bool(reading.source) and (is_relative or not reading.is_quoted)
 
@@ -174,6 +178,8 @@ def _dated(models: Models, inquiry: Inquiry, reading: Reading, found: Sequence[P
     if (source := reading.source) and dating.may_date(inquiry.question, source.hit, inquiry.hits):
         said = "" if reading.text == format_day(source.day) else reading.text
         timed.append((source.hit, dating.time_in(models, inquiry.question, source.hit, said)))
+        if said and source.hit is timed[0][0] and any(one.page for one in source.hit.matches):
+            del timed[0]  # a document has many dates, among which only reading can choose
     recalled = dating.as_answer(*timed[0])
     dates = {
         dating.as_answer(hit, time): hit
@@ -227,7 +233,16 @@ def _to_read_alone(
         chosen += [one for one in _with_numbers(later, is_number) if is_number or one.odds >= _RELATED][:_LATER]
     asked = stems(inquiry.topic)  # any row has a number, which the reader would give for an answer
     chosen = [one for one in chosen if one in held or not cells_of(one.said) or asked & stems(one.said)]
+    chosen = [one for one in chosen if one in held or _may_be_meant(inquiry, one.hit)]
     return [*{(one.key, one.text): one for one in chosen}.values()]
+
+
+def _may_be_meant(inquiry: Inquiry, hit: Hit) -> bool:
+    """Whether a hit can be what a follow-up refers to. By itself, any price would answer "How much was it?"."""
+    earlier, best = stems(inquiry.topic.removesuffix(inquiry.question)), inquiry.hits[0].record
+    told = stems(" ".join([hit.record.text, *(one.text for one in hit.matches)]))
+    is_beside = hit.record.session == best.session and hit.record.at.date() == best.at.date()
+    return not earlier or is_beside or bool(told & earlier - _ASKING)
 
 
 def _with_numbers(found: Sequence[Passage], is_needed: bool) -> list[Passage]:
