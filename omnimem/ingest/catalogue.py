@@ -61,14 +61,14 @@ class TurnWriter:
     ) -> None:
         """Store turns and chat messages in order. When one is refused, those before it are stored all the same.
 
-        Between two batches, `between` is given the keys so far.
+        After each full batch, `between` is given the keys so far.
         """
         done = 0
         for batch in by_size(map(self._checked, _as_turns(turns)), _CheckedTurn.size, _BATCH_TURNS, _BATCH_BYTES):
             progress(STORING, done, max(total, done + len(batch)))
-            if done and between:
-                between(self.keys)
             self._store_batch(batch)
+            if between and len(batch) == _BATCH_TURNS:
+                between(self.keys)
             done += len(batch)
         if done:
             progress(STORING, done, done)

@@ -3,11 +3,14 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import takewhile
+from typing import TypeAlias
 
 from omnimem.base.errors import ConfigError, MediaError, ModelError
+from omnimem.base.files import Piece
 from omnimem.ingest.perceive import embed_pictures
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.engines import File
@@ -15,54 +18,69 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
 _GRACE_SECONDS = 1.0  # to finish what has been decoded
+_MOST_TURNS = 1024  # in one task
+
+_Embedded: TypeAlias = dict[str, list[Piece]]
 
 log = logging.getLogger("omnimem")
 
 
 class HeadStart:
-    """`encoded` has the files that it finished. Whatever fails is left to the `Indexer`, which reports it."""
+    """Only the model and the decoders run in its thread. Whatever fails is left to the `Indexer`, which reports it.
+
+    `encoded` has the files that it finished.
+    """
 
     def __init__(self, tables: Tables, models: Models, decoder: DecodePool) -> None:
         self.encoded: set[str] = set()
         self._tables, self._models, self._decoder = tables, models, decoder
         self._thread = ThreadPoolExecutor(1, "omnimem-head-start")
-        self._tasks: list[Future[None]] = []
-        self._offered, self._ends_at = 0, math.inf
+        self._tasks: deque[Future[_Embedded]] = deque()
+        self._begun: set[str] = set()
+        self._offered, self._ends_at = 0, math.inf if models.engine == "local" else 0
 
     def offer(self, keys: Sequence[int]) -> None:
-        """Take on those of the turns stored so far that are new."""
-        if self._models.engine == "local":
-            self._tasks.append(self._thread.submit(self._embed, keys[self._offered :]))
-            self._offered = len(keys)
+        """Save what is ready, and unless a task is waiting already, take on more of the turns stored so far."""
+        while self._tasks and self._tasks[0].done():
+            self._save(self._tasks.popleft().result())
+        if len(self._tasks) < 2 and self._goes_on():
+            new = keys[self._offered : self._offered + _MOST_TURNS]
+            self._offered += len(new)
+            if files := self._photos(new):
+                self._tasks.append(self._thread.submit(self._embed, files))
 
     def close(self) -> None:
         self._ends_at = min(self._ends_at, time.monotonic() + _GRACE_SECONDS)
         self._thread.shutdown(cancel_futures=True)
         for task in self._tasks:
             if not task.cancelled():
-                task.result()
+                self._save(task.result())
 
-    def _embed(self, keys: Sequence[int]) -> None:
+    def _photos(self, keys: Sequence[int]) -> list[File]:
+        """Return those that no visual encoder has seen. Which one the store has is known only once it is loaded."""
         stored, turns = self._tables.store.files, self._tables.turns.attached(keys)
-        photos = {one.file.id: one.file for turn in turns for one in turn.links if one.file}
-        photos = {id: info for id, info in photos.items() if info.modality == "image" and not info.duration}
-        if not photos or not self._goes_on():
-            return
+        infos = {one.file.id: one.file for turn in turns for one in turn.links if one.file}
+        photos = {id for id, info in infos.items() if info.modality == "image" and not info.duration} - self._begun
+        self._begun |= photos
+        new = photos - stored.done("visual", photos)
+        return [File(info, path) for id, info in infos.items() if id in new and (path := stored.locate(id))]
+
+    def _embed(self, files: Sequence[File]) -> _Embedded:
         try:
-            producer = self._models.producer("visual")
-            done = stored.done("visual", photos, producer)
-            files = [File(info, path) for id, info in photos.items() if id not in done and (path := stored.locate(id))]
-            perceived = embed_pictures(self._models, self._decoder, files) if files else iter(())
-            results = [*takewhile(lambda _: self._goes_on(), perceived)]
+            found = takewhile(lambda _: self._goes_on(), embed_pictures(self._models, self._decoder, files))
+            return {files[index].info.id: pieces for index, pieces in found if not isinstance(pieces, MediaError)}
         except (ModelError, ConfigError) as error:
             log.debug("The photos wait until all turns are stored. %s", error)
             self._ends_at = 0
-            return
-        with self._tables.store.transaction():
-            for index, found in results:
-                if not isinstance(found, MediaError):
-                    stored.save(files[index].info.id, "visual", producer, found)
-                    self.encoded.add(files[index].info.id)
+            return {}
+
+    def _save(self, embedded: _Embedded) -> None:
+        if embedded:
+            producer = self._models.producer("visual")
+            with self._tables.store.transaction():
+                for id, pieces in embedded.items():
+                    self._tables.store.files.save(id, "visual", producer, pieces)
+            self.encoded |= embedded.keys()
 
     def _goes_on(self) -> bool:
         return time.monotonic() < self._ends_at

@@ -15,7 +15,7 @@ from omnimem.base.limits import MAX_SCANNED_PAGES
 from omnimem.base.types import Describe, Failure, OnProgress, Report, warn
 from omnimem.ingest import describe, diarise, perceive, voices
 from omnimem.ingest.batching import by_time, meanwhile
-from omnimem.ingest.publish import publish, write_rows
+from omnimem.ingest.publish import publish, settle, write_rows
 from omnimem.protocols import Hardware
 from omnimem.runtime.config import Config
 from omnimem.runtime.decode_pool import DecodePool
@@ -204,6 +204,7 @@ class Indexer:
             for kept in counts:
                 self._progress(step.stage, count := count + kept, len(files))
         publish(self._tables, self._models, self._keys)
+        settle(self._tables)
         if step.role and len(files) >= _BULK_FILES:
             self._models.release(step.role)
 

@@ -93,7 +93,8 @@ def _tagger(encoder: Encoder, names: Sequence[str], template: str, count: int) -
     known = stock.vectors(encoder, [template.format(name) for name in names])
 
     def tag(vectors: Vectors) -> list[str]:
-        scores, nearest = vectors @ known.T, []
+        # A matrix product would wake numpy's threads, which then spin on the cores of the model and the decoders.
+        scores, nearest = np.vecdot(vectors[:, np.newaxis], known), []
         for _ in range(count):
             nearest.append(best := scores.argmax(axis=1))
             scores[np.arange(len(scores)), best] = -np.inf

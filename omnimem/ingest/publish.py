@@ -25,9 +25,14 @@ def publish(tables: Tables, models: Models, keys: Sequence[int], progress: OnPro
     """Make every one of the turns searchable as it now stands. It is safe to repeat."""
     unpublish_if_lost(tables)
     while write_rows(tables, models, keys, progress):
-        with tables.store.locked():
-            tables.check_edition()
-            tables.segments.settle()
+        settle(tables)
+
+
+def settle(tables: Tables) -> None:
+    """Bring the indexes up to the rows, if they lag by many."""
+    with tables.store.locked():
+        tables.check_edition()
+        tables.segments.settle()
 
 
 def write_rows(tables: Tables, models: Models, keys: Sequence[int], progress: OnProgress = quietly) -> int:
