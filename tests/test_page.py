@@ -8,9 +8,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from omnimem import Attachment, Turn
+from omnimem.server.consolidator import Consolidator
 from omnimem.server.keys import Grant, Keys
 from omnimem.server.sources import Allowed
 from support.make import photo, recording, video
@@ -140,6 +142,17 @@ def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit
     best.locator(".moments button").first.click()
     expect(best.locator("audio")).to_have_js_property("played.length", 1)
 
+    button(page, "A message.").click()
+    page.reload()
+    expect(page.locator("#record audio")).to_have_js_property("readyState", 4)
+    assert page.locator("#record audio").evaluate("player => player.currentTime") == pytest.approx(start, abs=0.01)
+    page.go_back()
+    expect(page.locator("#record")).to_be_hidden()
+    expect(best).to_contain_text("A message.")
+    page.go_back()
+    expect(page.get_by_label("Question or search words")).to_have_value("blue")
+    expect(best).to_contain_text("A film.")
+
     query(page, "yellow", "Search")
     expect(best).to_contain_text("This browser cannot play old.avi")
     expect(best.locator("img")).to_have_attribute("src", re.compile("second=3"))
@@ -151,10 +164,11 @@ def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit
     assert len(memory) == 4
 
 
-def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
+def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit, monkeypatch):
+    monkeypatch.setattr(Consolidator, "touch", lambda self, namespace: None)  # the test consolidates in its place
     memory.add_many(MOVES)
     memory.consolidate()
-    page = visit(re.search(r"http://127.0.0.1:8765(\S+)", DOC.read_text())[1])
+    page = visit(re.search(r"http://127.0.0.1:8765(\S+)", DOC.read_text())[1], consolidating=True)
     expect(page.locator(".statement")).to_have_text(["I live in Bristol."])
     go(page, "Timeline")
     button(page, "Now").click()
@@ -182,13 +196,26 @@ def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit):
     go(page, "Timeline")
     expect(page.locator(".entry")).to_have_count(2)  # a day covers its morning
 
+    go(page, "Add")
+    expect(page.get_by_text("This is the past")).to_be_visible()
+    page.get_by_label("Words", exact=True).fill("I live in York now.")
+    button(page, "Remember").click()
+    expect(page.locator("#sending")).to_contain_text("The other views end at 1 August 2023")
+    button(page, "Now").click()
+    go(page, "Facts")
+    expect(page.locator("#fact-work")).to_have_text("Reading 1 memory for facts…")
+    memory.consolidate()
+    expect(page.locator(".statement")).to_have_text(["I live in York now."])
+
 
 def test_the_timeline_holds_one_page_and_fetches_thumbnails_when_they_come_near(memory, visit, tmp_path):
     turns = [Turn(f"Note {number}.", at=date(2024, 6, 1) - timedelta(number)) for number in range(110)]
     turns[49] = Turn("Far down.", [photo(tmp_path / "far.png", "red")], at=turns[49].at)
+    turns[:2] = [Turn("East.", at="2024-06-01T00:30+09:00"), Turn("West.", at="2024-05-31T23:30-07:00")]
     memory.add_many(turns)
     page = visit("/#timeline", width=375)
     expect(page.locator(".entry")).to_have_count(50)
+    assert page.locator(".day time").all_inner_texts()[:3] == ["1 June 2024", "31 May 2024", "30 May 2024"]
     assert page.evaluate("performance.getEntries().every((one) => !one.name.includes('/picture'))")
     page.locator(".entry img").scroll_into_view_if_needed()
     expect(page.locator(".entry img")).to_have_js_property("naturalWidth", 64)
@@ -198,6 +225,8 @@ def test_the_timeline_holds_one_page_and_fetches_thumbnails_when_they_come_near(
     button(page, "Older").click()
     expect(page.locator(".entry")).to_have_count(10)
     expect(button(page, "Older")).to_be_disabled()
+    page.go_back()
+    expect(page.locator(".entry").first).to_have_text("Note 50.")
 
 
 def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
@@ -218,6 +247,7 @@ def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
     page.keyboard.type("The kiln is hot.")
     press(page, button(page, "Save"))
     expect(page.locator("#record .versions")).to_contain_text("The kiln is cold.")
+    expect(page.locator("#record .versions")).to_contain_text(re.compile(r"Changed on (?!2 March 2024).*Dated 2 March"))
     assert (memory.get(before.id).text, memory.get(before.id).at) == ("The kiln is hot.", before.at)
     expect(page.locator(".hit").first).to_contain_text("The kiln is hot.")
     page.keyboard.press("Escape")
@@ -235,6 +265,38 @@ def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
     assert memory.get(before.id) is None
 
 
+def test_a_correction_is_checked_and_neither_it_nor_another_is_lost(memory, visit):
+    memory.add("The kiln is cold.", at="2024-03-02T07:30", id="kiln")
+    page = visit(refused=[400, 409])
+    button(page, "The kiln is cold.").click()
+    button(page, "Correct").click()
+    words, time = page.locator(".modal textarea"), page.locator(".modal [type=datetime-local]")
+    for text, at, cause in [(" ", "2024", "nothing would be left"), ("The kiln is hot.", "0025", "The year 25")]:
+        words.fill(text)
+        time.fill(f"{at}-03-02T07:30")
+        time.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text(cause)
+    time.fill("2024-03-02T07:30")
+    page.keyboard.press("Escape")
+    expect(button(page, "Discard")).to_be_visible()
+    page.keyboard.press("Enter")  # on Cancel
+    expect(button(page, "Discard")).to_have_count(0)
+
+    memory.update("kiln", text="The kiln is warm.")
+    time.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    expect(page.locator(".modal blockquote")).to_have_text(memory.get("kiln").text)
+    time.press("Enter")
+    expect(page.locator("#record .text")).to_have_text("The kiln is hot.")
+    assert [one.text.split()[-1] for one in memory.history("kiln")] == ["cold.", "warm.", "hot."]
+
+    button(page, "Correct").click()
+    words.fill("Never mind.")
+    page.keyboard.press("Escape")
+    button(page, "Discard").click()
+    expect(page.locator(".modal")).to_have_count(0)
+
+
 def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_path):
     page = visit(refused=[400, 503], allowed=Allowed(max_bytes=100_000))
     expect(page.get_by_text("Nothing is remembered yet").first).to_be_visible()
@@ -250,6 +312,7 @@ def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_pat
     go(page, "Add")
     page.get_by_label("Words", exact=True).fill("Kiln day!")
     page.get_by_label("Day, if not today").fill("2024-03-02")
+    page.reload()  # which keeps the draft
     for name, size, message in [("large.jpg", 200_000, "0.1 MB at once"), ("broken.jpg", 10, "broken.jpg")]:
         page.set_input_files("#files", {"name": name, "mimeType": "image/jpeg", "buffer": b"x" * size})
         button(page, "Remember").click()
@@ -347,13 +410,36 @@ def test_what_is_forgotten_elsewhere_is_gone_on_coming_back_to_the_view_or_the_t
     expect(page.locator("body")).not_to_contain_text("rota")
 
 
-def test_a_file_that_is_cut_short_is_reported(visit, tmp_path):
-    path = recording(tmp_path / "cut.flac", [("cherry", 12)])
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    page = visit("/#add")
-    page.locator("#files").set_input_files(path)
-    button(page, "Remember").click()
+def test_files_get_their_own_days_once_and_what_went_wrong_is_seen_in_any_view(memory, visit, tmp_path):
+    paths = [recording(tmp_path / "cut.flac", [("cherry", 12)])]
+    paths[0].write_bytes(paths[0].read_bytes()[: paths[0].stat().st_size // 2])
+    for year in (2019, 2021):
+        (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = f"{year}:05:14 10:00:00"
+        paths.append(photo(tmp_path / f"{year}.jpg", "red", year % 10, exif=exif))
+    page, held = visit("/#add"), []
+    page.route("**/v1/records/files?*", lambda route: held.append(route), times=1)
+    page.locator("#files").set_input_files(paths)
+    with page.expect_request("**/v1/records/files?*"):
+        button(page, "Remember").click()
+    go(page, "Facts")
+    held[0].continue_()
     expect(page.get_by_role("alert")).to_contain_text("cut.flac is cut short")
+    go(page, "See what was added")
+    expect(page.get_by_role("alert")).to_contain_text("cut.flac is cut short")
+    expect(page.locator("#sending h2")).to_have_text(["Damaged, and only partly kept", "Remembered"])
+    assert [str(one.at.date()) for one in memory.list()][1:] == ["2021-05-14", "2019-05-14"]
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.fulfill(status=200, body="{")
+
+    page.get_by_label("Words", exact=True).fill("Kiln day!")
+    page.route("**/v1/records?*", lose_the_reply, times=1)
+    button(page, "Remember").click()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    button(page, "Remember").click()
+    expect(page.locator("#sending .tile")).to_contain_text("Kiln day!")
+    assert len(memory) == 4
 
 
 def test_a_read_only_key_is_offered_no_way_to_write(memory, visit):
@@ -362,6 +448,9 @@ def test_a_read_only_key_is_offered_no_way_to_write(memory, visit):
     button(page, "Her rota.").click()
     expect(page.locator("#record .text")).to_have_text("Her rota.")
     expect(page.locator("#record-body button").or_(page.get_by_role("link", name="Add"))).to_have_count(0)
+    page.evaluate("location.hash = 'add'")
+    expect(page.locator("#record")).to_be_hidden()
+    expect(page.locator("#new-memory")).to_be_hidden()
 
 
 def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path):

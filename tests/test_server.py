@@ -79,6 +79,27 @@ def test_uploads_come_back_in_ranges_as_thumbnails_and_as_clips(serve, tmp_path)
     assert "Cannot read notes.png" in refused.json()["message"]
 
 
+def test_files_are_dated_as_in_a_folder_and_sending_them_again_adds_nothing(serve, memory, tmp_path):
+    client = serve()
+
+    def send(name, content, **turn):
+        body = {"turn": json.dumps({"modified": [1_600_000_000], **turn})}
+        reply = client.post("/v1/records/files", files={"files": (name, content)}, data=body).json()
+        return reply["at"][:7], reply["metadata"].get("date_source"), reply["id"]
+
+    film = video(tmp_path / "v.mp4", [("red", 1)], metadata={"creation_time": "2018-07-14T12:00:00Z"}).read_bytes()
+    red, blue = (photo(tmp_path / f"{colour}.png", colour).read_bytes() for colour in ("red", "blue"))
+    assert send("VID_20230514.mp4", film)[:2] == ("2018-07", "content")
+    assert send("../IMG-20230514-WA0001.png", blue)[:2] == ("2023-05", "name")
+    assert send("a.png", red, at="2024-03-02")[:2] == ("2024-03", None)
+    worded, first = send("a.png", red, text="Just now"), send("a.png", red)
+    assert worded[1] is None and worded == send("a.png", red, text="Just now")
+    assert first[:2] == ("2020-09", "modified")
+    assert send("copy.png", red, modified=[]) == first and len(memory) == 5
+    memory.forget(first[2])
+    assert send("a.png", red) == send("a.png", red) != first and len(memory) == 5
+
+
 def test_jobs_report_progress_results_and_failures(serve, tmp_path):
     photo(tmp_path / "in" / "album" / os.fsdecode(b"caf\xe9.png"), "red")
     client = serve(allowed=Allowed([tmp_path / "in"]))

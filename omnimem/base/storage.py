@@ -166,8 +166,12 @@ class Turns(Protocol):
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
         id_prefix: str = "",
+        by_day: bool = False,
     ) -> list[int]:
-        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`."""
+        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`.
+
+        With `by_day`, times are compared as their own clocks showed them.
+        """
 
     def having(self, file: str) -> list[int]:
         """The newest turn that has a file, if any."""
@@ -198,6 +202,9 @@ class Turns(Protocol):
 
     def history(self, key: int) -> list[Record]:
         """Every version of a turn, oldest first."""
+
+    def revised_at(self, key: int) -> list[datetime]:
+        """When each of a turn's earlier versions was replaced, oldest first."""
 
     def insert(self, record: Record, links: Sequence[Link]) -> int: ...
 

@@ -83,6 +83,13 @@ def acquire(
     return [results[at] for at in range(len(items))]
 
 
+def recognise(store: Store, decoder: DecodePool, paths: Sequence[Path]) -> list[FileInfo | MediaError]:
+    """Return for each file, which stays in its place, what media it is or why it is none."""
+    with store.files.staging() as staging:
+        found = acquire(store, decoder, [Attachment(one, copy=False) for one in paths], staging)
+    return [one.info if isinstance(one, Acquired) else one for one in found]
+
+
 def source_of(item: Attachment) -> str | None:
     """Return the URL or absolute path at which an item can be looked for again."""
     if isinstance(item.source, bytes):

@@ -3,15 +3,14 @@
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from omnimem.base.errors import MediaError
-from omnimem.base.files import FileInfo
 from omnimem.base.storage import Link, Origin
 from omnimem.base.times import DATE_SOURCE
 from omnimem.base.types import Attachment, Describe, Failure, OnProgress, Record, Report, quietly, warn
-from omnimem.ingest.acquire import Acquired, Recognised, acquire, name_of, source_of
+from omnimem.ingest.acquire import Recognised, name_of, recognise, source_of
 from omnimem.ingest.catalogue import STORING
 from omnimem.ingest.exports import store_export
 from omnimem.ingest.identity.files import KnownFile, KnownFiles, Note, minhash_bands
@@ -90,7 +89,7 @@ class _FileRecords:
     ) -> Iterator[SourceTurn]:
         """Yield the turns. A note with an unknown text waits until the other files have shown which folders moved."""
         waiting: dict[FoundFile, Note] = {}
-        reader = FileReader(files, claimed, self._recognise, self._report)
+        reader = FileReader(files, claimed, partial(recognise, self._tables.store, self._decoder), self._report)
         for contents in reader.read(reader.groups, progress):
             for content, known in self._identified(contents):
                 if known or not content.origin.is_note or self._known.is_empty:
@@ -101,11 +100,6 @@ class _FileRecords:
         placed = self._known.by_place([*waiting.values()])
         for [content] in reader.read([[file] for file in waiting], quietly):
             yield from self._turn(content, placed.get(content.file.path))
-
-    def _recognise(self, paths: Sequence[Path]) -> list[FileInfo | MediaError]:
-        with self._tables.store.files.staging() as staging:
-            found = acquire(self._tables.store, self._decoder, [Attachment(one, copy=False) for one in paths], staging)
-        return [one.info if isinstance(one, Acquired) else one for one in found]
 
     def _identified(self, contents: Sequence[FileContent]) -> Iterator[tuple[FileContent, KnownFile | None]]:
         """Yield the files of one shot as one, with what is known of it. Those that have a record each stay apart."""

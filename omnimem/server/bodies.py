@@ -57,6 +57,15 @@ class NewTurn(Changes):
         return Turn(**{**dict(self), "media": [item.attachment(allowed) for item in self.media]})
 
 
+class NewFiles(Body):
+    """What is said of uploaded files. `modified` has each one's modification time, in seconds of Unix time."""
+
+    text: str = ""
+    at: Time = None
+    speaker: str | None = None
+    modified: list[Annotated[float, Field(ge=0, le=2**33)]] = []
+
+
 class Filtered(Body):
     k: K = 10
     after: Time = None

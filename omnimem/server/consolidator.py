@@ -28,6 +28,7 @@ class Consolidator:
     def __init__(self, memory: Memory, watched: Callable[[], Iterable[str]], pause: float = _PAUSE_SECONDS) -> None:
         self.problems: dict[str, str] = {}
         """Why a namespace's last consolidation failed."""
+        self.busy_with: str | None = None
         self._memory, self._watched, self._pause = memory, watched, pause
         self._sizes: dict[str, int] = {}
         self._due: dict[str, tuple[float, float]] = {}
@@ -60,7 +61,9 @@ class Consolidator:
         while not self._is_stopped:
             next_look = time.monotonic() + _LOOK_SECONDS
             while (namespace := self._next_due(next_look)) is not None:
+                self.busy_with = namespace
                 self._consolidate(namespace)
+                self.busy_with = None
             if not self._is_stopped:
                 self._find_outside_writes()
 

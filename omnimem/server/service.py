@@ -42,6 +42,8 @@ class Service:
         self.consolidator = Consolidator(memory, memory.namespaces) if consolidating else None
         self.media_slots, self.preview_slots = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
         """These limit the requests that decode at once, since each has a process of its own."""
+        self.correcting = threading.Lock()
+        """Held from checking a record's version until it is changed."""
         self._adding = lru_cache(256)(lambda name: Batcher(partial(_add_together, memory.for_namespace(name))))
         self.following = Following(memory, allowed, self.changed)
 

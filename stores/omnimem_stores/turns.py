@@ -45,11 +45,12 @@ class CatalogueTurns(InNamespace):
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
         id_prefix: str = "",
+        by_day: bool = False,
     ) -> list[int]:
         bounds = [*(_bound(">=", one) for one in after), *(_bound("<=", one) for one in before)]
         bounds += [(" AND id >= ?", id_prefix), (" AND id < ? || char(1114111)", id_prefix)] if id_prefix else []
         sql = f"""SELECT key FROM turns WHERE namespace = ? {"".join(clause for clause, _ in bounds)}
-                  ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"""
+                  ORDER BY {"at" if by_day else "instant"} DESC, key DESC LIMIT ? OFFSET ?"""
         values = self._namespace, *(value for _, value in bounds), -1 if limit is None else limit, offset
         return self._db.column(sql, *values)
 
@@ -112,6 +113,11 @@ class CatalogueTurns(InNamespace):
             rows = self._db.run("SELECT * FROM revisions WHERE turn = ? ORDER BY rowid", key)
             return [*(replace(entry.record, **_fields(row)) for row in rows), entry.record]
         return []
+
+    def revised_at(self, key: int) -> list[datetime]:
+        sql = """SELECT replaced_at FROM revisions JOIN turns ON key = turn
+                 WHERE +namespace = ? AND turn = ? ORDER BY revisions.rowid"""
+        return [*map(datetime.fromisoformat, self._db.column(sql, self._namespace, key))]
 
     def insert(self, record: Record, links: Sequence[Link]) -> int:
         sql = f"""INSERT INTO turns (namespace, id, stored_at, instant, {_FIELDS})

@@ -9,12 +9,12 @@ function url(path, query = {}) {
 
 export const mediaUrl = (path, query) => url(`media/${path}`, { ...query, ticket: ticket() });
 export const get = (path, query, signal) => request("GET", url(path, query), { signal });
-export const post = (path, body, options) => request("POST", url(path), { body, ...options });
+export const post = (path, body, options) => request("POST", url(path, options?.query), { body, ...options });
 export const onRecord = (method, path, query, body) => request(method, url(path, query), { body });
 
 /** Files, with the rest of the request as JSON in the form's field `name`. */
 export async function upload(path, files, name, body, options) {
-  const address = url(path);
+  const address = url(path, options.query);
   const { max_upload_bytes: limit } = await request("GET", "/health", { signal: options.signal });
   if (files.reduce((sum, file) => sum + file.size, 0) > limit) {
     throw new Error(`The server takes ${limit / 1e6} MB at once. Send less, or raise its --max-upload.`);
@@ -28,6 +28,7 @@ export async function upload(path, files, name, body, options) {
 async function request(method, address, options) {
   let reply;
   while ((reply = await send(method, address, options)).status === 401) await askForKey();
+  if (reply.status === 200 && reply.response === null) throw new Error(UNREACHABLE); // the reply broke off
   if (reply.status < 400) return reply.response;
   const message = reply.response?.message ?? `The server failed with status ${reply.status}. Its log says why.`;
   throw Object.assign(new Error(message), { status: reply.status });

@@ -4,17 +4,31 @@ import { get, post, upload } from "./api.js";
 import { evidence, relatedTiles, tile } from "./cards.js";
 import { $, fill, h } from "./dom.js";
 import { fileChips, onPick } from "./files.js";
+import { dropForgotten } from "./forgotten.js";
 import { day } from "./format.js";
-import { onChange, state } from "./state.js";
+import { change, onChange, state } from "./state.js";
 import { announce, empty, load } from "./status.js";
 import { nothingYet } from "./timeline.js";
 
 const HITS = 20;
 const words = $("#words");
+/** An address cannot hold files, so its `like` names some of these. */
+const exampleSets = new Map();
 let examples = [];
 let query = null;
+let shown = null;
 
+/** An answer is costly, so it is kept until something changes. */
 export function show() {
+  const wanted = JSON.stringify([state.ask, state.search, state.like]);
+  if (wanted === shown) return dropForgotten();
+  const files = exampleSets.get(state.like) ?? [];
+  const text = state.ask ?? state.search ?? "";
+  if (text !== (query?.text ?? "") || files.length) words.value = text;
+  setExamples(files);
+  query = text || files.length ? { text, files, isQuestion: state.ask !== null } : null;
+  shown = wanted;
+  if (state.like && !files.length) return load($("#results"), lostExample);
   const waiting = query ? (query.isQuestion ? "Looking through the evidence…" : "Searching…") : undefined;
   return load($("#results"), query ? (query.isQuestion ? answer : search) : latest, waiting);
 }
@@ -23,6 +37,10 @@ export function takeFiles(files) {
   words.value = "";
   setExamples(files);
   run(false);
+}
+
+async function lostExample() {
+  return empty("This search was by a file", "The page does not keep it. Choose or drop it again.");
 }
 
 function setExamples(files) {
@@ -38,13 +56,16 @@ function setExamples(files) {
 }
 
 function run(isQuestion) {
-  const text = words.value.trim();
-  query = text || examples.length ? { text, files: examples, isQuestion } : null;
-  show();
+  const text = words.value.trim() || null;
+  const like = examples.length ? (exampleSets.get(state.like) === examples ? state.like : String(Date.now())) : null;
+  if (like) exampleSets.set(like, examples);
+  shown = null;
+  change({ view: "ask", ask: isQuestion ? text : null, search: isQuestion ? null : text, like });
+  if (shown === null) show(); // the same is asked again
 }
 
 async function latest(signal) {
-  const records = await get("records", { limit: 12, before: state.asOf }, signal);
+  const records = await get("records", { limit: 12, by_day: true, before: state.asOf }, signal);
   if (!records.length) return nothingYet();
   return [
     h("h2.label", "Latest memories"),
@@ -114,7 +135,5 @@ $("#query").addEventListener("submit", (event) => {
 $("#search").addEventListener("click", () => run(false));
 onPick($("#pick-example"), $("#example"), takeFiles);
 onChange((changes) => {
-  if (!("namespace" in changes)) return;
-  query = null;
-  setExamples([]);
+  if (["namespace", "asOf", "edits"].some((name) => name in changes)) shown = null;
 });

@@ -11,6 +11,12 @@ export function opener(id, ...children) {
   return h("button.opener", { type: "button", "data-record": id, dir: "auto" }, children);
 }
 
+/** Has an opener open its record at this second of a file. A document's pages count as seconds, from 0. */
+export function startAt(element, file, start) {
+  if (file && start != null) Object.assign(element.dataset, { file, start });
+  return element;
+}
+
 /** Tags are guesses, so they make no title. */
 export function titleOf({ text, media: [first] }) {
   const caption = !first?.caption?.startsWith("tags: ") && first?.caption;
@@ -51,8 +57,11 @@ export function evidence({ record, matches, facts }, phrase) {
   const files = matched.size ? [...matched.values()] : record.media;
   const title = titleOf(record);
   const untold = matches.filter((match) => match.start != null || match.text !== title);
-  const exhibits = files.slice(0, FILES_SHOWN).map((media) => exhibit(media, untold, phrase));
   const passage = title.endsWith("…") && matches.find((match) => !match.media)?.text;
+  const open = opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase));
+  const aim = (match) => startAt(open, match?.media.id, match?.page ? match.page - 1 : match?.start);
+  const exhibits = files.slice(0, FILES_SHOWN).map((media) => exhibit(media, untold, phrase, aim));
+  aim(matches.find((match) => match.media && (match.page || match.start != null)));
   const ended = facts.filter((fact) => fact.valid_to);
   return h(
     "li.card.hit",
@@ -64,7 +73,7 @@ export function evidence({ record, matches, facts }, phrase) {
     h(
       "div.words",
       h("p.meta", dotted(moment(record.at), record.speaker, record.place, files[0]?.name !== title && files[0]?.name)),
-      opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase)),
+      open,
       exhibits.map((one) => one.moments),
       ended.map((fact) =>
         h("p.note", `No longer true${fact.undated_end ? "" : ` since ${day(fact.valid_to)}`}: ${fact.text}`),

@@ -1,16 +1,54 @@
 // What holds, or held on the chosen day. Each fact unfolds into its history.
 
 import { get } from "./api.js";
-import { opener } from "./cards.js";
-import { $, h } from "./dom.js";
-import { day, dotted } from "./format.js";
-import { state } from "./state.js";
-import { empty, load } from "./status.js";
+import { opener, startAt } from "./cards.js";
+import { $, button, fill, h } from "./dom.js";
+import { day, dotted, number } from "./format.js";
+import { change, state } from "./state.js";
+import { empty, load, problem } from "./status.js";
 
 const LIMIT = 100;
+const POLL_MS = 1000;
 const form = $("#fact-query");
+const [region, work] = [$("#fact-list"), $("#fact-work")];
+let watching = null;
+let found = null;
 
-export const show = () => load($("#fact-list"), list);
+export function show() {
+  if (found !== state.find) form.elements.query.value = (found = state.find) ?? "";
+  form.elements.ever.checked = state.ever !== null;
+  return load(region, async (signal) => {
+    watching?.abort();
+    const watch = (watching = new AbortController()).signal;
+    const pending = await get("facts/pending", {}, signal);
+    const facts = await list(signal);
+    follow(pending, watch).catch((error) => watch.aborted || fill(work, problem(error, show)));
+    return facts;
+  });
+}
+
+/** Says what is still to be read, and shows the facts once it has been. A list that is in use is left as it is. */
+async function follow(pending, signal) {
+  if (signal.aborted) return;
+  fill(work, progress(pending));
+  if (!pending.working) return;
+  while (pending.working) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    if (signal.aborted || state.view !== "facts") return;
+    const next = await get("facts/pending", {}, signal);
+    if (next.records !== pending.records) fill(work, progress(next));
+    pending = next;
+  }
+  if (!region.querySelector("[open], :focus")) return show();
+  fill(work, h("div.row", "The facts may have changed.", button("", show, "Show them")));
+}
+
+function progress({ records, working, problem: message }) {
+  const some = records ? `${number(records)} ${records === 1 ? "memory" : "memories"}` : "the memories";
+  if (working) return h("p.waiting", `Reading ${some} for facts…`);
+  if (message) return problem({ message: `Facts could not be drawn from ${some}. ${message}` });
+  return records > 0 && h("p.note", `Not yet read for facts: ${some}. Run omnimem consolidate.`);
+}
 
 /** Oldest first. `isOwn` picks those to stress. */
 export function versions(facts, isOwn) {
@@ -19,14 +57,14 @@ export function versions(facts, isOwn) {
       fact.valid_to ? "li.ended" : "li",
       { "aria-current": isOwn(fact) && "true" },
       h("p.meta", dotted(span(fact), fact.speaker)),
-      opener(fact.turns[0], fact.text),
+      startAt(opener(fact.turns[0], fact.text), fact.media, fact.start),
     );
   return h("ol.versions", facts.map(version));
 }
 
 async function list(signal) {
-  const query = form.elements.query.value.trim();
-  const when = form.elements.ever.checked ? { ever: true, before: state.asOf } : { as_of: state.asOf };
+  const query = state.find ?? "";
+  const when = state.ever ? { ever: true, before: state.asOf } : { as_of: state.asOf };
   const facts = await get("facts", { query, limit: LIMIT + 1, ...when }, signal);
   if (!facts.length && query) return empty("No such facts", "Try other words, or another day.");
   if (!facts.length) {
@@ -62,9 +100,15 @@ function span({ kind, valid_from: from, valid_to: to, undated, undated_end }) {
   return kind === "event" ? day(from) : `Since ${day(from)}`;
 }
 
+function find() {
+  const terms = { find: form.elements.query.value.trim() || null, ever: form.elements.ever.checked ? "1" : null };
+  if (terms.find === state.find && terms.ever === state.ever) show();
+  else change(terms);
+}
+
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  show();
+  find();
 });
-form.elements.ever.addEventListener("change", show);
-form.elements.query.addEventListener("input", ({ target }) => target.value || show());
+form.elements.ever.addEventListener("change", find);
+form.elements.query.addEventListener("input", ({ target }) => target.value || find());

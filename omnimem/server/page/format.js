@@ -11,6 +11,12 @@ export const weekday = (at) => WEEKDAYS.format(new Date(isoDay(at)));
 export const hour = (at) => (at.slice(11, 19) === "00:00:00" ? "" : at.slice(11, 16));
 export const moment = (at) => [day(at), hour(at)].filter(Boolean).join(", ");
 
+/** A date field takes "25" for the year 25. */
+export function checkYear(at) {
+  const year = parseInt(at, 10);
+  if (year < 1000 || year > 2999) throw new Error(`The year ${year} cannot be meant. Give its four digits, like 2025.`);
+}
+
 /** A position in a recording, as a player shows it. */
 export function clock(seconds) {
   const [hours, minute, second] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);

@@ -4,13 +4,15 @@ import { modal } from "./dialogs.js";
 import { h } from "./dom.js";
 
 export const UNREACHABLE = "The server does not answer. Check that omnimem serve is still running.";
+export const NO_KEY = "This server needs a key.";
 
 const STORED = "omnimem-session";
 const KEY_IN_LINK = /^#key=(.*)/;
 let session = null;
 let asking = null;
 
-export const isReadOnly = () => session.read_only;
+export const isSignedIn = () => session !== null;
+export const isReadOnly = () => session?.read_only ?? true;
 export const authorization = () => (session ? bearer(session.token) : {});
 
 /** Pictures and players cannot send a header. They put this in their address, beside the session's cookie. */
@@ -28,6 +30,7 @@ export async function signIn() {
 /** If the server does not answer, the session may live on, so this fails and can be tried again. */
 export async function signOut() {
   await send("DELETE", session.token);
+  session = null;
   sessionStorage.clear();
   location.replace("/");
 }
@@ -49,7 +52,7 @@ async function prompt() {
       if (!(await exchange(input.value.trim()))) throw new Error("The server does not know that key.");
     },
   });
-  if (!isGiven) throw new Error("This server needs a key.");
+  if (!isGiven) throw new Error(NO_KEY);
 }
 
 /** Tells whether the server knows this key or token. Any other session of this tab ends. */
@@ -60,6 +63,7 @@ async function exchange(secret) {
   const earlier = sessionStorage.getItem(STORED);
   session = await reply.json();
   sessionStorage.setItem(STORED, session.token);
+  for (const control of document.querySelectorAll("[data-writes]")) control.hidden = isReadOnly();
   if (earlier && earlier !== session.token) await send("DELETE", earlier);
   return true;
 }

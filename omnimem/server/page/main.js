@@ -6,66 +6,61 @@ import { $, fill } from "./dom.js";
 import * as facts from "./facts.js";
 import { onDrop } from "./files.js";
 import { dropForgotten } from "./forgotten.js";
-import { hasKeyInLink, isReadOnly, signIn, signOut } from "./key.js";
+import { hasKeyInLink, isReadOnly, isSignedIn, signIn, signOut } from "./key.js";
 import { pausePlayers } from "./media.js";
 import { chooseNamespace, count } from "./namespaces.js";
-import { openRecord } from "./record.js";
-import { onChange } from "./state.js";
+import { openRecord, showRecord } from "./record.js";
+import { fragment, onChange, SHEET, state, unset } from "./state.js";
 import { load } from "./status.js";
 import * as timeline from "./timeline.js";
 
 const VIEWS = { ask, timeline, facts, add };
-let isAnswerStale = true;
+const links = [...document.querySelectorAll("nav a")];
 
-const current = () => Object.keys(VIEWS).find((name) => location.hash === `#${name}`) ?? "ask";
+const current = () => (state.view === "add" && isReadOnly() ? "ask" : state.view);
+const refresh = () => VIEWS[current()].show();
+const linkTo = (name) => links.find((link) => link.dataset.to === name);
 
+/** A view's link leads back to where that view was left. */
 function reveal() {
   const name = current();
   for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== name;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  $("#time-travel").hidden = name === "add";
-  document.title = `${$("nav [aria-current]").textContent} · omnimem`;
+  for (const link of links) link.ariaCurrent = link === linkTo(name) ? "page" : null;
+  linkTo(name).href = fragment({ ...state, ...unset(SHEET), view: name });
+  $("#time-travel").hidden = name === "add" && !state.asOf;
+  document.title = `${linkTo(name).textContent} · omnimem`;
 }
 
-/** An answer is costly, so it is kept until something changes. The other views load afresh. */
-function refresh() {
-  if (current() === "ask") {
-    if (!isAnswerStale) return dropForgotten();
-    isAnswerStale = false;
-  }
-  return VIEWS[current()].show();
-}
-
-function go(name) {
-  if (current() !== name) history.pushState(null, "", `#${name}`);
+async function follow(changes) {
+  const has = (...names) => names.some((name) => name in changes);
+  if (has("namespace")) for (const link of links) link.href = `#${link.dataset.to}`;
+  if (has("asOf")) linkTo("timeline").href = "#timeline";
   reveal();
+  if (has("namespace", "asOf", "edits")) {
+    for (const region of document.querySelectorAll("[data-view][hidden] [data-loaded]")) fill(region);
+  }
+  if (has("view")) {
+    pausePlayers();
+    scrollTo(0, 0);
+  }
+  if (has("namespace", ...SHEET)) showRecord();
+  if (Object.keys(changes).some((name) => !SHEET.includes(name))) await refresh();
+  if (has("namespace", "edits")) count();
 }
 
 function listen() {
-  addEventListener("hashchange", () => {
-    if (hasKeyInLink()) return;
-    pausePlayers();
-    reveal();
-    refresh();
-    scrollTo(0, 0);
+  onChange(follow);
+  addEventListener("beforeunload", (event) => {
+    if (isSignedIn() && (add.hasDraft() || $("dialog[data-edited]"))) event.preventDefault();
   });
   document.addEventListener("visibilitychange", () => {
     if (document.hidden) return;
     if (current() === "facts") refresh();
     dropForgotten();
   });
-  onChange(async (changes) => {
-    isAnswerStale = true;
-    for (const region of document.querySelectorAll("[data-view][hidden] [data-loaded]")) fill(region);
-    await refresh();
-    if (!("asOf" in changes)) count();
-  });
   onDrop(
-    () => (current() === "add" ? "Drop to add to this memory" : "Drop to find its like"),
-    (files) => {
-      if (current() !== "add") go("ask");
-      VIEWS[current()].takeFiles(files);
-    },
+    () => (current() === "add" ? "Drop to add" : "Drop to find its like"),
+    (files) => (current() === "add" ? add : ask).takeFiles(files),
   );
   document.addEventListener("click", ({ target }) => {
     const trigger = target.closest("[data-record]");
@@ -74,8 +69,7 @@ function listen() {
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, dialog")) return;
     event.preventDefault();
-    go("ask");
-    refresh();
+    if (current() !== "ask") location.hash = linkTo("ask").hash;
     $("#words").select();
   });
 }
@@ -84,10 +78,9 @@ async function start() {
   await signIn();
   $("#sign-out").hidden = false;
   await chooseNamespace();
-  if (isReadOnly()) delete VIEWS.add;
-  $("nav [href='#add']").hidden = isReadOnly();
   listen();
   reveal();
+  showRecord();
   Promise.resolve(refresh()).then(count);
 }
 

@@ -17,25 +17,27 @@ export function thumbnail(media) {
   return h(`div.thumbnail.${media.modality}`, isUnseen(media) ? icon(media.modality) : picture(media, 384), length);
 }
 
-/** A file at full width, and a list of the `matches` in it. Each timed or paged one moves it there. */
-export function exhibit(media, matches = [], phrase = "") {
+/** A file at full width, and a list of the `matches` in it. A timed or paged one moves it there, and calls `onMove`. */
+export function exhibit(media, matches = [], phrase = "", onMove = () => {}) {
   const own = matches.filter((match) => match.media?.id === media.id);
   const start = own.find((match) => match.start != null)?.start ?? 0;
   const page = own.find((match) => match.page)?.page;
   const stage = { image: photo, document: pages }[media.modality]?.(media, page) ?? player(media, start);
-  const line = ({ start, page, text, speaker }) => {
+  const line = (match) => {
+    const { start, page, text, speaker } = match;
+    const move = () => {
+      onMove(match);
+      if (page) stage.turnTo(page);
+      else stage.playFrom(start);
+    };
     const quoted = marked(excerpt(text, page ? PASSAGE : undefined), phrase);
     const words = h("span", { dir: "auto" }, speaker ? `${speaker}: ` : "", quoted);
     if (page) {
       const label = `Page ${page}`;
-      return h("li", media.pages ? button(".chip", () => stage.turnTo(page), label) : h("span.chip", label), words);
+      return h("li", media.pages ? button(".chip", move, label) : h("span.chip", label), words);
     }
     if (media.modality === "image" || start == null) return text && h("li", words);
-    return h(
-      "li",
-      button(".chip", () => stage.playFrom(start), icon("play"), clock(start)),
-      words,
-    );
+    return h("li", button(".chip", move, icon("play"), clock(start)), words);
   };
   const lines = distinct(own).slice(0, MOMENTS).map(line).filter(Boolean);
   return {

@@ -5,6 +5,7 @@ import { setSpan } from "./as-of.js";
 import { modal } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
 import { number } from "./format.js";
+import { isReadOnly } from "./key.js";
 import { change, state } from "./state.js";
 
 const KINDS = { image: "Pictures", audio: "Recordings", video: "Videos" };
@@ -19,7 +20,7 @@ export async function chooseNamespace() {
     await get("records", { limit: 0 });
   } catch (error) {
     if (error.status !== 403) throw error;
-    if (names.length) change({ namespace: names[0] });
+    if (names.length) change({ namespace: names[0] }, false);
     else if (!(await askForName())) throw error;
   }
   draw(state.namespace);
@@ -38,7 +39,9 @@ export async function count() {
       counts.map(([name, total]) => [h("dt", name), h("dd", number(total))]),
     );
     draw(stats.namespace);
-    const ends = [Math.max(0, stats.records - 1), 0].map((offset) => get("records", { limit: 1, offset }, signal));
+    const ends = [Math.max(0, stats.records - 1), 0].map((offset) =>
+      get("records", { limit: 1, offset, by_day: true }, signal),
+    );
     setSpan(...(await Promise.all(ends)).flat());
   } catch {
     if (!signal.aborted) fill($("#counts")); // the view meets the same fault, and reports it
@@ -55,7 +58,10 @@ function askForName() {
   const input = h("input", { required: true, autocomplete: "off" });
   return modal({
     title: "Open a namespace",
-    content: [h("p", "One that holds nothing yet begins with its first memory."), h("label", "Name", input)],
+    content: [
+      !isReadOnly() && h("p", "One that holds nothing yet begins with its first memory."),
+      h("label", "Name", input),
+    ],
     verb: "Open",
     async action() {
       await get("records", { namespace: input.value, limit: 0 });

@@ -8,40 +8,45 @@ import { versions } from "./facts.js";
 import { dotted, moment } from "./format.js";
 import { isReadOnly } from "./key.js";
 import { download, exhibit, pausePlayers } from "./media.js";
-import { edited } from "./state.js";
+import { change, edited, SHEET, state, unset } from "./state.js";
 import { announce, load } from "./status.js";
 
 const [sheet, body] = [$("#record"), $("#record-body")];
 let origin = null;
 
 export function openRecord(trigger) {
-  pausePlayers();
-  if (!sheet.open) {
-    origin = trigger.dataset.record;
-    sheet.showModal();
-  }
-  show(trigger.dataset.record);
+  const { record, file = null, start = null } = trigger.dataset;
+  change({ record, file, start });
+  if (!sheet.open) showRecord();
 }
 
-function show(id) {
-  sheet.dataset.shown = id;
+/** Opens the record that the address names, or closes the sheet. */
+export function showRecord() {
+  const id = state.record;
+  if (id === null) return sheet.close();
+  pausePlayers();
+  if (!sheet.open) {
+    origin = id;
+    sheet.showModal();
+  }
   body.focus();
   sheet.scrollTop = 0;
   load(body, async (signal) => {
-    const [record, retention] = await Promise.all([
-      get("record", { id }, signal),
+    const [history, retention] = await Promise.all([
+      get("record/history", { id }, signal),
       get("record/retention", { id }, signal),
     ]);
-    return details(record, retention);
+    return details(history, retention);
   });
 }
 
-function details(record, retention) {
+function details(history, retention) {
+  const record = history.at(-1);
   const { id } = record;
   const errors = h("div");
   const after = (action, done, next) => async () => {
-    if (!(await action(record))) return;
-    next();
+    if (!(await action(record, history.length, showRecord))) return;
+    if (state.record === id) next();
     edited();
     announce(done);
   };
@@ -51,16 +56,12 @@ function details(record, retention) {
     !isReadOnly() &&
       h(
         "div.row.wrap",
+        { "data-writes": true },
         pinButton(id, retention.pinned, errors),
-        button(
-          "",
-          after(correct, "Corrected", () => show(id)),
-          icon("pen"),
-          "Correct",
-        ),
+        button("", after(correct, "Corrected", showRecord), icon("pen"), "Correct"),
         button(
           ".risky",
-          after(forget, "Forgotten", () => sheet.close()),
+          after(forget, "Forgotten", () => change(unset(SHEET), false)),
           icon("bin"),
           "Forget",
         ),
@@ -69,16 +70,18 @@ function details(record, retention) {
     record.media.map(file),
     part("Facts and their history", "facts/history", id, (facts) => versions(facts, (fact) => fact.turns[0] === id)),
     part("Related memories", "record/related", id, relatedTiles),
-    part("Earlier versions", "record/history", id, earlier, 2),
+    history.length > 1 && h("section", h("h2.label", "Earlier versions"), earlier(history)),
     h("dl.properties", properties({ id, session: record.session, tier: retention.tier }), properties(record.metadata)),
   ];
 }
 
 function file(media) {
   const perceived = properties({ Shows: media.caption, Says: media.transcript, Reads: media.ocr });
+  const start = media.id === state.file && Math.max(0, Number(state.start) || 0);
+  const match = media.modality === "document" ? { page: Math.floor(start) + 1 } : { start };
   return h(
     "figure.card",
-    exhibit(media).stage,
+    exhibit(media, start ? [{ media, text: "", ...match }] : []).stage,
     h("figcaption", h("dl.properties", h("dt", "File"), h("dd", download(media)), perceived)),
   );
 }
@@ -92,26 +95,32 @@ function properties(values) {
     ]);
 }
 
-/** Each part loads by itself, and is left out if it has fewer items than `least`. */
-function part(title, path, id, render, least = 1) {
+/** Each part loads by itself, and is left out if it has no items. */
+function part(title, path, id, render) {
   const region = h("section");
   load(region, async (signal) => {
     const items = await get(path, { id }, signal);
-    return items.length >= least && [h("h2.label", title), render(items)];
+    return items.length > 0 && [h("h2.label", title), render(items)];
   });
   return region;
 }
 
 function earlier(records) {
-  const version = ({ at, speaker, text }) =>
-    h("li.ended", h("p.meta", dotted(moment(at), speaker)), h("p", { dir: "auto" }, text));
+  const version = ({ at, speaker, text, replaced_at }) =>
+    h(
+      "li.ended",
+      h("p.meta", `Changed on ${moment(replaced_at)}`),
+      h("p", { dir: "auto" }, text),
+      h("p.meta", dotted(`Dated ${moment(at)}`, speaker)),
+    );
   return h("ol.versions", records.slice(0, -1).map(version));
 }
 
 sheet.addEventListener("click", (event) => event.target === sheet && sheet.close());
 sheet.addEventListener("close", () => {
   if (sheet.open) return;
-  fill(body);
+  change(unset(SHEET));
+  load(body, async () => null); // which also drops what is still loading
   if (document.activeElement.closest("main")) return;
   // An edit has redrawn the list, and with it the button that had the focus.
   ($(`[data-view]:not([hidden]) [data-record="${CSS.escape(origin)}"]`) ?? $("main")).focus();

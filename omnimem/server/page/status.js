@@ -21,6 +21,19 @@ export function problem(error, retry) {
   return h("div.problem", { role: "alert" }, h("p", error.message), retry && button("", retry, "Try again"));
 }
 
+/** Puts an error in a region, or if that is out of sight, at the top of the page until it is dismissed. */
+export function report(region, error) {
+  if (region.isConnected) fill(region, problem(error));
+  else notify(error.message);
+}
+
+export function notify(...words) {
+  const dismiss = button("", () => notice.remove(), "Dismiss");
+  const notice = h("div.problem", { role: "alert" }, h("p", words), dismiss);
+  $("#notices").append(notice);
+  return notice;
+}
+
 export function empty(title, ...advice) {
   return h("div.empty", h("h2", title), h("p", advice));
 }

@@ -5,11 +5,10 @@ import { row } from "./cards.js";
 import { $, h } from "./dom.js";
 import { day, isoDay, number, weekday } from "./format.js";
 import { isReadOnly } from "./key.js";
-import { onChange, state } from "./state.js";
+import { change, state } from "./state.js";
 import { empty, load } from "./status.js";
 
 const PAGE = 50;
-let offset = 0;
 
 export const show = () => load($("#days"), page);
 
@@ -18,21 +17,23 @@ export function nothingYet() {
   if (isReadOnly()) return empty("Nothing is remembered yet", "This key is read-only.");
   return empty(
     "Nothing is remembered yet",
-    h("a", { href: "#add" }, "Add a memory"),
+    h("a", { href: "#add", "data-writes": true }, "Add a memory"),
     ", or run omnimem index on a folder.",
   );
 }
 
 async function page(signal) {
-  const found = await get("records", { limit: PAGE + 1, offset, before: state.asOf }, signal);
+  const offset = Math.max(0, parseInt(state.from, 10) || 0);
+  const found = await get("records", { limit: PAGE + 1, offset, by_day: true, before: state.asOf }, signal);
   if (!found.length && offset) {
-    offset -= PAGE; // the last record of the last page was forgotten
-    return page(signal);
+    // The last record of the last page was forgotten, or the address is an old one.
+    const before = await get("records", { limit: 1, offset: Math.max(0, offset - PAGE), before: state.asOf }, signal);
+    return change({ from: from(before.length ? offset - PAGE : 0) }, false);
   }
   if (!found.length) return nothingYet();
   const records = found.slice(0, PAGE);
   const hasOlder = found.length > PAGE;
-  return [byDay(records).map(section), (offset > 0 || hasOlder) && pager(records.length, hasOlder)];
+  return [byDay(records).map(section), (offset > 0 || hasOlder) && pager(offset, records.length, hasOlder)];
 }
 
 function byDay(records) {
@@ -49,12 +50,13 @@ function section([at, records]) {
   );
 }
 
-function pager(shown, hasOlder) {
+const from = (offset) => (offset > 0 ? String(offset) : null);
+
+function pager(offset, shown, hasOlder) {
   const turn = (step) => () => {
-    offset += step * PAGE;
     $("[data-view=timeline] h1").focus();
     scrollTo(0, 0);
-    show();
+    change({ from: from(offset + step * PAGE) });
   };
   return h(
     "div.row.pager",
@@ -63,7 +65,3 @@ function pager(shown, hasOlder) {
     h("button", { disabled: !hasOlder, onclick: turn(1) }, "Older"),
   );
 }
-
-onChange((changes) => {
-  if (!("edits" in changes)) offset = 0;
-});

@@ -15,7 +15,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 
 from omnimem.base.errors import InputError
-from omnimem.base.types import Attachment, to_json
+from omnimem.base.types import to_json
 from omnimem.ingest.acquire import Streamed
 from omnimem.knowledge.usage import unnoted
 from omnimem.memory import Memory
@@ -43,7 +43,7 @@ _PROBLEMS = {
     401: "No valid key",
     403: "Not allowed",
     404: "Not found",
-    409: "The id is taken",
+    409: "The id is taken, or the record has changed",
     413: "Too large",
     422: "A field is missing, or of the wrong type",
     502: "A model failed",
@@ -113,7 +113,7 @@ def new_router(tag: str) -> APIRouter:
     )
 
 
-def uploaded(files: list[UploadFile]) -> list[Attachment]:
+def uploaded(files: list[UploadFile]) -> list[Streamed]:
     return [Streamed(b"", name=one.filename, stream=one.file) for one in files]
 
 

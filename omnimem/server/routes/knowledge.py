@@ -1,10 +1,21 @@
 """Facts, episodes, the graph, and what is kept at hand."""
 
+from dataclasses import dataclass
+
 from omnimem.base.types import Episode, Fact, Node, Profile, Relation, Retention
 from omnimem.server.bodies import Count, K, Time
 from omnimem.server.routes.common import MemoryDep, ServiceDep, new_router
 
 router = new_router("knowledge")
+
+
+@dataclass(frozen=True)
+class Pending:
+    """So many `records` are still to be read for facts. `problem` is why the last attempt failed."""
+
+    records: int
+    working: bool
+    problem: str | None
 
 
 @router.get("/facts")
@@ -22,6 +33,16 @@ def facts(
     """Those that are true now, `as_of` a time, at any time between `after` and `before`, or `ever`."""
     overlapping = (after, before) if after or before or ever else None
     return memory.facts(query, as_of=as_of, overlapping=overlapping, known_on=known_on, speaker=speaker, limit=limit)
+
+
+@router.get("/facts/pending")
+def pending_facts(memory: MemoryDep, service: ServiceDep) -> Pending:
+    """While the server is `working`, the facts may change without another request."""
+    due, worker = len(memory.workspace.tables.knowledge.due()), service.consolidator
+    if worker is None:
+        return Pending(due, False, None)
+    problem = worker.problems.get(memory.namespace)
+    return Pending(due, worker.busy_with == memory.namespace or bool(due and not problem), problem)
 
 
 @router.get("/profile")

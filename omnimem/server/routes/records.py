@@ -2,15 +2,20 @@
 
 import mimetypes
 import re
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Form, Response
 from fastapi.responses import FileResponse
 
-from omnimem.base.errors import InputError, NotFoundError
-from omnimem.base.types import Record
-from omnimem.server.bodies import Changes, Count, NewTurn, Time
+from omnimem.base.checks import checked_count
+from omnimem.base.errors import ConflictError, InputError, NotFoundError
+from omnimem.base.types import Record, Turn
+from omnimem.ingest.uploads import turn_of
+from omnimem.recall.query import resolve
+from omnimem.server.bodies import Changes, Count, NewFiles, NewTurn, Time
 from omnimem.server.routes.common import Files, MemoryDep, ServiceDep, new_router, parsed, uploaded
 from omnimem.server.service import DamagedRecord
 
@@ -18,6 +23,13 @@ router, media_router = new_router("records"), new_router("media")
 
 _PASSIVE = re.compile(r"(?:image|audio|video)/[a-z0-9.-]+")  # which leaves out image/svg+xml
 _SANDBOX = {"Content-Security-Policy": "sandbox; default-src 'none'"}
+
+
+@dataclass(frozen=True)
+class Version(Record):
+    """A record as it was until `replaced_at`, which the present version lacks."""
+
+    replaced_at: datetime | None = None
 
 
 @router.post("/records")
@@ -38,12 +50,40 @@ def upload(
     return service.add(memory.namespace, replace(given, media=[*given.media, *uploaded(files)]))
 
 
+@router.post("/records/files")
+def add_files(
+    memory: MemoryDep,
+    service: ServiceDep,
+    files: Files,
+    turn: Annotated[str, Form(description="JSON with any of `text`, `at`, `speaker` and `modified`.")] = "{}",
+) -> Record | DamagedRecord:
+    """One turn with these files, dated by them unless it has an `at`. Sending the same again adds nothing.
+
+    `modified` lists their modification times, in seconds of Unix time.
+    """
+    body, (tables, _, decoder) = parsed(NewFiles, turn), memory.workspace
+    given = Turn(body.text, at=body.at, speaker=body.speaker)
+    with service.media_slots:
+        dated = turn_of(tables, decoder, given, uploaded(files), body.modified)
+    return service.add(memory.namespace, dated)
+
+
 @router.get("/records")
 def list_(
-    memory: MemoryDep, limit: Count = 100, offset: int = 0, after: Time = None, before: Time = None
+    memory: MemoryDep,
+    limit: Count = 100,
+    offset: int = 0,
+    after: Time = None,
+    before: Time = None,
+    by_day: bool = False,
 ) -> list[Record]:
-    """Newest first."""
-    return memory.list(limit, offset, after=after, before=before)
+    """Newest first. With `by_day`, by each record's own day and hour, whatever its time zone."""
+    if not by_day:
+        return memory.list(limit, offset, after=after, before=before)
+    tables = memory.workspace.tables
+    scope = resolve({"after": after, "before": before}, tables).scope
+    keys = tables.turns.keys(limit, checked_count(offset, "offset"), scope.after, scope.before, by_day=True)
+    return [entry.record for entry in tables.turns.entries(keys)]
 
 
 @router.delete("/records")
@@ -62,8 +102,12 @@ def get(memory: MemoryDep, id: str) -> Record:
 
 
 @router.patch("/record")
-def update(memory: MemoryDep, service: ServiceDep, id: str, body: Changes) -> Record:
-    record = memory.update(id, **body.model_dump(exclude_unset=True))
+def update(memory: MemoryDep, service: ServiceDep, id: str, body: Changes, version: int | None = None) -> Record:
+    """With a `version`, which is the length of the history that you saw, it is refused if the record has changed."""
+    with nullcontext() if version is None else service.correcting:
+        if version is not None and len(memory.history(id)) not in (0, version):
+            raise ConflictError("This record has been changed since you read it. Read it again, and then correct it.")
+        record = memory.update(id, **body.model_dump(exclude_unset=True))
     service.changed(memory.namespace)
     return record
 
@@ -75,9 +119,12 @@ def forget(memory: MemoryDep, service: ServiceDep, id: str) -> None:
 
 
 @router.get("/record/history")
-def history(memory: MemoryDep, id: str) -> list[Record]:
+def history(memory: MemoryDep, id: str) -> list[Version]:
     """Every version, oldest first."""
-    return memory.history(id)
+    tables, versions = memory.workspace.tables, memory.history(id)
+    key = tables.turns.key_of(id)
+    times = [at.astimezone(tables.store.zone) for at in tables.turns.revised_at(key)] if key else []
+    return [Version(**vars(one), replaced_at=at) for one, at in zip(versions, [*times, None], strict=False)]
 
 
 def _binary(kind: str, *statuses: int) -> dict[str, Any]:
