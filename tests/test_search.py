@@ -212,3 +212,15 @@ def test_a_channel_of_noise_does_not_crowd_out_the_others(open_memory, tmp_path)
 def test_bad_queries_are_explained(memory, arguments, message):
     with pytest.raises(InputError, match=message):
         memory.search(**arguments)
+
+
+def test_a_path_is_found_by_its_words_and_has_no_meaning(memory, models, monkeypatch):
+    monkeypatch.setattr("omnimem_stores.tables.MAX_EXACT_ROWS", 256)
+    memory.add_many([Turn("", metadata={"path": f"Porto/IMG_{number}.jpg"}) for number in range(300)])
+    assert not models.batches["passages"]
+    memory.add("Porto IMG 7.jpg", id="same words")
+    memory.add("The kiln cracked", id="kiln", metadata={"path": "n1.md"})
+    assert memory.search("12")[0].record.metadata["path"] == "Porto/IMG_12.jpg"
+    assert [hit.record.id for hit in memory.search("cracked kiln")] == ["kiln"]
+    assert models.batches["passages"] == [1, 1]
+    assert not memory.check().problems

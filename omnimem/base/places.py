@@ -53,15 +53,10 @@ class Location:
         names = [*self.name.split(","), *self.other_names, *self.spellings]
         return {*map(_folded, place.split(","))} <= {*map(_folded, names)}
 
-    def searchable(self) -> list[str]:
-        """Return texts by which it is found.
-
-        Spellings of several words are left out, as many are nicknames. So are other scripts, whose jumble is
-        somewhat like every query to a text encoder.
-        """
-        single = (one for one in self.spellings if " " not in one and unicodedata.name(one[0], "").startswith("LATIN"))
-        others = ", ".join([*self.other_names, *single])
-        return [f"Taken in {self.name}", others and f"Other names for {self.name}: {others}"]
+    def also_called(self) -> str:
+        """Return its other names as a text, which may be empty. Spellings of several words are mostly nicknames."""
+        others = ", ".join([*self.other_names, *(one for one in self.spellings if " " not in one)])
+        return others and f"Other names for {self.name}: {others}"
 
 
 def position_in(metadata: Mapping[str, Any]) -> Position | None:

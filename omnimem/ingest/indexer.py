@@ -232,8 +232,11 @@ class Indexer:
     def _fail(self, id: str, reason: str, missing: bool) -> None:
         self._failed.add(id)
         told = {(failure.source, failure.id) for failure in self._report.failed} if missing else set()
+        left = self._tables.turns.versions(use.key for use in self._uses[id])  # the others were forgotten meanwhile
         self._report.failed += [
-            Failure(name, reason, turn, missing) for _, turn, name in self._uses[id] if (name, turn) not in told
+            Failure(name, reason, turn, missing)
+            for key, turn, name in self._uses[id]
+            if key in left and (name, turn) not in told
         ]
 
     def _worked(self, *steps: StepName) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from more_itertools import chunked
 
 from omnimem.base.storage import ENCODER_ROLES, EncoderRole, Entry, Row, Turns
@@ -126,13 +127,16 @@ def _embedded(models: Models, turns: Turns, candidates: Sequence[Candidate]) -> 
     passages = {
         replace(candidate.segment, text=candidate.prefix + passage): candidate
         for candidate in candidates
+        if not candidate.is_name
         for passage in encoder.split(candidate.segment.text)
     }
     texts = dict.fromkeys(segment.text for segment in passages)
     vectors = turns.text_vectors(texts, models.producer("text"))
     for new in chunked([text for text in texts if text not in vectors], _BATCH_PASSAGES):
         vectors.update(zip(new, encoder.encode_passages(new), strict=True))
-    return [replace(one, segment=segment, vector=vectors[segment.text]) for segment, one in passages.items()]
+    nowhere = np.zeros(encoder.space.dimension, np.float32)
+    names = [replace(one, vector=nowhere) for one in candidates if one.is_name]
+    return [*names, *(replace(one, segment=segment, vector=vectors[segment.text]) for segment, one in passages.items())]
 
 
 def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mapping[EncoderRole, list[Row]]) -> None:
@@ -149,5 +153,5 @@ def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mappi
         tables.segments.replace(rows, [key for key in versions if had_rows[key]])
         with tables.store.transaction():
             turns.mark_published(versions, edition)
-            if rows["text"]:
-                turns.keep_text_vectors(rows["text"], models.producer("text"))
+            if embedded := [row for row in rows["text"] if row.vector.any()]:
+                turns.keep_text_vectors(embedded, models.producer("text"))

@@ -23,13 +23,17 @@ _SCENE_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """A segment that may become a row. One of text is still to be split and embedded, each passage after `prefix`."""
+    """A segment that may become a row. One of text is still to be split and embedded, each passage after `prefix`.
+
+    One that `is_name` is found by its keywords alone: to a text encoder, "IMG 4821.jpg" is somewhat like every query.
+    """
 
     segment: Segment
     modalities: Sequence[str]
     vector: Vectors | None = None
     prefix: str = ""
     voice: str | None = None
+    is_name: bool = False
 
 
 def speaker_prefix(record: Record) -> str:
@@ -52,10 +56,11 @@ def text_candidates(files: Files, entry: Entry) -> Iterator[Candidate]:
     # A turn's words speak for its media too: "kiln day" finds the photo under modality="image".
     modalities = ["text", *(item.modality for item in record.media)]
     yield Candidate(Segment(entry.key, None, None, None, record.text), modalities, prefix=speaker_prefix(record))
-    yield Candidate(Segment(entry.key, None, None, None, _path_words(record.metadata.get("path"))), modalities)
+    names = [_path_words(record.metadata.get("path"))]
     if location := entry.location:
-        for names in location.searchable():
-            yield Candidate(Segment(entry.key, None, None, None, names), modalities)
+        yield Candidate(Segment(entry.key, None, None, None, f"Taken in {location.name}"), modalities)
+        names.append(location.also_called())
+    yield from (Candidate(Segment(entry.key, None, None, None, one), modalities, is_name=True) for one in names)
     for link in entry.links:
         id, kind = (link.file.id, [link.file.modality]) if link.file and not link.damaged else (None, modalities)
         found = files.perceived(id) if id else Perceptions(list)

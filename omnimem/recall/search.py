@@ -106,7 +106,8 @@ def _search(tables: Tables, models: Models, channels: Sequence[Channel], query: 
         return _best(tables, models.config, results, k, view)
     hits = _best(tables, models.config, results, max(k, _JUDGED_HITS), view)
     texts = [text for hit in hits[:_JUDGED_HITS] if (text := passage(hit))]
-    if any(all(word in text.casefold() for word in query.casefold().split()) for text in texts):
+    names = [one.text for hit in hits[:_JUDGED_HITS] for one in hit.matches if not one.media]
+    if any(all(word in text.casefold() for word in query.casefold().split()) for text in [*texts, *names]):
         return hits[:k]
     odds = models.reranker.score([(query, text) for text in texts]) if texts else []
     return hits[:k] if any(one > NO_RELATION for one in odds) else []

@@ -260,8 +260,9 @@ UPDATE published SET version = 0 WHERE turn IN (  -- their rows lack the names o
 """
 
 _ENGLISH_PLACES_AND_UNDATED_FACTS = """
-UPDATE published SET version = 0 WHERE turn IN (
-    SELECT key FROM turns WHERE json_extract(metadata, '$.latitude') IS NOT NULL
+UPDATE published SET version = 0 WHERE turn IN (  -- their rows also gave their paths a meaning
+    SELECT key FROM turns
+    WHERE coalesce(json_extract(metadata, '$.latitude'), json_extract(metadata, '$.path')) IS NOT NULL
     UNION SELECT turn FROM attachments JOIN files ON id = file WHERE json_extract(info, '$.position') IS NOT NULL
 );
 
