@@ -100,6 +100,34 @@ def test_files_are_dated_as_in_a_folder_and_sending_them_again_adds_nothing(serv
     assert send("a.png", red) == send("a.png", red) != first and len(memory) == 5
 
 
+def test_an_uploaded_note_or_chat_is_stored_as_in_a_folder(serve, memory, tmp_path):
+    client, folder, indexed = serve(), tmp_path / "in", memory.for_namespace("indexed")
+    picture = base64.b64encode(photo(folder / ".red.png", "red").read_bytes())
+    files = {
+        "kiln.md": b"---\ndate: 2021-03-04\n---\nThe kiln ![](data:image/png;base64,%s)" % picture,
+        "2022-05-06 café.TXT": "Le café est fermé.\r\n".encode("utf-16"),
+        "plain.markdown": b"Buy clay.",
+        "WhatsApp Chat with Ana.txt": b"25/03/2023, 10:00 - Ana: Lunch?\n25/03/2023, 10:01 - Bo: At noon.\n",
+    }
+
+    def send(name, content, **turn):
+        body = {"turn": json.dumps({"modified": [1_600_000_000], **turn})}
+        return client.post("/v1/records/files", files={"files": (name, content)}, data=body).json()
+
+    def held(own):
+        return [(one.text, one.at, one.speaker, one.session, one.metadata, len(one.media)) for one in own.list()]
+
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+        os.utime(folder / name, (1_600_000_000, 1_600_000_000))
+        assert send(name, content)["id"] == send(name, content)["id"]
+    indexed.index(folder)
+    assert held(memory) == held(indexed) and len(memory) == 5
+    assert send("a.txt", b"Buy glaze.", text="My list")["text"] == "My list\n\nBuy glaze."
+    assert send("a.txt", b" \n")["message"].startswith("a.txt is empty")
+    assert send("a.md", bytes(range(256)))["message"].startswith("Cannot read a.md: it is binary")
+
+
 def test_jobs_report_progress_results_and_failures(serve, tmp_path):
     photo(tmp_path / "in" / "album" / os.fsdecode(b"caf\xe9.png"), "red")
     client = serve(allowed=Allowed([tmp_path / "in"]))

@@ -5,6 +5,7 @@ import re
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import compress
 from typing import Annotated, Any
 
 from fastapi import Form, Response
@@ -13,7 +14,7 @@ from fastapi.responses import FileResponse
 from omnimem.base.checks import checked_count
 from omnimem.base.errors import ConflictError, InputError, NotFoundError
 from omnimem.base.types import Record, Turn
-from omnimem.ingest.uploads import turn_of
+from omnimem.ingest.uploads import add_chat, turn_of
 from omnimem.recall.query import resolve
 from omnimem.server.bodies import Changes, Count, NewFiles, NewTurn, Time
 from omnimem.server.routes.common import Files, MemoryDep, ServiceDep, new_router, parsed, uploaded
@@ -59,12 +60,18 @@ def add_files(
 ) -> Record | DamagedRecord:
     """One turn with these files, dated by them unless it has an `at`. Sending the same again adds nothing.
 
-    `modified` lists their modification times, in seconds of Unix time.
+    `modified` lists their modification times, in seconds of Unix time. A note becomes the turn's text. A text file that
+    is a chat export gives turns of its own, and if there is nothing else, the first of those is the result.
     """
-    body, (tables, _, decoder) = parsed(NewFiles, turn), memory.workspace
-    given = Turn(body.text, at=body.at, speaker=body.speaker)
+    body, (tables, models, decoder) = parsed(NewFiles, turn), memory.workspace
+    given, sent = Turn(body.text, at=body.at, speaker=body.speaker), uploaded(files)
     with service.media_slots:
-        dated = turn_of(tables, decoder, given, uploaded(files), body.modified)
+        chats = [add_chat(tables, models, decoder, file) for file in sent]
+        if chats[0] and all(chats) and not body.text.strip():
+            service.changed(memory.namespace)
+            return chats[0]
+        are_left = [chat is None for chat in chats]
+        dated = turn_of(tables, decoder, given, [*compress(sent, are_left)], [*compress(body.modified, are_left)])
     return service.add(memory.namespace, dated)
 
 
