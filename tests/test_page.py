@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import time
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from omnimem.server.keys import Grant, Keys
 from omnimem.server.sources import Allowed
 from support.make import photo, recording, video
 from support.make_documents import pdf
+from support.mock_endpoint import Response, calls, chunk, failure
 
 MOVES = [
     Turn("I live in Bristol.", at="2022-01-10", id="bristol"),
@@ -161,7 +163,66 @@ def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit
     drop(page, photo(tmp_path / "example.png", "red", shade=1))
     expect(best).to_contain_text("The kite at the beach.")
     expect(button(page, "Remove example.png")).to_be_visible()
+    with page.expect_request("**/v1/ask/stream?*") as asked:
+        query(page, "Where was this?", "Ask")
+    assert [one["name"] for one in asked.value.post_data_json["media"]] == ["example.png"]
+    expect(page.get_by_text("Steps taken")).to_be_visible()
+    expect(best).to_contain_text("The kite at the beach.")
+    page.reload()
+    expect(page.get_by_text("This was about a file")).to_be_visible()
     assert len(memory) == 4
+
+
+class TestWithAChatEndpoint:
+    @pytest.fixture
+    def memory(self, open_memory, endpoint):
+        return open_memory(chat={"backend": "openai", "model": "any", "base_url": endpoint.url})
+
+    def test_a_conversation_streams_fails_stops_and_goes_on(self, memory, visit, endpoint):
+        def endless():
+            for _ in range(2000):
+                yield chunk(content="a")
+                time.sleep(0.02)
+
+        said = ["Any news?", "The brass lamp from Ghent cost 40 euros.", "A bargain!"]
+        memory.add_many([Turn(text, at=f"2024-01-01T10:0{at}", session="chat") for at, text in enumerate(said)])
+        memory.add("Elsewhere.", at="2024-01-01T10:01:30", session="other")
+        endpoint.script(failure(403, "No entry"), calls(("search", {"words": "brass"})), Response(endless()))
+        page = visit()
+        query(page, "What did the brass lamp cost?", "Ask")
+        expect(page.get_by_role("alert")).to_contain_text("No entry")
+        press(page, button(page, "Try again"))
+        expect(page.locator(".steps")).to_contain_text("Searched · brass")
+        expect(page.locator(".hit").first).to_contain_text("40 euros")
+        press(page, button(page, "Stop"))
+        expect(page.get_by_text("Stopped.")).to_be_visible()
+        assert endpoint.left_early.wait(10) and len(endpoint.requests) == 3
+
+        endpoint.script("40 euros", "Not mentioned.")
+        press(page, button(page, "Ask again"))
+        expect(page.locator(".answer p")).to_have_text("40 euros")
+        expect(page.locator(".trust")).to_contain_text(re.compile("right|Not checked"))
+        cited = page.locator(".hit").count()
+        press(page, button(page, "Wrong"))
+        expect(page.get_by_text("Marked wrong.")).to_be_focused()
+        assert [useful for useful, _ in memory.workspace.tables.usage.feedback(9)] == [False] * cited
+        page.locator(".hit .opener").first.click()
+        expect(page.locator(".thread li > :last-child")).to_have_text(said)
+        expect(page.locator(".thread [aria-current]")).to_contain_text("40 euros")
+        page.keyboard.press("Escape")
+
+        query(page, "Who sold it?", "Ask")
+        expect(page.locator(".answer p").first).to_have_text("Not mentioned.")
+        expect(page.get_by_text("The nearest memories")).to_be_visible()
+        expect(page.locator(".earlier .statement")).to_have_text("40 euros")
+        assert "What did the brass lamp cost?" in endpoint.requests[-1].text
+        page.go_back()
+        expect(page.locator(".answer p")).to_have_text("40 euros")
+        assert len(endpoint.requests) == 5
+        button(page, "New conversation").click()
+        query(page, "What did the brass lamp cost?", "Ask")
+        expect(page.get_by_text("Steps taken")).to_be_visible()
+        assert len(endpoint.requests) == 6 and "Just now" not in endpoint.requests[-1].text
 
 
 def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit, monkeypatch):
@@ -178,7 +239,7 @@ def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit, mo
     page.get_by_label("As of").fill("2023-07-31")
     expect(page.locator(".entry")).to_have_text(["I live in Bristol."])
     go(page, "Ask")
-    with page.expect_request("**/v1/ask?*") as asked:
+    with page.expect_request("**/v1/ask/stream?*") as asked:
         query(page, "Where do I live?", "Ask")
     assert asked.value.post_data_json["as_of"] == "2023-07-31"
     expect(page.locator(".answer")).to_contain_text("31 July 2023")
@@ -187,7 +248,7 @@ def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit, mo
     page.get_by_role("slider").press("ArrowRight")
     expect(page.get_by_label("As of")).to_have_value("2023-08-01")
     expect(page.locator(".statement")).to_have_text(["I live in Leeds now."])
-    page.locator("summary").click()
+    page.locator(".facts summary").click()
     expect(page.locator(".versions .meta")).to_have_text(["10 January 2022 until 1 August 2023", "Since 1 August 2023"])
     button(page, "I live in Bristol.").click()
     expect(page.locator("#record .reasons")).to_contain_text("replaces it")
@@ -301,7 +362,8 @@ def test_upload_shows_progress_and_failures_keep_the_form(memory, visit, tmp_pat
     page = visit(refused=[400, 503], allowed=Allowed(max_bytes=100_000))
     expect(page.get_by_text("Nothing is remembered yet").first).to_be_visible()
     query(page, "Who?", "Ask")
-    expect(page.locator(".answer")).to_contain_text("does not say")
+    expect(page.locator(".answer")).to_contain_text("Not mentioned.")
+    expect(page.locator(".ways")).to_contain_text("omnimem index FOLDER")
 
     page.route("**/v1/facts?*", lambda route: route.fulfill(status=503, json={"message": "Busy."}), times=1)
     go(page, "Facts")
@@ -442,9 +504,12 @@ def test_files_get_their_own_days_once_and_what_went_wrong_is_seen_in_any_view(m
     assert len(memory) == 4
 
 
-def test_a_read_only_key_is_offered_no_way_to_write(memory, visit):
-    memory.add("Her rota.")
+def test_a_read_only_key_is_offered_no_way_to_write(memory, visit, tmp_path):
+    memory.add("Her rota.", [photo(tmp_path / "rota.png", "red")])
     page = visit(f"/#key={KEY}", keys=Keys({KEY: Grant(frozenset({"default"}), read_only=True)}))
+    query(page, "What colour was her rota?", "Ask")
+    expect(page.locator(".answer p")).to_contain_text("red")
+    expect(button(page, "Wrong")).to_have_count(0)
     button(page, "Her rota.").click()
     expect(page.locator("#record .text")).to_have_text("Her rota.")
     expect(page.locator("#record-body button").or_(page.get_by_role("link", name="Add"))).to_have_count(0)
@@ -473,8 +538,10 @@ def test_stored_markup_stays_text_and_fits_a_dark_phone(memory, visit, tmp_path)
     check(".tile")
     query(page, "live red", "Search")
     check(".hit")
+    query(page, words, "Ask")
+    check(".question")
     go(page, "Facts")
-    page.locator("summary").first.click()
+    page.locator(".facts summary").first.click()
     check(".versions")
     go(page, "Timeline")
     check(".entry")

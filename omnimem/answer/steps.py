@@ -1,8 +1,10 @@
 """Work on many questions at once. Each is a generator that yields prompts, so that they share each model's batches."""
 
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Literal, TypeAlias, TypeVar
 
+from omnimem.base.stopping import stop_event
 from omnimem.base.types import Step
 from omnimem.protocols import Prompt, Reply
 from omnimem.runtime.models import Models
@@ -30,6 +32,8 @@ def run(models: Models, works: Sequence[Work[T]]) -> Iterator[tuple[int, Step | 
     for index in range(len(works)):
         yield from advance(index, None)
     while waiting:
+        if stop_event().is_set():
+            raise CancelledError
         role = max(role for role, _ in waiting.values())  # all the reading, then all the looking
         due = {index: waiting.pop(index)[1] for index in [*waiting] if waiting[index][0] == role}
         prompts = [prompt for group in due.values() for prompt in group]

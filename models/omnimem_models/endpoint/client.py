@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 from omnimem.base.errors import ConfigError, ModelError
+from omnimem.base.stopping import stop_event
 from omnimem.protocols import Call, Prompt, Reply
 from omnimem_models.chat_text import json_arguments, strip_reasoning, with_calls
 from omnimem_models.endpoint.connection import Connection, Rejection, RetryBudget
@@ -120,9 +121,9 @@ class EndpointChat:
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Reply]:
         """Return a reply to each prompt, in order. The first failure ends the whole batch."""
-        abandoned = threading.Event()
         if len(prompts) <= 1 or self._concurrency == 1:
-            return [self._reply(prompt, abandoned) for prompt in prompts]
+            return [self._reply(prompt, stop_event()) for prompt in prompts]
+        abandoned = threading.Event()
         pool = ThreadPoolExecutor(self._concurrency, thread_name_prefix="omnimem-endpoint")
         try:
             futures = [pool.submit(self._reply, prompt, abandoned) for prompt in prompts]

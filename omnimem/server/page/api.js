@@ -15,14 +15,59 @@ export const onRecord = (method, path, query, body) => request(method, url(path,
 /** Files, with the rest of the request as JSON in the form's field `name`. */
 export async function upload(path, files, name, body, options) {
   const address = url(path, options.query);
-  const { max_upload_bytes: limit } = await request("GET", "/health", { signal: options.signal });
-  if (files.reduce((sum, file) => sum + file.size, 0) > limit) {
-    throw new Error(`The server takes ${limit / 1e6} MB at once. Send less, or raise its --max-upload.`);
-  }
+  await checkSize(files, 1, options.signal);
   const form = new FormData();
   form.append(name, JSON.stringify(body));
   for (const file of files) form.append("files", file);
   return request("POST", address, { body: form, ...options });
+}
+
+/** Calls `onStep` for each step, and gives the answer. Aborting hangs up, which stops the server's work. */
+export async function stream(path, fields, files, onStep, signal) {
+  const address = url(path);
+  if (files.length) await checkSize(files, 4 / 3, signal);
+  const body = JSON.stringify({ ...fields, media: await Promise.all(files.map(inBase64)) });
+  const broken = (cause) => Promise.reject(new Error(UNREACHABLE, { cause }));
+  const headers = () => ({ ...authorization(), "Content-Type": "application/json" });
+  const open = () => fetch(address, { method: "POST", headers: headers(), body, signal }).catch(broken);
+  let reply;
+  while ((reply = await open()).status === 401) await askForKey();
+  const isJson = reply.headers.get("Content-Type") === "application/json";
+  if (!reply.ok) throw refusal(reply.status, isJson && (await reply.json()));
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ""; ; ) {
+    const { value, done } = await reader.read().catch(broken);
+    if (done) return broken();
+    const lines = (rest + value).split("\n");
+    rest = lines.pop();
+    for (const { step, answer, message } of lines.map((line) => JSON.parse(line))) {
+      if (answer) return answer;
+      if (!step) throw new Error(message);
+      onStep(step);
+    }
+  }
+}
+
+function inBase64(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",").at(-1) });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read. Choose it again.`));
+    reader.readAsDataURL(file);
+  });
+}
+
+/** Sending makes the files larger by the factor `growth`. */
+async function checkSize(files, growth, signal) {
+  const limit = Math.floor((await request("GET", "/health", { signal })).max_upload_bytes / growth);
+  if (files.reduce((sum, file) => sum + file.size, 0) > limit) {
+    throw new Error(`The server takes ${limit / 1e6} MB at once. Send less, or raise its --max-upload.`);
+  }
+}
+
+function refusal(status, body) {
+  const message = body?.message ?? `The server failed with status ${status}. Its log says why.`;
+  return Object.assign(new Error(message), { status });
 }
 
 async function request(method, address, options) {
@@ -30,8 +75,7 @@ async function request(method, address, options) {
   while ((reply = await send(method, address, options)).status === 401) await askForKey();
   if (reply.status === 200 && reply.response === null) throw new Error(UNREACHABLE); // the reply broke off
   if (reply.status < 400) return reply.response;
-  const message = reply.response?.message ?? `The server failed with status ${reply.status}. Its log says why.`;
-  throw Object.assign(new Error(message), { status: reply.status });
+  throw refusal(reply.status, reply.response);
 }
 
 /** Unlike fetch, XMLHttpRequest tells how much has been sent. */

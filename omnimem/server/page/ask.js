@@ -1,67 +1,86 @@
-// Ask a question, or search by words and by example files.
+// Hold a conversation, or search by words and by example files.
 
 import { get, post, upload } from "./api.js";
-import { evidence, relatedTiles, tile } from "./cards.js";
+import { evidence, tile } from "./cards.js";
+import { abandon, conversation, dropAnswer, dropAnswers, following, questions } from "./conversation.js";
 import { $, fill, h } from "./dom.js";
 import { fileChips, onPick } from "./files.js";
 import { dropForgotten } from "./forgotten.js";
-import { day } from "./format.js";
 import { change, onChange, state } from "./state.js";
 import { announce, empty, load } from "./status.js";
 import { nothingYet } from "./timeline.js";
 
 const HITS = 20;
-const words = $("#words");
+const [words, results] = [$("#words"), $("#results")];
 /** An address cannot hold files, so its `like` names some of these. */
 const exampleSets = new Map();
 let examples = [];
 let query = null;
 let shown = null;
 
-/** An answer is costly, so it is kept until something changes. */
+/** What is shown is kept until something changes. */
 export function show() {
-  const wanted = JSON.stringify([state.ask, state.search, state.like]);
+  const wanted = JSON.stringify([state.ask, state.after, state.search, state.like]);
   if (wanted === shown) return dropForgotten();
-  const files = exampleSets.get(state.like) ?? [];
-  const text = state.ask ?? state.search ?? "";
-  if (text !== (query?.text ?? "") || files.length) words.value = text;
+  const isAsking = state.ask !== null;
+  const files = (!isAsking && exampleSets.get(state.like)) || [];
+  const text = (!isAsking && state.search) || "";
+  if (text !== (query?.text ?? "")) words.value = text;
+  words.placeholder = isAsking ? "Ask a follow-up, or search" : "Ask, search, or drop a file";
   setExamples(files);
-  query = text || files.length ? { text, files, isQuestion: state.ask !== null } : null;
+  query = text || files.length ? { text, files } : null;
   shown = wanted;
-  if (state.like && !files.length) return load($("#results"), lostExample);
-  const waiting = query ? (query.isQuestion ? "Looking through the evidence…" : "Searching…") : undefined;
-  return load($("#results"), query ? (query.isQuestion ? answer : search) : latest, waiting);
+  abandon(questions());
+  if (isAsking) return load(results, async () => conversation(exampleSets, retry) ?? lostExample()).then(dropForgotten);
+  if (state.like && !files.length) return load(results, lostExample);
+  return query ? load(results, search, "Searching…") : load(results, latest);
 }
 
+/** Files wait for the question that is being typed or followed. Otherwise their like is looked for at once. */
 export function takeFiles(files) {
-  words.value = "";
+  const isTyped = ![query?.text, ""].includes(words.value.trim());
   setExamples(files);
-  run(false);
+  if (state.view !== "ask" || !(isTyped || state.ask)) {
+    words.value = "";
+    run(false);
+  }
+  words.focus();
 }
 
 async function lostExample() {
-  return empty("This search was by a file", "The page does not keep it. Choose or drop it again.");
+  return empty("This was about a file", "The page does not keep it. Choose or drop it again.");
 }
 
 function setExamples(files) {
   examples = files;
-  $("#ask-now").textContent = files.length ? "Search" : "Ask";
-  $("#search").hidden = files.length > 0;
   const remove = (rest) => {
     setExamples(rest);
-    run(false);
+    if (query?.files.length) run(false);
     words.focus();
   };
-  fill($("#examples"), files.length > 0 && h("span.meta", "Looking for the like of"), fileChips(files, remove));
+  fill($("#examples"), files.length > 0 && h("span.meta", "Ask about, or find the like of"), fileChips(files, remove));
 }
 
-function run(isQuestion) {
+function run(isAsked) {
   const text = words.value.trim() || null;
   const like = examples.length ? (exampleSets.get(state.like) === examples ? state.like : String(Date.now())) : null;
   if (like) exampleSets.set(like, examples);
+  if (!text && !like && isAsked && state.ask) return;
+  const ask = isAsked ? text : null;
+  const terms = { ask, after: ask && following(), search: ask ? null : text, like };
+  if (ask) words.value = "";
+  abandon();
+  dropAnswer(terms);
   shown = null;
-  change({ view: "ask", ask: isQuestion ? text : null, search: isQuestion ? null : text, like });
+  change({ view: "ask", ...terms });
   if (shown === null) show(); // the same is asked again
+}
+
+function retry() {
+  abandon();
+  shown = null;
+  show();
+  words.focus({ preventScroll: true });
 }
 
 async function latest(signal) {
@@ -93,47 +112,14 @@ async function search(signal) {
   ];
 }
 
-async function answer(signal) {
-  const reply = await post("ask", { question: query.text, as_of: state.asOf }, { signal });
-  const text = reply.abstained ? "The memory does not say." : reply.text;
-  const phrase = reply.abstained ? "" : text.replace(/\.$/, "");
-  const hits = reply.abstained ? reply.nearest : reply.evidence;
-  announce(text);
-  return [
-    h(
-      reply.abstained ? "div.answer.abstained" : "div.answer",
-      h("h2.label", state.asOf ? `Answer as of ${day(state.asOf)}` : "Answer"),
-      h(text.length > 90 ? "p.long" : "p", { dir: "auto" }, text),
-    ),
-    reply.confidence > 0 && h("p.note", `About ${Math.round(reply.confidence * 10)} in 10 answers like this are right.`),
-    reply.notes.map((note) => h("p.note", note)),
-    hits.length > 0 && [
-      h("h2.label", reply.abstained ? "What came closest" : "Evidence"),
-      h(
-        "ol.hits",
-        hits.map((hit) => evidence(hit, phrase)),
-      ),
-      !state.asOf && neighbours(hits), // relations know nothing of as-of, and would show what came later
-    ],
-  ];
-}
-
-function neighbours(hits) {
-  const region = h("div");
-  load(region, async (signal) => {
-    const all = await get("record/related", { id: hits[0].record.id }, signal);
-    const others = all.filter(({ record }) => !hits.some((hit) => hit.record.id === record.id)).slice(0, 4);
-    return others.length > 0 && [h("h2.label", "Related memories"), relatedTiles(others)];
-  });
-  return region;
-}
-
 $("#query").addEventListener("submit", (event) => {
   event.preventDefault();
-  run(!examples.length);
+  run(true);
 });
 $("#search").addEventListener("click", () => run(false));
 onPick($("#pick-example"), $("#example"), takeFiles);
 onChange((changes) => {
-  if (["namespace", "asOf", "edits"].some((name) => name in changes)) shown = null;
+  if (!["namespace", "asOf", "edits"].some((name) => name in changes)) return;
+  shown = null;
+  dropAnswers();
 });

@@ -51,8 +51,10 @@ export function row(record) {
   );
 }
 
-/** The files that matched, or else the record's first. `phrase` is marked wherever it is quoted. */
-export function evidence({ record, matches, facts }, phrase) {
+/** The files that matched, or else the record's first. `phrase` is marked, and the matches that quote it lead. */
+export function evidence({ record, matches: ranked, facts }, phrase) {
+  const quotes = ({ text }) => Boolean(phrase) && text.toLowerCase().includes(phrase.toLowerCase());
+  const matches = [...ranked].sort((one, other) => quotes(other) - quotes(one));
   const matched = new Map(matches.filter((match) => match.media).map(({ media }) => [media.id, media]));
   const files = matched.size ? [...matched.values()] : record.media;
   const title = titleOf(record);

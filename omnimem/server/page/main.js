@@ -59,7 +59,7 @@ function listen() {
     dropForgotten();
   });
   onDrop(
-    () => (current() === "add" ? "Drop to add" : "Drop to find its like"),
+    () => (current() === "add" ? "Drop to add" : "Drop to ask about it, or find its like"),
     (files) => (current() === "add" ? add : ask).takeFiles(files),
   );
   document.addEventListener("click", ({ target }) => {

@@ -2,10 +2,10 @@
 
 import { correct, forget, pinButton } from "./actions.js";
 import { get } from "./api.js";
-import { relatedTiles } from "./cards.js";
+import { opener, relatedTiles, titleOf } from "./cards.js";
 import { $, button, fill, h, icon } from "./dom.js";
 import { versions } from "./facts.js";
-import { dotted, moment } from "./format.js";
+import { dotted, isoDay, moment } from "./format.js";
 import { isReadOnly } from "./key.js";
 import { download, exhibit, pausePlayers } from "./media.js";
 import { change, edited, SHEET, state, unset } from "./state.js";
@@ -68,6 +68,7 @@ function details(history, retention) {
       ),
     errors,
     record.media.map(file),
+    part(record.session || record.speaker ? "In its conversation" : "On that day", "record/neighbours", id, thread),
     part("Facts and their history", "facts/history", id, (facts) => versions(facts, (fact) => fact.turns[0] === id)),
     part("Related memories", "record/related", id, relatedTiles),
     history.length > 1 && h("section", h("h2.label", "Earlier versions"), earlier(history)),
@@ -100,9 +101,22 @@ function part(title, path, id, render) {
   const region = h("section");
   load(region, async (signal) => {
     const items = await get(path, { id }, signal);
-    return items.length > 0 && [h("h2.label", title), render(items)];
+    const content = items.length > 0 && render(items, id);
+    return content && [h("h2.label", title), content];
   });
   return region;
+}
+
+function thread(records, id) {
+  const known = records.filter((one) => one.id === id || !state.asOf || isoDay(one.at) <= state.asOf);
+  const message = (one) =>
+    h(
+      "li",
+      { "aria-current": one.id === id && "true" },
+      h("p.meta", dotted(moment(one.at), one.speaker)),
+      one.id === id ? h("p", { dir: "auto" }, titleOf(one)) : opener(one.id, titleOf(one)),
+    );
+  return known.length > 1 && h("ol.thread", known.map(message));
 }
 
 function earlier(records) {

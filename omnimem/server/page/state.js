@@ -4,7 +4,7 @@
 export const SHEET = ["record", "file", "start"];
 
 /** What follows a view's name, as in #ask?search=kiln&record=7. */
-const TERMS = ["ask", "search", "like", "find", "ever", "from", ...SHEET];
+const TERMS = ["ask", "after", "search", "like", "find", "ever", "from", ...SHEET];
 const listeners = [];
 
 /** Without a namespace, the server uses its own. `edits` counts this page's writes. */

@@ -15,11 +15,18 @@ export const show = () => load($("#days"), page);
 export function nothingYet() {
   if (state.asOf) return empty(`Nothing up to ${day(state.asOf)}`, "Choose a later day, or go back to now.");
   if (isReadOnly()) return empty("Nothing is remembered yet", "This key is read-only.");
-  return empty(
-    "Nothing is remembered yet",
-    h("a", { href: "#add", "data-writes": true }, "Add a memory"),
-    ", or run omnimem index on a folder.",
-  );
+  const way = (title, ...words) => h("li.card", h("h3", title), h("p", words));
+  const run = (command) => ["Run ", h("code", `omnimem ${command}`)];
+  const add = h("a", { href: "#add", "data-writes": true }, "Add a memory");
+  return [
+    empty("Nothing is remembered yet", "Bring something in first. Then ask about it here, in your own words."),
+    h(
+      "ul.ways",
+      way("A few files or a note", add, ": write it down, or choose photos, recordings, videos and documents."),
+      way("A folder or a chat export", run("index FOLDER"), " on this store and namespace, and reload."),
+      way("An example", run("demo"), " on this store, reload, and choose the namespace demo."),
+    ),
+  ];
 }
 
 async function page(signal) {

@@ -1,14 +1,19 @@
 """Search, recall and answer."""
 
+import asyncio
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import nullcontext
 from itertools import chain
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Form, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from omnimem.base.errors import OmnimemError
+from omnimem.base.stopping import stopped_by
 from omnimem.base.types import Answer, Attachment, Context, Hit, Step, to_json
 from omnimem.knowledge.usage import unnoted
 from omnimem.server.bodies import ContextQuestion, FollowingQuestion, Question, Questions, Search
@@ -76,13 +81,16 @@ def ask_by_upload(
 
 @router.post("/ask/stream", openapi_extra=ONLY_READS, responses={200: {"content": {_LINES: {}}}})
 def ask_stream(memory: MemoryDep, service: ServiceDep, grant: GrantDep, body: FollowingQuestion) -> Response:
-    """A line of JSON with each `step`, and then one with the `answer`, or with an `error` and its `message`."""
+    """A line of JSON with each `step`, and then one with the `answer`, or with an `error` and its `message`.
+
+    Hanging up stops the work.
+    """
 
     def start(**arguments: Any) -> Iterator[Step | Answer]:
         events = memory.ask_stream(**arguments)
         return chain([next(events)], events)  # so that bad input still gets its status
 
-    return StreamingResponse(_lines(_query(start, service, body), grant.read_only), media_type=_LINES)
+    return _Events(_query(start, service, body), grant.read_only)
 
 
 @router.post("/search/many", openapi_extra=ONLY_READS)
@@ -109,13 +117,32 @@ def _query(
         return method(**{**dict(body), "media": media})
 
 
-def _lines(events: Iterator[Step | Answer], is_read_only: bool) -> Iterator[str]:
+def _lines(events: Iterator[Step | Answer], is_read_only: bool, stop: threading.Event) -> Iterator[str]:
     try:
-        while True:
-            with unnoted() if is_read_only else nullcontext():  # each line may be made on another thread
+        while not stop.is_set():
+            with stopped_by(stop), unnoted() if is_read_only else nullcontext():  # each line may have another thread
                 event = next(events, None)
             if event is None:
                 return
             yield to_json({"step" if isinstance(event, Step) else "answer": event}) + "\n"
+    except CancelledError:
+        if not stop.is_set():
+            raise
     except OmnimemError as error:
         yield to_json(Problem(type(error).__name__, str(error))) + "\n"
+
+
+class _Events(StreamingResponse):
+    """Calls off the work as soon as the client hangs up, and not only when the next line is ready."""
+
+    def __init__(self, events: Iterator[Step | Answer], is_read_only: bool) -> None:
+        self._stop = threading.Event()
+        super().__init__(_lines(events, is_read_only, self._stop), media_type=_LINES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        listening = asyncio.create_task(self.listen_for_disconnect(receive))
+        listening.add_done_callback(lambda _: self._stop.set())
+        try:
+            await self.stream_response(send)
+        finally:
+            listening.cancel()

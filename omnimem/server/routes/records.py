@@ -14,6 +14,7 @@ from fastapi.responses import FileResponse
 from omnimem.base.checks import checked_count
 from omnimem.base.errors import ConflictError, InputError, NotFoundError
 from omnimem.base.types import Record, Turn
+from omnimem.ingest.catalogue import key_of
 from omnimem.ingest.uploads import add_chat, turn_of
 from omnimem.recall.query import resolve
 from omnimem.server.bodies import Changes, Count, NewFiles, NewTurn, Time
@@ -22,6 +23,7 @@ from omnimem.server.service import DamagedRecord
 
 router, media_router = new_router("records"), new_router("media")
 
+_NEIGHBOURS = 3
 _PASSIVE = re.compile(r"(?:image|audio|video)/[a-z0-9.-]+")  # which leaves out image/svg+xml
 _SANDBOX = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
@@ -132,6 +134,15 @@ def history(memory: MemoryDep, id: str) -> list[Version]:
     key = tables.turns.key_of(id)
     times = [at.astimezone(tables.store.zone) for at in tables.turns.revised_at(key)] if key else []
     return [Version(**vars(one), replaced_at=at) for one, at in zip(versions, [*times, None], strict=False)]
+
+
+@router.get("/record/neighbours")
+def neighbours(memory: MemoryDep, id: str) -> list[Record]:
+    """The record among up to three before and after it, in order: of its session, or without one, of its day."""
+    tables = memory.workspace.tables
+    key = key_of(tables, id)
+    around = {0: key, **tables.turns.neighbours(key, _NEIGHBOURS)}
+    return [entry.record for entry in tables.turns.entries([around[at] for at in sorted(around)])]
 
 
 def _binary(kind: str, *statuses: int) -> dict[str, Any]:
