@@ -120,9 +120,6 @@ def resume(
 def update(tables: Tables, models: Models, id: str, changes: Mapping[str, Any]) -> Record:
     with tables.store.transaction():
         key = revise(tables, id, _as_correction(record_of(tables, id), changes))
-        [entry] = tables.turns.entries([key])
-        if "text" in changes and not (entry.record.text.strip() or entry.links):
-            raise InputError("Without its text nothing would be left of this record. Give it some, or forget it.")
     with stored_already():
         publish(tables, models, [key])
     return record_of(tables, id)

@@ -65,6 +65,9 @@ export function correct(record, version, onConflict) {
     isEdited: () => Object.keys(fields).some(isChanged),
     async action() {
       if (isChanged("at")) checkYear(fields.at.value);
+      if (isChanged("text") && !fields.text.value.trim() && !record.media.length) {
+        throw new Error("Without its words nothing would be left of this memory. Give it some, or forget it.");
+      }
       const values = {
         text: fields.text.value,
         at: fields.at.value + offset,
