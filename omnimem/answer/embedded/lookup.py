@@ -258,6 +258,7 @@ def _listed(inquiry: Inquiry, findings: Sequence[Finding], single: Sequence[Prop
         whole = Proposal(", ".join(one.text for one in items), [(hit, []) for hit in hits_of(items)], features)
         yield whole
         if inquiry.form != "list":
-            yield from (
+            named = (
                 replace(whole, features=one.features) for one in single if one.text in whole.text and not one.fault
             )
+            yield from (one.with_features({"rivalled": 0.0}) for one in named)  # its rivals are in the list too
