@@ -164,8 +164,9 @@ def test_a_touched_file_is_hashed_once(memory, folder, monkeypatch):
 
 
 def after_acquiring(monkeypatch, module, action):
-    acquire = module.acquire
-    monkeypatch.setattr(module, "acquire", lambda *arguments: (acquire(*arguments), action())[0])
+    name = "recognise" if module is folders else "acquire"
+    acquire = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: (acquire(*arguments), action())[0])
 
 
 def test_a_file_that_changes_after_hashing_does_not_lend_its_looks_to_the_old_content(open_memory, tmp_path):

@@ -112,7 +112,7 @@ class Segment:
 class Row:
     """A segment with its vector, and what queries filter it by. `about` is the first and last day it speaks of.
 
-    `voice` is who speaks it, in a recording.
+    `voice` is who speaks it, in a recording. One that `is_name` is for keywords alone, and has a vector of zeros.
     """
 
     segment: Segment
@@ -121,6 +121,7 @@ class Row:
     modalities: Sequence[str]
     about: tuple[date, date] | None = None
     voice: str | None = None
+    is_name: bool = False
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ def _rows(tables: Tables, models: Models, entries: Sequence[Entry]) -> dict[Enco
                 one.modalities,
                 spoken_of[one.segment.turn],
                 one.voice,
+                one.is_name,
             )
             for one in found
             if one.vector is not None
@@ -153,5 +154,5 @@ def _write(tables: Tables, models: Models, entries: Sequence[Entry], rows: Mappi
         tables.segments.replace(rows, [key for key in versions if had_rows[key]])
         with tables.store.transaction():
             turns.mark_published(versions, edition)
-            if embedded := [row for row in rows["text"] if row.vector.any()]:
+            if embedded := [row for row in rows["text"] if not row.is_name]:
                 turns.keep_text_vectors(embedded, models.producer("text"))

@@ -54,7 +54,7 @@ class Scorer:
         segments = [segment for segment, _ in self._nearest("text", anywhere)] if self._has("text") else []
         vectors = self._tables.turns.text_vectors({segment.text for segment in segments}, producer)
         for segment in segments:
-            sums[self._positions[segment.turn]] += vectors[segment.text]
+            sums[self._positions[segment.turn]] += vectors.get(segment.text, 0)  # a path has none
         units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.float32(1e-9))
         return units
 
