@@ -82,8 +82,7 @@ def end_of(question: str) -> tuple[FirstOrLast | None, str]:
 
 
 def is_of_the_present(question: str, today: date) -> bool:
-    is_past = PAST.search(question) or re.match(r"(?i)\W*(?:who|what) \w{3,}ed (?!is\b|are\b|do)", question)
-    return asks_for_one_value(question) and not is_past and not any(periods(question, today))
+    return asks_for_one_value(question) and not PAST.search(question) and not any(periods(question, today))
 
 
 def asks_for_one_value(question: str) -> bool:
