@@ -9,12 +9,15 @@ import { dropForgotten } from "./forgotten.js";
 import { hasKeyInLink, isReadOnly, isSignedIn, signIn, signOut } from "./key.js";
 import { pausePlayers } from "./media.js";
 import { chooseNamespace, count } from "./namespaces.js";
+import * as people from "./people.js";
+import * as photos from "./photos.js";
+import * as profile from "./profile.js";
 import { openRecord, showRecord } from "./record.js";
 import { fragment, onChange, SHEET, state, unset } from "./state.js";
 import { load } from "./status.js";
 import * as timeline from "./timeline.js";
 
-const VIEWS = { ask, timeline, facts, add };
+const VIEWS = { ask, timeline, photos, people, profile, facts, add };
 const links = [...document.querySelectorAll("nav a")];
 
 const current = () => (state.view === "add" && isReadOnly() ? "ask" : state.view);

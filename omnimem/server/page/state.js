@@ -4,7 +4,7 @@
 export const SHEET = ["record", "file", "start"];
 
 /** What follows a view's name, as in #ask?search=kiln&record=7. */
-const TERMS = ["ask", "after", "search", "like", "find", "ever", "from", ...SHEET];
+const TERMS = ["ask", "after", "search", "like", "find", "ever", "from", "person", "place", ...SHEET];
 const listeners = [];
 
 /** Without a namespace, the server uses its own. `edits` counts this page's writes. */
@@ -50,7 +50,7 @@ function addressed() {
   return {
     namespace: given.get("namespace") || null,
     asOf: asDay(given.get("as_of")),
-    view: ["timeline", "facts", "add"].includes(view) ? view : "ask",
+    view: ["timeline", "photos", "people", "profile", "facts", "add"].includes(view) ? view : "ask",
     ...Object.fromEntries(TERMS.map((name) => [name, terms.get(name) || null])),
   };
 }
