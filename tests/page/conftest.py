@@ -3,6 +3,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from page.driving import go
+
 expect.set_options(timeout=20_000)
 
 
