@@ -8,7 +8,7 @@ import { fileChips, onPick } from "./files.js";
 import { dropForgotten } from "./forgotten.js";
 import { change, onChange, state } from "./state.js";
 import { announce, empty, load } from "./status.js";
-import { nothingYet } from "./timeline.js";
+import { nothingYet } from "./welcome.js";
 
 const HITS = 20;
 const [words, results] = [$("#words"), $("#results")];
