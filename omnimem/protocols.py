@@ -228,6 +228,8 @@ class Prompt:
     One that knows its model's probabilities never begins like `refusal`, and gives the chance of that as the reply's
     `doubt`. Any other may ignore it.
 
+    With a JSON `schema`, the prompt asks for such an object. A back end that can should allow no other reply.
+
     A model may reply with calls of `tools`. It is then sent the same prompt again, with the `results` of all its calls
     so far. A back end that ignores `tools` answers in one step.
     """
@@ -239,6 +241,7 @@ class Prompt:
     refusal: str = ""
     tools: Sequence[Tool] = ()
     results: Sequence[Result] = ()
+    schema: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,12 @@ class TestFallbacks:
             "stream_options": {"include_usage": True},
         }
 
+    def test_a_schema_is_sent_until_it_is_refused(self, server, connect):
+        server.default = rejecting(lambda one: "response_format" in one.body, failure(400, "No response_format here"))
+        connect(concurrency=1).complete([Prompt(["A colour?"], schema={"type": "object"})] * 2)
+        sent = [request.body.get("response_format", {}).get("json_schema") for request in server.requests]
+        assert sent == [{"name": "reply", "schema": {"type": "object"}}, None, None]
+
     def test_a_configured_limit_name_is_never_switched(self, server, connect):
         server.default = failure(400, "Unknown field max_completion_tokens")
         with pytest.raises(ModelError, match="token_limit_name"):

@@ -39,6 +39,7 @@ class Dialect:
     system_role: bool = True
     temperature: bool = True
     tools: bool = True
+    schema: bool = True
     stream: bool = True
     stream_usage: bool = True
 
@@ -49,6 +50,7 @@ class Dialect:
         optional = {
             "temperature": (self.temperature, 0),
             "tools": (shown.tools, [_function(tool) for tool in shown.tools]),
+            "response_format": (self.schema and prompt.schema, _response_format(prompt)),
             "stream": (self.stream, True),
             "stream_options": (self.stream and self.stream_usage, {"include_usage": True}),
         }
@@ -68,6 +70,7 @@ class Dialect:
         """Return the fields to change so that the request lacks what a complaint names, or none."""
         shown = _count_parts(self._shown(prompt))
         cures: list[tuple[str, dict[str, Any]]] = [
+            (r"response.format|json.schema|grammar|structured output", {"schema": False}),
             (r"max_(completion_)?tokens", {"limit_names": self.limit_names[-1:]}),
             (r"temperature", {"temperature": False}),
             (r"stream_options|include_usage", {"stream_usage": False}),
@@ -88,7 +91,7 @@ class Dialect:
 
     def guess(self, prompt: Prompt, complaint: str) -> dict[str, Any]:
         """Return the fields to change when a complaint names nothing: no sound, no pictures, the plainest form."""
-        plainest = dict.fromkeys(["system_role", "temperature", "tools", "stream"], False)
+        plainest = dict.fromkeys(["system_role", "temperature", "tools", "schema", "stream"], False)
         last = {} if TOO_LONG.search(complaint) else plainest
         return self._first_change(prompt, {"max_audio": 0}, {"max_images": 0}, last)
 
@@ -130,6 +133,10 @@ def _message(role: str, parts: Sequence[Part]) -> dict[str, Any]:
     texts = [part for part in parts if isinstance(part, str)]
     content = "\n".join(texts) if len(texts) == len(parts) else [content_part(part) for part in parts]
     return {"role": role, "content": content}
+
+
+def _response_format(prompt: Prompt) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": prompt.schema}}
 
 
 def _function(tool: Tool) -> dict[str, Any]:
