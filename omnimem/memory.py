@@ -309,6 +309,11 @@ class Memory:
         with self._writing() as (tables, _, decoder), self._open.eraser.afterwards():
             records.forget(tables, decoder, id)
 
+    def forget_many(self, ids: Iterable[str]) -> int:
+        """Forget records in one step, and return their number. Ids that name no record are passed over."""
+        with self._writing() as (tables, _, decoder), self._open.eraser.afterwards():
+            return records.forget_many(tables, decoder, [*checked_several(ids, "ids")])
+
     def forget_all(self, *, allow_reimport: bool = False) -> int:
         """Forget every record of this namespace, and return their number."""
         with self._writing() as (tables, _, decoder), self._open.eraser.afterwards():

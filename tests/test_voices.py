@@ -156,6 +156,7 @@ def test_the_command_line_http_and_mcp_name_voices(memory, record, omnimem, serv
         client.post("/v1/voices/name", json={"voice": "Ana", "name": "Bo"}).json() == client.get("/v1/voices").json()[0]
     )
     assert "a.flac at 0:00-0:03, Bo: apple" in omnimem("search", "apple").out
+    assert [one["id"] for one in client.get("/v1/records", params={"speaker": "Bo"}).json()] == ["a"]
 
     async def call():
         async with Client(server_of(tools)) as mcp:

@@ -102,6 +102,7 @@ class AsyncMemory:
     update = _awaitable(Memory.update)  # type: ignore[arg-type]  # a change could be named `self`
     history = _awaitable(Memory.history)
     forget = _awaitable(Memory.forget)
+    forget_many = _awaitable(Memory.forget_many)
     forget_all = _awaitable(Memory.forget_all)
     voices = _awaitable(Memory.voices)
     name_voice = _awaitable(Memory.name_voice)

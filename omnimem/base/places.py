@@ -153,6 +153,7 @@ def _spellings() -> dict[int, list[str]]:
     }
 
 
+@lru_cache(2**16)
 def _folded(name: str) -> str:
     letters = unicodedata.normalize("NFKD", name.strip().casefold()).removeprefix("the ")
     return "".join(letter for letter in letters if letter.isalnum())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from zoneinfo import ZoneInfo
@@ -41,6 +42,25 @@ class Attached(NamedTuple):
     id: str
     has_text: bool
     links: list[Link]
+
+
+@dataclass
+class Heading:
+    """What a turn is browsed by. `at` is in ISO 8601, and `kinds` has the modality of each of its readable files.
+
+    `speakers` are its own, and the voices in its recordings.
+    """
+
+    key: int
+    id: str
+    at: str
+    speakers: tuple[str, ...]
+    kinds: tuple[str, ...]
+    position: Position | None
+
+    @cached_property
+    def location(self) -> Location | None:
+        return locate(self.position)
 
 
 @dataclass(frozen=True)
@@ -167,12 +187,11 @@ class Turns(Protocol):
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
         id_prefix: str = "",
-        by_day: bool = False,
     ) -> list[int]:
-        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`.
+        """Newest first; of equal times, the later arrival first. The bounds are those of a `Scope`."""
 
-        With `by_day`, times are compared as their own clocks showed them.
-        """
+    def headings(self) -> Sequence[Heading]:
+        """Of every turn, newest first as their own clocks showed. Only the first call reads them all."""
 
     def having(self, file: str) -> list[int]:
         """The newest turn that has a file, if any."""

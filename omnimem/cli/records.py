@@ -104,8 +104,7 @@ def forget(
                 f"The namespace {memory.namespace!r} has no record {unknown[0]!r}, so nothing was forgotten. "
                 'Give the id that `omnimem search` or `facts` prints after "turn".'
             )
-        for id in ids or ():
-            memory.forget(id)
+        memory.forget_many(ids or ())
         count = before - len(memory)
     options.show({"forgotten": count}, [f"Forgot {counted(count, 'record')} of {memory.namespace}."])
 

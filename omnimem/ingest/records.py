@@ -2,16 +2,17 @@
 
 import hashlib
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from omnimem.base.checks import checked_text, to_attachments
 from omnimem.base.errors import ConflictError, InputError, MediaError
 from omnimem.base.times import DATE_SOURCE
-from omnimem.base.types import Attachment, Describe, OnProgress, Record, Report, Turn, quietly, warn
+from omnimem.base.types import Attachment, Describe, Modality, OnProgress, Record, Report, Turn, quietly, warn
 from omnimem.ingest.acquire import shown, unreadable
 from omnimem.ingest.catalogue import TurnWriter, key_of, record_of, revise
 from omnimem.ingest.enclosed import holds_turns, store_enclosed
@@ -24,6 +25,16 @@ from omnimem.ingest.series import invited_to
 from omnimem.runtime.decode_pool import DecodePool
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
+
+
+@dataclass(frozen=True)
+class Loss:
+    """So many `records`, of which so many are `with_words`, their `files` by kind, and `events` that they invite to."""
+
+    records: int
+    with_words: int
+    files: dict[Modality, int]
+    events: int
 
 
 def add(tables: Tables, models: Models, decoder: DecodePool, turn: Turn) -> Record:
@@ -133,10 +144,34 @@ def _as_correction(record: Record, changes: Mapping[str, Any]) -> Mapping[str, A
 
 
 def forget(tables: Tables, decoder: DecodePool, id: str) -> None:
-    if key := tables.bin.key_of(checked_text(id, "id")):
-        _take_from_bin(tables, [key])
-    if tables.turns.key_of(id) is not None or not tables.marks.is_forgotten(id):
-        _remove(tables, decoder, [key_of(tables, id)], keep_out=True, derived=invited_to(tables, id))
+    if not forget_many(tables, decoder, [id]) and not tables.marks.is_forgotten(id):
+        key_of(tables, id)  # which says that there is none
+
+
+def forget_many(tables: Tables, decoder: DecodePool, ids: Sequence[str]) -> int:
+    """Forget the turns that have these ids, and return their number."""
+    if binned := [key for id in ids if (key := tables.bin.key_of(checked_text(id, "id")))]:
+        _take_from_bin(tables, binned)
+    keys, derived = _with_derived(tables, ids)
+    if keys:
+        _remove(tables, decoder, keys, keep_out=True, derived=derived)
+    return len(keys)
+
+
+def loss_of(tables: Tables, ids: Iterable[str]) -> Loss:
+    """Return what forgetting these turns would take."""
+    keys, derived = _with_derived(tables, ids)
+    links = (link for one in tables.turns.attached(keys) for link in one.links)
+    files = Counter(link.file.modality for link in links if link.file)
+    return Loss(
+        len(keys), sum(bool(text.strip()) for text in tables.turns.texts(keys).values()), {**files}, len(derived)
+    )
+
+
+def _with_derived(tables: Tables, ids: Iterable[str]) -> tuple[list[int], list[int]]:
+    """Return the keys of the ids that are stored, and those of the other turns that go with them."""
+    keys = {id: key for id in ids if (key := tables.turns.key_of(checked_text(id, "id")))}
+    return [*keys.values()], [*{key for id in keys for key in invited_to(tables, id)}.difference(keys.values())]
 
 
 def forget_all(tables: Tables, decoder: DecodePool, allow_reimport: bool) -> int:

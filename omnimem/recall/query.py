@@ -57,11 +57,16 @@ def _modalities(value: Any) -> list[str]:
     return names
 
 
+def checked_place(place: str) -> str:
+    if not any(map(str.isalnum, place)):
+        raise InputError('place needs the name of a town, a region or a country, like "Lisbon" or "Lisbon, Portugal".')
+    return place
+
+
 def _turns_at(turns: Turns, place: str | None) -> list[int] | None:
     if place is None:
         return None
-    if not any(map(str.isalnum, place)):
-        raise InputError('place needs the name of a town, a region or a country, like "Lisbon" or "Lisbon, Portugal".')
+    checked_place(place)
     locations = {key: locate(position) for key, position in turns.positions().items()}
     wanted = {one for one in {*locations.values()} if one and one.is_in(place)}
     return [key for key, one in locations.items() if one in wanted]

@@ -78,6 +78,11 @@ class Database:
         with self.transaction():
             self.run(sql, *values)
 
+    def change_mark(self) -> tuple[int, int]:
+        """It differs once anything has been written, by this connection or by another."""
+        with self._statements:
+            return self.value("PRAGMA data_version"), self._connection.total_changes
+
     def script(self, sql: str) -> None:
         with self._statements, self._translated():
             self._connection.executescript(sql)

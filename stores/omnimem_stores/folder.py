@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -20,6 +21,7 @@ from omnimem_stores.database import AMONG, CATALOGUE, Database, digest, listed
 from omnimem_stores.files import MEDIA, CatalogueFiles
 from omnimem_stores.knowledge import CatalogueKnowledge
 from omnimem_stores.marks import CatalogueMarks
+from omnimem_stores.outlines import Outline
 from omnimem_stores.schema import APPLICATION_ID, FORMAT_VERSION, STEPS
 from omnimem_stores.staging import STAGING, UNFINISHED, MarkedWrites
 from omnimem_stores.turns import CatalogueTurns
@@ -30,6 +32,7 @@ _NAMESPACES = "SELECT DISTINCT namespace FROM turns ORDER BY namespace"
 _UNTOUCHED = """SELECT key FROM turns WHERE namespace = ? EXCEPT SELECT turn FROM revisions
                 EXCEPT SELECT turn FROM standings WHERE pinned EXCEPT SELECT turn FROM attachments WHERE copy"""
 _SEGMENTS, _EVALUATIONS = "segments", "eval"
+_OUTLINES = 16  # namespaces
 
 log = logging.getLogger("omnimem")
 
@@ -53,9 +56,10 @@ class FolderStore:
         if timezone not in (None, self.zone.key):
             log.warning("The store keeps the time zone it was made with, %s, not %s.", self.zone.key, timezone)
         self.files = CatalogueFiles(self._db, path)
+        self._outline = lru_cache(_OUTLINES)(partial(Outline, self._db))
 
     def turns(self, namespace: str) -> CatalogueTurns:
-        return CatalogueTurns(self._db, self.files, namespace)
+        return CatalogueTurns(self._db, self.files, namespace, self._outline)
 
     def marks(self, namespace: str) -> CatalogueMarks:
         return CatalogueMarks(self._db, namespace)

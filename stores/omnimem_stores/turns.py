@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from itertools import islice
@@ -13,12 +13,13 @@ from typing import Any, Literal
 
 from omnimem.base.files import opening, summarise
 from omnimem.base.places import Position, position_in
-from omnimem.base.storage import BIN, Attached, Entry, Link, Origin, Original, Row, TurnContext
+from omnimem.base.storage import BIN, Attached, Entry, Heading, Link, Origin, Original, Row, TurnContext
 from omnimem.base.types import Media, Record
 from omnimem.base.voices import utterances
 from omnimem.protocols import Vectors
 from omnimem_stores.database import AMONG, Database, InNamespace, digest, listed, microseconds, pack, unpack
 from omnimem_stores.files import CatalogueFiles, parse_info
+from omnimem_stores.outlines import Outline
 from omnimem_stores.schema import UNDERIVE
 
 _FIELDS = "at, text, speaker, session, metadata"
@@ -30,9 +31,11 @@ THESE_TURNS = f"+namespace = ? AND key {AMONG}"
 
 
 class CatalogueTurns(InNamespace):
-    def __init__(self, database: Database, files: CatalogueFiles, namespace: str) -> None:
+    def __init__(
+        self, database: Database, files: CatalogueFiles, namespace: str, outline: Callable[[str], Outline]
+    ) -> None:
         super().__init__(database, namespace)
-        self._files = files
+        self._files, self._outline = files, outline
 
     def key_of(self, id: str) -> int | None:
         key: int | None = self._db.value("SELECT key FROM turns WHERE namespace = ? AND id = ?", self._namespace, id)
@@ -45,14 +48,16 @@ class CatalogueTurns(InNamespace):
         after: Sequence[date | datetime] = (),
         before: Sequence[date | datetime] = (),
         id_prefix: str = "",
-        by_day: bool = False,
     ) -> list[int]:
         bounds = [*(_bound(">=", one) for one in after), *(_bound("<=", one) for one in before)]
         bounds += [(" AND id >= ?", id_prefix), (" AND id < ? || char(1114111)", id_prefix)] if id_prefix else []
         sql = f"""SELECT key FROM turns WHERE namespace = ? {"".join(clause for clause, _ in bounds)}
-                  ORDER BY {"at" if by_day else "instant"} DESC, key DESC LIMIT ? OFFSET ?"""
+                  ORDER BY instant DESC, key DESC LIMIT ? OFFSET ?"""
         values = self._namespace, *(value for _, value in bounds), -1 if limit is None else limit, offset
         return self._db.column(sql, *values)
+
+    def headings(self) -> Sequence[Heading]:
+        return self._outline(self._namespace).headings()
 
     def having(self, file: str) -> list[int]:
         sql = """SELECT key FROM attachments JOIN turns ON key = turn WHERE file = ? AND +namespace = ?

@@ -89,7 +89,8 @@ async def _refuse_unknown(request: Request) -> None:
     """A misspelt filter or namespace must not widen what a request does. Clients send `namespace` to every route."""
     takes = request.scope["route"].dependant
     common = ["namespace", "ticket"] if request.scope["path"].startswith(MEDIA_ROUTES) else ["namespace"]
-    _check_names("parameter", request.query_params, [*common, *(one.alias for one in takes.query_params)])
+    own = (one.alias for part in (takes, *takes.dependencies) for one in part.query_params)
+    _check_names("parameter", request.query_params, [*dict.fromkeys([*common, *own])])
     if any(isinstance(one.field_info, Form) for one in takes.body_params):
         _check_names("form field", await request.form(), [one.alias for one in takes.body_params])
 

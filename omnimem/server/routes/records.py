@@ -8,22 +8,27 @@ from datetime import datetime
 from itertools import compress
 from typing import Annotated, Any
 
-from fastapi import Form, Response
+from fastapi import Depends, Form, Query, Response
 from fastapi.responses import FileResponse
+from pydantic import Field
 
 from omnimem.base.checks import checked_count
 from omnimem.base.errors import ConflictError, InputError, NotFoundError
 from omnimem.base.types import Record, Turn
 from omnimem.ingest.catalogue import key_of
+from omnimem.ingest.records import Loss, loss_of
 from omnimem.ingest.uploads import add_chat, turn_of
+from omnimem.recall import browsing
+from omnimem.recall.browsing import Facets, Kind, Narrowing, Pictures
 from omnimem.recall.query import resolve
-from omnimem.server.bodies import Changes, Count, NewFiles, NewTurn, Time
+from omnimem.server.bodies import Body, Changes, Count, NewFiles, NewTurn, Time
 from omnimem.server.routes.common import Files, MemoryDep, ServiceDep, new_router, parsed, uploaded
 from omnimem.server.service import DamagedRecord
 
 router, media_router = new_router("records"), new_router("media")
 
-_NEIGHBOURS = 3
+_NEIGHBOURS, _FORGOTTEN_AT_ONCE = 3, 10_000
+_PERIOD = r"^[0-9]{4}(-[0-9]{2}){0,2}$"
 _PASSIVE = re.compile(r"(?:image|audio|video)/[a-z0-9.-]+")  # which leaves out image/svg+xml
 _SANDBOX = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
@@ -33,6 +38,13 @@ class Version(Record):
     """A record as it was until `replaced_at`, which the present version lacks."""
 
     replaced_at: datetime | None = None
+
+
+class Forgetting(Body):
+    """With `dry_run`, nothing is forgotten."""
+
+    ids: Annotated[list[str], Field(max_length=_FORGOTTEN_AT_ONCE)]
+    dry_run: bool = False
 
 
 @router.post("/records")
@@ -77,22 +89,81 @@ def add_files(
     return service.add(memory.namespace, dated)
 
 
-@router.get("/records")
-def list_(
+def _narrowing(
     memory: MemoryDep,
-    limit: Count = 100,
-    offset: int = 0,
     after: Time = None,
     before: Time = None,
-    by_day: bool = False,
-) -> list[Record]:
+    during: Annotated[str | None, Query(pattern=_PERIOD, description="A year, month or day, like 2024-03.")] = None,
+    kind: Annotated[Kind | None, Query(description="It has such a file. `text` has none.")] = None,
+    speaker: Annotated[str | None, Query(description="Its speaker, or a voice that is heard in it.")] = None,
+    place: Annotated[str | None, Query(description="A town, a region or a country.")] = None,
+) -> Narrowing:
+    scope = resolve({"after": after, "before": before, "speaker": speaker}, memory.workspace.tables).scope
+    return Narrowing(scope.after, scope.before, during, kind, scope.speaker, place)
+
+
+Filter = Annotated[Narrowing, Depends(_narrowing)]
+
+
+@router.get("/records")
+def list_(memory: MemoryDep, by: Filter, limit: Count = 100, offset: int = 0, by_day: bool = False) -> list[Record]:
     """Newest first. With `by_day`, by each record's own day and hour, whatever its time zone."""
-    if not by_day:
-        return memory.list(limit, offset, after=after, before=before)
-    tables = memory.workspace.tables
-    scope = resolve({"after": after, "before": before}, tables).scope
-    keys = tables.turns.keys(limit, checked_count(offset, "offset"), scope.after, scope.before, by_day=True)
-    return [entry.record for entry in tables.turns.entries(keys)]
+    turns, offset = memory.workspace.tables.turns, checked_count(offset, "offset")
+    if by_day:
+        keys = [one.key for one in browsing.narrowed(turns, by)[offset : offset + limit]]
+    elif by == Narrowing(by.after, by.before):
+        keys = turns.keys(limit, offset, by.after, by.before)
+    else:
+        passing = {one.key for one in browsing.narrowed(turns, by)}
+        keys = [*filter(passing.__contains__, turns.keys())][offset : offset + limit]
+    return [entry.record for entry in turns.entries(keys)]
+
+
+@router.get("/records/facets")
+def facets(memory: MemoryDep, by: Filter) -> Facets:
+    """How many of these records there are by month, kind, speaker and place. Months are the records' own."""
+    return browsing.facets(browsing.narrowed(memory.workspace.tables.turns, by))
+
+
+@router.get("/records/ids")
+def ids(
+    memory: MemoryDep, by: Filter, pictured: bool = False, first: str | None = None, last: str | None = None
+) -> list[str]:
+    """Of all these records, in the order of `by_day`.
+
+    With `pictured`, only of those with a photo or a video. With two ids, only from the `first` to the `last`.
+    """
+    if (first is None) != (last is None):
+        raise InputError("A range needs both `first` and `last`.")
+    found = browsing.narrowed(memory.workspace.tables.turns, by)
+    found = browsing.with_pictures(found) if pictured else found
+    return [one.id for one in (found if first is None or last is None else browsing.between(found, first, last))]
+
+
+@router.get("/pictures")
+def pictures(memory: MemoryDep, by: Filter, limit: Count = 100, offset: int = 0, start: str | None = None) -> Pictures:
+    """The photos and videos of these records, in the order of `by_day`.
+
+    Given a record's id as `start`, `offset` counts from its first picture, and may be negative.
+    """
+    turns, offset = memory.workspace.tables.turns, checked_count(offset, "offset") if start is None else offset
+    return browsing.pictures(turns, browsing.narrowed(turns, by), by.kind, limit, offset, start)
+
+
+@router.get("/pictures/months")
+def picture_months(memory: MemoryDep, by: Filter) -> dict[str, int]:
+    """How many of them each month has, the newest first."""
+    return browsing.pictures_by_month(browsing.narrowed(memory.workspace.tables.turns, by), by.kind)
+
+
+@router.post("/records/forget")
+def forget_many(memory: MemoryDep, service: ServiceDep, body: Forgetting) -> Loss:
+    """Forget these records in one step, and say what went. Ids that name no record are passed over."""
+    loss = loss_of(memory.workspace.tables, body.ids)
+    if not body.dry_run:
+        memory.forget_many(body.ids)
+        service.changed(memory.namespace)
+    return loss
 
 
 @router.delete("/records")
