@@ -78,7 +78,8 @@ def test_chatgpt_follows_the_current_branch_over_several_files(memory, tmp_path)
     oldest = memory.list()[-1]
     assert (oldest.at.isoformat(), oldest.metadata["chat"]) == ("2024-03-02T07:31:00+08:00", "Clay")
     assert [one.reason for one in report.skipped] == [
-        "the chat was read, but for its messages on abandoned branches: 1; system, tool and reasoning messages: 2"
+        "the chat was read, and only these were left out: "
+        "messages on abandoned branches (1); system, tool and reasoning messages (2)"
     ]
     assert [one.missing for one in report.failed] == [True]
     archive = zipped(root)
@@ -104,7 +105,7 @@ def test_claude_has_its_words_in_either_field_and_its_documents_as_text(memory, 
     assert said(memory) == [("user", "How hot?\n\n[log.txt]\n1220 C"), ("assistant", "Cone six")]
     assert len(memory.list(after="2024-03-02", before="2024-03-02")) == 2
     assert (report.skipped[0].reason, [one.missing for one in report.failed]) == (
-        "the chat was read, but for its empty messages: 1",
+        "the chat was read, and only these were left out: empty messages (1)",
         [True, False],
     )
 

@@ -56,6 +56,14 @@ class Streamed(Attachment):
     stream: BinaryIO
 
 
+@dataclass(frozen=True, kw_only=True)
+class Staged(Attachment):
+    """An upload that lies at a `path` in the store's staging folder, and was recognised there. Storing moves it."""
+
+    path: Path
+    info: FileInfo
+
+
 def acquire(
     store: Store, decoder: DecodePool, items: Sequence[Attachment], staging: Path
 ) -> list[Acquired | MediaError]:
@@ -66,6 +74,9 @@ def acquire(
         for at, item in enumerate(items):
             if isinstance(item, Recognised) and item.info:
                 results[at] = Acquired(item.info, Path(os.fsdecode(item.source)), staged=False)
+                continue
+            if isinstance(item, Staged):
+                results[at] = Acquired(item.info, item.path.replace(_new_path(item, staging)), staged=True)
                 continue
             try:
                 path = place(decoder, item, staging)
@@ -134,7 +145,7 @@ def report_damage(report: Report, name: str, info: FileInfo) -> None:
 def place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
     """Return where an item can be read: in its own place, or as a copy in `staging`."""
     source = source_of(item) or ""
-    path = staging / (uuid.uuid4().hex + plain_suffix(name_of(item))) if _is_copied(item) else Path(source)
+    path = _new_path(item, staging) if _is_copied(item) else Path(source)
     _check_path(source, staging)
     try:
         if isinstance(item, Streamed):
@@ -157,6 +168,10 @@ def place(decoder: DecodePool, item: Attachment, staging: Path) -> Path:
             raise  # no fault of this file's
         raise MediaError(getattr(error, "strerror", None) or str(error)) from error
     return path
+
+
+def _new_path(item: Attachment, staging: Path) -> Path:
+    return staging / (uuid.uuid4().hex + plain_suffix(name_of(item)))
 
 
 def _is_copied(item: Attachment) -> bool:

@@ -27,9 +27,18 @@ _BATCH_TURNS, _BATCH_BYTES = 256, 32 << 20
 
 
 def store_export(
-    tables: Tables, models: Models, decoder: DecodePool, export: Export, report: Report, progress: OnProgress
+    tables: Tables,
+    models: Models,
+    decoder: DecodePool,
+    export: Export,
+    report: Report,
+    progress: OnProgress,
+    uploaded_to: Path | None = None,
 ) -> list[int]:
-    """Store an export's turns and tombstones, and return the keys of the turns, which are still to be indexed."""
+    """Store an export's turns and tombstones, and return the keys of the turns, which are still to be indexed.
+
+    A folder that it was `uploaded_to` will be gone, so its files are copied, and it is known by its path in there.
+    """
     if export.tombstones:
         tables.marks.add_tombstones(export.tombstones)
     if export.id_scope == "global" or not export.turns:
@@ -38,7 +47,7 @@ def store_export(
         turns = lines.identify(tables, models, export.turns, export.path)
     else:
         turns = chats.identify(tables, export.turns)
-    writer = _ExportWriter(tables, decoder, export, report)
+    writer = _ExportWriter(tables, decoder, export, report, copies=export.bundle.is_zipped or bool(uploaded_to))
     for start in range(0, len(turns), _BATCH_TURNS):
         progress(_STAGE, start, len(turns))
         writer.store(batch := turns[start : start + _BATCH_TURNS])
@@ -51,8 +60,9 @@ def store_export(
         listed |= {one.session: one.revision for one in series if one.is_listed}
         progress(_STAGE, len(writer.keys), len(writer.keys))
     if listed and len(report.failed) == failed_before:
+        path = export.path.relative_to(uploaded_to) if uploaded_to else export.path
         with tables.store.transaction():
-            writer.keys += cancel_unlisted(tables, export.path, listed, report)
+            writer.keys += cancel_unlisted(tables, path, listed, report)
     return writer.keys
 
 
@@ -64,10 +74,10 @@ def _size(item: SourceTurn | Series) -> int:
 class _ExportWriter:
     """Unlike `catalogue.TurnWriter`, it takes other text under a known id for an edit, and not for a conflict."""
 
-    def __init__(self, tables: Tables, decoder: DecodePool, export: Export, report: Report) -> None:
+    def __init__(self, tables: Tables, decoder: DecodePool, export: Export, report: Report, copies: bool) -> None:
         self.keys: list[int] = []
         self._tables, self._decoder, self._export, self._report = tables, decoder, export, report
-        self._turns = tables.turns
+        self._turns, self._copies = tables.turns, copies
         self._acquired: dict[str, Acquired | MediaError] = {}
         self._registered: set[str] = set()
 
@@ -106,7 +116,7 @@ class _ExportWriter:
         """Whether the store has a file, whole. One that lies in a folder is copied once its zip is given."""
         if link.file is None or link.file.damage or self._tables.store.files.locate(link.file.id) is None:
             return False
-        return link.copy or not self._export.bundle.is_zipped
+        return link.copy or not self._copies
 
     def _acquire(self, members: Mapping[str, bytes | None], staging: Path) -> None:
         self._acquired, self._registered, paths = {}, set(), {}
@@ -121,7 +131,7 @@ class _ExportWriter:
             except MediaError as error:
                 del paths[member]
                 self._acquired[member] = _RefusedError(str(error))
-        if items := [Attachment(path, copy=False) for path in paths.values()]:
+        if items := [Attachment(path, copy=self._copies and path.parent != staging) for path in paths.values()]:
             self._acquired.update(zip(paths, acquire(self._tables.store, self._decoder, items, staging), strict=True))
 
     def _store_one(self, identified: Identified, files: list[AttachedFile]) -> None:

@@ -68,7 +68,7 @@ def index_files(
         add_many(tables, models, decoder, turns, describe, _without_storing(progress), report)
         report.unchanged -= updater.revised
         report.updated += updater.revised
-        _drop_empty(tables, report.failed[failed_before:], report)
+        drop_empty(tables, report.failed[failed_before:], report)
     exported.describe(describe)  # which is slow, so it waits until all files are searchable
     report.seconds = time.monotonic() - began
     return report, exports
@@ -191,7 +191,7 @@ def _is_link_to(link: Link, item: Attachment) -> bool:
     return link.file == item.info if isinstance(item, Recognised) else link.name == item.name
 
 
-def _drop_empty(tables: Tables, failed: list[Failure], report: Report) -> None:
+def drop_empty(tables: Tables, failed: list[Failure], report: Report) -> None:
     """Remove the records that have nothing in them because their file turned out to be damaged."""
     keys = [key for one in failed if one.id and (key := tables.turns.key_of(one.id))]
     for entry in tables.turns.entries(keys):

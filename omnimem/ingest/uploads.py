@@ -75,12 +75,17 @@ def add_chat(tables: Tables, models: Models, decoder: DecodePool, file: Streamed
 
 def _id(tables: Tables, turn: Turn, files: Sequence[Streamed]) -> str:
     """What was forgotten gets another, since to upload it is to ask for it."""
-    digest = hashlib.sha256(json.dumps([turn.text, str(turn.at), turn.speaker]).encode())
+    digests = []
     for file in files:
-        digest.update(hashlib.file_digest(file.stream, "sha256").digest())  # type: ignore[call-overload]
+        digests.append(hashlib.file_digest(file.stream, "sha256").digest())  # type: ignore[call-overload]
         file.stream.seek(0)
-    ids = (hashlib.sha256(b"%s %d" % (digest.digest(), number)).hexdigest()[:32] for number in count())
-    return next(id for id in ids if not tables.marks.is_forgotten(id))
+    return next(id for id in ids_of(turn, digests) if not tables.marks.is_forgotten(id))
+
+
+def ids_of(turn: Turn, digests: Sequence[bytes]) -> Iterator[str]:
+    """Yield the ids of an uploaded turn whose files have these SHA-256s: the first, and one after each forgetting."""
+    digest = hashlib.sha256(json.dumps([turn.text, str(turn.at), turn.speaker]).encode() + b"".join(digests)).digest()
+    return (hashlib.sha256(b"%s %d" % (digest, number)).hexdigest()[:32] for number in count())
 
 
 def _is_text(file: Streamed) -> bool:

@@ -22,7 +22,7 @@ from omnimem.server.following import Followed
 from omnimem.server.guards import Guard, QueueLimit, SecurityHeaders, error_response
 from omnimem.server.keys import Keys, RefusedError, proof
 from omnimem.server.process import in_thread, private_file, url_of
-from omnimem.server.routes import folders, jobs, knowledge, queries, records, status, voices
+from omnimem.server.routes import folders, jobs, knowledge, queries, records, status, uploads, voices
 from omnimem.server.routes.common import Problem
 from omnimem.server.service import Service, erase_forgotten
 from omnimem.server.sources import Allowed
@@ -86,6 +86,7 @@ def _app(service: Service, settings: Settings) -> FastAPI:
         voices.router,
         records.media_router,
         jobs.router,
+        uploads.router,
         folders.router,
         status.router,
         status.session_router,

@@ -121,6 +121,30 @@ class Indexing(Describing):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
 
+class Listed(Body):
+    """A relative path with slashes, and a modification time in seconds of Unix time."""
+
+    path: Annotated[str, Field(max_length=4096)]
+    modified: Annotated[float, Field(ge=0, le=2**33)] | None = None
+
+
+class Listing(Body):
+    files: list[Listed]
+
+
+class Unsent(Body):
+    source: Annotated[str, Field(max_length=4096)]
+    reason: Annotated[str, Field(max_length=512)]
+
+
+class IndexingUpload(Describing):
+    """The files that the client itself `skipped` or `failed` to send are listed in the result with the others."""
+
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    skipped: Annotated[list[Unsent], Field(max_length=10_000)] = []
+    failed: Annotated[list[Unsent], Field(max_length=10_000)] = []
+
+
 class Importing(Describing):
     source: str
 

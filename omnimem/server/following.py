@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from omnimem.base.errors import NotFoundError, OmnimemError
-from omnimem.base.types import Describe, quietly
+from omnimem.base.types import Describe, Failure
 from omnimem.ingest.watching import checked_folders, watch
 from omnimem.memory import Memory
+from omnimem.server.jobs import Pace
 from omnimem.server.keys import RefusedError
 from omnimem.server.sources import Allowed
 
@@ -34,12 +35,20 @@ class Followed:
 
 @dataclass
 class FolderStatus:
-    """`problems` are those of the latest round of changes, or why the folder is not being followed."""
+    """`problems` are those of the latest round of changes, or why the folder is not being followed.
+
+    A round that is under way has a `stage`, as a job has. `changes` counts the records added, updated and removed.
+    """
 
     namespace: str
     path: str
     state: Literal["indexing", "following", "stopped"]
     problems: list[str]
+    changes: int = 0
+    stage: str = ""
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
 
 
 class Following:
@@ -107,16 +116,29 @@ class Following:
     def _run(self, folder: Followed, status: FolderStatus, stop: threading.Event) -> None:
         """The folder may be on a disk that is away. It is checked again, since what is allowed may have changed."""
         memory, root = self._memory.for_namespace(folder.namespace), Path(folder.path)
+        pace = Pace()
+
+        def progress(stage: str, done: int, total: int) -> None:
+            status.stage, status.done, status.total = stage, done, total
+            status.seconds_left = pace.seconds_left(stage, done, total)
+
         try:
             if not folder.by_operator:
                 self._allowed.path(root)
             with nullcontext() if folder.by_operator else self._allowed.reading(root):
                 for report in watch(
-                    lambda: memory.workspace, [root], folder.describe, folder.date_order, quietly, stop
+                    lambda: memory.workspace, [root], folder.describe, folder.date_order, progress, stop
                 ):
-                    failed = [f"{one.source}: {one.reason}" for one in report.failed if not one.id]
+                    failed = [_told(one) for one in report.failed if not one.id]
                     status.state, status.problems = "following", [*report.warnings, *failed]
+                    status.changes += report.added + report.updated + len(report.removed)
+                    progress("", 0, 0)
                     self._changed(folder.namespace)
         except Exception as error:
             log.warning("%s is not being followed. %s", root, error, exc_info=not isinstance(error, OmnimemError))
             status.state, status.problems = "stopped", [str(error)]
+            progress("", 0, 0)
+
+
+def _told(failure: Failure) -> str:
+    return failure.reason if failure.source in failure.reason else f"{failure.source}: {failure.reason}"

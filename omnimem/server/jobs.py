@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from time import monotonic
 from typing import Any, Literal
 
 from omnimem.base.errors import NotFoundError, OmnimemError, StoreError
@@ -15,14 +16,34 @@ from omnimem.memory import Memory
 from omnimem.server.keys import Grant, RefusedError
 
 _MAX_WAITING, _MAX_ENDED = 32, 200
+_SECONDS_TO_JUDGE = 2
 _WITHHELD = "This is no longer shown, since it may name a record that has been forgotten. Run the job again."
 
 log = logging.getLogger("omnimem")
 
 
+class Pace:
+    """Tells how long a stage will still take. It is timed from its first results, which may wait for a model."""
+
+    def __init__(self) -> None:
+        self._stage: tuple[str, int] | None = None
+        self._since, self._first = 0.0, 0
+
+    def seconds_left(self, stage: str, done: int, total: int) -> float | None:
+        now = monotonic()
+        if (stage, total) != self._stage or not 0 < self._first <= done:
+            self._stage, self._since, self._first = (stage, total), now, done
+        if done == self._first or now - self._since < _SECONDS_TO_JUDGE:
+            return None
+        return round((total - done) * (now - self._since) / (done - self._first), 1)
+
+
 @dataclass
 class Job:
-    """`done` of `total` is the progress of the `stage`. The `result` is the Python method's, less what is forgotten."""
+    """`done` of `total` is the progress of the `stage`, which has about `seconds_left`. Other stages may follow.
+
+    The `result` is the Python method's, less what is forgotten. One that is `cancelled` fails at its next step.
+    """
 
     id: str
     kind: str
@@ -33,6 +54,8 @@ class Job:
     total: int = 0
     result: Any = None
     error: str | None = None
+    seconds_left: float | None = None
+    cancelled: bool = False
 
     @property
     def has_ended(self) -> bool:
@@ -47,17 +70,28 @@ class Jobs:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def start(self, kind: str, namespace: str, memory: Memory, work: Callable[..., Any]) -> Job:
-        """Queues `work(progress=...)`, whose result names records of `memory`. Only keys to `namespace` see the job."""
+    def start(
+        self,
+        kind: str,
+        namespace: str,
+        memory: Memory,
+        work: Callable[..., Any],
+        afterwards: Callable[[], None] = lambda: None,
+    ) -> Job:
+        """Queues `work(progress=...)`, whose result names records of `memory`. Only keys to `namespace` see the job.
+
+        `afterwards` is called before the job ends, even if the work is refused or never begins.
+        """
         with self._lock:
             ended = [id for id, job in self._jobs.items() if job.has_ended]
             if len(self._jobs) - len(ended) > _MAX_WAITING:
+                afterwards()
                 raise RefusedError(f"{_MAX_WAITING} jobs are waiting already. Try again later.", 503)
             for id in ended[:-_MAX_ENDED]:
                 del self._jobs[id]
                 self._results.pop(id, None)
             job = Job(uuid.uuid4().hex, kind, namespace)
-            self._thread.submit(self._run, job, memory, work)
+            self._thread.submit(self._run, job, memory, work, afterwards)
             self._jobs[job.id] = job
         return self.with_result(job)
 
@@ -81,16 +115,25 @@ class Jobs:
         self._is_closed = True
         self._thread.shutdown()
 
-    def _run(self, job: Job, memory: Memory, work: Callable[..., Any]) -> None:
+    def _run(self, job: Job, memory: Memory, work: Callable[..., Any], afterwards: Callable[[], None]) -> None:
+        pace = Pace()
+
         def progress(stage: str, done: int, total: int) -> None:
             if self._is_closed:
                 raise StoreError("The server was stopped. What is done is kept: start the job again.")
+            if job.cancelled:
+                raise StoreError("The job was cancelled. What is done is kept: start it again to finish it.")
             job.stage, job.done, job.total = stage, done, total
+            job.seconds_left = pace.seconds_left(stage, done, total)
 
         job.state = "running"
         try:
-            progress("", 0, 0)
-            result = work(progress=progress)
+            try:
+                progress("", 0, 0)
+                result = work(progress=progress)
+            finally:
+                job.seconds_left = None
+                afterwards()
             checked = _all_records(memory) if isinstance(result, Checkup) and result != Checkup() else set()
             self._results[job.id] = partial(_without_forgotten, result, memory, checked)
             job.state = "done"

@@ -16,6 +16,7 @@ from omnimem.server.following import Following
 from omnimem.server.jobs import Jobs
 from omnimem.server.keys import Sessions, new_secret
 from omnimem.server.sources import Allowed
+from omnimem.server.uploads import Uploads
 
 _DECODERS = 4
 _GREETING = "hello"
@@ -38,7 +39,7 @@ class Service:
         self.memory, self.allowed = memory, allowed
         self.instance, self.key = uuid.uuid4().hex, new_secret()
         self.sessions = Sessions()
-        self.jobs = Jobs()
+        self.jobs, self.uploads = Jobs(), Uploads(memory.workspace.tables.store)
         self.consolidator = Consolidator(memory, memory.namespaces) if consolidating else None
         self.media_slots, self.preview_slots = threading.Semaphore(_DECODERS), threading.Semaphore(_DECODERS)
         """These limit the requests that decode at once, since each has a process of its own."""
@@ -82,6 +83,7 @@ class Service:
             log.warning("Search is not ready. %s", error)
 
     def close(self) -> None:
+        self.uploads.close()
         self.following.close()
         self.jobs.close()
         if self.consolidator:

@@ -109,12 +109,13 @@ class ExportReader:
             self._report_skipped(export, True, "file")
 
     def _report_skipped(self, export: Export, has_turns: bool, noun: str) -> None:
-        path, skipped = export.path, "; ".join(f"{kind}: {count:,}" for kind, count in export.skipped.items() if count)
+        path, skipped = export.path, [(kind, count) for kind, count in export.skipped.items() if count]
         if not has_turns:
-            held = f" ({skipped})" if skipped else ""
+            held = f" ({'; '.join(f'{kind}: {count:,}' for kind, count in skipped)})" if skipped else ""
             self._fail(path, InputError(f"{path} has no message to store{held}. Export the chat again."))
         elif skipped:
-            self._skip(path, f"the {noun} was read, but for its {skipped}")
+            kinds = "; ".join(f"{kind} ({count:,})" for kind, count in skipped)
+            self._skip(path, f"the {noun} was read, and only these were left out: {kinds}")
 
     def _skip(self, path: Path, reason: str) -> None:
         self._report.skipped.append(Failure(printable(path), reason))

@@ -16,7 +16,8 @@ import numpy as np
 
 from omnimem.base.errors import MediaError
 from omnimem.base.files import FileInfo, Piece
-from omnimem.base.storage import Mark, Origin, Turns
+from omnimem.base.storage import Entry, Mark, Origin, Turns
+from omnimem.base.times import DATE_SOURCE
 from omnimem.ingest import perceive
 from omnimem.ingest.identity import has_left, particulars
 from omnimem.ingest.publish import each_entry
@@ -28,6 +29,7 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.files import text_digest
 from omnimem.sources.folders import printable
+from omnimem.sources.formats import document_format
 
 _BANDS = 24
 _SHARED_BANDS = (_BANDS // 3, 2)  # under another name, and under the same: three quarters of the words, and half
@@ -298,12 +300,29 @@ def tombstones(tables: Tables, decoder: DecodePool, keys: Sequence[int]) -> Iter
             yield from [(_ANY_DOCUMENT, ""), (_particulars_mark(origin.path), particulars.sketch(text))]
         yield from _file_marks(origin, minhash_bands(text))
     for entry in each_entry(tables.turns, keys):
+        if entry.key not in origins:
+            yield from ((mark, "") for one in _uploaded(tables.turns, entry) for mark in _content_marks(one))
         for link in entry.links:
             if link.file and link.source and not link.copy:
                 yield _named_content_mark(link.file.id, Path(link.source).name), link.source
                 if entry.key in origins:  # its picture's raw file or video
                     origin = Origin(Path(link.source), link.file.id, is_note=False, essence=link.file.essence)
                     yield from ((one, "") for one in _content_marks(origin))
+
+
+def is_kept_out(tables: Tables, origin: Origin) -> bool:
+    """Whether a file with this content was forgotten."""
+    return bool(tables.marks.notes(_content_marks(origin)))
+
+
+def _uploaded(turns: Turns, entry: Entry) -> list[Origin]:
+    """Return the files that a turn was made of, if it has a file's metadata although it came from no folder."""
+    if not {"path", DATE_SOURCE} <= entry.record.metadata.keys():
+        return []
+    path = Path(str(entry.record.metadata["path"]))
+    if document_format(path):
+        return [Origin(path, text_digest(one.text), is_note=True) for one in turns.history(entry.key)[:1]]
+    return [Origin(path, link.file.id, is_note=False, essence=link.file.essence) for link in entry.links if link.file]
 
 
 def _text_of_file(turns: Turns, key: int, origin: Origin) -> str:

@@ -1,17 +1,19 @@
-// Remember words and files, showing how much has been sent. Sending the same again adds nothing.
+// Remember words and files. Files of which nothing is said go to a job. Sending the same again adds nothing.
 
 import { post, upload } from "./api.js";
 import { tile } from "./cards.js";
 import { $, button, fill, h } from "./dom.js";
-import { fileChips, onPick } from "./files.js";
+import { fileChips, folderOf, onPick, pathOf } from "./files.js";
+import * as folders from "./folders.js";
 import { checkYear, day, isoDay, size } from "./format.js";
+import { bringIn, isSending } from "./jobs.js";
 import { NO_KEY, UNREACHABLE } from "./key.js";
+import { modifiedAt } from "./sending.js";
 import { edited, onChange, state } from "./state.js";
 import { announce, notify, problem } from "./status.js";
 
 const DRAFT = "omnimem-draft";
 const TYPED = ["text", "at", "speaker"];
-const LAST_SECOND = 2 ** 33;
 const form = $("#new-memory");
 const fields = form.querySelector("fieldset");
 const outcome = $("#sending");
@@ -21,16 +23,21 @@ let notice = null;
 /** The `id` is that of the record which these words become. */
 let draft = JSON.parse(sessionStorage.getItem(DRAFT)) ?? {};
 
-export const hasDraft = () => files.length > 0 || form.elements.text.value.trim() !== "";
+const isFilled = () => files.length > 0 || form.elements.text.value.trim() !== "";
+export const hasDraft = () => isFilled() || isSending();
 
 export function show() {
+  folders.show();
   if (notice) outcome.scrollIntoView({ block: "nearest" });
   notice?.remove();
   notice = null;
 }
 
 export function takeFiles(more) {
-  setFiles([...files, ...more]);
+  const identity = (file) => JSON.stringify([pathOf(file), file.size, file.lastModified]);
+  const chosen = new Set(files.map(identity));
+  setFiles([...files, ...more.filter((file) => !chosen.has(identity(file)))]);
+  form.querySelector(".primary").focus();
 }
 
 function setFiles(chosen) {
@@ -40,7 +47,8 @@ function setFiles(chosen) {
     $("#pick-files").focus();
   };
   fill($("#chosen"), fileChips(files, remove));
-  $("#together").hidden = files.length < 2;
+  $("#together").hidden = files.length < 2 || files.some(folderOf);
+  if ($("#together").hidden) form.elements.together.checked = false;
   $("#day-label").textContent = files.length ? "Day, if not the file's own" : "Day, if not today";
 }
 
@@ -53,7 +61,13 @@ function keepDraft() {
 /** What fails stays in the form, and the rest goes on. */
 async function remember() {
   const { text, at, speaker, together } = Object.fromEntries(new FormData(form));
-  if (!hasDraft()) throw new Error("Write something, or choose a file.");
+  if (!isFilled()) throw new Error("Write something, or choose a file.");
+  if (!(text.trim() || at || speaker.trim() || together)) {
+    bringIn(files);
+    fill(outcome);
+    return setFiles([]);
+  }
+  if (files.some(folderOf)) throw new Error("A folder is added as it is. Clear the words, the day and the speaker.");
   checkYear(at);
   const turn = { text, at: at || null, speaker: speaker.trim() || null };
   const groups = files.length && !together ? files.map((file) => [file]) : [files];
@@ -85,8 +99,7 @@ async function remember() {
 
 function send(turn, group, options) {
   if (!group.length) return post("records", { ...turn, id: draft.id }, options);
-  const modified = group.map((file) => Math.min(Math.max(0, file.lastModified / 1000), LAST_SECOND));
-  return upload("records/files", group, "turn", { ...turn, modified }, options);
+  return upload("records/files", group, "turn", { ...turn, modified: group.map(modifiedAt) }, options);
 }
 
 function conclude(sent, errors, isCancelled, namespace) {
@@ -110,7 +123,9 @@ function conclude(sent, errors, isCancelled, namespace) {
     isCancelled && h("p.note", "The upload was cancelled."),
     h(
       "div.added",
-      isHidden && h("p.note", `The other views end at ${day(state.asOf)}. Press Now to see this in them.`),
+      records.some((record) => record.session) &&
+        h("p.note", "Each message of a chat, mail or event is a memory of its own. Only the first is shown here."),
+      isHidden && h("p.note.past", `The other views end at ${day(state.asOf)}. Press Now to see this in them.`),
       part("Damaged, and only partly kept", damaged),
       part("Remembered", whole),
     ),
@@ -144,11 +159,12 @@ form.addEventListener("submit", (event) => {
   remember().catch((error) => fill(outcome, problem(error)));
 });
 onPick($("#pick-files"), $("#files"), takeFiles);
+onPick($("#pick-folder"), $("#folder"), takeFiles);
 // What was added may since have been corrected or forgotten. Errors stay until the next attempt.
 onChange((changes) => {
   const isLeft = "view" in changes && state.view !== "add";
   if (isLeft || "edits" in changes || "namespace" in changes) outcome.querySelector(".added")?.remove();
-  if ("asOf" in changes) outcome.querySelector(".added .note")?.remove();
+  if ("asOf" in changes) outcome.querySelector(".added .past")?.remove();
 });
 for (const name of TYPED) form.elements[name].value = draft[name] ?? "";
 setFiles([]);

@@ -7,7 +7,7 @@ import { day, dotted, excerpt } from "./format.js";
 import { isReadOnly } from "./key.js";
 import { state } from "./state.js";
 import { announce, load, problem, report } from "./status.js";
-import { nothingYet } from "./timeline.js";
+import { nothingYet } from "./welcome.js";
 
 const EARLY_HITS = 3;
 const ACTIONS = {

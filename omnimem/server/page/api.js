@@ -10,6 +10,8 @@ function url(path, query = {}) {
 export const mediaUrl = (path, query) => url(`media/${path}`, { ...query, ticket: ticket() });
 export const get = (path, query, signal) => request("GET", url(path, query), { signal });
 export const post = (path, body, options) => request("POST", url(path, options?.query), { body, ...options });
+export const remove = (path, query) => request("DELETE", url(path, query), {});
+export const uploadLimit = async (signal) => (await request("GET", "/health", { signal })).max_upload_bytes;
 export const onRecord = (method, path, query, body) => request(method, url(path, query), { body });
 
 /** Files, with the rest of the request as JSON in the form's field `name`. */
@@ -59,7 +61,7 @@ function inBase64(file) {
 
 /** Sending makes the files larger by the factor `growth`. */
 async function checkSize(files, growth, signal) {
-  const limit = Math.floor((await request("GET", "/health", { signal })).max_upload_bytes / growth);
+  const limit = Math.floor((await uploadLimit(signal)) / growth);
   if (files.reduce((sum, file) => sum + file.size, 0) > limit) {
     throw new Error(`The server takes ${limit / 1e6} MB at once. Send less, or raise its --max-upload.`);
   }
@@ -92,7 +94,9 @@ function send(method, address, { body, signal, onProgress }) {
     xhr.onerror = () => reject(new Error(UNREACHABLE));
     xhr.onabort = () => reject(signal?.reason ?? new Error(UNREACHABLE));
     if (onProgress) xhr.upload.onprogress = (event) => onProgress(event.loaded, event.total);
-    signal?.addEventListener("abort", () => xhr.abort());
+    const abort = () => xhr.abort();
+    signal?.addEventListener("abort", abort);
+    xhr.onloadend = () => signal?.removeEventListener("abort", abort);
     xhr.send(isJson ? JSON.stringify(body) : body);
   });
 }

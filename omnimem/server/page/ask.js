@@ -1,14 +1,16 @@
 // Hold a conversation, or search by words and by example files.
 
+import * as add from "./add.js";
 import { get, post, upload } from "./api.js";
 import { evidence, tile } from "./cards.js";
 import { abandon, conversation, dropAnswer, dropAnswers, following, questions } from "./conversation.js";
 import { $, fill, h } from "./dom.js";
-import { fileChips, onPick } from "./files.js";
+import { fileChips, folderOf, onPick } from "./files.js";
 import { dropForgotten } from "./forgotten.js";
+import { isReadOnly } from "./key.js";
 import { change, onChange, state } from "./state.js";
 import { announce, empty, load } from "./status.js";
-import { nothingYet } from "./welcome.js";
+import { isWelcoming, nothingYet } from "./welcome.js";
 
 const HITS = 20;
 const [words, results] = [$("#words"), $("#results")];
@@ -36,8 +38,15 @@ export function show() {
   return query ? load(results, search, "Searching…") : load(results, latest);
 }
 
-/** Files wait for the question that is being typed or followed. Otherwise their like is looked for at once. */
+/** A folder is there to be added, and so is anything that is dropped on an empty store. */
 export function takeFiles(files) {
+  if (isReadOnly() || !(isWelcoming() || files.some(folderOf))) return takeExamples(files);
+  change({ view: "add" });
+  add.takeFiles(files);
+}
+
+/** Files wait for the question that is being typed or followed. Otherwise their like is looked for at once. */
+function takeExamples(files) {
   const isTyped = ![query?.text, ""].includes(words.value.trim());
   setExamples(files);
   if (state.view !== "ask" || !(isTyped || state.ask)) {
@@ -117,7 +126,7 @@ $("#query").addEventListener("submit", (event) => {
   run(true);
 });
 $("#search").addEventListener("click", () => run(false));
-onPick($("#pick-example"), $("#example"), takeFiles);
+onPick($("#pick-example"), $("#example"), takeExamples);
 onChange((changes) => {
   if (!["namespace", "asOf", "edits"].some((name) => name in changes)) return;
   shown = null;

@@ -10,7 +10,10 @@ const STORED = "omnimem-session";
 const KEY_IN_LINK = /^#key=(.*)/;
 let session = null;
 let asking = null;
+let onSession;
 
+/** Settles once this page has a session. */
+export const signedIn = new Promise((resolve) => (onSession = resolve));
 export const isSignedIn = () => session !== null;
 export const isReadOnly = () => session?.read_only ?? true;
 export const authorization = () => (session ? bearer(session.token) : {});
@@ -65,6 +68,7 @@ async function exchange(secret) {
   sessionStorage.setItem(STORED, session.token);
   for (const control of document.querySelectorAll("[data-writes]")) control.hidden = isReadOnly();
   if (earlier && earlier !== session.token) await send("DELETE", earlier);
+  onSession();
   return true;
 }
 

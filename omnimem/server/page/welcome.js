@@ -1,6 +1,6 @@
 // What to do first, while a namespace is empty.
 
-import { h, icon } from "./dom.js";
+import { $, h, icon } from "./dom.js";
 import { day } from "./format.js";
 import { isReadOnly } from "./key.js";
 import { state } from "./state.js";
@@ -11,6 +11,9 @@ const WAYS = [
   ["people", "Import a chat", "An export from WhatsApp, Telegram, ChatGPT or Claude, a mailbox or a calendar."],
   ["folder", "Follow a folder", "What is put there later is remembered by itself."],
 ];
+
+/** Whether the guidance is on show. There is then nothing to ask about, so a dropped file is one to add. */
+export const isWelcoming = () => $("[data-view]:not([hidden]) .ways") !== null;
 
 export function nothingYet() {
   if (state.asOf) return empty(`Nothing up to ${day(state.asOf)}`, "Choose a later day, or go back to now.");

@@ -27,6 +27,12 @@ def folders(memory: MemoryDep, service: ServiceDep) -> list[FolderStatus]:
     return service.following.of(memory.namespace)
 
 
+@router.get("/folders/allowed")
+def allowed_folders(_: MemoryDep, service: ServiceDep) -> list[str]:
+    """Those that the server was started with as --allow-folder. Any folder in them may be followed."""
+    return [os.path.realpath(folder) for folder in service.allowed.folders]
+
+
 @router.delete("/folders", status_code=204)
 def unfollow(memory: MemoryDep, service: ServiceDep, path: str) -> None:
     """The folder's records stay."""

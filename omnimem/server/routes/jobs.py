@@ -30,8 +30,10 @@ _POLL_SECONDS = 0.02
 
 
 @router.get("/jobs")
-def jobs(service: ServiceDep, grant: GrantDep) -> list[Job]:
-    return [*map(service.jobs.with_result, service.jobs.visible_to(grant).values())]
+def jobs(service: ServiceDep, grant: GrantDep, unfinished: bool = False) -> list[Job]:
+    """With `unfinished`, only those that are waiting or running."""
+    visible = service.jobs.visible_to(grant).values()
+    return [service.jobs.with_result(one) for one in visible if not (unfinished and one.has_ended)]
 
 
 @router.get("/jobs/{id}")
@@ -41,6 +43,13 @@ async def job(service: ServiceDep, grant: GrantDep, id: str, wait: Annotated[flo
     while not found.has_ended and time.monotonic() < until:
         await asyncio.sleep(_POLL_SECONDS)
     return await run_sync(service.jobs.with_result, found)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def cancel_job(service: ServiceDep, grant: GrantDep, id: str) -> None:
+    """It fails at its next step, and keeps what it has done. One that has no further step ends as it would have."""
+    found = service.jobs.get(id, grant)
+    found.cancelled |= not found.has_ended
 
 
 @router.post("/records/many", status_code=202)
