@@ -20,7 +20,10 @@ Kind: TypeAlias = Modality | Literal["text"]
 
 @dataclass(frozen=True)
 class Narrowing:
-    """`during` is a year, month or day, like "2024-03". `speaker` may also be a voice that is heard in a recording."""
+    """`during` is a year, month or day, like "2024-03". `speaker` may also be a voice that is heard in a recording.
+
+    `pictured` admits only those with a photo or a video.
+    """
 
     after: Sequence[date | datetime] = ()
     before: Sequence[date | datetime] = ()
@@ -28,6 +31,7 @@ class Narrowing:
     kind: Kind | None = None
     speaker: str | None = None
     place: str | None = None
+    pictured: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,10 @@ class Facets:
 
 @dataclass(frozen=True)
 class Picture:
-    """A photo or a video, with the id, time, place and first words of its record."""
+    """A photo or a video, with the id, time, place and first words of its record, among whose it is the `nth` from 0."""
 
     record: str
+    nth: int
     at: datetime
     place: str | None
     text: str
@@ -74,6 +79,8 @@ def narrowed(turns: Turns, by: Narrowing) -> Sequence[Heading]:
         found = _within(found, bound, is_first=False)
     if by.kind:
         found = [one for one in found if by.kind in (one.kinds or ("text",))]
+    if by.pictured:
+        found = [one for one in found if "image" in one.kinds or "video" in one.kinds]
     if by.speaker is not None:
         found = [one for one in found if by.speaker in one.speakers]
     if by.place is not None:
@@ -121,10 +128,6 @@ def _each_picture(found: Sequence[Heading], kind: Kind | None) -> Iterator[Headi
     return (one for one in found for its in one.kinds if its in seen)
 
 
-def with_pictures(found: Sequence[Heading]) -> list[Heading]:
-    return [one for one in found if "image" in one.kinds or "video" in one.kinds]
-
-
 def pictures_by_month(found: Sequence[Heading], kind: Kind | None) -> dict[str, int]:
     return dict(Counter(one.at[:7] for one in _each_picture(found, kind)))
 
@@ -139,9 +142,8 @@ def pictures(
     passed = next((at for at in range(offset) if owners[offset - at - 1].key != keys[0]), offset) if keys else 0
     records = (entry.record for entry in turns.entries(dict.fromkeys(keys)))
     listed = (
-        Picture(record.id, record.at, record.place, record.text[:_WORDS], item)
+        Picture(record.id, nth, record.at, record.place, record.text[:_WORDS], item)
         for record in records
-        for item in record.media
-        if item.modality in seen
+        for nth, item in enumerate(one for one in record.media if one.modality in seen)
     )
     return Pictures(len(owners), offset, [*islice(listed, passed, passed + len(keys))])

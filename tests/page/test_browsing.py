@@ -3,12 +3,17 @@
 import re
 from datetime import date, timedelta
 
+import pillow_heif
+from PIL import Image
 from playwright.sync_api import expect
 
 from omnimem import Turn
 from omnimem.server.consolidator import Consolidator
-from page.driving import DOC, MOVES, button, go, query
-from support.make import photo
+from omnimem.server.keys import Grant, Keys
+from page.driving import DOC, KEY, MARKUP, MOVES, button, drop, go, query
+from support.make import photo, recording, video
+
+GHENT = {"latitude": 51.05, "longitude": 3.72}
 
 
 def test_as_of_reaches_every_view_and_days_are_the_records_own(memory, visit, monkeypatch):
@@ -74,3 +79,92 @@ def test_the_timeline_holds_one_page_and_fetches_thumbnails_when_they_come_near(
     expect(button(page, "Older")).to_be_disabled()
     page.go_back()
     expect(page.locator(".entry").first).to_have_text("Note 50.")
+
+    months = page.get_by_role("slider", name="Month")
+    expect(months).to_have_attribute("aria-valuetext", "April 2024")
+    months.press("ArrowDown")
+    expect(page.locator(".day time").first).to_have_text("31 March 2024")
+    button(page, "Filters").click()
+    page.locator("[name=until]:visible").fill("2024-05-31")
+    expect(page.locator(".entry .opener").first).to_have_text("West.")
+    button(page, "Select").click()
+    button(page, "Select 31 May 2024").click()
+    button(page, "Note 3.").click()
+    button(page, "Note 5.").press("Shift+Enter")
+    expect(page.locator(".entry [aria-pressed=true]")).to_have_text(["West.", "Note 3.", "Note 4.", "Note 5."])
+    button(page, "Select all").click()
+    expect(page.get_by_text("109 memories selected")).to_be_visible()
+    button(page, "Note 2.").click()
+    memory.add("Arrived since.", at="2024-01-01")
+    page.keyboard.press("Delete")
+    button(page, "Forget 108 memories").click()
+    expect(page.locator(".entry")).to_have_text(["Note 2.", "Arrived since."])
+    assert len(memory) == 3
+
+    drop(page, tmp_path / "far.png")
+    expect(page.locator("[data-view=add]")).to_be_visible()
+    expect(page.locator("[data-view=add]")).to_contain_text("far.png")
+
+
+def test_photos_are_scrubbed_viewed_filtered_and_forgotten(memory, visit, tmp_path):
+    red, blue = photo(tmp_path / "red.png", "red"), photo(tmp_path / "blue.png", "blue")
+    pillow_heif.from_pillow(Image.open(blue)).save(heic := tmp_path / "blue.heic")
+    film = video(tmp_path / "film.webm", [("green", 1)], codec="libvpx")
+    memo = recording(tmp_path / "memo.flac", [("apple", 1)])
+    turns = [Turn("", [red], at=date(2023, 12, 31) - timedelta(number)) for number in range(90)]
+    memory.add_many([*turns, Turn(MARKUP, [heic, film, memo], at="2024-03-02", speaker="Ana", metadata=GHENT)])
+    page = visit("/#photos", refused=[404])
+    cells, viewer = page.locator(".cell[data-id]"), page.get_by_role("dialog", name="Viewer")
+    expect(page.get_by_text("92 pictures")).to_be_visible()
+    expect(cells.first.locator("img")).to_have_js_property("naturalWidth", 64)
+    assert page.locator(".cell").count() < 40
+
+    cells.first.press("Enter")
+    expect(viewer.locator(".sharp")).to_have_js_property("naturalWidth", 64)
+    expect(viewer.locator("footer")).to_contain_text(f"{MARKUP}2 March 2024 · Ghent, Flanders, Belgium · blue.heic")
+    page.keyboard.press("ArrowRight")
+    page.reload()
+    expect(viewer).to_contain_text("2 of 92")
+    expect(viewer.locator("video")).to_have_js_property("duration", 1)
+    viewer.locator(".frame").drag_to(viewer.locator(".frame"), target_position={"x": 200, "y": 200})
+    expect(viewer).to_contain_text("3 of 92")
+    button(viewer, "Open the memory").click()
+    button(page.locator("#record"), "Forget").click()
+    button(page, "Forget it").click()
+    expect(viewer).to_be_hidden()
+    expect(page.get_by_text("91 pictures")).to_be_visible()
+
+    months = page.get_by_role("slider", name="Month")
+    months.press("End")
+    expect(page).to_have_url(re.compile(r"#photos\?month=2023-10$"))
+    page.reload()
+    expect(page.get_by_role("heading", name="October 2023")).to_be_in_viewport()
+    box = months.bounding_box()
+    page.mouse.click(box["x"] + 20, box["y"] + box["height"] * 0.55)
+    expect(months).to_have_attribute("aria-valuetext", "November 2023")
+    page.go_back()
+    expect(months).to_have_attribute("aria-valuetext", "October 2023")
+
+    button(page, "Select October 2023").click()
+    expect(page.get_by_text("29 memories selected")).to_be_visible()
+    page.evaluate("location.hash = 'photos?place=Ghent&kind=video'")  # which hides those, and so lets go of them
+    expect(cells).to_have_count(1)
+    cells.click(modifiers=["ControlOrMeta"])
+    button(page, "Forget").click()
+    expect(page.locator(".modal strong")).to_have_text("1 photo, 1 recording and the words of 1 memory")
+    button(page, "Forget 1 memory").click()
+    button(page, "Show everything").click()
+    expect(page.get_by_text("89 pictures")).to_be_visible()
+    expect(page.locator("[data-view=photos] [name=person] option")).to_have_text(["Anyone"])
+    assert len(memory) == 89
+
+
+def test_a_read_only_key_cannot_select(memory, visit, tmp_path):
+    memory.add("Her rota.", [photo(tmp_path / "rota.png", "red")])
+    page = visit(f"/#key={KEY}", keys=Keys({KEY: Grant(frozenset({"default"}), read_only=True)}))
+    go(page, "Photos")
+    page.locator(".cell[data-id]").click(modifiers=["Shift"])
+    expect(page.get_by_role("dialog", name="Viewer")).to_contain_text("Her rota.")
+    page.keyboard.press("Escape")
+    expect(page.locator(".cell")).to_be_focused()
+    expect(page.get_by_role("button", name="Select").or_(page.locator(".tick"))).to_have_count(0)

@@ -1,11 +1,15 @@
-// Pin, correct and forget a record.
+// Pin, correct and forget records.
 
-import { get, onRecord } from "./api.js";
+import { get, onRecord, post } from "./api.js";
 import { titleOf } from "./cards.js";
 import { modal } from "./dialogs.js";
 import { fill, h, icon } from "./dom.js";
-import { checkYear, dotted, moment } from "./format.js";
+import { checkYear, counted, dotted, moment, number } from "./format.js";
+import { edited, state } from "./state.js";
 import { report } from "./status.js";
+
+const AT_ONCE = 2000;
+const NOUNS = { image: "photo", video: "video", audio: "recording", document: "document" };
 
 export function pinButton(id, isPinned, errors) {
   const element = h("button", { type: "button", title: "A pinned memory does not age", onclick: toggle });
@@ -95,4 +99,58 @@ export function forget(record) {
     isDangerous: true,
     action: () => onRecord("DELETE", "record", { id: record.id }),
   });
+}
+
+/**
+ * Asks first, and gives the number of records that went, or null if it was called off.
+ * If they were chosen by their pictures, `seen` has the kinds of file that were on show.
+ */
+export async function forgetMany(ids, seen, signal) {
+  const query = { namespace: state.namespace }; // Back may lead to another meanwhile
+  const parts = [];
+  for (let at = 0; at < ids.length; at += AT_ONCE) parts.push(ids.slice(at, at + AT_ONCE));
+  const losses = [];
+  for (const part of parts) losses.push(await post("records/forget", { ids: part, dry_run: true }, { query, signal }));
+  const sum = (read) => losses.reduce((total, loss) => total + (read(loss) ?? 0), 0);
+  const total = sum((loss) => loss.records);
+  if (!total) return 0;
+
+  const memories = counted(total, "memory", "memories");
+  const progress = h("progress", { max: total, value: 0, hidden: true, "aria-label": "Forgotten so far" });
+  let gone = 0;
+  const isDone = await modal({
+    title: `Forget ${memories}?`,
+    content: [...describeLoss(sum, seen), progress],
+    verb: `Forget ${memories}`,
+    isDangerous: true,
+    async action() {
+      progress.hidden = parts.length < 2;
+      try {
+        for (; parts.length; parts.shift()) {
+          gone += (await post("records/forget", { ids: parts[0] }, { query })).records;
+          progress.value = gone;
+        }
+      } catch (cause) {
+        edited();
+        throw new Error(`${cause.message} At least ${number(gone)} of ${number(total)} are forgotten.`, { cause });
+      }
+    },
+  });
+  return isDone ? gone : null;
+}
+
+function describeLoss(sum, seen) {
+  const listed = (parts) => new Intl.ListFormat("en-GB").format(parts);
+  const some = (count, ...noun) => (count ? [counted(count, ...noun)] : []);
+  const files = (kinds) => kinds.flatMap((kind) => some(sum((loss) => loss.files[kind]), NOUNS[kind]));
+  const shown = files(seen ?? Object.keys(NOUNS));
+  const words = some(sum((loss) => loss.with_words), "memory", "memories").map((so) => `the words of ${so}`);
+  const unseen = seen ? [...files(Object.keys(NOUNS).filter((kind) => !seen.includes(kind))), ...words] : [];
+  const events = some(sum((loss) => loss.events), "calendar event");
+  return [
+    shown.length > 0 && h("p", `That includes ${listed(shown)}.`),
+    unseen.length > 0 && h("p", "A memory is forgotten whole, so these go too: ", h("strong", listed(unseen)), "."),
+    events.length > 0 && h("p", "Mail takes its invitations with it: ", h("strong", events), "."),
+    h("p", "Earlier versions and the facts drawn from them go as well. This cannot be undone."),
+  ];
 }

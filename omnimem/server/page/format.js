@@ -1,10 +1,12 @@
 // Times are read off the stored string, so a record shows its own day and hour in every browser's zone.
 
 const DAYS = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "long", year: "numeric", timeZone: "UTC" });
+const MONTHS = new Intl.DateTimeFormat("en-GB", { month: "long", year: "numeric", timeZone: "UTC" });
 const WEEKDAYS = new Intl.DateTimeFormat("en-GB", { weekday: "long", timeZone: "UTC" });
 
 export const isoDay = (at) => at.slice(0, 10);
 export const day = (at) => DAYS.format(new Date(isoDay(at)));
+export const month = (at) => MONTHS.format(new Date(at.slice(0, 7)));
 export const weekday = (at) => WEEKDAYS.format(new Date(isoDay(at)));
 
 /** A day without an hour is stored as its midnight. */
@@ -25,6 +27,7 @@ export function clock(seconds) {
 }
 
 export const number = (value) => value.toLocaleString("en-GB");
+export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} KB` : `${(bytes / 1e6).toFixed(1)} MB`);
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 export const excerpt = (text, length = 280) => (text.length > length ? `${text.slice(0, length).trimEnd()}…` : text);

@@ -13,15 +13,17 @@ import * as people from "./people.js";
 import * as photos from "./photos.js";
 import * as profile from "./profile.js";
 import { openRecord, showRecord } from "./record.js";
-import { fragment, onChange, SHEET, state, unset } from "./state.js";
+import { change, fragment, onChange, SHEET, state, unset, VIEWER } from "./state.js";
 import { load } from "./status.js";
 import * as timeline from "./timeline.js";
+import { showViewer } from "./viewer.js";
 
 const VIEWS = { ask, timeline, photos, people, profile, facts, add };
 const links = [...document.querySelectorAll("nav a")];
 
 const current = () => (state.view === "add" && isReadOnly() ? "ask" : state.view);
 const refresh = () => VIEWS[current()].show();
+const dropAdds = () => current() !== "ask" && !isReadOnly();
 const linkTo = (name) => links.find((link) => link.dataset.to === name);
 
 /** A view's link leads back to where that view was left. */
@@ -29,15 +31,16 @@ function reveal() {
   const name = current();
   for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== name;
   for (const link of links) link.ariaCurrent = link === linkTo(name) ? "page" : null;
-  linkTo(name).href = fragment({ ...state, ...unset(SHEET), view: name });
+  linkTo(name).href = fragment({ ...state, ...unset([...SHEET, ...VIEWER]), view: name });
   $("#time-travel").hidden = name === "add" && !state.asOf;
+  history.scrollRestoration = name === "photos" ? "manual" : "auto"; // the grid goes by the address
   document.title = `${linkTo(name).textContent} · omnimem`;
 }
 
 async function follow(changes) {
   const has = (...names) => names.some((name) => name in changes);
   if (has("namespace")) for (const link of links) link.href = `#${link.dataset.to}`;
-  if (has("asOf")) linkTo("timeline").href = "#timeline";
+  if (has("asOf")) for (const name of ["timeline", "photos"]) linkTo(name).href = `#${name}`;
   reveal();
   if (has("namespace", "asOf", "edits")) {
     for (const region of document.querySelectorAll("[data-view][hidden] [data-loaded]")) fill(region);
@@ -46,6 +49,7 @@ async function follow(changes) {
     pausePlayers();
     scrollTo(0, 0);
   }
+  showViewer();
   if (has("namespace", ...SHEET)) showRecord();
   if (Object.keys(changes).some((name) => !SHEET.includes(name))) await refresh();
   if (has("namespace", "edits")) count();
@@ -59,11 +63,16 @@ function listen() {
   document.addEventListener("visibilitychange", () => {
     if (document.hidden) return;
     if (current() === "facts") refresh();
+    if (current() === "photos") photos.reload();
     dropForgotten();
   });
   onDrop(
-    () => (current() === "add" ? "Drop to add" : "Drop to ask about it, or find its like"),
-    (files) => (current() === "add" ? add : ask).takeFiles(files),
+    () => (dropAdds() ? "Drop to add" : "Drop to ask about it, or find its like"),
+    (files) => {
+      if (!dropAdds()) return ask.takeFiles(files);
+      change({ view: "add" });
+      add.takeFiles(files);
+    },
   );
   document.addEventListener("click", ({ target }) => {
     const trigger = target.closest("[data-record]");
@@ -83,6 +92,7 @@ async function start() {
   await chooseNamespace();
   listen();
   reveal();
+  showViewer();
   showRecord();
   Promise.resolve(refresh()).then(count);
 }

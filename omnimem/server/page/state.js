@@ -3,8 +3,15 @@
 /** What is open in the sheet: a record, at the `start` of one of its files. */
 export const SHEET = ["record", "file", "start"];
 
+/** What the timeline and the photos are narrowed to. `since` and `until` are days. */
+export const FILTERS = ["kind", "person", "place", "since", "until"];
+/** How far down they are: `from` counts within the `month`, or without one from the top. */
+export const POSITION = ["month", "from"];
+/** What is open in the viewer: the `nth` picture of the record `photo`. */
+export const VIEWER = ["photo", "nth"];
+
 /** What follows a view's name, as in #ask?search=kiln&record=7. */
-const TERMS = ["ask", "after", "search", "like", "find", "ever", "from", "person", "place", ...SHEET];
+const TERMS = ["ask", "after", "search", "like", "find", "ever", ...FILTERS, ...POSITION, ...VIEWER, ...SHEET];
 const listeners = [];
 
 /** Without a namespace, the server uses its own. `edits` counts this page's writes. */
@@ -20,7 +27,7 @@ export function onChange(listener) {
 /** Unless it `isStep`, Back passes over it. Another view or namespace starts afresh, and another day at the top. */
 export function change(changes, isStep = true) {
   const differs = (name) => isStep && name in changes && changes[name] !== state[name];
-  const dropped = differs("view") || differs("namespace") ? TERMS : differs("asOf") ? ["from"] : [];
+  const dropped = differs("view") || differs("namespace") ? TERMS : differs("asOf") ? POSITION : [];
   const next = { ...state, ...unset(dropped), ...changes };
   if (address(next) !== address(state)) history[isStep ? "pushState" : "replaceState"](null, "", address(next));
   adopt(next);

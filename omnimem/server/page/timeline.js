@@ -2,68 +2,79 @@
 
 import { get } from "./api.js";
 import { row } from "./cards.js";
-import { $, h } from "./dom.js";
-import { day, isoDay, number, weekday } from "./format.js";
-import { isReadOnly } from "./key.js";
-import { change, state } from "./state.js";
-import { empty, load } from "./status.js";
+import { $, fill, h } from "./dom.js";
+import { filters, isFiltered, noMatches } from "./filters.js";
+import { counted, day, isoDay, number, weekday } from "./format.js";
+import { scrubber } from "./scrubber.js";
+import { change, onChange, state } from "./state.js";
+import { load, problem } from "./status.js";
+import { toolbar } from "./toolbar.js";
+import { nothingYet } from "./welcome.js";
 
 const PAGE = 50;
+const [view, days] = [$("[data-view=timeline]"), $("#days")];
+const bar = toolbar(view, mark);
+const slider = scrubber((month, _, isDone) => isDone && turnTo(before(month)));
+days.before(bar.element);
+days.after(slider.element);
+let months = [];
 
-export const show = () => load($("#days"), page);
+const total = (counts) => counts.reduce((sum, [, count]) => sum + count, 0);
+const before = (month) => total(months.filter(([other]) => other > month));
+const from = (offset) => (offset > 0 ? String(offset) : null);
 
-export function nothingYet() {
-  if (state.asOf) return empty(`Nothing up to ${day(state.asOf)}`, "Choose a later day, or go back to now.");
-  if (isReadOnly()) return empty("Nothing is remembered yet", "This key is read-only.");
-  const way = (title, ...words) => h("li.card", h("h3", title), h("p", words));
-  const run = (command) => ["Run ", h("code", `omnimem ${command}`)];
-  const add = h("a", { href: "#add", "data-writes": true }, "Add a memory");
-  return [
-    empty("Nothing is remembered yet", "Bring something in first. Then ask about it here, in your own words."),
-    h(
-      "ul.ways",
-      way("A few files or a note", add, ": write it down, or choose photos, recordings, videos and documents."),
-      way("A folder or a chat export", run("index FOLDER"), " on this store and namespace, and reload."),
-      way("An example", run("demo"), " on this store, reload, and choose the namespace demo."),
-    ),
-  ];
+export function show() {
+  bar.draw();
+  fill(bar.errors);
+  return load(days, page).then(mark);
 }
 
 async function page(signal) {
   const offset = Math.max(0, parseInt(state.from, 10) || 0);
-  const found = await get("records", { limit: PAGE + 1, offset, by_day: true, before: state.asOf }, signal);
+  const list = (query) => get("records", { ...filters(), by_day: true, ...query }, signal);
+  const found = await list({ limit: PAGE + 1, offset });
   if (!found.length && offset) {
     // The last record of the last page was forgotten, or the address is an old one.
-    const before = await get("records", { limit: 1, offset: Math.max(0, offset - PAGE), before: state.asOf }, signal);
-    return change({ from: from(before.length ? offset - PAGE : 0) }, false);
+    const earlier = await list({ limit: 1, offset: Math.max(0, offset - PAGE) });
+    return change({ from: from(earlier.length ? offset - PAGE : 0) }, false);
   }
-  if (!found.length) return nothingYet();
+  count(found[0], offset, signal).catch((error) => signal.aborted || fill(bar.errors, problem(error, show)));
+  if (!found.length) return isFiltered() ? noMatches() : nothingYet();
   const records = found.slice(0, PAGE);
   const hasOlder = found.length > PAGE;
   return [byDay(records).map(section), (offset > 0 || hasOlder) && pager(offset, records.length, hasOlder)];
 }
 
+/** The page does not wait for this. */
+async function count(first, offset, signal) {
+  const all = await bar.loadChoices(signal);
+  months = Object.entries((isFiltered() ? await get("records/facets", filters(), signal) : all).months);
+  fill(bar.count, counted(total(months), "memory", "memories"));
+  slider.setMonths(months);
+  const month = first?.at.slice(0, 7);
+  if (!slider.isHeld()) slider.show(month, offset - before(month));
+}
+
 function byDay(records) {
-  const days = new Map(records.map(({ at }) => [isoDay(at), []]));
-  for (const record of records) days.get(isoDay(record.at)).push(record);
-  return [...days];
+  const found = new Map(records.map(({ at }) => [isoDay(at), []]));
+  for (const record of records) found.get(isoDay(record.at)).push(record);
+  return [...found];
 }
 
 function section([at, records]) {
-  return h(
-    "section.day",
-    h("h2", h("time", { datetime: at }, day(at)), h("small", weekday(at))),
-    h("ol", records.map(row)),
-  );
+  const name = h("h2", h("time", { datetime: at }, day(at)), h("small", weekday(at)));
+  return h("section.day", h("header", name, bar.selected.periodButton(at, day(at))), h("ol", records.map(row)));
 }
 
-const from = (offset) => (offset > 0 ? String(offset) : null);
+function turnTo(offset) {
+  scrollTo(0, 0);
+  change({ from: from(offset) });
+}
 
 function pager(offset, shown, hasOlder) {
   const turn = (step) => () => {
-    $("[data-view=timeline] h1").focus();
-    scrollTo(0, 0);
-    change({ from: from(offset + step * PAGE) });
+    view.querySelector("h1").focus();
+    turnTo(offset + step * PAGE);
   };
   return h(
     "div.row.pager",
@@ -72,3 +83,21 @@ function pager(offset, shown, hasOlder) {
     h("button", { disabled: !hasOlder, onclick: turn(1) }, "Older"),
   );
 }
+
+function mark() {
+  bar.selected.mark(days.querySelectorAll(".opener"), (opener) => opener.dataset.record);
+}
+
+days.addEventListener("click", (event) => {
+  const opener = event.target.closest(".opener");
+  if (!opener || !bar.selected.takes(event)) return;
+  event.stopPropagation(); // or it would open
+  bar.selected.pick(opener.dataset.record, event);
+});
+
+onChange((changes) => {
+  if (!("namespace" in changes || ("view" in changes && state.view !== "timeline"))) return;
+  load(days, async () => null); // which drops what is still loading
+  slider.setMonths((months = []));
+  bar.clear();
+});

@@ -8,7 +8,8 @@ from datetime import datetime
 from itertools import compress
 from typing import Annotated, Any
 
-from fastapi import Depends, Form, Query, Response
+from anyio import from_thread
+from fastapi import Depends, Form, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -97,9 +98,10 @@ def _narrowing(
     kind: Annotated[Kind | None, Query(description="It has such a file. `text` has none.")] = None,
     speaker: Annotated[str | None, Query(description="Its speaker, or a voice that is heard in it.")] = None,
     place: Annotated[str | None, Query(description="A town, a region or a country.")] = None,
+    pictured: Annotated[bool, Query(description="It has a photo or a video.")] = False,
 ) -> Narrowing:
     scope = resolve({"after": after, "before": before, "speaker": speaker}, memory.workspace.tables).scope
-    return Narrowing(scope.after, scope.before, during, kind, scope.speaker, place)
+    return Narrowing(scope.after, scope.before, during, kind, scope.speaker, place, pictured)
 
 
 Filter = Annotated[Narrowing, Depends(_narrowing)]
@@ -126,17 +128,11 @@ def facets(memory: MemoryDep, by: Filter) -> Facets:
 
 
 @router.get("/records/ids")
-def ids(
-    memory: MemoryDep, by: Filter, pictured: bool = False, first: str | None = None, last: str | None = None
-) -> list[str]:
-    """Of all these records, in the order of `by_day`.
-
-    With `pictured`, only of those with a photo or a video. With two ids, only from the `first` to the `last`.
-    """
+def ids(memory: MemoryDep, by: Filter, first: str | None = None, last: str | None = None) -> list[str]:
+    """Of all these records, in the order of `by_day`. With two ids, only from the `first` to the `last`."""
     if (first is None) != (last is None):
         raise InputError("A range needs both `first` and `last`.")
     found = browsing.narrowed(memory.workspace.tables.turns, by)
-    found = browsing.with_pictures(found) if pictured else found
     return [one.id for one in (found if first is None or last is None else browsing.between(found, first, last))]
 
 
@@ -239,6 +235,7 @@ def media(memory: MemoryDep, id: str) -> Response:
 def picture(
     memory: MemoryDep,
     service: ServiceDep,
+    request: Request,
     id: str,
     second: float | None = None,
     side: int = 512,
@@ -246,6 +243,8 @@ def picture(
 ) -> Response:
     """A thumbnail of a photo, a video's frame or a PDF's page."""
     with service.preview_slots:
+        if from_thread.run(request.is_disconnected):  # it was scrolled past while it waited
+            return Response(status_code=204)
         return Response(memory.picture(id, second, side, page), headers=_SANDBOX, media_type="image/jpeg")
 
 
