@@ -46,7 +46,7 @@ class Facets:
 
 @dataclass(frozen=True)
 class Picture:
-    """A photo or a video, with the id, time, place and first words of its record, among whose it is the `nth` from 0."""
+    """The `nth` photo or video of a record, counted from 0, with that record's id, time, place and first words."""
 
     record: str
     nth: int

@@ -92,7 +92,8 @@ function dayField(name) {
   field.addEventListener("change", () => {
     const { view } = state;
     clearTimeout(timer);
-    timer = setTimeout(() => field.validity.valid && view === state.view && narrow({ [name]: field.value || null }), TYPING_MS);
+    const take = () => field.validity.valid && view === state.view && narrow({ [name]: field.value || null });
+    timer = setTimeout(take, TYPING_MS);
   });
   return field;
 }

@@ -11,7 +11,7 @@ const [RUSHING, CALM_MS] = [0.25, 120]; // of its height, in one frame
  * `onDraw(cells, isCalm)` gets `{ element, month, index }` of each, those in sight first. It is not calm in a rush.
  */
 export function grid({ heading, cell, covered, onDraw }) {
-  const element = h("div.grid", { onkeydown: walk, onfocusin: ({ target }) => target.matches(".cell") && rove(target) });
+  const element = h("div.grid", { onkeydown: walk, onfocusin });
   const placed = new Map();
   let [counts, sections, columns, pitch, width] = [[], [], LEAST_COLUMNS, 1, 0];
   let [lastTop, calming, stop] = [0, null, null];
@@ -51,7 +51,8 @@ export function grid({ heading, cell, covered, onDraw }) {
       section.bottom = bottom += HEADING + Math.ceil(count / columns) * pitch;
       return section;
     });
-    element.style.height = sections.length > 1 ? `max(${bottom}px, ${sections.at(-1).top}px + 100vh - 4rem)` : `${bottom}px`;
+    const least = sections.length > 1 ? `${sections.at(-1).top}px + 100vh - 4rem` : "0px";
+    element.style.height = `max(${bottom}px, ${least})`;
     element.style.setProperty("--cell", `${pitch - GAP}px`);
     for (const one of placed.values()) one.y = null;
     if (before && sections.length) scrollToCell(before.month, before.index, before.beyond);
@@ -89,8 +90,15 @@ export function grid({ heading, cell, covered, onDraw }) {
     const [y, height] = [top(), innerHeight - covered()];
     const shown = wanted(y - BEYOND * height, y + (1 + BEYOND) * height).map(place);
     const kept = new Set(shown);
-    for (const one of placed.values()) if (!kept.has(one)) placed.delete(one.key), one.element.remove();
-    shown.reduceRight((next, one) => (one.element.isConnected ? one.element : element.insertBefore(one.element, next)), null);
+    for (const one of placed.values()) {
+      if (kept.has(one)) continue;
+      placed.delete(one.key);
+      one.element.remove();
+    }
+    let next = null;
+    for (const { element: child } of shown.toReversed()) {
+      next = child.isConnected ? child : element.insertBefore(child, next);
+    }
 
     const distance = (one) => Math.max(0, y - one.y - pitch, one.y - y - height);
     const cells = shown.filter((one) => one.index >= 0).sort((one, other) => distance(one) - distance(other));
@@ -107,6 +115,10 @@ export function grid({ heading, cell, covered, onDraw }) {
     if (next === stop) return;
     if (stop) stop.tabIndex = -1;
     if ((stop = next)) stop.tabIndex = 0;
+  }
+
+  function onfocusin({ target }) {
+    if (target.matches(".cell")) rove(target);
   }
 
   function focusCell(month, index) {
@@ -135,7 +147,8 @@ export function grid({ heading, cell, covered, onDraw }) {
   }
 
   addEventListener("scroll", () => sections.length && draw(), { passive: true });
-  addEventListener("resize", () => sections.length && (element.clientWidth === width ? draw() : layOut()));
-  new ResizeObserver(() => sections.length && element.clientWidth !== width && requestAnimationFrame(() => layOut())).observe(element);
+  const fit = () => sections.length && (element.clientWidth === width ? draw() : layOut());
+  addEventListener("resize", fit);
+  new ResizeObserver(() => requestAnimationFrame(fit)).observe(element);
   return { element, layOut, draw, position, scrollToCell, focusCell };
 }

@@ -6,7 +6,10 @@ import { month as monthName } from "./format.js";
 const LEAST_SHARE = 0.25; // of an average month's
 const YEARS_APART = 0.045; // of the track
 const LINGER_MS = 900;
-const STEPS = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1, PageUp: -12, PageDown: 12, Home: -Infinity, End: Infinity };
+const STEPS = {
+  ...{ ArrowUp: -1, ArrowLeft: -1, PageUp: -12, Home: -Infinity },
+  ...{ ArrowDown: 1, ArrowRight: 1, PageDown: 12, End: Infinity },
+};
 
 /**
  * `onMove(month, index, isDone)` is told where it has been moved to: `index` counts within the month.
@@ -14,8 +17,8 @@ const STEPS = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1, PageUp:
  */
 export function scrubber(onMove, { follows = false } = {}) {
   const [years, thumb, bubble] = [h("div"), h("span.thumb"), h("span.bubble")];
-  const attributes = { role: "slider", tabindex: 0, hidden: true, "aria-label": "Month", "aria-orientation": "vertical" };
-  const element = h("div.scrubber", attributes, years, thumb, bubble);
+  const attributes = { role: "slider", tabindex: 0, "aria-label": "Month", "aria-orientation": "vertical" };
+  const element = h("div.scrubber", { ...attributes, hidden: true }, years, thumb, bubble);
   let [months, current, isHeld, lingering] = [[], 0, false, null];
 
   const put = (mark, share) => ((mark.style.top = `${share * 100}%`), mark);

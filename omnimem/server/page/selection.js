@@ -20,7 +20,8 @@ export function selection(section, errors, onChange) {
   const forget = h("button.danger", { type: "button", onclick: confirm }, icon("bin"), "Forget");
   const stop = h("button.quiet", { type: "button", "aria-label": "Stop selecting", onclick: end }, icon("close"));
   const hint = h("span.meta", "Shift selects a range.");
-  const bar = h("div.selection", { role: "group", "aria-label": "Selection", hidden: true }, stop, total, hint, all, forget);
+  const bar = h("div.selection", { role: "group", "aria-label": "Selection", hidden: true });
+  fill(bar, stop, total, hint, all, forget);
 
   function draw() {
     section.classList.toggle("selecting", control !== null);
@@ -123,7 +124,9 @@ export function selection(section, errors, onChange) {
     /** Shows on these buttons whether their memories are selected, and on those of days and months. */
     mark(buttons, idOf) {
       for (const one of buttons) one.ariaPressed = control && String(ids.has(idOf(one)));
-      for (const one of section.querySelectorAll("[data-period]")) one.ariaPressed = String(hasPeriod(one.dataset.period));
+      for (const one of section.querySelectorAll("[data-period]")) {
+        one.ariaPressed = String(hasPeriod(one.dataset.period));
+      }
     },
   };
 }

@@ -48,7 +48,8 @@ function begin() {
       begin();
     };
     const onerror = () => finish(h("span.unavailable", icon("image"), "No preview"));
-    const image = h("img", { src, alt: "", decoding: "async", draggable: "false", onload: () => finish(image), onerror });
+    const onload = () => finish(image);
+    const image = h("img", { src, alt: "", decoding: "async", draggable: "false", onload, onerror });
     loading.set(key, image);
   }
 }

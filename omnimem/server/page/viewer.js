@@ -44,7 +44,10 @@ export const onViewerClose = (listener) => (onClose = listener);
 /** Shows the picture that the address names, or closes. */
 export function showViewer() {
   if (state.view !== "photos" || state.photo === null) return viewer.close();
-  if (!viewer.open) viewer.showModal(), frame.focus();
+  if (!viewer.open) {
+    viewer.showModal();
+    frame.focus();
+  }
   if (within !== scope() + state.edits) {
     within = scope() + state.edits;
     listed = null;
@@ -126,7 +129,8 @@ function draw(at) {
 function preload() {
   const at = indexOf();
   if (at < 0) return;
-  for (const one of [listed.pictures[at + 1], listed.pictures[at - 1]]) if (one?.media.modality === "image") slideOf(one);
+  const neighbours = [listed.pictures[at + 1], listed.pictures[at - 1]];
+  neighbours.filter((one) => one?.media.modality === "image").forEach(slideOf);
 }
 
 /** The server draws every picture as a JPEG, so that HEIC and RAW show too. A video is made afresh each time. */
