@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby, islice
 
@@ -12,6 +12,7 @@ from omnimem.base.storage import Scope
 from omnimem.base.types import Fact, Profile
 from omnimem.knowledge import reading
 from omnimem.knowledge.consolidation import catch_up
+from omnimem.knowledge.sentences import is_withheld
 from omnimem.knowledge.vectors import cosine, fact_vectors, turns_near
 from omnimem.knowledge.versions import FactVersions, to_facts, versions_of
 from omnimem.runtime.models import Models
@@ -40,16 +41,40 @@ _MOST_OF_A_TOPIC, _MOST_BY_LIKENESS = 8, 10
 _MESSAGE_CHARACTERS = 500
 
 
+@dataclass(frozen=True)
+class Line:
+    """A fact of the profile under its `heading`, and the earlier facts that it `repeats`, newest first."""
+
+    heading: str
+    fact: Fact
+    repeats: list[Fact]
+
+
 def profile(tables: Tables, models: Models, moment: datetime, speaker: str | None) -> Profile:
     """Return every fact on health, every instruction, and on each other topic the facts likeliest to last."""
-    known, held = _standing(tables, models, moment, Scope(before=[moment], speaker=speaker), _READ_FOR_A_PROFILE, ())
-    chosen, counts = [], Counter[tuple[str | None, str]]()
-    for fact in sorted(held, key=lambda fact: (-known.facts[fact].content.lasting, -fact)):
-        content = known.facts[fact].content
-        counts[content.speaker, content.topic] += 1
-        if content.topic in _ALWAYS or counts[content.speaker, content.topic] <= _MOST_OF_A_TOPIC:
-            chosen.append(fact)
-    return _written(tables.knowledge, known, chosen)
+    return _written(tables.knowledge, *_chosen(tables, models, moment, speaker, speaker))
+
+
+def lines(tables: Tables, models: Models, moment: datetime, sought: str | None) -> list[Line]:
+    """Return everyone's profile in its order. Of turns that are not read yet, those of a `sought` speaker count most."""
+    known, chosen = _chosen(tables, models, moment, sought, None)
+    earlier = {fact: [one for one in reversed(restatements(known, fact)) if one < fact] for fact in chosen}
+    facts = to_facts(tables.knowledge, known, {*chosen}.union(*earlier.values()))
+    return [
+        Line(
+            _HEADINGS[known.facts[fact].content.topic], facts[fact], [facts[one] for one in earlier[fact] if one in facts]
+        )
+        for fact in sorted(facts.keys() & chosen, key=lambda fact: _place(known, fact))
+    ]
+
+
+def restatements(known: FactVersions, fact: int) -> list[int]:
+    """Return a fact and all that repeat it, at any remove, oldest first."""
+    found, waiting = {fact}, [fact]
+    while waiting:
+        waiting += (new := {*known.repetitions(waiting.pop())} - found)
+        found |= new
+    return sorted(found)
 
 
 def profile_for(tables: Tables, models: Models, message: str, moment: datetime, scope: Scope, tokens: int) -> Profile:
@@ -60,7 +85,8 @@ def profile_for(tables: Tables, models: Models, message: str, moment: datetime, 
     message = message[-_MESSAGE_CHARACTERS:]
     if not (message.strip() and tables.has_segments and reading.asks_for_help(models, message)):
         return Profile("", [])
-    known, held = _standing(tables, models, moment, scope, _READ_FOR_A_REQUEST, [message])
+    _read_likeliest(tables, models, scope, _READ_FOR_A_REQUEST, [message])
+    known, held = _standing(tables, moment, scope.speaker)
     if not (held := _in_scope(tables, models, known, held, message, scope)):
         return Profile("", [])
     [wanted] = fact_vectors(models, [message])
@@ -75,13 +101,22 @@ def profile_for(tables: Tables, models: Models, message: str, moment: datetime, 
     return _written(tables.knowledge, known, chosen)
 
 
-def _standing(
-    tables: Tables, models: Models, moment: datetime, scope: Scope, depth: int, searches: Sequence[str]
+def _chosen(
+    tables: Tables, models: Models, moment: datetime, sought: str | None, speaker: str | None
 ) -> tuple[FactVersions, list[int]]:
-    """Return the standing facts that hold, oldest first and each once, as places in their versions.
+    _read_likeliest(tables, models, Scope(before=[moment], speaker=sought), _READ_FOR_A_PROFILE, ())
+    known, held = _standing(tables, moment, speaker)
+    chosen, counts = [], Counter[tuple[str | None, str]]()
+    for fact in sorted(held, key=lambda fact: (-known.facts[fact].content.lasting, -fact)):
+        content = known.facts[fact].content
+        counts[content.speaker, content.topic] += 1
+        if content.topic in _ALWAYS or counts[content.speaker, content.topic] <= _MOST_OF_A_TOPIC:
+            chosen.append(fact)
+    return known, chosen
 
-    Of turns that are not consolidated yet, it reads the likeliest to tell such a fact, and then to have changed one.
-    """
+
+def _read_likeliest(tables: Tables, models: Models, scope: Scope, depth: int, searches: Sequence[str]) -> None:
+    """Of turns that are not consolidated yet, read the likeliest to tell a standing fact, and then to change one."""
     if due := tables.knowledge.due():
         among, last = replace(scope, modalities=()), sorted(due)[-depth:]
         corrected = tables.knowledge.corrected(depth)
@@ -96,22 +131,26 @@ def _standing(
             models,
             _all(turns_near(tables, models, [one.content.gist for one in told], _READ_NEAR_A_FACT, among)),
         )
+
+
+def _standing(tables: Tables, moment: datetime, speaker: str | None) -> tuple[FactVersions, list[int]]:
+    """Return the standing facts that hold, oldest first and each once, as places in their versions."""
     known = versions_of(tables.knowledge, tables.knowledge.standing())
     outlines = tables.knowledge.outlines(known.of_turn)
 
     def was_said(fact: int) -> bool:
         return (turn := known.facts[fact].turn) in outlines and outlines[turn].at <= moment
 
-    held = [
+    held = {
         fact
         for fact, one in enumerate(known.facts)
         if _topic(known, fact) and was_said(fact) and known.holds(fact, moment, was_said)
-        if scope.speaker in (None, one.content.speaker)
-    ]
-    for fact in held:
+        if speaker in (None, one.content.speaker) and not is_withheld(tables, one)
+    }
+    for fact in sorted(held):
         one = known.facts[fact]
         known.facts[fact] = replace(one, content=replace(one.content, topic=_topic(known, fact)))
-    return known, [fact for fact in held if not any(twin > fact and twin in held for twin in known.repetitions(fact))]
+    return known, sorted(one for one in held if not any(twin > one and twin in held for twin in known.repetitions(one)))
 
 
 def _topic(known: FactVersions, fact: int) -> str:
