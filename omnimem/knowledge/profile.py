@@ -42,12 +42,22 @@ _MESSAGE_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
+class Saying:
+    """A record in which something was said, and where in its file `media`, if it was heard."""
+
+    record: str
+    at: datetime
+    media: str | None
+    start: float | None
+
+
+@dataclass(frozen=True)
 class Line:
-    """A fact of the profile under its `heading`, and the earlier facts that it `repeats`, newest first."""
+    """A fact of the profile under its `heading`, and each time that it was `said`, newest first."""
 
     heading: str
     fact: Fact
-    repeats: list[Fact]
+    said: list[Saying]
 
 
 def profile(tables: Tables, models: Models, moment: datetime, speaker: str | None) -> Profile:
@@ -58,14 +68,15 @@ def profile(tables: Tables, models: Models, moment: datetime, speaker: str | Non
 def lines(tables: Tables, models: Models, moment: datetime, sought: str | None) -> list[Line]:
     """Return everyone's profile in its order. Of turns that are not read yet, those of a `sought` speaker count most."""
     known, chosen = _chosen(tables, models, moment, sought, None)
-    earlier = {fact: [one for one in reversed(restatements(known, fact)) if one < fact] for fact in chosen}
-    facts = to_facts(tables.knowledge, known, {*chosen}.union(*earlier.values()))
-    return [
-        Line(
-            _HEADINGS[known.facts[fact].content.topic], facts[fact], [facts[one] for one in earlier[fact] if one in facts]
-        )
-        for fact in sorted(facts.keys() & chosen, key=lambda fact: _place(known, fact))
-    ]
+    facts = to_facts(tables.knowledge, known, sorted(chosen, key=lambda fact: _place(known, fact)))
+    outlines = tables.knowledge.outlines(known.of_turn)
+
+    def said(fact: int) -> list[Saying]:
+        earlier = (known.facts[one] for one in reversed(restatements(known, fact)) if one <= fact)
+        found = ((outlines[one.turn], one.content) for one in earlier if one.turn in outlines)
+        return [Saying(turn.id, turn.at, its.file, its.start) for turn, its in found if turn.at <= moment]
+
+    return [Line(_HEADINGS[known.facts[place].content.topic], fact, said(place)) for place, fact in facts.items()]
 
 
 def restatements(known: FactVersions, fact: int) -> list[int]:

@@ -29,6 +29,14 @@ _SEARCHED, _WEIGHED_FACTS, _NAME_CHARACTERS = 200, 200, 500
 
 
 @dataclass(frozen=True)
+class Name:
+    """Its `kind` is "person" or "place"."""
+
+    name: str
+    kind: str
+
+
+@dataclass(frozen=True)
 class Sample:
     """The longest thing that a voice says in its latest records: `said` in the file `media` of `record`."""
 
@@ -161,10 +169,11 @@ def place(tables: Tables, name: str, view: View, limit: int) -> Place:
     )
 
 
-def names_in(tables: Tables, id: str) -> dict[str, str]:
-    """Return the people and places that a record's facts name, each with which of the two it is."""
+def names_in(tables: Tables, id: str) -> list[Name]:
+    """Return the people and places that a record's facts name."""
     facts = tables.knowledge.facts([key_of(tables, id)])
-    return {name: kind for one in facts for name, kind in one.content.names.items() if kind in ("person", "place")}
+    kinds = {name: kind for one in facts for name, kind in one.content.names.items()}
+    return [Name(name, kind) for name, kind in kinds.items() if kind in ("person", "place")]
 
 
 def _checked(name: str) -> str:

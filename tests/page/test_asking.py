@@ -97,8 +97,15 @@ class TestWithAChatEndpoint:
         expect(page.locator(".answer p")).to_have_text("40 euros")
         expect(page.locator(".trust")).to_contain_text(re.compile("right|Not checked"))
         cited = page.locator(".hit").count()
+        press(page, button(page, "Right"))
+        press(page, button(page, "Undo"))
         press(page, button(page, "Wrong"))
         expect(page.get_by_text("Marked wrong.")).to_be_focused()
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # which ends the wait for an Undo
+        expect(button(page, "Undo")).to_have_count(0)
+        deadline = time.monotonic() + 20
+        while len(memory.workspace.tables.usage.feedback(9)) < cited and time.monotonic() < deadline:
+            page.wait_for_timeout(50)
         assert [useful for useful, _ in memory.workspace.tables.usage.feedback(9)] == [False] * cited
         page.locator(".hit .opener").first.click()
         expect(page.locator(".thread li > :last-child")).to_have_text(said)

@@ -1,12 +1,13 @@
 // One question of a conversation: its steps and evidence as they come, and then its answer.
 
-import { get, onRecord, stream } from "./api.js";
+import { get, stream } from "./api.js";
 import { evidence, relatedTiles } from "./cards.js";
 import { $, button, fill, h } from "./dom.js";
 import { day, dotted, excerpt } from "./format.js";
 import { isReadOnly } from "./key.js";
+import { marks } from "./marks.js";
 import { state } from "./state.js";
-import { announce, load, problem, report } from "./status.js";
+import { announce, load, problem } from "./status.js";
 import { nothingYet } from "./welcome.js";
 
 const EARLY_HITS = 3;
@@ -122,30 +123,6 @@ function answer(reply, isFollowUp) {
     ],
     !hits.length && later(async () => !(await get("records", { limit: 1, before: state.asOf })).length && nothingYet()),
   ];
-}
-
-/** Feedback adds up and cannot be taken back, so each cited memory gets it once. */
-function marks(hits) {
-  const waiting = new Set(hits.map(({ record }) => record.id));
-  const errors = h("div");
-  const mark = (useful) => async () => {
-    if (group.ariaBusy) return;
-    group.ariaBusy = "true";
-    try {
-      for (const id of waiting) {
-        await onRecord("POST", "record/feedback", { id, useful });
-        waiting.delete(id);
-      }
-      const words = useful ? "Marked right." : "Marked wrong. If a memory is at fault, open it and correct it.";
-      fill(group, h("p", { tabindex: -1 }, words)).firstChild.focus();
-    } catch (error) {
-      report(errors, error);
-    }
-    group.ariaBusy = null;
-  };
-  const choices = [button(".chip", mark(true), "Right"), button(".chip", mark(false), "Wrong")];
-  const group = h("div.row.wrap", { role: "group", "aria-label": "Mark this answer" }, "Was it", choices, errors);
-  return group;
 }
 
 function later(build) {

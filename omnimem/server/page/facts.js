@@ -2,52 +2,21 @@
 
 import { get } from "./api.js";
 import { opener, startAt } from "./cards.js";
-import { $, button, fill, h } from "./dom.js";
-import { day, dotted, number } from "./format.js";
+import { $, h } from "./dom.js";
+import { day, dotted } from "./format.js";
+import { loadWhileReading } from "./reading.js";
 import { change, state } from "./state.js";
-import { empty, load, problem } from "./status.js";
+import { empty, load } from "./status.js";
 
 const LIMIT = 100;
-const POLL_MS = 1000;
 const form = $("#fact-query");
 const [region, work] = [$("#fact-list"), $("#fact-work")];
-let watching = null;
 let found = null;
 
 export function show() {
   if (found !== state.find) form.elements.query.value = (found = state.find) ?? "";
   form.elements.ever.checked = state.ever !== null;
-  return load(region, async (signal) => {
-    watching?.abort();
-    const watch = (watching = new AbortController()).signal;
-    const pending = await get("facts/pending", {}, signal);
-    const facts = await list(signal);
-    follow(pending, watch).catch((error) => watch.aborted || fill(work, problem(error, show)));
-    return facts;
-  });
-}
-
-/** Says what is still to be read, and shows the facts once it has been. A list that is in use is left as it is. */
-async function follow(pending, signal) {
-  if (signal.aborted) return;
-  fill(work, progress(pending));
-  if (!pending.working) return;
-  while (pending.working) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    if (signal.aborted || state.view !== "facts") return;
-    const next = await get("facts/pending", {}, signal);
-    if (next.records !== pending.records) fill(work, progress(next));
-    pending = next;
-  }
-  if (!region.querySelector("[open], :focus")) return show();
-  fill(work, h("div.row", "The facts may have changed.", button("", show, "Show them")));
-}
-
-function progress({ records, working, problem: message }) {
-  const some = records ? `${number(records)} ${records === 1 ? "memory" : "memories"}` : "the memories";
-  if (working) return h("p.waiting", `Reading ${some} for facts…`);
-  if (message) return problem({ message: `Facts could not be drawn from ${some}. ${message}` });
-  return records > 0 && h("p.note", `Not yet read for facts: ${some}. Run omnimem consolidate.`);
+  return loadWhileReading(region, work, show, list);
 }
 
 /** Oldest first. `isOwn` picks those to stress. */
@@ -94,7 +63,7 @@ function item(fact) {
   );
 }
 
-function span({ kind, valid_from: from, valid_to: to, undated, undated_end }) {
+export function span({ kind, valid_from: from, valid_to: to, undated, undated_end }) {
   if (to) return `${undated ? "Undated," : day(from)} until ${undated_end ? "an unknown day" : day(to)}`;
   if (undated) return "Undated";
   return kind === "event" ? day(from) : `Since ${day(from)}`;

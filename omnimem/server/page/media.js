@@ -43,7 +43,17 @@ export function exhibit(media, matches = [], phrase = "", onMove = () => {}) {
   return {
     stage: h(`div.stage.${media.modality}`, stage.elements),
     moments: lines.length > 0 && h("ul.moments", lines),
+    playFrom: stage.playFrom,
   };
+}
+
+/** Where a player is in its file. One that stands in for another plays an excerpt. */
+export const secondOf = (player) => Number(player.dataset.from ?? 0) + player.currentTime;
+
+/** A player of a file's sound between two seconds. */
+export function excerptPlayer(id, start, end, label) {
+  const src = mediaUrl(`${id}/clip`, { start, end: Math.min(end, start + CLIP_SECONDS) });
+  return h("audio", { controls: true, preload: "none", src, "aria-label": label, "data-from": start });
 }
 
 export function download(media) {
@@ -102,11 +112,10 @@ function player(media, start) {
 
 /** Where the browser cannot play a format, the server cuts the frame and the sound at that second. */
 function replace(element, media, start) {
-  const clip = mediaUrl(`${media.id}/clip`, { start, end: start + CLIP_SECONDS });
   const substitute = h(
     "div.substitute",
     media.modality === "video" && picture(media, 1024, start),
-    h("audio", { controls: true, preload: "none", src: clip, "aria-label": media.name }),
+    excerptPlayer(media.id, start, Infinity, media.name),
     h("p", "This browser cannot play ", download(media), `. Here is an excerpt from ${clock(start)}.`),
   );
   element.replaceWith(substitute);

@@ -7,9 +7,11 @@ import { $, button, fill, h, icon } from "./dom.js";
 import { versions } from "./facts.js";
 import { dotted, isoDay, moment } from "./format.js";
 import { isReadOnly } from "./key.js";
+import { linked, nameChips, personLink, placeLink } from "./links.js";
 import { download, exhibit, pausePlayers } from "./media.js";
 import { change, edited, SHEET, state, unset } from "./state.js";
 import { announce, load } from "./status.js";
+import { transcript } from "./transcript.js";
 
 const [sheet, body] = [$("#record"), $("#record-body")];
 let origin = null;
@@ -51,7 +53,7 @@ function details(history, retention) {
     announce(done);
   };
   return [
-    h("p.meta", dotted(moment(record.at), record.speaker, record.place)),
+    h("p.meta", linked(moment(record.at), personLink(record.speaker), placeLink(record.place))),
     record.text && h("p.text", { dir: "auto" }, record.text),
     !isReadOnly() &&
       h(
@@ -67,7 +69,8 @@ function details(history, retention) {
         ),
       ),
     errors,
-    record.media.map(file),
+    record.media.map((media) => file(media, id)),
+    part("People and places in it", "record/names", id, nameChips),
     part(record.session || record.speaker ? "In its conversation" : "On that day", "record/neighbours", id, thread),
     part("Facts and their history", "facts/history", id, (facts) => versions(facts, (fact) => fact.turns[0] === id)),
     part("Related memories", "record/related", id, relatedTiles),
@@ -76,13 +79,15 @@ function details(history, retention) {
   ];
 }
 
-function file(media) {
-  const perceived = properties({ Shows: media.caption, Says: media.transcript, Reads: media.ocr });
+function file(media, id) {
+  const perceived = properties({ Shows: media.caption, Reads: media.ocr });
   const start = media.id === state.file && Math.max(0, Number(state.start) || 0);
   const match = media.modality === "document" ? { page: Math.floor(start) + 1 } : { start };
+  const shown = exhibit(media, start ? [{ media, text: "", ...match }] : []);
   return h(
     "figure.card",
-    exhibit(media, start ? [{ media, text: "", ...match }] : []).stage,
+    shown.stage,
+    media.transcript && shown.playFrom && transcript(id, media, shown, start || 0),
     h("figcaption", h("dl.properties", h("dt", "File"), h("dd", download(media)), perceived)),
   );
 }

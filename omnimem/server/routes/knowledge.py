@@ -14,7 +14,7 @@ from omnimem.knowledge.profile import Line, lines
 from omnimem.knowledge.retraction import Source
 from omnimem.memory import Memory
 from omnimem.recall import dossiers
-from omnimem.recall.dossiers import Directory, Person, Place
+from omnimem.recall.dossiers import Directory, Name, Person, Place
 from omnimem.recall.query import View, resolve
 from omnimem.server.bodies import Body, Count, K, Time
 from omnimem.server.routes.common import MemoryDep, ServiceDep, new_router
@@ -130,8 +130,8 @@ def place(memory: MemoryDep, name: str, as_of: Time = None, limit: K = 10) -> Pl
 
 
 @router.get("/record/names")
-def names_in(memory: MemoryDep, id: str) -> dict[str, str]:
-    """Those that a record's facts name, each with its kind: "person" or "place"."""
+def names_in(memory: MemoryDep, id: str) -> list[Name]:
+    """The people and places that a record's facts name."""
     return dossiers.names_in(memory.workspace.tables, id)
 
 
