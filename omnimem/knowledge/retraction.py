@@ -64,7 +64,12 @@ def sources(tables: Tables, models: Models, id: str) -> list[Source]:
 
 
 def retract(
-    tables: Tables, models: Models, id: str, words: str | None, versions: Mapping[str, int], forget: Callable[[str], None]
+    tables: Tables,
+    models: Models,
+    id: str,
+    words: str | None,
+    versions: Mapping[str, int],
+    forget: Callable[[str], None],
 ) -> None:
     """Put `words`, or nothing, in the place of a fact in some of its sources, and derive their facts anew.
 

@@ -42,7 +42,9 @@ def sentences_of(tables: Tables, entry: Entry) -> list[FactContent]:
 def sentence_of(fact: FactContent, sentences: Sequence[FactContent]) -> FactContent | None:
     """Return the one of a turn's sentences that a fact has the words of, or that a chat model restated as it."""
     own = [one for one in sentences if (one.file, one.start, one.speaker) == (fact.file, fact.start, fact.speaker)]
-    return max(own, key=lambda one: (one.words == fact.words, share_in(stems(fact.words), stems(one.words))), default=None)
+    return max(
+        own, key=lambda one: (one.words == fact.words, share_in(stems(fact.words), stems(one.words))), default=None
+    )
 
 
 def withheld(record: Record) -> list[str]:

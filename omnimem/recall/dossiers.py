@@ -230,7 +230,9 @@ def _spelling_out(tables: Tables, name: str, view: View) -> set[int]:
     rows = [one for one, _ in tables.segments.keyword(name, view.scope, _SEARCHED)] if tables.has_segments else []
     in_files = ((one.turn, one.text.removeprefix(voice_prefix(name))) for one in rows if one.file)
     whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-    return {key for key, text in (*tables.turns.texts(one.turn for one in rows).items(), *in_files) if whole.search(text)}
+    return {
+        key for key, text in (*tables.turns.texts(one.turn for one in rows).items(), *in_files) if whole.search(text)
+    }
 
 
 def _dossier(

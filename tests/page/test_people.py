@@ -58,7 +58,10 @@ def test_a_sound_is_found_and_a_transcript_follows_its_player_and_names_voices(m
     back.click()
     expect(current).to_be_in_viewport()
 
-    for verb, name, is_here, expected in [("Name Voice 2", "Marta", False, "Marta"), ("Rename Marta", "", True, "Voice")]:
+    for verb, name, is_here, expected in [
+        ("Name Voice 2", "Marta", False, "Marta"),
+        ("Rename Marta", "", True, "Voice"),
+    ]:
         button(page, verb).click()
         page.get_by_label("Who is this?").fill(name)
         page.get_by_label("Only in this memory" if is_here else "In every recording").check()
@@ -140,7 +143,9 @@ def test_people_and_places_have_pages_that_honour_the_day_and_a_read_only_key(me
     def check(*headings):
         expect(view.locator("h2.label:visible")).to_have_text(list(headings))
         assert page.locator("b, [onerror], [data-writes]:visible").count() == 0
-        assert page.evaluate("[...document.querySelectorAll('html, nav a')].every((e) => e.scrollWidth <= e.clientWidth)")
+        assert page.evaluate(
+            "[...document.querySelectorAll('html, nav a')].every((e) => e.scrollWidth <= e.clientWidth)"
+        )
 
     go(page, "People")
     check("People · 2", "Voices without a name · 1", "Places · 1")
