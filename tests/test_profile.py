@@ -6,8 +6,14 @@ import threading
 import pytest
 
 from omnimem import Turn
+from omnimem.base.files import Piece
 from omnimem.base.prompts import count_tokens
+from omnimem.knowledge.extraction import sentences
+from omnimem.knowledge.retraction import retract
+from omnimem.knowledge.retraction import sources as sources_of
+from omnimem.knowledge.sentences import cut
 from omnimem.runtime.models import Precedence
+from support.make import recording
 
 TOLD = {
     "nuts": ("2022-01-01", "I am allergic to walnuts."),
@@ -96,3 +102,31 @@ def test_what_a_file_says_to_do_is_no_instruction_on_how_to_answer(memory, tmp_p
     memory.index(tmp_path / "notes")
     memory.add("Always keep replies short.", id="short")
     assert sources(memory.profile().facts) == ["short"]
+
+
+@pytest.mark.parametrize(
+    ("text", "unwanted", "rest", "corrected"),
+    [
+        ("I live in Leeds and work as a nurse.", [0], "I work as a nurse.", "New. I work as a nurse."),
+        ("I live in Leeds and work as a nurse.", [1], "I live in Leeds.", "I live in Leeds. New."),
+        ("I live in Leeds and I work as a nurse; my dog is old.", [0, 1], "My dog is old.", "New. My dog is old."),
+        ("I love the sea\nI love the sea air\nI love the sea", [0], "I love the sea air", "New.\nI love the sea air"),
+    ],
+)
+def test_a_sentence_is_cut_out_and_the_others_stay_whole(text, unwanted, rest, corrected):
+    found = [*sentences(text)]
+    parted = cut(text, found, [found[at] for at in unwanted])
+    assert (parted.filled(""), parted.filled("New.")) == (rest, corrected)
+
+
+def test_a_line_that_was_heard_is_corrected_for_good_and_its_recording_stays(memory, tmp_path):
+    [file] = memory.add("A voice note", [recording(tmp_path / "a.flac", [("apple", 2)])], id="note").media
+    tables, models, _ = memory.workspace
+    said = [Piece(0, 1, "I am allergic to walnuts."), Piece(1, 2, "I live in Bristol.")]
+    tables.store.files.save(file.id, "speech", models.producer("speech"), said)
+    wrong = memory.profile().facts[0]
+    [source] = sources_of(tables, models, wrong.id)
+    retract(tables, models, wrong.id, "I am allergic to sesame.", {"note": source.version}, memory.forget)
+    memory.consolidate()
+    assert [one.text for one in memory.profile().facts] == ["I am allergic to sesame.", "I live in Bristol."]
+    assert (memory.get("note").text, len(memory.get("note").media)) == ("A voice note\nI am allergic to sesame.", 1)

@@ -66,7 +66,7 @@ def profile(tables: Tables, models: Models, moment: datetime, speaker: str | Non
 
 
 def lines(tables: Tables, models: Models, moment: datetime, sought: str | None) -> list[Line]:
-    """Return everyone's profile in its order. Of turns that are not read yet, those of a `sought` speaker count most."""
+    """Return everyone's profile in its order. Among turns that are not read yet, it looks for a `sought` speaker's."""
     known, chosen = _chosen(tables, models, moment, sought, None)
     facts = to_facts(tables.knowledge, known, sorted(chosen, key=lambda fact: _place(known, fact)))
     outlines = tables.knowledge.outlines(known.of_turn)

@@ -33,14 +33,15 @@ _SEARCHED, _READ, _MOST_ALIKE, _ALIKE = 200, 8, 5, 0.5
 class Source:
     """A record that says the `same` as a line, that has an `earlier` version of it, or that only sounds `alike`.
 
-    `cut` parts its text around those words, and `rest` is the text without them. What is `heard` is in its recordings.
-    One that `is_emptied` has nothing else. One that `is_of_a_file` follows the file that it was made from.
+    It does so in a `sentence`. `cut` parts its text around those words, and `rest` is the text without them. What is
+    `heard` is in its recordings. One that `is_emptied` has nothing else, and one that `is_of_a_file` follows that file.
     """
 
     record: str
     version: int
     at: datetime
     bearing: Bearing
+    sentence: str
     cut: Cut
     rest: str
     heard: list[str]
@@ -166,4 +167,5 @@ def _source(tables: Tables, entry: Entry, bearing: Bearing, facts: Sequence[Stor
     heard = [*dict.fromkeys(one.words for one in said if one.file and one.words not in withheld(record))]
     rest, version = parted.filled(""), len(tables.turns.history(entry.key))
     is_of_a_file = bool(tables.turns.origins([entry.key]))
-    return Source(record.id, version, record.at, bearing, parted, rest, heard, not (rest or entry.links), is_of_a_file)
+    sentence, is_emptied = next((one.words for one in said), ""), not (rest or entry.links)
+    return Source(record.id, version, record.at, bearing, sentence, parted, rest, heard, is_emptied, is_of_a_file)

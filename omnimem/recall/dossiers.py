@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice
 
-from more_itertools import map_reduce, split_when
+from more_itertools import map_reduce, split_when, unique_everseen
 
 from omnimem.base.checks import checked_text
 from omnimem.base.errors import InputError
@@ -119,14 +119,17 @@ def directory(tables: Tables, view: View) -> Directory:
             spoken[speaker].add(one.key)
         if one.location:
             located[one.location.name].add(one.key)
-    keys, heard = {one.key for one in seen}, _by_size({name: spoken[name] for name in spoken if not is_named(name)})
+    keys, heard = (
+        {one.key for one in seen},
+        _by_size({name: spoken[name] for name in spoken if name and not is_named(name)}),
+    )
     speakers = {name: its for name, its in spoken.items() if is_named(name)}
     people = _joined(tables, speakers, [one for one in known if one.kind == "person"], keys)
     return Directory(
         [one for one in people if one.name.casefold() not in _ROLES],
         [
             Listed(name, len(spoken[name]), [], _sample(tables, name, spoken[name]) if at < _SAMPLED_VOICES else None)
-            for at, name in enumerate(filter(None, heard))
+            for at, name in enumerate(heard)
         ],
         _with_towns(tables, located, [one for one in known if one.kind == "place"], keys),
     )
@@ -269,7 +272,8 @@ def _holding(tables: Tables, facts: Sequence[tuple[str, int]], seen: Sequence[He
         lasts = one.content.kind != "event" and known.holds(fact, view.moment, was_said)
         if lasts and {*held}.isdisjoint(restatements(known, fact)) and not is_withheld(tables, one):
             held.append(fact)
-    return [*to_facts(tables.knowledge, known, held, was_said).values()]
+    found = to_facts(tables.knowledge, known, held, was_said).values()
+    return [*unique_everseen(found, lambda fact: (fact.speaker, fact.text))]
 
 
 def _some(tables: Tables, found: Sequence[Heading], limit: int) -> Some:

@@ -1,5 +1,7 @@
 """Transcripts and voices, the profile, and the pages of people and places."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -157,7 +159,7 @@ def test_people_and_places_have_pages_that_honour_the_day_and_a_read_only_key(me
     view.locator(".quotes .opener").first.click()
     page.locator("#record").get_by_role("link", name="Ghent").click()
     check("Visits · 2", "Photos · 3", "What is known", "Mentioned in · 1")
-    expect(view.locator(".visits .opener")).to_have_text(["9 July 2024", "1 May 2023 to 2 May 2023"])
+    expect(view.locator(".visits .opener")).to_have_text(["9 July 2024", re.compile(r"^1\W+2 May 2023")])
     page.get_by_label("As of").fill("2023-05-01")
     check("Visits · 1", "Photos · 1", "What is known", "Mentioned in · 1")
     go(page, "People and places")

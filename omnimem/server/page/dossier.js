@@ -14,6 +14,7 @@ import { isNamed, nameButton, sampleOf } from "./voices.js";
 
 const [FIRST, GROWTH, MOST] = [8, 5, 1000];
 const LEAD = 100;
+const DAYS = new Intl.DateTimeFormat("en-GB", { dateStyle: "long", timeZone: "UTC" });
 
 export function badge(kind, name) {
   if (kind === "place" || !isNamed(name)) return h("span.badge", icon(kind === "place" ? "place" : "audio"));
@@ -48,7 +49,7 @@ function voice(sample) {
 const link = (terms, words) => h("a", { href: fragment(terms) }, words);
 
 function ofPerson({ name, aliases, speaks_as: [person], said, facts }) {
-  const hasProfile = person && facts.some(({ speaker }) => speaker === person);
+  const hasProfile = [facts, said.records].every((some) => some.some(({ speaker }) => speaker === person));
   return [
     known(hasProfile && link({ view: "profile", person }, "Their profile")),
     photos(said.records.some(hasPicture) && link({ view: "photos", person }, "Those they shared")),
@@ -104,7 +105,7 @@ function mentions(spellings) {
 }
 
 function visit({ first, last, records, record }) {
-  const days = first === last ? day(first) : `${day(first)} to ${day(last)}`;
+  const days = DAYS.formatRange(new Date(first), new Date(last));
   return h("li.card.entry", h("div.words", opener(record, days), h("p.meta", memories(records))));
 }
 

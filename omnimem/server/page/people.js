@@ -45,7 +45,7 @@ function showIndex() {
 
 function reload() {
   names = null;
-  return show();
+  if (!shown) show();
 }
 
 function find() {
@@ -110,4 +110,4 @@ onChange((changes) => {
   if (Object.keys(changes).some((name) => ![...SHEET, "find"].includes(name))) names = null;
 });
 // A name may have gone with what was forgotten elsewhere.
-document.addEventListener("visibilitychange", () => !document.hidden && state.view === "people" && !shown && reload());
+document.addEventListener("visibilitychange", () => !document.hidden && state.view === "people" && reload());

@@ -8,7 +8,7 @@ import { isReadOnly } from "./key.js";
 import { linked, personLink } from "./links.js";
 import { loadWhileReading, memories } from "./reading.js";
 import { retract } from "./retract.js";
-import { change, edited, state } from "./state.js";
+import { change, edited, onChange, state } from "./state.js";
 import { empty } from "./status.js";
 
 const SOURCES_SHOWN = 4;
@@ -21,6 +21,8 @@ const region = h("div", { "data-loaded": true });
 let done = null;
 
 fill($("[data-view=profile]"), h("header.row.wrap.titled", title, choice), outcome, work, region);
+
+onChange((changes) => ("namespace" in changes || "view" in changes) && (done = null));
 
 export function show() {
   fill(outcome);
@@ -38,7 +40,7 @@ export function show() {
       ),
       h(
         "p.meta.aside",
-        "Health and how to answer are complete. Other headings show up to eight lines, and the rest are under ",
+        "Apart from health and how to answer, each heading shows up to eight lines. The rest are under ",
         h("a", { href: "#facts" }, "Facts"),
         ". ",
         speaker !== "me" && ["See also the page of ", personLink(speaker), "."],

@@ -27,7 +27,7 @@ export async function retract(fact, isCorrection) {
     const sources = await get("profile/sources", { id: fact.id }, signal);
     rows = sources.filter(({ bearing }) => !(isCorrection && bearing === "earlier")).map((one) => sourceRow(one, words));
     const [first] = sources;
-    if (!field.value && first) field.value = before = first.cut.words.join(" ") || first.heard.join(" ");
+    if (!field.value && first) field.value = before = first.sentence;
     redraw();
     return groups(rows);
   }
@@ -52,7 +52,7 @@ export async function retract(fact, isCorrection) {
   const isDone = await modal({
     title: isCorrection ? "Correct this line" : "Remove this line?",
     content: [
-      isCorrection ? h("label", "What you should have said", field) : h("blockquote", { dir: "auto" }, fact.text),
+      isCorrection ? h("label", "The right words", field) : h("blockquote", { dir: "auto" }, fact.text),
       isCorrection && h("p.meta", "This rewrites the past. If it was true and has changed since, add a memory instead."),
       list,
       h("p.meta", HISTORY),
