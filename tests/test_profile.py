@@ -120,7 +120,7 @@ def test_a_sentence_is_cut_out_and_the_others_stay_whole(text, unwanted, rest, c
 
 
 def test_a_line_that_was_heard_is_corrected_for_good_and_its_recording_stays(memory, tmp_path):
-    [file] = memory.add("A voice note", [recording(tmp_path / "a.flac", [("apple", 2)])], id="note").media
+    [file] = memory.add("A note from the car.", [recording(tmp_path / "a.flac", [("apple", 2)])], id="note").media
     tables, models, _ = memory.workspace
     said = [Piece(0, 1, "I am allergic to walnuts."), Piece(1, 2, "I live in Bristol.")]
     tables.store.files.save(file.id, "speech", models.producer("speech"), said)
@@ -129,4 +129,7 @@ def test_a_line_that_was_heard_is_corrected_for_good_and_its_recording_stays(mem
     retract(tables, models, wrong.id, "I am allergic to sesame.", {"note": source.version}, memory.forget)
     memory.consolidate()
     assert [one.text for one in memory.profile().facts] == ["I am allergic to sesame.", "I live in Bristol."]
-    assert (memory.get("note").text, len(memory.get("note").media)) == ("A voice note\nI am allergic to sesame.", 1)
+    assert (memory.get("note").text, len(memory.get("note").media)) == (
+        "A note from the car.\nI am allergic to sesame.",
+        1,
+    )

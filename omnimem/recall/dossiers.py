@@ -119,10 +119,8 @@ def directory(tables: Tables, view: View) -> Directory:
             spoken[speaker].add(one.key)
         if one.location:
             located[one.location.name].add(one.key)
-    keys, heard = (
-        {one.key for one in seen},
-        _by_size({name: spoken[name] for name in spoken if name and not is_named(name)}),
-    )
+    keys = {one.key for one in seen}
+    heard = _by_size({name: its for name, its in spoken.items() if name and not is_named(name)})
     speakers = {name: its for name, its in spoken.items() if is_named(name)}
     people = _joined(tables, speakers, [one for one in known if one.kind == "person"], keys)
     return Directory(

@@ -10,7 +10,7 @@ import { load } from "./status.js";
 const AROUND = 140;
 const HISTORY = "A changed memory keeps its old words in its history, where no search or answer looks. Forget it to erase them.";
 const OTHERS = {
-  earlier: ["Said before that", "Without the line, the latest of these holds again. Tick those that should go too."],
+  earlier: ["Said before that", "Without the line, the latest of these can hold again. Tick those that should go too."],
   alike: ["Similar, and left alone", "Tick any that says the same thing."],
 };
 
