@@ -31,7 +31,11 @@ export async function dossier(kind, name, signal) {
   const when = state.asOf ? ` up to ${day(state.asOf)}` : "";
   return [
     h("a.row.up", { href: "#people" }, icon("left"), "People and places"),
-    h("header.row.subject", badge(kind, found.name), h("div", h("h1", { tabindex: -1, dir: "auto" }, own), h("p.meta", detail))),
+    h(
+      "header.row.subject",
+      badge(kind, found.name),
+      h("div", h("h1", { tabindex: -1, dir: "auto" }, own), h("p.meta", detail)),
+    ),
     found.sample && voice(found.sample),
     sections.some(Boolean) ? sections : empty(`Nothing on ${found.name}${when}`, "No memory has this name."),
   ];
@@ -43,7 +47,11 @@ function voice(sample) {
     change({ person }, false);
     edited();
   }
-  return h("div.card.unnamed", h("div.row", h("h2.meta", "Their voice"), nameButton(speaker, onNamed)), sampleOf(speaker, sample));
+  return h(
+    "div.card.unnamed",
+    h("div.row", h("h2.meta", "Their voice"), nameButton(speaker, onNamed)),
+    sampleOf(speaker, sample),
+  );
 }
 
 const link = (terms, words) => h("a", { href: fragment(terms) }, words);
@@ -56,7 +64,11 @@ function ofPerson({ name, aliases, speaks_as: [person], said, facts }) {
     {
       heading: "What they said",
       part: (found) => [found.said.records, found.said.total],
-      list: (records, { speaks_as }) => h("ol.quotes", records.map((record) => quote(record, spoken(record, speaks_as)))),
+      list: (records, { speaks_as }) =>
+        h(
+          "ol.quotes",
+          records.map((record) => quote(record, spoken(record, speaks_as))),
+        ),
       beside: person && link({ view: "timeline", person }, "In the timeline"),
     },
     mentions([name, ...aliases]),
@@ -84,7 +96,11 @@ function known(beside) {
   const item = (fact) =>
     h(
       "li.card.entry",
-      h("div.words", startAt(opener(fact.turns[0], fact.text), fact.media, fact.start), h("p.meta", dotted(span(fact), fact.speaker))),
+      h(
+        "div.words",
+        startAt(opener(fact.turns[0], fact.text), fact.media, fact.start),
+        h("p.meta", dotted(span(fact), fact.speaker)),
+      ),
     );
   const list = (facts) => h("ol.quotes", facts.map(item));
   return { heading: "What is known", part: ({ facts }) => [facts], list, beside };
@@ -100,7 +116,11 @@ function photos(beside) {
 }
 
 function mentions(spellings) {
-  const list = (records) => h("ol.quotes", records.map((record) => quote(record, naming(record, spellings))));
+  const list = (records) =>
+    h(
+      "ol.quotes",
+      records.map((record) => quote(record, naming(record, spellings))),
+    );
   return { heading: "Mentioned in", part: (found) => [found.mentions.records, found.mentions.total], list };
 }
 
@@ -148,7 +168,10 @@ function section({ heading, part, list, beside }, first, fetched) {
     const hasMore = limit < MOST && (total ? items.length < total : items.length === limit);
     const more = button(".more", () => extend(Math.min(MOST, limit * GROWTH), items.length, more), "Show more");
     const label = h("h2.label", linked(heading, total && number(total)));
-    return items.length > 0 && fill(element, h("header.row", label, beside), list(items, found), hasMore && more, fill(errors));
+    return (
+      items.length > 0 &&
+      fill(element, h("header.row", label, beside), list(items, found), hasMore && more, fill(errors))
+    );
   }
 
   async function extend(limit, shown, more) {

@@ -13,6 +13,7 @@ export const placeLink = (name) => name && h("a", { href: pageOf("place", name),
 export const linked = (...parts) => parts.filter(Boolean).map((part, at) => [at > 0 && " · ", part]);
 
 export function nameChips(names) {
-  const chip = ({ name, kind }) => h("li", h("a.chip.name", { href: pageOf(kind, name), dir: "auto" }, icon(kind), name));
+  const chip = ({ name, kind }) =>
+    h("li", h("a.chip.name", { href: pageOf(kind, name), dir: "auto" }, icon(kind), name));
   return h("ul.row.wrap", names.map(chip));
 }

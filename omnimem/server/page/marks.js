@@ -41,7 +41,8 @@ export function marks(hits) {
       release();
       if (document.activeElement === undo) said.focus();
       undo.remove();
-      const give = (id) => onRecord("POST", "record/feedback", { id, useful, namespace }).then(() => waiting.delete(id));
+      const give = (id) =>
+        onRecord("POST", "record/feedback", { id, useful, namespace }).then(() => waiting.delete(id));
       try {
         await Promise.all([...waiting].map(give));
       } catch (error) {

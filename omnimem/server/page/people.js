@@ -60,7 +60,12 @@ function draw() {
   const { people, voices, places } = names;
   const sections = [
     section("People", people.filter(matches), (one) => card("person", one)),
-    section("Voices without a name", voices.filter(matches), voice, voices.filter(({ sample }) => sample).length || FIRST),
+    section(
+      "Voices without a name",
+      voices.filter(matches),
+      voice,
+      voices.filter(({ sample }) => sample).length || FIRST,
+    ),
     section("Places", places.filter(matches), (one) => card("place", one)),
   ].filter(Boolean);
   return fill(lists, sections.length ? sections : nothing());
@@ -103,7 +108,11 @@ function voice(one) {
   }
   const element = card("person", one);
   element.classList.add("unnamed");
-  return fill(element, h("div.row", element.firstChild, nameButton(one.name, onNamed)), one.sample && sampleOf(one.name, one.sample));
+  return fill(
+    element,
+    h("div.row", element.firstChild, nameButton(one.name, onNamed)),
+    one.sample && sampleOf(one.name, one.sample),
+  );
 }
 
 onChange((changes) => {

@@ -29,14 +29,25 @@ export function show() {
   return loadWhileReading(region, work, show, async (signal, { records }) => {
     const wait = `Looking through ${memories(records)} not yet read. The first time, this can take a minute or two.`;
     if (records) fill(region, h("p.waiting", { role: "status" }, wait));
-    const { speaker, speakers, lines } = await get("profile/lines", { as_of: state.asOf, speaker: state.person }, signal);
+    const { speaker, speakers, lines } = await get(
+      "profile/lines",
+      { as_of: state.asOf, speaker: state.person },
+      signal,
+    );
     offer(speaker, speakers);
     fill(outcome, done && h("p.note", told(done, lines)));
     done = null;
     if (!lines.length) return nothing(speaker);
     return [
       [...Map.groupBy(lines, ({ heading }) => heading)].map(([heading, own]) =>
-        h("section", h("h2.label", heading), h("ul.card.profile", own.map((one) => item(one, lines)))),
+        h(
+          "section",
+          h("h2.label", heading),
+          h(
+            "ul.card.profile",
+            own.map((one) => item(one, lines)),
+          ),
+        ),
       ),
       h(
         "p.meta.aside",
@@ -52,7 +63,10 @@ export function show() {
 function offer(speaker, speakers) {
   const all = [...new Set([...speakers, speaker])];
   title.textContent = `What it knows about ${speaker}`;
-  fill(whose, all.map((name) => h("option", { value: name }, name === "me" ? "Mine" : name))).value = speaker;
+  fill(
+    whose,
+    all.map((name) => h("option", { value: name }, name === "me" ? "Mine" : name)),
+  ).value = speaker;
   choice.hidden = all.length < 2;
 }
 
@@ -106,6 +120,10 @@ function told({ verb, fact, records, before }, lines) {
     `${verb === "Correct" ? "Corrected in" : "Removed from"} ${memories(records.length)}. `,
     isKept && "The line is still here, since another memory says it. ",
     verb === "Correct" && !isRead && "The new words are saved, but have made no new line in the profile. ",
-    fresh.length > 0 && `New here: ${fresh.slice(0, SOURCES_SHOWN).map((one) => `“${one.fact.text}”`).join(", ")}`,
+    fresh.length > 0 &&
+      `New here: ${fresh
+        .slice(0, SOURCES_SHOWN)
+        .map((one) => `“${one.fact.text}”`)
+        .join(", ")}`,
   ];
 }

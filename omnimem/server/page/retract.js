@@ -8,7 +8,8 @@ import { memories } from "./reading.js";
 import { load } from "./status.js";
 
 const AROUND = 140;
-const HISTORY = "A changed memory keeps its old words in its history, where no search or answer looks. Forget it to erase them.";
+const HISTORY =
+  "A changed memory keeps its old words in its history, where no search or answer looks. Forget it to erase them.";
 const OTHERS = {
   earlier: ["Said before that", "Without the line, the latest of these can hold again. Tick those that should go too."],
   alike: ["Similar, and left alone", "Tick any that says the same thing."],
@@ -25,7 +26,9 @@ export async function retract(fact, isCorrection) {
   async function build(signal) {
     rows = null;
     const sources = await get("profile/sources", { id: fact.id }, signal);
-    rows = sources.filter(({ bearing }) => !(isCorrection && bearing === "earlier")).map((one) => sourceRow(one, words));
+    rows = sources
+      .filter(({ bearing }) => !(isCorrection && bearing === "earlier"))
+      .map((one) => sourceRow(one, words));
     const [first] = sources;
     if (!field.value && first) field.value = before = first.sentence;
     redraw();
@@ -35,7 +38,9 @@ export async function retract(fact, isCorrection) {
   async function action() {
     if (!rows) throw new Error("The memories that say this are still being looked for. Try again when they show.");
     if (isCorrection && field.value === before) throw new Error("The words are as they were. Change them, or cancel.");
-    records = Object.fromEntries(rows.filter(({ box }) => box.checked).map(({ source }) => [source.record, source.version]));
+    records = Object.fromEntries(
+      rows.filter(({ box }) => box.checked).map(({ source }) => [source.record, source.version]),
+    );
     fill(status, h("p.waiting", "Saving, and reading these memories again…"));
     try {
       await post("profile/change", { id: fact.id, words: words(), records });
@@ -53,7 +58,8 @@ export async function retract(fact, isCorrection) {
     title: isCorrection ? "Correct this line" : "Remove this line?",
     content: [
       isCorrection ? h("label", "The right words", field) : h("blockquote", { dir: "auto" }, fact.text),
-      isCorrection && h("p.meta", "This rewrites the past. If it was true and has changed since, add a memory instead."),
+      isCorrection &&
+        h("p.meta", "This rewrites the past. If it was true and has changed since, add a memory instead."),
       list,
       h("p.meta", HISTORY),
       status,
@@ -89,7 +95,11 @@ function sourceRow(source, words) {
   const said = [...source.cut.words, ...source.heard].join(" … ");
 
   function draw(instead) {
-    fill(effect, h("p.statement", { dir: "auto" }, box.checked ? h("del", said) : said), box.checked && effects(source, instead));
+    fill(
+      effect,
+      h("p.statement", { dir: "auto" }, box.checked ? h("del", said) : said),
+      box.checked && effects(source, instead),
+    );
   }
   const element = h("li", h("label.choice", box, h("span.meta", moment(source.at))), effect);
   return { source, box, draw, element };
@@ -97,7 +107,8 @@ function sourceRow(source, words) {
 
 function effects({ cut, rest, heard, is_emptied, is_of_a_file }, instead) {
   const isRemoval = instead === null;
-  if (isRemoval && is_emptied) return h("p.meta.risky", "It says nothing else, so it is forgotten. That cannot be undone.");
+  if (isRemoval && is_emptied)
+    return h("p.meta.risky", "It says nothing else, so it is forgotten. That cannot be undone.");
   const [start, end] = [tail(cut.before), head(cut.after)];
   const left = rest.length > 2 * AROUND ? [start, end] : rest;
   const reads = isRemoval ? left : [start, h("ins", instead), end];
@@ -106,8 +117,13 @@ function effects({ cut, rest, heard, is_emptied, is_of_a_file }, instead) {
     isRewritten && !(isRemoval && !rest) && h("p.result", h("span.meta", "It will read: "), h("bdi", reads)),
     isRewritten && isRemoval && !rest && h("p.meta", "Its files stay, without words."),
     heard.length > 0 &&
-      h("p.meta", "A recording cannot be edited. This leaves the profile, but a search or an answer can still find it."),
-    is_of_a_file && cut.words.length > 0 && h("p.meta", "It was made from a file. Editing that file brings the words back."),
+      h(
+        "p.meta",
+        "A recording cannot be edited. This leaves the profile, but a search or an answer can still find it.",
+      ),
+    is_of_a_file &&
+      cut.words.length > 0 &&
+      h("p.meta", "It was made from a file. Editing that file brings the words back."),
   ];
 }
 

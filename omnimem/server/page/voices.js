@@ -37,7 +37,11 @@ async function name(voice, verb, onNamed, record) {
   const [everywhere, here] = [choice(true, "In every recording"), choice(false, "Only in this memory")];
   let named = null;
   get("names").then(
-    ({ people }) => fill(known, people.slice(0, SUGGESTED).map(({ name }) => h("option", { value: name }))),
+    ({ people }) =>
+      fill(
+        known,
+        people.slice(0, SUGGESTED).map(({ name }) => h("option", { value: name })),
+      ),
     (error) => fill(errors, problem({ message: `Names cannot be suggested. ${error.message}` })),
   );
   const isDone = await modal({
