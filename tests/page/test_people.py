@@ -38,7 +38,8 @@ def test_a_sound_is_found_and_a_transcript_follows_its_player_and_names_voices(m
         expect(best).to_contain_text("The garden.")
         expect(best.locator("audio")).to_have_js_property("readyState", 4)
         assert 7.5 <= second(best.locator("audio")) < 15
-        go(page, "Timeline")
+        page.go_back()
+        expect(best).to_have_count(0)
 
     button(page, "A talk.").click()
     player, lines, current = (page.locator(f"#record {one}") for one in ("audio", ".line", ".line[aria-current]"))

@@ -2,14 +2,14 @@
 
 import { get } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { number } from "./format.js";
+import { counted } from "./format.js";
 import { state } from "./state.js";
 import { load, problem } from "./status.js";
 
 const POLL_MS = 1000;
 let watching = null;
 
-export const memories = (count) => `${number(count)} ${count === 1 ? "memory" : "memories"}`;
+export const memories = (count) => counted(count, "memory", "memories");
 
 /** `build(signal, pending)` fills the region, and `work` tells of the reading. `show` loads the view again. */
 export function loadWhileReading(region, work, show, build) {
