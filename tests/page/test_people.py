@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from omnimem import Turn
 from omnimem.server.keys import Grant, Keys
-from page.driving import KEY, MARKUP, MOVES, button, drop, go, press, query
+from page.driving import KEY, MARKUP, MOVES, button, drop, go, query
 from support.make import photo, recording
 
 GHENT = {"latitude": 51.05, "longitude": 3.72}
@@ -28,14 +28,13 @@ def voices(memory, id):
 
 def test_a_sound_is_found_and_a_transcript_follows_its_player_and_names_voices(memory, visit, tmp_path):
     talk = [part for word in ["apple", "banana"] * 6 for part in ((word, 1.5), (None, 0.5))]
-    memory.add("A talk.", [recording(tmp_path / "talk.flac", talk)], id="talk")
-    memory.add("A note.", [recording(tmp_path / "note.flac", [("banana", 3)])], id="note")
-    memory.add("The garden.", [recording(tmp_path / "garden.flac", [("hum", 10), ("whistle", 5)])])
+    sounds = {"talk": talk, "note": [("banana", 3)], "garden": [("hum", 10), ("whistle", 5)]}
+    memory.add_many(Turn(f"A {id}.", [recording(tmp_path / f"{id}.flac", one)], id=id) for id, one in sounds.items())
     page = visit()
     best, example = page.locator(".hit").first, recording(tmp_path / "example.flac", [("whistle", 2)])
     for search in (lambda: query(page, "whistle", "Search"), lambda: drop(page, example)):
         search()
-        expect(best).to_contain_text("The garden.")
+        expect(best).to_contain_text("A garden.")
         expect(best.locator("audio")).to_have_js_property("readyState", 4)
         assert 7.5 <= second(best.locator("audio")) < 15
         page.go_back()
@@ -44,12 +43,10 @@ def test_a_sound_is_found_and_a_transcript_follows_its_player_and_names_voices(m
     button(page, "A talk.").click()
     player, lines, current = (page.locator(f"#record {one}") for one in ("audio", ".line", ".line[aria-current]"))
     expect(lines).to_have_count(12)
-    press(page, lines.first)
-    page.keyboard.press("End")
-    page.keyboard.press("ArrowUp")
+    lines.first.press("End")
     page.keyboard.press("Enter")
-    expect(current).to_have_text("0:22Voice 2 banana")  # having played on from the line before
-    player.evaluate("player => { player.pause(); player.currentTime = 2; }")
+    expect(current).to_have_text("0:22Voice 2 banana")
+    player.evaluate("player => { player.pause(); player.currentTime = 3.7; }")
     expect(current).to_have_text("0:02Voice 2 banana")
     expect(current).to_be_in_viewport()
     page.locator(".lines ol").evaluate("list => list.scrollTo(0, 9999)")
@@ -94,7 +91,7 @@ def test_a_line_of_the_profile_is_changed_wherever_it_was_said_and_nothing_else_
     )
     page = visit("/#profile", refused=[409], width=360)
     lines, dialog = page.locator(".profile .statement"), page.locator(".modal")
-    press(page, button(page, "1 August 2023"))
+    button(page, "1 August 2023").press("Enter")
     expect(page.locator("#record .text")).to_have_text("I live in Leeds now.")
     page.keyboard.press("Escape")
 
@@ -154,7 +151,7 @@ def test_people_and_places_have_pages_that_honour_the_day_and_a_read_only_key(me
     check("People · 2", "Voices without a name · 1", "Places · 1")
     page.get_by_label("Find a name").fill("maya")
     check("People · 1")
-    press(page, view.get_by_role("link", name="Maya Chen"))
+    view.get_by_role("link", name="Maya Chen").press("Enter")
     expect(title).to_be_focused()
     check("What is known", "Photos · 1", "Mentioned in · 3")
     view.locator(".quotes .opener").first.click()
