@@ -167,5 +167,5 @@ def _source(tables: Tables, entry: Entry, bearing: Bearing, facts: Sequence[Stor
     heard = [*dict.fromkeys(one.words for one in said if one.file and one.words not in withheld(record))]
     rest, version = parted.filled(""), len(tables.turns.history(entry.key))
     is_of_a_file = bool(tables.turns.origins([entry.key]))
-    sentence, is_emptied = next((one.words for one in said), ""), not (rest or entry.links)
-    return Source(record.id, version, record.at, bearing, sentence, parted, rest, heard, is_emptied, is_of_a_file)
+    first, is_emptied = next((one.words for one in said), ""), not (rest or entry.links)
+    return Source(record.id, version, record.at, bearing, first, parted, rest, heard, is_emptied, is_of_a_file)
