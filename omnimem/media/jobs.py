@@ -140,6 +140,10 @@ class Stills:
         picture.thumbnail((self.side, self.side))
         return np.asarray(picture)
 
+    def _shorter_side(self, picture: "Image", side: int) -> int:
+        """The least that is to be decoded."""
+        return side
+
     def _picture(self, second: float, side: int) -> "Image":
         from omnimem.media import images, video
 
@@ -151,7 +155,8 @@ class Stills:
             return pdf.picture(self.path, int(second), side)
         with images.opened(self.path) as image:
             if not images.is_animated(image):
-                return images.still(images.page(image, int(second)), side)
+                page = images.page(image, int(second))
+                return images.still(page, self._shorter_side(page, side))
             for _, end, frame in images.animation(image):  # noqa: B007
                 if second < end:
                     break
@@ -169,6 +174,10 @@ class Sheets(Stills):
 
 class PromptPictures(Stills):
     """The same pictures, ready for a prompt. They carry none of the file's EXIF data."""
+
+    def _shorter_side(self, picture: "Image", side: int) -> int:
+        """No more than is kept, so that the thumbnail within a HEIC may do."""
+        return max(1, side * min(picture.size) // max(picture.size))
 
     def _pack(self, picture: "Image") -> Picture:
         from omnimem.media.images import padded

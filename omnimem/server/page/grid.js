@@ -8,7 +8,8 @@ const [RUSHING, CALM_MS] = [0.25, 120]; // of its height, in one frame
 
 /**
  * `heading(month)` and `cell()` make the elements, and `covered()` is how much of the window's top something hides.
- * `onDraw(cells, isCalm)` gets `{ element, month, index }` of each, those in sight first. It is not calm in a rush.
+ * `onDraw(cells, position, isCalm)` gets each cell's `{ element, key, month, index }`, those in sight first.
+ * It is not calm while the rows rush by.
  */
 export function grid({ heading, cell, covered, onDraw }) {
   const element = h("div.grid", { onkeydown: walk, onfocusin });
@@ -23,13 +24,12 @@ export function grid({ heading, cell, covered, onDraw }) {
   const clamp = (index, section) => Math.max(0, Math.min(section.count - 1, index));
 
   /** The first cell in sight. It is null above the grid. */
-  function position() {
-    const y = top() + 1;
-    const section = sections.findLast((one) => one.top <= y);
+  function position(y = top()) {
+    const section = sections.findLast((one) => one.top <= y + 1);
     if (!section) return null;
     const rows = Math.ceil(section.count / columns);
-    const index = Math.max(0, Math.min(rows - 1, Math.floor((y - section.top - HEADING) / pitch))) * columns;
-    return { month: section.month, index, beyond: y - 1 - topOf(section, index) };
+    const index = Math.max(0, Math.min(rows - 1, Math.floor((y + 1 - section.top - HEADING) / pitch))) * columns;
+    return { month: section.month, index, beyond: y - topOf(section, index) };
   }
 
   /** To the nearest earlier month, if that one has nothing. A month's first row comes with its heading. */
@@ -107,7 +107,7 @@ export function grid({ heading, cell, covered, onDraw }) {
     lastTop = y;
     clearTimeout(calming);
     if (!isCalm) calming = setTimeout(draw, CALM_MS);
-    onDraw(cells, isCalm);
+    onDraw(cells, position(y), isCalm);
   }
 
   /** Tab stops at one cell, and the arrows lead to the others. */

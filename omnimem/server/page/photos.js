@@ -105,10 +105,10 @@ function noteAddress(isStep) {
   change(changes, isStep);
 }
 
-function onDraw(cells, isCalm) {
+function onDraw(cells, at, isCalm) {
   const near = new Set();
   const pictured = [];
-  for (const { element, month, index, key } of cells) {
+  for (const { element, key, month, index } of cells) {
     const offset = index - (index % STRETCH);
     const name = `${month} ${offset}`;
     near.add(name);
@@ -120,7 +120,6 @@ function onDraw(cells, isCalm) {
   dropStretches((name, one) => !near.has(name) && (!one.pictures || stretches.size > STRETCHES_KEPT));
   fetchThumbnails(pictured, isCalm);
   mark();
-  const at = squares.position();
   if (counts.size) slider.show(at?.month ?? counts.keys().next().value, at?.index ?? 0);
   clearTimeout(noting);
   noting = setTimeout(() => slider.isHeld() || noteAddress(false), SETTLE_MS);

@@ -19,9 +19,9 @@ export function scrubber(onMove, { follows = false } = {}) {
   const [years, thumb, bubble] = [h("div"), h("span.thumb"), h("span.bubble")];
   const attributes = { role: "slider", tabindex: 0, "aria-label": "Month", "aria-orientation": "vertical" };
   const element = h("div.scrubber", { ...attributes, hidden: true }, years, thumb, bubble);
-  let [months, current, isHeld, lingering] = [[], 0, false, null];
+  let [months, current, isHeld, lingering] = [[], -1, false, null];
 
-  const put = (mark, share) => ((mark.style.top = `${share * 100}%`), mark);
+  const put = (mark, share) => ((mark.style.top = `${(share * 100).toFixed(1)}%`), mark);
 
   /** `counts` has the newest month first. */
   function setMonths(counts) {
@@ -31,6 +31,7 @@ export function scrubber(onMove, { follows = false } = {}) {
       const share = (count / total + LEAST_SHARE / counts.length) / (1 + LEAST_SHARE);
       return { month, count, share, top: (top += share) - share };
     });
+    current = -1;
     let last = -1;
     const begins = ({ month }, at) => month.slice(0, 4) !== months[at - 1]?.month.slice(0, 4);
     const spaced = months.filter(begins).filter((one) => one.top - last >= YEARS_APART && ((last = one.top), true));
@@ -40,14 +41,14 @@ export function scrubber(onMove, { follows = false } = {}) {
 
   function point(at, index) {
     const { month, count, share, top } = months[at];
-    put(bubble, top + (share * index) / count).textContent = monthName(month);
+    put(bubble, top + (share * index) / count);
+    if (bubble.dataset.month !== month) fill(bubble, monthName((bubble.dataset.month = month)));
   }
 
   function show(month, index) {
     const at = months.findIndex((one) => one.month === month);
     if (at < 0) return;
-    current = at;
-    Object.assign(element, { ariaValueNow: at, ariaValueText: monthName(month) });
+    if (at !== current) Object.assign(element, { ariaValueNow: (current = at), ariaValueText: monthName(month) });
     if (isHeld || !element.matches(":hover") || element.matches(":focus-visible")) point(at, index);
     put(thumb, months[at].top + (months[at].share * index) / months[at].count);
   }

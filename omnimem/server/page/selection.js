@@ -12,7 +12,7 @@ import { announce, report } from "./status.js";
 /** `start` is the button that begins a selection, and `bar` takes the filters' place while it lasts. */
 export function selection(section, errors, onChange) {
   const [ids, periods] = [new Set(), new Map()];
-  let [control, anchor, within, pending] = [null, null, null, 0];
+  let [control, anchor, within, pending, isConfirming] = [null, null, null, 0, false];
 
   const start = h("button", { type: "button", "data-writes": true, onclick: () => (begin(), all.focus()) }, "Select");
   const total = h("strong", { role: "status" });
@@ -87,8 +87,8 @@ export function selection(section, errors, onChange) {
   }
 
   async function confirm() {
-    if (forget.disabled || bar.ariaBusy) return;
-    bar.ariaBusy = "true";
+    if (forget.disabled || isConfirming) return;
+    isConfirming = true;
     const { signal } = control;
     const { pictured, kind } = filters();
     try {
@@ -100,7 +100,7 @@ export function selection(section, errors, onChange) {
     } catch (error) {
       if (!signal.aborted) report(errors, error);
     } finally {
-      bar.ariaBusy = null;
+      isConfirming = false;
     }
   }
 

@@ -9,6 +9,9 @@ const KEPT = 600; // the server forbids caching, so that nothing forgotten stays
 const [loading, loaded] = [new Map(), new Map()];
 let waiting = [];
 
+/** A phone's HEIC holds a thumbnail of the smaller size, and takes a long time to decode for any other. */
+const sideOf = ({ name }) => (devicePixelRatio > 1 && !/\.hei[cf]$/i.test(name) ? 512 : 320);
+
 /** Each of the `wanted` has a `key`, a `media` and an `element` to be put in. Others are called off. */
 export function fetchThumbnails(wanted, mayBegin) {
   const keys = new Set(wanted.map((one) => one.key));
@@ -38,7 +41,7 @@ function begin() {
   for (const { key, media } of waiting) {
     if (loading.size >= AT_ONCE) return;
     if (loading.has(key)) continue;
-    const src = mediaUrl(`${media.id}/picture`, { side: devicePixelRatio > 1 ? 512 : 320 });
+    const src = mediaUrl(`${media.id}/picture`, { side: sideOf(media) });
     const finish = (result) => {
       if (loading.get(key) !== image) return;
       loading.delete(key);
