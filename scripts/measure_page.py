@@ -2,7 +2,7 @@
 
 PYTHONPATH=tests/support/plugin python scripts/measure_page.py STORE tests/support/toy.toml
 
-The memories span ten years. Three in five have one of 500 photos, and a third of those have a position of their own.
+The memories span ten years. Three in five have one of 499 photos, and a third of those have a position of their own.
 STORE is kept, so a second run encodes nothing. Without a config, the store's own or the default models are used.
 With --forget, it ends by forgetting the oldest months, which the next run adds again.
 """
@@ -26,7 +26,7 @@ from omnimem import Attachment, Memory, Turn
 from omnimem_eval.bench import synthetic
 from omnimem_eval.bench.material import write_photos
 
-MEMORIES, PHOTOS, AT_ONCE = 100_000, 500, 10_000
+MEMORIES, PHOTOS, AT_ONCE = 100_000, 499, 10_000
 BEGINNING, APART = datetime(2015, 1, 1, tzinfo=UTC), timedelta(days=3652) / MEMORIES
 SPEAKERS = (None, "Ana", "Ben", "Cy")
 TOWNS = ((51.05, 3.72), (38.72, -9.14), (53.8, -1.55), (35.68, 139.69), (40.71, -74.0), (-33.87, 151.21))
@@ -62,7 +62,7 @@ def fill(store: Path, config: str | None) -> None:
             return turn
         latitude, longitude = (rng.gauss(degrees, 0.1) for degrees in rng.choice(TOWNS))
         position = {} if number % 5 else {"latitude": latitude, "longitude": longitude}
-        return replace(turn, media=[Attachment(photos[number % 499], copy=False)], metadata=position)
+        return replace(turn, media=[Attachment(photos[number % PHOTOS], copy=False)], metadata=position)
 
     with Memory(store, config=config) as memory:
         for end in range(MEMORIES - len(memory), 0, -AT_ONCE):  # the oldest last
@@ -129,7 +129,7 @@ def browse(page: Page, link: str, server: psutil.Process, forgets: bool) -> None
     step("select all", page.get_by_role("button", name="Select all").click, ".selection .danger:enabled")
     page.keyboard.press("Escape")
 
-    step("the timeline", lambda: go("Timeline"), ".entry")
+    step("the timeline", lambda: go("Timeline"), "[data-view=timeline] .scrubber:not([hidden])")
     step("the next page", page.get_by_role("button", name="Older").click, ".pager button:first-child:enabled")
     step("a far month", slide("End"), ".day time[datetime^='2015-01']")
     step("another day", lambda: page.fill("#as-of", "2020-01-03"), ".day time[datetime='2020-01-03']")
@@ -147,6 +147,7 @@ def browse(page: Page, link: str, server: psutil.Process, forgets: bool) -> None
         step("ask to forget half a year", page.locator(".selection .danger:visible").click, ".modal")
         confirm = page.locator(".modal .danger")
         step(confirm.inner_text(), confirm.click, "#days .empty")
+        page.locator("#counts", has_not_text=f"{MEMORIES:,}").wait_for()
 
 
 def main() -> None:

@@ -35,6 +35,7 @@ def test_filters_facets_and_pictures_agree_and_follow_every_change(memory, serve
         "places": {"Ghent, Flanders, Belgium": 2},
     }
     assert get("records/facets", speaker="Ana", place="belgium")["months"] == {"2023-01": 1}
+    assert get("records/months", pictured=True) == {"2024-04": 1, "2024-03": 1}
     assert (listed(kind="image"), listed(kind="image", by_day=True)) == (["west", "east"], ["east", "west"])
     assert listed(kind="text") == listed(speaker="Ana", offset=1) == listed(during="2023") == ["old"]
     assert listed(by_day=True, after="2024-03-31", before="2024-03-31") == ["west"]

@@ -1,7 +1,7 @@
 """Go through a namespace without a query: narrow its turns down, count them, and list their pictures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
@@ -98,12 +98,15 @@ def _within(found: Sequence[Heading], bound: date | datetime, is_first: bool) ->
     return [one for one in found if (one.at[:10] >= day if is_first else one.at[:10] <= day)]
 
 
+def by_month(found: Iterable[Heading]) -> dict[str, int]:
+    return dict(Counter(one.at[:7] for one in found))
+
+
 def facets(found: Sequence[Heading]) -> Facets:
     kinds = Counter(kind for one in found for kind in {*one.kinds} or ("text",))
     speakers = Counter(speaker for one in found for speaker in one.speakers)
     places = Counter(one.location.name for one in found if one.location)
-    months = Counter(one.at[:7] for one in found)
-    return Facets(dict(months), *(dict(counts.most_common()) for counts in (kinds, speakers, places)))
+    return Facets(by_month(found), *(dict(counts.most_common()) for counts in (kinds, speakers, places)))
 
 
 def between(found: Sequence[Heading], one: str, other: str) -> Sequence[Heading]:
@@ -129,7 +132,7 @@ def _each_picture(found: Sequence[Heading], kind: Kind | None) -> Iterator[Headi
 
 
 def pictures_by_month(found: Sequence[Heading], kind: Kind | None) -> dict[str, int]:
-    return dict(Counter(one.at[:7] for one in _each_picture(found, kind)))
+    return by_month(_each_picture(found, kind))
 
 
 def pictures(

@@ -38,7 +38,7 @@ export function filterBar() {
   const fields = h("div.filters", { role: "group", "aria-label": "Filters" }, Object.values(lists), dated, clear);
   const toggle = button(".toggle", () => (toggle.ariaExpanded = String(toggle.ariaExpanded !== "true")));
   toggle.ariaExpanded = "false";
-  let facets = null;
+  let [facets, loaded] = [null, null];
 
   function draw() {
     const named = (counts = {}) => Object.keys(counts).sort(new Intl.Collator().compare);
@@ -56,15 +56,17 @@ export function filterBar() {
     fill(toggle, count ? `Filters (${count})` : "Filters").classList.toggle("set", count > 0);
   }
 
-  /** One filter does not narrow the choices of another, so that each can be changed. Gives the counts of all. */
+  /** One filter does not narrow the choices of another, so that each can be changed. */
   async function loadChoices(signal) {
+    const wanted = JSON.stringify([state.namespace, state.asOf, state.edits]);
+    if (wanted === loaded) return;
     facets = await get("records/facets", { before: state.asOf, pictured: filters().pictured }, signal);
+    loaded = wanted;
     draw();
-    return facets;
   }
 
   function dropChoices() {
-    facets = null;
+    facets = loaded = null;
     draw();
   }
   return { toggle, fields, draw, loadChoices, dropChoices };

@@ -47,12 +47,12 @@ async function page(signal) {
 
 /** The page does not wait for this. */
 async function count(first, offset, signal) {
-  const all = await bar.loadChoices(signal);
-  months = Object.entries((isFiltered() ? await get("records/facets", filters(), signal) : all).months);
+  months = Object.entries(await get("records/months", filters(), signal));
   fill(bar.count, counted(total(months), "memory", "memories"));
   slider.setMonths(months);
   const month = first?.at.slice(0, 7);
   if (!slider.isHeld()) slider.show(month, offset - before(month));
+  await bar.loadChoices(signal);
 }
 
 function byDay(records) {

@@ -127,6 +127,12 @@ def facets(memory: MemoryDep, by: Filter) -> Facets:
     return browsing.facets(browsing.narrowed(memory.workspace.tables.turns, by))
 
 
+@router.get("/records/months")
+def months(memory: MemoryDep, by: Filter) -> dict[str, int]:
+    """The facets' months alone. They do not wait for places to be named, which takes long the first time."""
+    return browsing.by_month(browsing.narrowed(memory.workspace.tables.turns, by))
+
+
 @router.get("/records/ids")
 def ids(memory: MemoryDep, by: Filter, first: str | None = None, last: str | None = None) -> list[str]:
     """Of all these records, in the order of `by_day`. With two ids, only from the `first` to the `last`."""
