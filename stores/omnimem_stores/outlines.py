@@ -37,7 +37,8 @@ class Outline(InNamespace):
 
     def _refresh(self) -> None:
         """A file is found to be damaged without its turn getting a new version."""
-        versions = dict(self._db.run("SELECT key, version FROM turns WHERE namespace = ?", self._namespace))
+        rows = self._db.run("SELECT key, version FROM turns WHERE namespace = ?", self._namespace)
+        versions: dict[int, int] = {row[0]: row[1] for row in rows}
         damaged = Counter(self._db.column(_DAMAGED))
         changed = {key for key, version in versions.items() if self._versions.get(key) != version}
         changed |= {key for key in (damaged - self._damaged) + (self._damaged - damaged) if key in versions}
