@@ -188,7 +188,8 @@ class Memory:
     def recall_many(
         self, questions: Iterable[str], k: int = 10, **filters: Unpack[Filters]
     ) -> builtins.list[builtins.list[Hit]]:
-        return self._query(recall_as_configured, checked_queries(questions), _k(k), self._view(filters))
+        found = self._query(recall_as_configured, checked_queries(questions), _k(k), self._view(filters))
+        return [one.hits for one in found]
 
     def context(
         self,

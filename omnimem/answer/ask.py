@@ -120,7 +120,7 @@ def _answer(tables: Tables, models: Models, decoder: DecodePool, question: Quest
         return abstain(told)
     if (chance := confidence(best)) is None:
         return cite(best.text, best.sources, told)
-    is_given = chance >= models.config.answer.min_confidence
+    is_given = chance >= max(models.config.answer.min_confidence, question.guidance.min_confidence)
     yield Step("check", best.text, (best.fault or f"{chance:.0%} likely") + ", so it is not given" * (not is_given))
     return cite(best.text, best.sources, told, chance) if is_given else abstain(notes)
 

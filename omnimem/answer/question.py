@@ -1,8 +1,9 @@
 """A question with its hits, the conversation that it follows, and the files that came with it."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from typing import TypeAlias
@@ -24,8 +25,6 @@ from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 from omnimem.sources.speakers import unmarked
 
-Recall: TypeAlias = Callable[[Tables, Models, Sequence[str], int, View], list[list[Hit]]]
-
 _EARLIER_TURNS, _TOPICAL_TURNS, _EARLIER_TOKENS = 4, 2, 80
 _REFERS_BACK = re.compile(
     r"(?i)^\W*(?:and|but|so|what about|how about)\b|^\W*(?:\w+\W*){1,3}$"
@@ -41,6 +40,29 @@ class Preamble:
 
     history: Sequence[Turn] = ()
     media: Sequence[Attachment] = ()
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What a memory program asks of the answerer. It can make that more cautious than the config, and never less.
+
+    A chat model is given the `instructions`, and the `layout` as its evidence: lines, each with its record's id if it
+    has one. `room` scales how much evidence is read, within the config's limit.
+    """
+
+    instructions: str = ""
+    layout: Sequence[tuple[str | None, str]] = ()
+    min_confidence: float = 0.0
+    room: float = 1.0
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    guidance: Guidance = field(default_factory=Guidance)
+
+
+Recall: TypeAlias = Callable[[Tables, Models, Sequence[str], int, View], list[Found]]
 
 
 @dataclass(frozen=True)
@@ -61,10 +83,15 @@ class Question:
     during: Callable[[date, date], Sequence[Hit]] | None = None
     view: View | None = None
     agenda: Agenda | None = None
+    guidance: Guidance = field(default_factory=Guidance)
 
     @property
     def topic(self) -> str:
         return f"{self.about} {self.text}".strip()
+
+
+def own_recall(tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[Found]:
+    return [*map(Found, recall(tables, models, questions, k, view))]
 
 
 def recall_questions(
@@ -75,11 +102,11 @@ def recall_questions(
     k: int,
     view: View,
     preamble: Preamble,
-    find: Recall = recall,
+    find: Recall = own_recall,
 ) -> list[Question]:
     """Return each question with its hits, recalled in the light of its history and files."""
 
-    def search(words: str) -> list[Hit]:
+    def look_for(words: str) -> Found:
         return find(tables, models, [words], k, view)[0]
 
     earlier = [(turn.speaker or "", shorten(turn.text, _EARLIER_TOKENS)) for turn in preamble.history[-_EARLIER_TURNS:]]
@@ -89,18 +116,18 @@ def recall_questions(
             [],
             view.today,
             earlier=earlier,
-            search=search,
+            search=lambda words: look_for(words).hits,
             during=partial(list_period, tables, models, text, view),
             view=view,
         )
         for text in questions
     ]
     if preamble.media:
-        return [_about_files(tables, models, decoder, one, preamble.media, k, view) for one in asked]
+        return [_about_files(tables, models, decoder, one, preamble.media, look_for, k, view) for one in asked]
     if earlier:
-        return [_follow_up(one, search, k) for one in asked]
+        return [_follow_up(one, look_for, k) for one in asked]
     found = find(tables, models, questions, k, view)
-    return [replace(one, hits=hits) for one, hits in zip(asked, found, strict=True)]
+    return [replace(one, hits=its.hits, guidance=its.guidance) for one, its in zip(asked, found, strict=True)]
 
 
 def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
@@ -119,12 +146,13 @@ def up_to_date(tables: Tables, models: Models, question: Question) -> Question:
 
 def evidence_for(tables: Tables, models: Models, decoder: DecodePool, question: Question, limits: Limits) -> Evidence:
     """Return the evidence for a question. Events that were picked by their time need not be worded like it."""
-    topic, hits = question.topic, question.hits
+    topic, hits, guidance = question.topic, question.hits, question.guidance
+    limits = replace(limits, tokens=math.ceil(limits.tokens * min(1.0, guidance.room)))
     if question.agenda and question.agenda.events:
         return select(
             tables, models, decoder, topic, hits, question.today, limits, relevance(tables, models, topic, hits)
         )
-    return assemble(tables, models, decoder, topic, hits, question.today, limits)
+    return assemble(tables, models, decoder, topic, hits, question.today, limits).relaid(guidance.layout, limits.tokens)
 
 
 def _only_documents_bear(hits: Sequence[Hit]) -> bool:
@@ -133,11 +161,12 @@ def _only_documents_bear(hits: Sequence[Hit]) -> bool:
     return bool(near) and all(not hit.record.text and any(one.page for one in hit.matches) for hit in near)
 
 
-def _follow_up(question: Question, search: Callable[[str], list[Hit]], k: int) -> Question:
+def _follow_up(question: Question, look_for: Callable[[str], Found], k: int) -> Question:
     """Recall a question both with its history and without. Its pronouns decide which hits lead."""
     going_on = replace(question, about=" ".join(text for _, text in question.earlier[-_TOPICAL_TURNS:]))
     first, second = (going_on, question) if _REFERS_BACK.search(question.text) else (question, going_on)
-    return replace(first, hits=_merged(search(first.topic), search(second.topic))[:k])
+    leading = look_for(first.topic)
+    return replace(first, hits=_merged(leading.hits, look_for(second.topic).hits)[:k], guidance=leading.guidance)
 
 
 def _about_files(
@@ -146,6 +175,7 @@ def _about_files(
     decoder: DecodePool,
     question: Question,
     media: Sequence[Attachment],
+    look_for: Callable[[str], Found],
     k: int,
     view: View,
 ) -> Question:
@@ -162,8 +192,8 @@ def _about_files(
     alike = [hit for hit in alike if hit.score >= _AS_ALIKE]
     words = [*heard, *(shorten(unmarked(words_of(hit)), _EARLIER_TOKENS) for hit in alike[:1])]
     question = replace(question, about=" ".join(filter(None, words)), shown=shown)
-    said_of = question.search(question.topic) if question.about and question.search else []
-    return replace(question, hits=_merged(alike or said_of, said_of)[:k])
+    said_of = look_for(question.topic) if question.about else Found([])
+    return replace(question, hits=_merged(alike or said_of.hits, said_of.hits)[:k], guidance=said_of.guidance)
 
 
 def _merged(leading: Sequence[Hit], others: Sequence[Hit]) -> list[Hit]:

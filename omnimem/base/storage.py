@@ -332,6 +332,9 @@ class Segments(Protocol):
     def keyword(self, text: str, scope: Scope, turns: int) -> Scored:
         """The same by BM25, as a share of what a row with all the words, each unique, would get."""
 
+    def turns_in(self, scope: Scope) -> set[int]:
+        """The turns that have a row in this scope."""
+
     def rows_by_turn(self, role: EncoderRole) -> dict[int, list[int]]:
         """For each turn, how many rows it has from each write. Only an interrupted one leaves two figures."""
 

@@ -54,6 +54,14 @@ class Evidence:
         """Return the text, then each picture or clip under a label."""
         return [*filter(None, [self.text]), *(part for shown in self.shown_media for part in shown.parts())]
 
+    def relaid(self, lines: Sequence[tuple[str | None, str]], tokens: int) -> "Evidence":
+        """Return it with these lines as its text, unless they lack one of its hits, or would hide a change."""
+        marks = {None: ""} | {hit.record.id: f"[{number}] " for number, hit in enumerate(self.hits, start=1)}
+        text = "\n".join(marks[id] + quote(line) for id, line in lines if id in marks)
+        is_whole = self.hits and marks.keys() <= {None, *(id for id, _ in lines)}
+        has_changed = any(fact.valid_to for hit in self.hits for fact in hit.facts)
+        return replace(self, text=text) if is_whole and not has_changed and count_tokens(text) <= tokens else self
+
     def context(self, profile: Profile) -> Context:
         whole = replace(self, text="\n\n".join(filter(None, [profile.text, self.text])))
         return Context(self.hits, whole.text, [*map(content_part, whole.parts())], self.notes, profile.facts)
@@ -87,6 +95,22 @@ def select(
     relevant: Relevance,
     first: int = 1,
 ) -> Evidence:
+    """Return the hits as `lay_out` does, with their pictures and clips."""
+    laid = lay_out(tables, models, question, hits, today, limits, relevant, first)
+    shown_media, notes = gather(tables.store, decoder, laid.hits, limits.pictures, limits.clips)
+    return replace(laid, shown_media=shown_media, notes=notes)
+
+
+def lay_out(
+    tables: Tables,
+    models: Models,
+    question: str,
+    hits: Sequence[Hit],
+    today: date,
+    limits: Limits,
+    relevant: Relevance,
+    first: int = 1,
+) -> Evidence:
     """Return as much of the hits as fits the limits, preferring the sentences that bear most on the question."""
     keys = [tables.turns.key_of(hit.record.id) or 0 for hit in hits]
     layout = _Layout(hits, keys, relevant, today, first, asks_for_file(question))
@@ -96,9 +120,8 @@ def select(
         least = max((one.value for one in ranked), default=0) + _LEAST_VALUE if limits.is_sparing else -math.inf
         chosen = _best(layout, everything, [one for one in ranked if one.value >= least], limits.tokens)
     kept = sorted({one.hit for one in chosen})
-    shown_media, notes = gather(tables.store, decoder, [hits[index] for index in kept], limits.pictures, limits.clips)
     shown = [replace(one, hit=kept.index(one.hit)) for one in chosen]
-    return Evidence([hits[index] for index in kept], layout.text(chosen), shown, shown_media, notes)
+    return Evidence([hits[index] for index in kept], layout.text(chosen), shown, [], [])
 
 
 def asks_for_file(question: str) -> bool:

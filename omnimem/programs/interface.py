@@ -7,6 +7,8 @@ from omnimem.base.errors import OmnimemError
 
 CLASSES = ("KnowledgeItem", "Query", "KnowledgeBase")
 INSTRUCTIONS = ("INSTRUCTION_KNOWLEDGE_ITEM", "INSTRUCTION_QUERY", "INSTRUCTION_RESPONSE", "ALWAYS_ON_KNOWLEDGE")
+SETTINGS = {"MIN_CONFIDENCE": 0.0, "ROOM": 1.0, "OWN_LAYOUT": False}
+"""The constants that a program may define for the answerer, with their defaults."""
 IMPORTS = (
     *("json", "re", "math", "hashlib", "collections", "dataclasses", "typing", "datetime", "textwrap", "sqlite3"),
     *("chromadb", "__future__", "bisect", "functools", "heapq", "itertools", "operator", "statistics", "string"),

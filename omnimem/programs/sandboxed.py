@@ -1,13 +1,14 @@
 """All that runs in the sandboxed process. It answers calls, a line of JSON each; our side trusts nothing it says."""
 
+import base64
 import ctypes
 import dataclasses
 import errno
+import io
 import json
 import linecache
 import os
 import signal
-import sqlite3
 import sys
 import traceback
 import types
@@ -17,7 +18,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from omnimem.programs.interface import IMPORTS, INSTRUCTIONS
+from omnimem.programs import pickling
+from omnimem.programs.interface import IMPORTS, INSTRUCTIONS, SETTINGS
 
 Ask = Callable[..., Any]
 
@@ -32,6 +34,7 @@ _SYSTEM_CALLS = (
 )
 _PR_SET_PDEATHSIG = 1
 _COLLECTION_CALLS = ("add", "upsert", "update", "query", "get", "delete", "count")
+_PIECE_BYTES = 2 << 20
 _LOG_LINES, _LOG_CHARACTERS = 20, 300
 
 _channel = os.fdopen(0, "rb")
@@ -64,6 +67,7 @@ class _Host:
         self.toolkit = Toolkit(_ask)
         self._module: Any = types.ModuleType("program")
         self._base: Any = None
+        self._pickled = io.BytesIO()
 
     def load(self, source: str) -> dict[str, Any]:
         chromadb: Any = types.ModuleType("chromadb")
@@ -75,8 +79,25 @@ class _Host:
             if not isinstance(getattr(self._module, name, None), str):
                 raise TypeError(f"{name} must be defined, as a string")
         self._base = self._module.KnowledgeBase(self.toolkit)
-        instructions = {name: getattr(self._module, name) for name in INSTRUCTIONS}
-        return {"item": _fields(self._module.KnowledgeItem), "query": _fields(self._module.Query), **instructions}
+        constants = {name: getattr(self._module, name, SETTINGS.get(name)) for name in (*INSTRUCTIONS, *SETTINGS)}
+        return {"item": _fields(self._module.KnowledgeItem), "query": _fields(self._module.Query), **constants}
+
+    def save(self) -> str | None:
+        """Return why the state cannot be saved, or else have it ready for `saved`."""
+        try:
+            self._pickled = io.BytesIO(pickling.dumps((self.toolkit, self._base), self._module))
+        except Exception as error:  # noqa: BLE001 - our side logs it
+            return _explained(error)
+        return None
+
+    def saved(self) -> str:
+        """Return the next piece, or nothing after the last."""
+        if not (piece := self._pickled.read(_PIECE_BYTES)):
+            self._pickled.close()
+        return base64.b64encode(piece).decode()
+
+    def restore(self, state: str) -> None:
+        self.toolkit, self._base = pickling.loads(base64.b64decode(state), self._module)
 
     def write(self, fields: dict[str, Any], raw_text: str) -> None:
         self._base.write(self._module.KnowledgeItem(**fields), raw_text)
@@ -181,14 +202,16 @@ class Toolkit:
     """What a program is built with. Except for SQLite and the log, each call is a request to our side."""
 
     def __init__(self, ask: Ask) -> None:
-        self.db = sqlite3.connect(":memory:")
-        self.db.execute("PRAGMA temp_store = MEMORY")
+        self.db = pickling.database()
         self.chroma = Chroma(ask)
         self.logger = Logger()
         self.visual_search = partial(ask, "search", "visual")
         self.sound_search = partial(ask, "search", "sound")
         self.keyword_search = partial(ask, "search", "keyword")
         self.recall = partial(ask, "search", "recall")
+        self.facts = partial(ask, "facts")
+        self.profile = partial(ask, "profile")
+        self.context = partial(ask, "context")
         self._ask = ask
 
     def llm_completion(self, messages: list[dict[str, str]], **_: object) -> str:

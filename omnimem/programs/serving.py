@@ -1,72 +1,71 @@
 """Let the config's program recall for a namespace."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from omnimem.answer.question import Found, own_recall
 from omnimem.base.errors import ConfigError, InputError
-from omnimem.base.storage import Scope
 from omnimem.base.text_files import read_text
-from omnimem.base.types import Hit
 from omnimem.programs.interface import Limits, ProgramError
-from omnimem.programs.program import Program
 from omnimem.programs.resources import Resources
+from omnimem.programs.running import Running
 from omnimem.recall.query import View
-from omnimem.recall.recall import recall
-from omnimem.runtime.config import Config
 from omnimem.runtime.models import Models
 from omnimem.runtime.tables import Tables
 
-_UNFILTERED = Scope(after=[], before=[], modalities=[])
+log = logging.getLogger("omnimem")
 
 
-def recall_as_configured(
-    tables: Tables, models: Models, questions: Sequence[str], k: int, view: View
-) -> list[list[Hit]]:
-    """A program knows no filters, and filtering its results would lose evidence. So a filtered query is ours."""
-    if not models.config.program or view.scope != _UNFILTERED:
-        return recall(tables, models, questions, k, view)
-    served: _Served = tables.memo.setdefault("program", _Served())
-    with served.lock:
-        try:
-            return served.recall(tables, models, questions, k, view)
-        except BaseException as error:
-            served.stop()
-            if isinstance(error, ProgramError):
-                raise ConfigError(
-                    f"The program {models.config.program} failed. {error} Mend it, or unset `program`."
-                ) from error
-            raise
+def recall_as_configured(tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[Found]:
+    if not (path := models.config.program):
+        return own_recall(tables, models, questions, k, view)
+    served: _Served = tables.memo.setdefault("program", _Served(Path(path), tables, models))
+    try:
+        with served.lock:
+            return served.recall(questions, k, view)
+    except ProgramError as error:
+        raise ConfigError(f"The program {path} failed. {error} Mend it, or unset `program`.") from error
 
 
 class _Served:
-    """A program's state lasts as long as its process. It is written afresh when a turn has changed or gone."""
+    """A program goes on from its saved state. It is written afresh when a turn has changed or gone."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path, tables: Tables, models: Models) -> None:
         self.lock = threading.Lock()
-        self._running: tuple[Program, Resources] | None = None
-        self._written = 0
+        self._path, self._tables, self._models = path, tables, models
+        self._running: Running | None = None
 
-    def recall(self, tables: Tables, models: Models, questions: Sequence[str], k: int, view: View) -> list[list[Hit]]:
-        if self._running is None or not self._running[1].catch_up():
-            self.stop()
-            fresh = Resources(tables, models)
-            self._running, self._written = (Program(_source(models.config), fresh, Limits()), fresh), 0
-        program, resources = self._running
-        resources.set_view(view)
-        for words, raw_text in resources.turns[self._written :]:
-            program.write(words, raw_text)
-        self._written = len(resources.turns)
-        return [resources.evidence(program.read(one), k) if one.strip() else [] for one in questions]
+    def recall(self, questions: Sequence[str], k: int, view: View, resumes: bool = True) -> list[Found]:
+        """A saved state lacks some things, such as functions given to SQLite. So a fault after one is tried afresh."""
+        try:
+            running = self._up_to_date(resumes)
+            running.save()
+            return running.recall(questions, k, view)
+        except BaseException as error:
+            was_restored = self._running and self._running.is_restored
+            self._stop()
+            if not (was_restored and isinstance(error, ProgramError)):
+                raise
+            log.warning("The program is written every turn afresh, as it failed from its saved state. %s", error)
+        return self.recall(questions, k, view, resumes=False)
 
-    def stop(self) -> None:
+    def _up_to_date(self, resumes: bool) -> Running:
+        while self._running is None or not self._running.catch_up():
+            self._stop()
+            self._running = Running(self._source(), Resources(self._tables, self._models), Limits())
+            if resumes:
+                self._running.restore()
+        return self._running
+
+    def _stop(self) -> None:
         if self._running:
-            self._running[0].close()
+            self._running.close()
             self._running = None
 
-
-def _source(config: Config) -> str:
-    try:
-        return read_text(Path(config.program or ""))
-    except InputError as error:
-        raise ProgramError(str(error)) from error
+    def _source(self) -> str:
+        try:
+            return read_text(self._path)
+        except InputError as error:
+            raise ProgramError(str(error)) from error

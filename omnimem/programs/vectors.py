@@ -1,9 +1,9 @@
 """A vector collection with Chroma's calls. Documents are encoded together, when a query first needs them."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import numpy as np
 from pydantic import BeforeValidator, Field, validate_call
@@ -12,6 +12,7 @@ from omnimem.programs.interface import ToolError
 from omnimem.protocols import Vectors
 
 Metadata: TypeAlias = dict[str, str | bool | int | float | None]
+Row: TypeAlias = tuple[str, str, Metadata | None, int]
 Where: TypeAlias = dict[str, Any] | None
 _AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 Texts: TypeAlias = Annotated[list[str], _AS_LIST]
@@ -32,31 +33,48 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 class _Item:
     document: str
     metadata: Metadata | None
+    turn: int
     vector: Vectors | None = None
 
 
-class Collection:
-    """`encode` takes texts and whether they are queries. `space` is l2, cosine or ip."""
+class Backing(Protocol):
+    """What a collection needs of its surroundings."""
 
-    def __init__(self, encode: Callable[[Sequence[str], bool], Vectors], space: str) -> None:
-        self._encode, self._stretch = encode, 2.0 if space == "l2" else 1.0
-        self._items: dict[str, _Item] = {}
+    @property
+    def writing(self) -> int:
+        """The key of the turn that is being written, or 0 in a read."""
+
+    def admits(self, turn: int) -> bool:
+        """Whether the query's filters leave this turn in sight."""
+
+    def encode(self, texts: Sequence[str], are_queries: bool) -> Vectors: ...
+
+
+class Collection:
+    """`space` is l2, cosine or ip. A document is hidden along with the turn in whose write it was last changed."""
+
+    def __init__(self, backing: Backing, space: str, rows: Iterable[Row] = ()) -> None:
+        self.space, self._backing, self._stretch = space, backing, 2.0 if space == "l2" else 1.0
+        self._items = {id: _Item(document, metadata, turn) for id, document, metadata, turn in rows}
+
+    def rows(self) -> list[Row]:
+        return [(id, one.document, one.metadata, one.turn) for id, one in self._items.items()]
 
     @validate_call
     def add(self, ids: Texts, documents: Texts, metadatas: Metadatas | None = None) -> None:
-        for id, item in _items(ids, documents, metadatas):
+        for id, item in self._made(ids, documents, metadatas):
             self._items.setdefault(id, item)
 
     @validate_call
     def upsert(self, ids: Texts, documents: Texts, metadatas: Metadatas | None = None) -> None:
-        self._items.update(_items(ids, documents, metadatas))
+        self._items.update(self._made(ids, documents, metadatas))
 
     @validate_call
     def update(self, ids: Texts, documents: Texts | None = None, metadatas: Metadatas | None = None) -> None:
-        for id, new in _items(ids, documents or [""] * len(ids), metadatas):
+        for id, new in self._made(ids, documents or [""] * len(ids), metadatas):
             if old := self._items.get(id):
                 metadata = {**(old.metadata or {}), **(new.metadata or {})} or None
-                self._items[id] = _Item(new.document if documents else old.document, metadata)
+                self._items[id] = _Item(new.document if documents else old.document, metadata, new.turn or old.turn)
 
     @validate_call
     def get(
@@ -81,9 +99,9 @@ class Collection:
     ) -> dict[str, list[Any]]:
         ids = self._chosen(None, where, where_document)
         if due := [self._items[id] for id in ids if self._items[id].vector is None]:
-            for item, vector in zip(due, self._encode([item.document for item in due], False), strict=True):
+            for item, vector in zip(due, self._backing.encode([item.document for item in due], False), strict=True):
                 item.vector = vector
-        queries = self._encode(query_texts, True)
+        queries = self._backing.encode(query_texts, True)
         rows = np.array([self._items[id].vector for id in ids]).reshape(len(ids), queries.shape[1])
         found = []
         for distances in self._stretch * (1 - queries @ rows.T):
@@ -104,6 +122,7 @@ class Collection:
         return [
             id
             for id, item in items.items()
+            if self._backing.admits(item.turn)
             if _holds(where or {}, item.metadata or {}) and _holds(where_document or {}, item.document)
         ]
 
@@ -111,11 +130,13 @@ class Collection:
         items = [self._items[id] for id in ids]
         return {"ids": ids, "documents": [one.document for one in items], "metadatas": [one.metadata for one in items]}
 
-
-def _items(ids: list[str], documents: list[str], metadatas: list[Metadata | None] | None) -> list[tuple[str, _Item]]:
-    if not len(ids) == len(documents) == len(metadatas or ids):
-        raise ToolError("ids, documents and metadatas must be equally many.")
-    return [*zip(ids, map(_Item, documents, metadatas or [None] * len(ids)), strict=True)]
+    def _made(
+        self, ids: list[str], documents: list[str], metadatas: list[Metadata | None] | None
+    ) -> list[tuple[str, _Item]]:
+        if not len(ids) == len(documents) == len(metadatas or ids):
+            raise ToolError("ids, documents and metadatas must be equally many.")
+        given = zip(ids, documents, metadatas or [None] * len(ids), strict=True)
+        return [(id, _Item(document, metadata, self._backing.writing)) for id, document, metadata in given]
 
 
 def _holds(condition: Any, value: Any) -> bool:

@@ -94,6 +94,13 @@ class LanceSegments:
 
         return self._read("text", look_up, [])
 
+    def turns_in(self, scope: Scope) -> set[int]:
+        def look_up(table: Any) -> set[int]:
+            query = table.search().where(where) if (where := in_scope(scope)) else table.search()
+            return {*query.select(["turn"]).limit(None).to_arrow()["turn"].to_pylist()}
+
+        return {turn for role in ENCODER_ROLES for turn in self._read(role, look_up, set[int]())}
+
     def rows_by_turn(self, role: EncoderRole) -> dict[int, list[int]]:
         def count(table: Any) -> dict[int, list[int]]:
             rows, found = table.search().select(["turn", "batch"]).limit(None).to_arrow(), defaultdict(list)

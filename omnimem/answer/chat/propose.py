@@ -58,9 +58,10 @@ def propose(
     earlier = "".join(f"Just now, {quote(speaker)}: {quote(text)}\n" for speaker, text in question.earlier)
     asking = f"\n{earlier}Today is {question.today}.\nQuestion: {quote(question.text)}"
     parts = [*question.shown, "Evidence:", *evidence.parts(), asking]
+    instructions = f"{_INSTRUCTIONS}\n{question.guidance.instructions}".strip()
     for steps_left in reversed(range(settings.max_steps)):
         offered = tools.offered() if settings.max_steps > 1 else []
-        [reply] = yield "chat", [Prompt(parts, _INSTRUCTIONS, _REPLY_TOKENS, tools=offered, results=[*results])]
+        [reply] = yield "chat", [Prompt(parts, instructions, _REPLY_TOKENS, tools=offered, results=[*results])]
         tools.notes += reply.notes
         if not reply.calls:
             return (yield from _to_proposal(tables, models, decoder, question, tools, reply, results)), tools.notes

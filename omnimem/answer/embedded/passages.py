@@ -35,6 +35,7 @@ class Inquiry:
     """A question with all that is known of it before a model reads.
 
     `topic` is the question with the words that it refers to. `outdated` has what the best hit is known to replace.
+    `room` scales how much is read.
     """
 
     question: str
@@ -45,6 +46,7 @@ class Inquiry:
     relevance: Relevance
     outdated: Sequence[Hit] = ()
     search: Callable[[str], Sequence[Hit]] | None = None
+    room: float = 1.0
 
     def reworded(self, question: str) -> "Inquiry":
         return replace(self, question=question, topic=self.topic.removesuffix(self.question) + question)
@@ -107,7 +109,7 @@ def passages(
     tables: Tables, models: Models, decoder: DecodePool, inquiry: Inquiry, hits: Sequence[Hit], tokens: int
 ) -> list[Passage]:
     """Return a passage for each hit, best first, of its most relevant sentences: reading is most of the cost."""
-    limits = Limits(min(tokens, models.config.answer.max_tokens), is_sparing=True)
+    limits = Limits(min(round(tokens * inquiry.room), models.config.answer.max_tokens), is_sparing=True)
     evidence = select(tables, models, decoder, inquiry.topic, hits, inquiry.today, limits, inquiry.relevance)
     found, asker = [], _asker(tables.turns, inquiry)
     for index, hit in enumerate(evidence.hits):

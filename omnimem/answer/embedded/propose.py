@@ -64,7 +64,7 @@ def to_inquiry(tables: Tables, models: Models, question: Question) -> Inquiry:
     outdated = [hit for hit in question.hits if is_current and hit.facts and hit.record.id != hits[0].record.id]
     relevant = relevance(tables, models, question.topic, [*hits[:1], *outdated, *hits[1:]] if outdated else hits)
     asked = Inquiry(question.text, question.topic, question.today, hits, form, relevant, outdated, question.search)
-    return asked.reworded(text)
+    return replace(asked, room=question.guidance.room).reworded(text)
 
 
 def _ending(text: str) -> str:
