@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
-from omnimem.programs.interface import ProgramError
+from omnimem.programs.interface import Limits, ProgramError
 from omnimem_eval.evolve import search
+from omnimem_eval.evolve.commands import gated
+from omnimem_eval.evolve.edits import apply_reply, change_between
 from omnimem_eval.evolve.record import Run
-from omnimem_eval.evolve.reflector import apply_reply
+from omnimem_eval.evolve.tasks import Attempt, cases_of, scorer_named, split
 from support.make import TOY
 from support.mock_endpoint import MockEndpoint
 
@@ -22,15 +24,17 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def evolve(omnimem, tmp_path):
     """Each question has eight clues, so the five turns of the vector seed are too few."""
     lines = []
-    for case in ("ana", "bo", "cy"):
-        for topic in (f"{case}topic{number}" for number in range(4)):
+    for case in ("ana", "cy"):
+        for topic in (f"{case}topic{number}" for number in range(3)):
             ids = [f"telling-{topic}-{number}" for number in range(8)]
             lines += [{"case": case, "id": id, "text": f"About {topic}", "at": "2024-03-02"} for id in ids]
-            lines.append({"case": case, "question": f"{topic} {MARKUP}", "answer": "reference", "evidence": ids})
+            asked = {"case": case, "answer": "reference", "evidence": ids}
+            lines += [{**asked, "question": f"{topic}{'?' * marks} {MARKUP}"} for marks in range(6)]
     (task := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
     def run(*options, out="run", status=0, config=TOY):
         common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", config, "--start", "vector"
+        common += "--score", "recall", "--static", 11
         done = omnimem("evolve", "run", task, *common, *options, status=status)
         return done.err if status else Run.load(tmp_path / out)
 
@@ -42,38 +46,83 @@ def patch(old, new):
 
 
 def test_tuning_gains_on_unseen_histories_and_resumes_after_a_kill(evolve, tmp_path, monkeypatch):
-    whole = evolve("--iterations", 8, out="whole")
+    whole = evolve("--iterations", 5, out="whole")
     assert (
         whole.verdict.histories == ["cy"] and whole.verdict.seed_score.mean == 5 / 8 < whole.verdict.winner_score.mean
     )
-    assert (tmp_path / "whole" / "winner.py").read_text() == whole.best().source
+    assert (tmp_path / "whole" / "winner.py").read_text() == whole.winner.source
+    assert whole.verdict.gain.n == 9 and whole.verdict.gain_over_own.mean <= 0
     assert "telling" not in (tmp_path / "whole" / "run.json").read_text()
     with monkeypatch.context() as killing, pytest.raises(MemoryError):
         score = search.Search._score
 
-        def die(self, one):
+        def die(self, one, rival):
             if one.iteration == 3:
                 raise MemoryError
-            score(self, one)
+            score(self, one, rival)
 
         killing.setattr(search.Search, "_score", die)
-        evolve("--iterations", 8)
-    resumed = evolve("--iterations", 8)
+        evolve("--iterations", 5)
+    resumed = evolve("--iterations", 5)
     assert [one.source for one in resumed.candidates] == [one.source for one in whole.candidates]
     assert "another static" in evolve("--static", 2, status=1)
 
 
-def test_a_reflector_patches_repairs_and_keeps_to_its_budget(evolve):
+def plan(part):
+    return json.dumps({"diagnosis": "Too few turns come back.", "part": part, "change": "Return more."})
+
+
+def test_a_small_reflector_diagnoses_and_then_changes_one_part_until_it_passes(evolve, tmp_path):
+    faulty, mended = (
+        f"import math\nTOP = 1\ndef chosen(hits, question):\n  return hits[:{n}]" for n in ("x", "math.ceil(2.5)")
+    )
+    replies = plan("chosen"), *(json.dumps({"code": one}) for one in (faulty, mended)), plan("TOP"), '{"value": 9}'
+    (start := tmp_path / "start.py").write_text(gated("omnimem", Limits()))
+    with MockEndpoint(*replies) as server:
+        run = evolve("--start", start, "--reflector", "mock", "--reflector-url", server.url, "--iterations", 2)
+    *_, logic, constant = run.candidates
+    forms = [one.body["response_format"]["json_schema"]["schema"]["properties"] for one in server.requests]
+    assert [[*one] for one in forms[:2]] == [["diagnosis", "part", "change"], ["code"]]
+    assert not any(
+        "INSTRUCTION" in part or part == "ROOM" for part in forms[0]["part"]["enum"] + forms[3]["part"]["enum"]
+    )
+    assert "NameError" in json.dumps(server.requests[2].body) and "TOP = 1\n" not in logic.source
+    assert (logic.change, logic.dropped, len(logic.scores), constant.change) == ("logic", True, 10, "constant")
+    assert run.winner is None and not (tmp_path / "run" / "winner.py").exists()
+
+
+def test_a_gain_that_may_be_chance_is_not_offered(evolve, omnimem, tmp_path):
+    with MockEndpoint(patch("TOP = 5", "TOP = 9")) as server:
+        run = evolve("--reflector", "mock", "--reflector-url", server.url, "--iterations", 1, "--test-size", 3)
+    assert run.verdict.gain.low > 0 and not (tmp_path / "run" / "winner.py").exists()
+    assert "Nothing is significantly better" in omnimem("evolve", "report", tmp_path / "run").out
+
+
+def test_answers_score_right_minus_wrong_on_three_separate_sets_of_one_history(omnimem, tmp_path):
+    asked = {"Where do I live?": "Bristol", "Which town do I live in?": "Ghent", "Who tuned the viola?": "Bo"}
+    lines = [{"text": "I live in Bristol."}, *({"question": text, "answer": it} for text, it in asked.items())]
+    (task := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, [*lines, lines[1]])))
+    sets = split(cases_of(str(task), None, "", []), "answer", 0.6, None)
+    assert sorted(one.text for each in (sets.search, sets.choice, sets.test) for _, one in each) == sorted(asked)
+    replies = {"Bristol": 1, "Leeds": -1, "Not mentioned.": 0}
+    [case] = cases_of(str(task), None, "", [])
+    for reply, score in replies.items():
+        assert scorer_named("answer")(Attempt(case, case.questions[0], "", [], reply.strip, None, None)) == score
+    omnimem("evolve", "run", task, "--out", tmp_path, "--config", TOY, "--start", "omnimem", "--iterations", 1)
+    assert Run.load(tmp_path).settings["score"] == "answer"
+
+
+def test_a_large_reflector_patches_repairs_and_keeps_to_its_budget(evolve):
     replies = patch("TOP = 5", "TOP = ("), patch("TOP = (", "TOP = 9"), "No idea", "Still none", patch("", "")
     with MockEndpoint(*replies) as server:
-        options = "--reflector", "mock", "--reflector-url", server.url, "--repairs", 1, "--max-calls", 5
+        options = "--rewrite", "--reflector", "mock", "--reflector-url", server.url, "--repairs", 1, "--max-calls", 5
         run = evolve(*options)
         assert len(evolve(*options).candidates) == 3 and len(server.requests) == 4
     _, mended, discarded = run.candidates
     assert (mended.score, mended.calls, discarded.score) == (1, 2, None) and "not valid Python" in mended.faults[0]
     assert "--max-calls" in run.stopped and run.verdict.gain.mean == 3 / 8
     shown = json.dumps(server.requests[0], default=str)
-    assert "anatopic" in shown or "botopic" in shown
+    assert "anatopic" in shown
     assert "cytopic" not in json.dumps(server.requests, default=str)
 
 
@@ -140,6 +189,18 @@ def test_constants_and_methods_alone_replace_those_of_their_names():
     assert apply_reply(program, "```python\ndef read(self):\n    x = 1\n    return B\nB = 3\n```") == (
         "A = 1\nB = 3\nclass KnowledgeBase:\n    def read(self):\n        x = 1\n        return B\n    # stays\n"
     )
-    for code, fault in {"C = 1": "nothing like 'C'", "def read(": "not valid Python", "A = 1": "nothing\\."}.items():
+    for code, fault in {"C = 1": "nothing like 'C'", "def read(": "not valid Python"}.items():
         with pytest.raises(ProgramError, match=fault):
             apply_reply(program, f"```python\n{code}\n```")
+
+
+def test_a_change_is_told_by_its_depth():
+    old = "TOP = 1\nINSTRUCTION_QUERY = ''\ndef f(x):\n    return x[:2]\n"
+    changes = {
+        ("    return", "    'Words.'\n    # more\n    return"): None,
+        ("TOP = 1", "TOP = 2"): "constant",
+        (":2", ":3"): "constant",
+        ("''", "'Be brief.'"): "instruction",
+        ("x[:2]", "x[TOP:2]"): "logic",
+    }
+    assert {edit: change_between(old, old.replace(*edit)) for edit in changes} == changes

@@ -57,7 +57,7 @@ def evolution(programs: Sequence[tuple[int, int, float]], bests: Sequence[float]
         axes = figure.subplots()
         axes.step(range(len(bests)), bests, where="post", color=_OURS, linewidth=2)
         axes.scatter(iterations, scores, color="grey", zorder=3).set_urls([f"#p{number}" for number in numbers])
-        axes.set(ylim=(-0.03, 1.03), frame_on=False)
+        axes.set(ylim=(min(0, *scores) - 0.03, 1.03), frame_on=False)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.grid(axis="y", alpha=0.3)
         figure.set_frameon(False)

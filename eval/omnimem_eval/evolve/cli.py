@@ -19,7 +19,9 @@ class Options:
     data: Annotated[Path | None, Option(help="The benchmark's file or folder.")] = None
     tier: Annotated[str, Option(help="Which of OmniMemBench's tiers.")] = "128K"
     history: Annotated[list[str] | None, Option(help="Use only these. Repeatable.")] = None
-    score: Annotated[str, Option(help="recall, answer, or your own FILE.py:FUNCTION.")] = "recall"
+    score: Annotated[
+        str | None, Option(help="answer (right minus wrong), recall, or FILE.py:FUNCTION. Default: answer, if it can.")
+    ] = None
     start: Annotated[
         list[str] | None,
         Option(help="vector, summariser, experience, omnimem or a file. Repeatable. Default: all four."),
@@ -28,6 +30,7 @@ class Options:
     reflector: Annotated[
         str | None, Option(metavar="MODEL", help="At an endpoint, or local:NAME. Default: tune without a model.")
     ] = None
+    rewrite: Annotated[bool, Option("--rewrite", help="Let a large reflector change more than one part.")] = False
     reflector_url: Annotated[str | None, Option(help="Default: $OPENAI_BASE_URL, else OpenAI's.")] = None
     reflector_api_key_env: Annotated[
         str | None, Option(metavar="NAME", help="The variable with its key. Only the defaults get $OPENAI_API_KEY.")
@@ -37,7 +40,14 @@ class Options:
     max_calls: Annotated[int | None, Option(min=0, help="Of all language models, for the whole run.")] = None
     max_tokens: Annotated[int | None, Option(min=0, help="The same in tokens, estimated as bytes / 3.")] = None
     static: Annotated[int, Option(min=1, help="How many questions give a program its score.")] = 60
-    test_size: Annotated[int | None, Option(min=1, help="How many the final test asks. Default: all.")] = None
+    held_out: Annotated[
+        float,
+        Option(min=0.05, max=0.95, help="The share of the histories, or of a single one's questions, kept unseen."),
+    ] = 0.34
+    test_size: Annotated[
+        int | None, Option(min=1, help="How many of those choose the winner, and how many test it. Default: half.")
+    ] = None
+    consolidate: Annotated[bool, Option("--consolidate", help="Derive facts first, for toolkit.facts.")] = False
     seconds: Seconds = 60.0
     seed: Annotated[int, Option(min=0, help="Of the run's random choices.")] = 0
     out: Annotated[Path, Option(help="The run's folder. Give it again to resume.")] = Path("omnimem-eval/evolve")
@@ -50,7 +60,7 @@ class Options:
 @app.command()
 @expand_groups
 def run(task: Annotated[str, Argument(help="A benchmark's name, or a JSON Lines file.")], options: Options) -> None:
-    """Search for the best program, and test it on histories that the search never saw."""
+    """Search for the best program, and test it on questions that the search never saw."""
     from omnimem_eval.evolve.commands import evolve
 
     evolve(task, options)
@@ -73,7 +83,7 @@ def check(
 
 @app.command()
 def report(folder: Annotated[Path, Argument(help="A run's --out.")], json: Json = False) -> None:
-    """Write the inspector and the winner of a run, finished or not."""
+    """Write the inspector of a run, finished or not, and its winner if it has one."""
     from omnimem_eval.evolve import commands
 
     commands.report(folder.expanduser().absolute(), json)

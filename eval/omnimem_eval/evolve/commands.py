@@ -1,6 +1,6 @@
 """Set a run up in its folder, and report on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from importlib.resources import files
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from omnimem import InputError, Memory
+from omnimem import Config, InputError, Memory
 from omnimem.base.disk import PRIVATE_FOLDER, writing_in
 from omnimem.base.redaction import redacted
 from omnimem.base.text_files import read_text
@@ -18,27 +18,31 @@ from omnimem.programs.program import pass_gates
 from omnimem.protocols import ChatModel
 from omnimem.runtime.config import ModelSpec
 from omnimem.runtime.plugins import build_backend, load_backend, suggest
-from omnimem_eval.calls import CachedStore, Calls, digest
+from omnimem_eval.calls import CachedStore, Calls, digest, without_speed_settings
+from omnimem_eval.evolve.budget import Budget, Metered, SpentError
 from omnimem_eval.evolve.cli import Options
+from omnimem_eval.evolve.final import Final
 from omnimem_eval.evolve.record import Run, write_inspector
-from omnimem_eval.evolve.reflector import Reflector
-from omnimem_eval.evolve.search import Budget, Metered, Mutator, Search
-from omnimem_eval.evolve.tasks import Asked, Evaluator, cases_of, scorer_named
+from omnimem_eval.evolve.reflector import Reflector, Rewriter
+from omnimem_eval.evolve.search import Mutator, Search
+from omnimem_eval.evolve.tasks import Evaluator, cases_of, default_score, scorer_named, split
 from omnimem_eval.evolve.tuner import Tuner, tunable_constants
 from omnimem_eval.files import write_file
 from omnimem_eval.types import Case
 
-SEEDS = ("vector", "summariser", "experience", "omnimem")
+SEEDS = ("omnimem", "vector", "summariser", "experience")
 
-_FIXED_OPTIONS = ("score", "reflector", "static", "test_size", "seed", "seconds")
+_FIXED_OPTIONS = ("reflector", "rewrite", "static", "held_out", "test_size", "consolidate", "seed", "seconds")
+_COUNTS = (
+    "{passed} of {children} children passed the gates. {changed_logic} changed logic, and {dropped} were dropped early."
+)
 
 
 def gated(name: str, limits: Limits) -> str:
     """Return the source of a seed that ships or of a file, once it has passed the gates."""
     if name not in SEEDS and not Path(name).exists():
         raise InputError(f"{name!r} is neither a file nor a seed. {suggest(name, SEEDS)}")
-    shipped = files("omnimem_eval.evolve").joinpath("seeds", f"{name}.py.txt")
-    source = shipped.read_text(encoding="utf-8") if name in SEEDS else read_text(Path(name))
+    source = _shipped(name) if name in SEEDS else read_text(Path(name))
     try:
         tunable_constants(source)
         pass_gates(source, limits)
@@ -49,63 +53,101 @@ def gated(name: str, limits: Limits) -> str:
 
 def evolve(task: str, options: Options) -> None:
     limits, out = Limits(seconds=options.seconds), options.out.expanduser().absolute()
-    cases = cases_of(task, options.data, options.tier, options.history or [], options.score)
+    cases = cases_of(task, options.data, options.tier, options.history or [])
+    score = options.score or default_score(cases)
+    scorer, sets = scorer_named(score), split(cases, score, options.held_out, options.test_size)
     seeds = {name: gated(name, limits) for name in options.start or SEEDS}
-    scorer, held_out = scorer_named(options.score), max(1, round(len(cases) / 3))
-    seen, unseen = _asked(cases[:-held_out], None), _asked(cases[-held_out:], options.test_size)
     with ExitStack() as stack:
         _lock(stack, out)
         store = stack.enter_context(
             closing(CachedStore(options.store or out / "store", options.config, options.device))
         )
         memory = stack.enter_context(store.open("default"))
-        run = Run.resume(out, _settings(task, options, cases, seeds, memory))
+        run = Run.resume(out, _settings(task, options, cases, seeds, memory) | {"score": score})
         if "chat" in memory.config.models() and not memory.config.chat_reads_turns:
             status("The [chat] model only answers. To let programs send it every turn, set chat = true in [knowledge].")
         budget = Budget(out / "calls.jsonl", options.max_calls, options.max_tokens)
         _meter_chat(memory, store.calls, budget)
-        evaluator = Evaluator(memory, scorer, limits, stack.enter_context(progress_bars()))
+        evaluator = Evaluator(memory, scorer, limits, stack.enter_context(progress_bars()), options.consolidate)
         mutator: Mutator = Tuner()
         if options.reflector:
             model = Metered(budget, "reflector", _reflector_model(options.reflector, options))
-            mutator = Reflector(model, limits, options.reply_tokens, lambda: evaluator.resources(cases[0]).turns[0][1])
-        search = Search(run, evaluator, mutator, budget, lambda: _save(run, out), seen, options)
-        search.evolve(seeds)
-        search.test(unseen)
+            mutator = Reflector(model, limits, options.reply_tokens, _inert(memory.config, score))
+            if options.rewrite:
+                mutator = Rewriter(model, limits, options.reply_tokens, lambda: evaluator.example(sets.search[0][0]))
+        Search(run, evaluator, mutator, budget, lambda: _save(run, out), sets.search, options).evolve(seeds)
+        budget.share = 1.0
+        try:
+            run.verdict = (
+                run.verdict or Final(run, evaluator, sets, _shipped("omnimem"), lambda: run.save(out)).verdict()
+            )
+        except SpentError as error:
+            run.stopped = f"There was no final test. {error}"
         run.save(out)
     report(out, options.json)
 
 
 def report(folder: Path, as_json: bool) -> None:
-    run = Run.load(folder)
+    run, path = Run.load(folder), folder / "winner.py"
     if not run.pool:
         raise InputError(f"No program in {folder} has a score yet. Run the evolution again, to resume it.")
-    winner, children = run.best(), [one for one in run.candidates if one.iteration]
-    write_file(folder / "winner.py", winner.source)
+    winner, children = run.winner, [one for one in run.candidates if one.iteration]
+    if winner:
+        write_file(path, winner.source)
+    elif run.verdict and path.is_file() and read_text(path) in {one.source for one in run.candidates}:
+        path.rename(folder / "former-winner.py")
+        status("An earlier winner no longer stands. Its file is now former-winner.py.")
     write_inspector(run, folder / "inspector.html")
-    passed = sum(one.score is not None for one in children)
+    passed = [one for one in children if one.score is not None]
+    counts = {
+        "children": len(children),
+        "passed": len(passed),
+        "changed_logic": sum(one.change == "logic" for one in passed),
+        "dropped": sum(one.dropped for one in passed),
+    }
     if as_json:
         summary = run.model_dump(include={"verdict", "stopped"})
-        counts = {"children": len(children), "passed": passed}
-        say_json({"winner": winner.number, "score": winner.score, **counts, **summary})
+        say_json({"winner": winner and winner.number, "score": (winner or run.best()).score, **counts, **summary})
         return
-    say(f"{passed} of {len(children)} children passed the gates. Program {winner.number} scores {winner.score:.3f}.")
-    if children and not winner.iteration:
-        say("It is a seed: no child did better. Try more iterations, or harder questions.")
-    if verdict := run.verdict:
-        say(f"On {verdict.gain.n} questions of the unseen {', '.join(verdict.histories)}, with 95% intervals:")
-        say(f"  winner {verdict.winner_score.text(3)}; best seed {verdict.seed_score.text(3)}")
-        say(f"  gain   {verdict.gain.text(3)}")
-    for warning in filter(None, [*(verdict.faults if verdict else ()), run.stopped]):
-        say(warning)
-    say(f'Inspect {folder / "inspector.html"}. To use the winner, put in a config: program = "{folder / "winner.py"}"')
+    say(_COUNTS.format(**counts))
+    for line in filter(None, [*_findings(run, path), run.stopped]):
+        say(line)
+    say(f"Inspect {folder / 'inspector.html'}.")
 
 
-def _asked(cases: Sequence[Case], size: int | None) -> list[Asked]:
-    """Return all the questions, or a sample that is the same each time."""
-    every = [(case, question) for case in cases for question in case.questions]
-    drawn = sorted(range(len(every)), key=lambda at: digest(every[at][0].id, every[at][1].text))[:size]
-    return [every[at] for at in sorted(drawn)]
+def _findings(run: Run, path: Path) -> Iterator[str]:
+    if not (verdict := run.verdict):
+        yield "The run has had no final test, so there is no winner yet. Run it again to finish it."
+        return
+    yield from verdict.faults
+    if verdict.winner == verdict.seed:
+        yield f"No child did better than the start. On {verdict.gain.n} unseen questions, with a 95% interval:"
+        yield f"  the start scores {verdict.seed_score.text(3)}"
+    else:
+        yield f"Program {verdict.winner} was chosen. On {verdict.gain.n} further unseen questions, with 95% intervals:"
+        yield f"  it scores {verdict.winner_score.text(3)}, and the start {verdict.seed_score.text(3)}"
+        yield f"  gain {verdict.gain.text(3)}, p = {verdict.chance:.3f}"
+    if not verdict.is_significant:
+        yield "Nothing is significantly better than the start, so there is no winner.py. Try more questions."
+    elif (over_own := verdict.gain_over_own) and over_own.low <= 0:
+        yield f"{path} beats the start, but not omnimem without a program ({over_own.text(3)}). Keep to that."
+    else:
+        yield f'To use the winner, put in a config: program = "{path}"'
+
+
+def _inert(config: Config, score: str) -> set[str]:
+    """The parts of a program that can make no difference in this run."""
+    answers, chats = score != "recall", "chat" in config.models()
+    return {
+        "TUNABLE",
+        *(() if answers else ("MIN_CONFIDENCE", "ROOM")),
+        *(() if answers and chats else ("INSTRUCTION_RESPONSE", "ALWAYS_ON_KNOWLEDGE", "OWN_LAYOUT")),
+        *(() if config.chat_reads_turns else ("INSTRUCTION_KNOWLEDGE_ITEM", "INSTRUCTION_QUERY")),
+    }
+
+
+def _shipped(name: str) -> str:
+    return files("omnimem_eval.evolve").joinpath("seeds", f"{name}.py.txt").read_text(encoding="utf-8")
 
 
 def _lock(stack: ExitStack, folder: Path) -> None:
@@ -130,11 +172,12 @@ def _settings(task: str, options: Options, cases: Sequence[Case], seeds: dict[st
 
 
 def _meter_chat(memory: Memory, calls: Calls, budget: Budget) -> None:
-    """The chat model's calls are charged to the budget. Those of the other models are cached."""
+    """Every model's calls are cached. The chat model's other calls are charged to the budget."""
 
     def build(role: str, spec: ModelSpec, revision: str | None, device: str) -> Any:
         if role == "chat":
-            return Metered(budget, "agent", build_backend(role, spec, revision, device))
+            metered = Metered(budget, "agent", build_backend(role, spec, revision, device))
+            return calls.wrap(role, metered, without_speed_settings(spec.model_dump(mode="json")))
         return calls.build(role, spec, revision, device)
 
     memory.workspace.models.build_with(build)
@@ -153,6 +196,6 @@ def _save(run: Run, folder: Path) -> None:
     """Save the run, and say how its newest program did."""
     run.save(folder)
     one = run.candidates[-1]
-    outcome = "discarded" if one.score is None else f"{one.score:.3f}"
+    outcome = "discarded" if one.score is None else f"{one.score:.3f}{', dropped early' * one.dropped}"
     fault = "" if one.scores else f" ({one.faults[-1]})"
     status(one_line(f"Program {one.number}: {outcome}{fault}. {one.note}"))

@@ -1,25 +1,26 @@
 """A task's histories and questions, and how a program is run on them and scored."""
 
-import math
 import runpy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from more_itertools import map_reduce
+from more_itertools import map_reduce, partition
 
 from omnimem import InputError, Memory
-from omnimem.base.types import OnProgress
+from omnimem.base.types import OnProgress, When
+from omnimem.programs.handles import Handles
 from omnimem.programs.interface import Limits
-from omnimem.programs.program import Program, respond
 from omnimem.programs.resources import Resources
+from omnimem.programs.running import Running
 from omnimem.protocols import Vectors
 from omnimem.runtime.plugins import suggest
+from omnimem.runtime.tables import Tables
 from omnimem.sources import jsonl
 from omnimem.sources.parsing import string_in
 from omnimem_eval import metrics
@@ -53,8 +54,17 @@ class Attempt:
 ScoreFunction = Callable[[Attempt], float]
 
 
-def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], score: str) -> list[Case]:
-    """Return the chosen cases of a benchmark or a file, without the questions that the score cannot judge."""
+@dataclass(frozen=True)
+class Split:
+    """The questions to search on, those to choose the winner by, and those for its figure."""
+
+    search: list[Asked]
+    choice: list[Asked]
+    test: list[Asked]
+
+
+def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str]) -> list[Case]:
+    """Return the chosen cases of a benchmark or a file."""
     if task in BENCHMARKS:
         found = read_cases(task, data, tier)
     elif Path(task).is_file():
@@ -63,18 +73,39 @@ def cases_of(task: str, data: Path | None, tier: str, names: Sequence[str], scor
         raise InputError(f"{task!r} is neither a benchmark nor a file. {suggest(task, BENCHMARKS)}")
     if unknown := {*names} - {case.id for case in found}:
         raise InputError(f"There is no history {min(unknown)!r}. {suggest(min(unknown), [one.id for one in found])}")
+    return [case for case in found if case.id in (names or [case.id])]
 
-    def is_scored(one: Question) -> bool:
-        return {"recall": one.has_evidence, "answer": bool(one.answer)}.get(score, True)
 
-    chosen = [replace(case, questions=[*filter(is_scored, case.questions)]) for case in found]
-    chosen = [case for case in chosen if case.questions and case.id in (names or [case.id])]
-    if len(chosen) < 2:
+def default_score(cases: Sequence[Case]) -> str:
+    return "answer" if any(_shares(case, one, "") for case in cases for one in case.questions) else "recall"
+
+
+def split(cases: Sequence[Case], score: str, held_out: float, size: int | None) -> Split:
+    """Hold out the last histories, or a share of the only one's questions, and deal those into two sets of one size.
+
+    Questions that the score cannot judge are left out. So is a repeated one, which would not be unseen.
+    """
+
+    def is_scored(case: Case, one: Question) -> bool:
+        return bool(_shares(case, one, "")) if score == "answer" else score != "recall" or one.has_evidence
+
+    every = [
+        *{(case.id, one.text): (case, one) for case in cases for one in case.questions if is_scored(case, one)}.values()
+    ]
+    every.sort(key=lambda pair: digest(pair[0].id, pair[1].text))
+    histories = [case.id for case in cases if any(case is its for its, _ in every)]
+    if len(histories) > 1:
+        last = histories[-min(len(histories) - 1, max(1, round(len(histories) * held_out))) :]
+        unseen, seen = partition(lambda pair: pair[0].id not in last, every)
+    else:
+        unseen, seen = iter(every[: (count := round(len(every) * held_out))]), iter(every[count:])
+    search, rest = [*seen], [*unseen]
+    if not (search and rest):
         raise InputError(
-            f"Evolving needs two histories with questions that --score {score} can judge, one to search on and one to "
-            f"test on, but there {'is one' if chosen else 'are none'}. See docs/evolution.md."
+            f"Evolving needs questions to search on and others to test on, but --score {score} can judge {len(every)}. "
+            "Add some, as docs/evolution.md describes."
         )
-    return chosen
+    return Split(search, rest[1::2][:size], rest[::2][:size])
 
 
 def scorer_named(name: str) -> ScoreFunction:
@@ -98,12 +129,17 @@ def _recall(attempt: Attempt) -> float:
 
 
 def _answer(attempt: Attempt) -> float:
-    """The benchmark's own measure, or else F1."""
-    case, question, reply = attempt.case, attempt.question, attempt.answer()
+    shares = _shares(attempt.case, attempt.question, attempt.answer())
+    return shares["right"] - shares["wrong"]
+
+
+def _shares(case: Case, question: Question, reply: str) -> dict[str, float]:
+    """By the benchmark's own measure. F1 stands in where it has none but a judge's, or for a task of one's own."""
+    if case.benchmark in ("own", "longmemeval"):
+        f1 = metrics.f1(metrics.locomo_words(reply), metrics.locomo_words(question.answer))
+        return metrics.shares({"f1": f1}, reply) if question.answer else {}
     outcome = Outcome("program", question.id, None, [], reply)
-    own = BENCHMARKS[case.benchmark].score(case, question, outcome, K) if case.benchmark in BENCHMARKS else {}
-    plain = metrics.f1(metrics.locomo_words(reply), metrics.locomo_words(question.answer))
-    return own.get("string_match", own.get("f1", plain))
+    return metrics.shares(BENCHMARKS[case.benchmark].score(case, question, outcome, K), reply)
 
 
 def _from_lines(path: Path) -> list[Case]:
@@ -143,55 +179,68 @@ class Evaluator:
     scorer: ScoreFunction
     limits: Limits
     progress: OnProgress
+    consolidates: bool
     _prepared: dict[str, Resources] = field(default_factory=dict)
 
-    def run(self, source: str, asked: Sequence[Asked]) -> list[Transcript]:
-        """A fault of the program raises `ProgramError`."""
-        transcripts = []
+    @property
+    def worst(self) -> float:
+        """The score of a program that fails."""
+        return -1.0 if self.scorer is _answer else 0.0
+
+    def run(self, source: str, asked: Sequence[Asked]) -> Generator[Transcript, None, None]:
+        """Yield a transcript as each is wanted, history by history. A fault of the program raises `ProgramError`."""
         for own in map_reduce(asked, lambda pair: pair[0].id).values():
-            resources = self.resources(own[0][0])
-            with closing(Program(source, resources, self.limits)) as program:
-                for words, raw_text in resources.turns:
-                    program.write(words, raw_text)
-                transcripts += [self._attempt(program, resources, case, question) for case, question in own]
-        return transcripts
+            with closing(Running(source, self.resources(own[0][0]), self.limits)) as running:
+                running.catch_up()
+                yield from (self._attempt(running, case, question) for case, question in own)
 
     def encode(self, asked: Sequence[Asked]) -> Vectors:
         return self.resources(asked[0][0]).encode([question.text for _, question in asked], are_queries=True)
+
+    def example(self, case: Case) -> str:
+        """Return a `raw_text`."""
+        turns = self.resources(case).tables.turns
+        return Handles().issue(turns.entries(turns.keys(1))[0])[1]
 
     def resources(self, case: Case) -> Resources:
         if case.id not in self._prepared:
             memory = self.memory.for_namespace(case.namespace)
             index_case(memory, case, self.progress)
-            tables, models, _ = memory.workspace
-            self._prepared[case.id] = Resources(tables, models, case.now or memory.list(1)[0].at)
+            if self.consolidates:
+                memory.consolidate(now=_now(case, memory.workspace.tables), progress=self.progress)
+            self._prepared[case.id] = Resources(*memory.workspace[:2], is_still=True)
         return self._prepared[case.id]
 
-    def _attempt(self, program: Program, resources: Resources, case: Case, question: Question) -> Transcript:
-        context = program.read(question.text)
-        hits, log = resources.evidence(context, K), program.log
-        evidence = [hit.record.id for hit in hits]
-
-        @cache
-        def reply() -> str:
-            if resources.models.enabled("chat"):
-                return respond(resources, program.schema, question.text, context)
-            memory = self.memory.for_namespace(case.namespace)
-            return memory.ask_many([question.text], hits=[hits], now=resources.view.today)[0].text
-
+    def _attempt(self, running: Running, case: Case, question: Question) -> Transcript:
+        tables = self.resources(case).tables
+        view = running.view_on(_now(case, tables))
+        context, found = running.read(question.text, K, view)
+        evidence, log = [hit.record.id for hit in found.hits], running.program.log
+        answer = cache(lambda: running.answer(self.memory.workspace.decoder, question.text, found, K, view))
         attempt = Attempt(
-            case, question, context, evidence, reply, program.read, lambda text: program.write(text, text)
+            case,
+            question,
+            context,
+            evidence,
+            lambda: answer().text,
+            running.program.read,
+            lambda text: running.program.write(text, text),
         )
         score: object = self.scorer(attempt)
-        if not isinstance(score, Real) or not math.isfinite(score) or not 0 <= float(score) <= 1:
+        if not isinstance(score, Real) or not self.worst <= float(score) <= 1:
             raise InputError(f"The scoring function gave {score!r:.40}. It must give a number from 0 to 1.")
         missed = [turn.text[:_CLUE_CHARACTERS] for turn in case.turns if turn.id in {*question.clues} - {*evidence}]
         return Transcript(
             question=question.text,
             reference=question.answer,
             context=context,
-            reply=reply() if reply.cache_info().currsize else None,
+            reply=answer().text if answer.cache_info().currsize else None,
+            ranks=[rank for rank, id in enumerate(evidence, start=1) if id in question.clues],
             missed=missed[:_CLUES_SHOWN],
             log=log,
             score=float(score),
         )
+
+
+def _now(case: Case, tables: Tables) -> When:
+    return case.now or tables.turns.entries(tables.turns.keys(1))[0].record.at

@@ -3,6 +3,7 @@
 import ast
 import random
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from omnimem.programs.interface import ProgramError, check_source
@@ -12,13 +13,22 @@ _TRIES = 100
 _STEP, _JUMP = 0.3, 0.25
 
 
+@dataclass(frozen=True)
+class Mutation:
+    """`attempt` returns a child's source, given why the last attempt failed, if there was one."""
+
+    note: str
+    attempt: Callable[[str | None], str]
+    can_repair: bool = True
+
+
 class Tuner:
     def can_mutate(self, source: str) -> bool:
         return bool(tunable_constants(source))
 
     def mutate(
         self, run: Run, parent: Candidate, cases: Callable[[], list[Transcript]], rng: random.Random
-    ) -> tuple[str, str]:
+    ) -> Mutation:
         """One or two values move, to a program that the run has not had."""
         constants, seen = tunable_constants(parent.source), {one.source for one in run.candidates}
         for _ in range(_TRIES):
@@ -31,10 +41,7 @@ class Tuner:
             if source not in seen:
                 break
         changes = [f"{name} from {old[name]!r} to {new[name]!r}" for name in names if old[name] != new[name]]
-        return "; ".join(changes) or "No value is left to try", source
-
-    def repair(self, source: str, fault: str) -> str | None:
-        return None
+        return Mutation("; ".join(changes) or "No value is left to try", lambda _: source, can_repair=False)
 
 
 def tunable_constants(source: str) -> dict[str, tuple[ast.expr, Any]]:
