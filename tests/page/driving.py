@@ -13,7 +13,7 @@ MOVES = [
     Turn("I live in Leeds now.", at="2023-08-01T07:30", id="leeds"),
 ]
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b>'
-DOC = Path(__file__).parents[2] / "docs" / "server.md"
+DOC = Path(__file__).parents[2] / "docs" / "page.md"
 KEY = "a-long-enough-key-for-ana"
 
 

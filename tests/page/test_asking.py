@@ -53,7 +53,6 @@ def test_evidence_is_shown_and_players_open_at_the_matching_second(memory, visit
     expect(best).to_contain_text("This browser cannot play old.avi")
     expect(best.locator("img")).to_have_attribute("src", re.compile("second=3"))
 
-    go(page, "Timeline")
     drop(page, photo(tmp_path / "example.png", "red", shade=1))
     expect(best).to_contain_text("The kite at the beach.")
     expect(button(page, "Remove example.png")).to_be_visible()
