@@ -48,6 +48,7 @@ def photos(folder, count):
     return [make.photo(folder / f"{number}.png", COLOURS[number % 3], shade=number) for number in range(count)]
 
 
+@pytest.mark.slow
 def test_the_rows_are_those_of_the_local_engine_although_a_worker_is_killed(cluster, models, tmp_path):
     files = [*photos(tmp_path, 128), make.recording(tmp_path / "tune.flac", [("apple", 2), (None, 1), ("cherry", 2)])]
     files[0].write_bytes(files[0].read_bytes()[:-40])
@@ -63,6 +64,7 @@ def test_the_rows_are_those_of_the_local_engine_although_a_worker_is_killed(clus
     assert "apple" in rows(tmp_path / "ray")["text"][0]["text"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_always_dies_stops_the_run_and_the_turns_are_kept(cluster, models, tmp_path):
     (curse := tmp_path / "curse").touch()
     with pytest.raises(ModelError, match=r"died 3 times.*memory"):
@@ -72,6 +74,7 @@ def test_a_worker_that_always_dies_stops_the_run_and_the_turns_are_kept(cluster,
         assert memory.index().encoded == 1
 
 
+@pytest.mark.slow
 def test_more_actors_than_fit_are_refused_and_the_turns_are_kept(cluster, models, tmp_path):
     with pytest.raises(ConfigError, match="room for 2 actors, not 3"):
         index(tmp_path / "store", photos(tmp_path, 4), "ray", ray={"actors": 3})
@@ -79,6 +82,7 @@ def test_more_actors_than_fit_are_refused_and_the_turns_are_kept(cluster, models
         assert memory.index().encoded == 4
 
 
+@pytest.mark.slow
 def test_a_partly_busy_cluster_does_the_work_with_what_is_free(cluster, models, tmp_path):
     import ray
 
@@ -89,6 +93,7 @@ def test_a_partly_busy_cluster_does_the_work_with_what_is_free(cluster, models, 
         ray.util.remove_placement_group(held)
 
 
+@pytest.mark.slow
 def test_a_models_error_arrives_whole(cluster, models, tmp_path):
     with pytest.raises(ModelError, match="cannot write to its log"):
         index(tmp_path / "store", photos(tmp_path, 1), "ray", visual={"backend": "mortal", "model": "/absent"})

@@ -55,6 +55,7 @@ def wav_header(rate, size):
     )
 
 
+@pytest.mark.slow
 def test_a_108_megapixel_photo_and_a_three_hour_recording_pass(tmp_path):
     for suffix, options in ((".jpg", {}), (".png", {"compress_level": 1})):
         Image.new("RGB", (12_000, 9_000), "blue").save(tmp_path / f"large{suffix}", **options)
