@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 
 import pytest
@@ -18,6 +19,7 @@ from support.mock_endpoint import MockEndpoint
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 MARKUP = "<img src=x onerror=alert(1)>"
+HOOKS = "is_kept, search, weight = bool, lambda toolkit, text: toolkit.recall(text), lambda hit, _: hit['score']\n"
 
 
 @pytest.fixture
@@ -32,8 +34,8 @@ def evolve(omnimem, tmp_path):
             lines += [{**asked, "question": f"{topic}{'?' * marks} {MARKUP}"} for marks in range(6)]
     (task := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
-    def run(*options, out="run", status=0, config=TOY):
-        common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", config, "--start", "vector"
+    def run(*options, out="run", status=0, config=TOY, start="vector"):
+        common = "--out", tmp_path / out, "--store", tmp_path / "store", "--config", config, "--start", start
         common += "--score", "recall", "--static", 11
         done = omnimem("evolve", "run", task, *common, *options, status=status)
         return done.err if status else Run.load(tmp_path / out)
@@ -68,25 +70,25 @@ def test_tuning_gains_on_unseen_histories_and_resumes_after_a_kill(evolve, tmp_p
     assert "another static" in evolve("--static", 2, status=1)
 
 
-def plan(part):
-    return json.dumps({"diagnosis": "Too few turns come back.", "part": part, "change": "Return more."})
-
-
 def test_a_small_reflector_diagnoses_and_then_changes_one_part_until_it_passes(evolve, tmp_path):
-    faulty, mended = (
-        f"import math\nTOP = 1\ndef chosen(hits, question):\n  return hits[:{n}]" for n in ("x", "math.ceil(2.5)")
-    )
-    replies = plan("chosen"), *(json.dumps({"code": one}) for one in (faulty, mended)), plan("TOP"), '{"value": 9}'
-    (start := tmp_path / "start.py").write_text(gated("omnimem", Limits()))
-    with MockEndpoint(*replies) as server:
-        run = evolve("--start", start, "--reflector", "mock", "--reflector-url", server.url, "--iterations", 2)
-    *_, logic, constant = run.candidates
-    forms = [one.body["response_format"]["json_schema"]["schema"]["properties"] for one in server.requests]
-    assert [[*one] for one in forms[:2]] == [["diagnosis", "part", "change"], ["code"]]
-    assert not any(
-        "INSTRUCTION" in part or part == "ROOM" for part in forms[0]["part"]["enum"] + forms[3]["part"]["enum"]
-    )
-    assert "NameError" in json.dumps(server.requests[2].body) and "TOP = 1\n" not in logic.source
+    def reply(request):
+        form = request.body["response_format"]["json_schema"]["schema"]["properties"]
+        count = "2" if "NameError" in request.text else "some"
+        given = {
+            "diagnosis": "Too many.",
+            "change": "Fewer.",
+            "value": 9,
+            "body": ["few = hits", f"return few[:{count}]"],
+        }
+        return json.dumps({name: given[name] for name in form})
+
+    source = re.sub(r"(?s)def is_kept.*?(?=def chosen)", HOOKS, gated("omnimem", Limits()))
+    (start := tmp_path / "start.py").write_text(source)
+    with MockEndpoint(default=reply) as server:
+        run = evolve("--reflector", "mock", "--reflector-url", server.url, "--iterations", 3, start=start)
+    children = {one.note.partition(" In ")[2]: one for one in reversed(run.candidates[1:])}
+    logic, constant = children.pop("chosen: Fewer."), children.pop("TOP: Fewer.")
+    assert not children and "NameError" in logic.faults[0] and "    return few[:2]\n" in logic.source
     assert (logic.change, logic.dropped, len(logic.scores), constant.change) == ("logic", True, 10, "constant")
     assert run.winner is None and not (tmp_path / "run" / "winner.py").exists()
 

@@ -17,9 +17,20 @@ _HEADING = re.compile(r"\*\*\* |--- |\+\+\+ |```")
 
 
 def parts_of(source: str) -> dict[str, str]:
-    """Return by name the text of each constant, function and method that can be changed by itself."""
-    found = _definitions(source).items()
-    return {name: _text(source, node) for name, node in found if name.isidentifier() and name != "__init__"}
+    """Return by name the text of each constant and function, or if there is no function, of each method too."""
+    found = {name: node for name, node in _definitions(source).items() if name.isidentifier() and name != "__init__"}
+    if any(isinstance(node, ast.FunctionDef) and not node.col_offset for node in found.values()):
+        found = {name: node for name, node in found.items() if not node.col_offset}
+    return {name: _text(source, node) for name, node in found.items()}
+
+
+def with_body(part: str, body: str) -> str:
+    """Return a function with another body under its heading and docstring, unless the body has its own heading."""
+    node = ast.parse(part).body[0]
+    if not isinstance(node, ast.FunctionDef) or f"def {node.name}(" in body:
+        return body
+    node.body = [*node.body[: ast.get_docstring(node) is not None], ast.Pass()]
+    return f"{ast.unparse(node).removesuffix('    pass')}{indent(dedent(body), '    ')}"
 
 
 def with_part(source: str, name: str, reply: str) -> str:
