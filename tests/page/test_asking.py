@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from omnimem import Turn
-from page.driving import button, drop, go, press, query
+from page.driving import button, drop, press, query
 from support.make import photo, recording, video
 from support.make_documents import pdf
 from support.mock_endpoint import Response, calls, chunk, failure

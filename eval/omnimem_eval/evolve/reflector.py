@@ -28,8 +28,8 @@ The program is tested on other questions, so name nothing from these. JSON strin
 _DIAGNOSE = """\
 You may change only this part:
 {text}
-Say in one sentence why the program failed, and in another how {name} should behave instead, in general. Reply in JSON, \
-with "diagnosis" and "change"."""
+Say in one sentence why the program failed, and in another how {name} should behave instead, in general. Reply in \
+JSON, with "diagnosis" and "change"."""
 _SET = 'Now it is {text}\nThe plan: {plan}\nGive another value for {name}. Reply in JSON, with "value".'
 _WRITE = """\
 Now it is:
