@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from omnimem import ModelError
+from omnimem import InputError, ModelError
 from omnimem.protocols import Reply
 from omnimem_eval import rubrics
 from omnimem_eval.benchmarks import longmemeval, omnimembench
-from omnimem_eval.judges import Judge, NoVerdictError, judge_model
+from omnimem_eval.judges import Judge, NoVerdictError, judge_model, read_templates
 from omnimem_eval.types import Outcome
 from support import benchmark_files as build
 from support.mock_endpoint import MockEndpoint
@@ -43,7 +43,8 @@ def test_a_bad_grade_is_asked_again_and_then_excluded(case, bad):
     model = Scripted(bad)
     scores, failures = judged(model, case, 0)
     assert (scores, list(failures)) == ({}, ["llm_judge"])
-    assert len({prompt.system for prompt in model.prompts}) == len(model.prompts) == 5
+    assert len(model.prompts) == 5 and len({(prompt.system, prompt.parts[0]) for prompt in model.prompts}) == 1
+    assert len({prompt.parts[-1] for prompt in model.prompts}) == (5 if isinstance(bad, str) else 1)
 
 
 def test_summaries_are_scored_by_nuggets(case):
@@ -95,6 +96,29 @@ def test_longmemeval_has_a_rule_for_each_kind_of_question(tmp_path):
     assert [judged(model, case, 0, benchmark=longmemeval)[0]["accuracy"] for case in cases] == [1, 0, 1]
     rules = (rubrics.WHOLE_ANSWER, rubrics.DURATION, rubrics.ABSTENTION)
     assert all(rule in prompt.system for rule, prompt in zip(rules, model.prompts, strict=True))
+
+
+def test_a_reply_that_is_neither_yes_nor_no_is_no_verdict():
+    judge = Judge(Scripted("Her eyes were grey.", "No, though it says yes", "Verdict: **yes**", "I cannot tell."))
+    assert [judge.passes("", "q", "r", "a") for _ in range(2)] == [False, True]
+    with pytest.raises(NoVerdictError, match="neither yes nor no"):
+        judge.passes("", "q", "r", "a")
+    assert judge.unparsable == ["Her eyes were grey.", *["I cannot tell."] * 5]
+
+
+def test_the_benchmarks_own_prompts_are_filled_once(tmp_path):
+    (folder := tmp_path / "omnimembench/engine/evaluate").mkdir(parents=True)
+    (folder / "llm_judge.txt").write_text("{{question}}|{{ground_truth}}|{{model_output}}")
+    (folder / "llm_judge_nugget.txt").write_text("{{question}}|{{model_output}}|{{nuggets_list}}")
+    with pytest.raises(InputError, match=r"no llm_judge_retrieval\.txt"):
+        read_templates(tmp_path)
+    (folder / "llm_judge_retrieval.txt").write_text("{{question}}|{{clue_texts}}|{{retrieved_texts}}")
+    model = Scripted(HALF, '{"N1": 1}', '{"clue_coverage": [true], "entry_relevance": [true, false]}')
+    judge = Judge(model, read_templates(tmp_path))
+    assert judge.grade("{{ground_truth}}", "r", "a") == 0.5 and judge.find_nuggets("q", "a", {"N1": "n"})["N1"]
+    assert judge.compare("q", ["c"], ["d", "e"]) == ([True], [True, False]) and judge.rules != Judge(model).rules
+    sent = [prompt.system + prompt.parts[0] for prompt in model.prompts]
+    assert sent == ["{{ground_truth}}|r|a", "q|a|  N1: n", "q|[1] c|[1] d\n[2] e"]
 
 
 def test_the_judge_is_chosen_by_the_official_variables(monkeypatch):

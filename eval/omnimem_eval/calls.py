@@ -66,7 +66,9 @@ def prompt_texts(prompt: Prompt) -> list[str]:
 class CachedStore:
     """`config` is the one given, or else the store's own. Encoders that are not the store's are refused."""
 
-    def __init__(self, path: Path, config: str | None = None, device: str = "auto", is_cached: bool = True) -> None:
+    def __init__(
+        self, path: Path, config: str | Config | None = None, device: str = "auto", is_cached: bool = True
+    ) -> None:
         with Memory(path, config=config, device=device) as memory:
             self.path, self.config, self.device = memory.path, memory.config, device
         self.calls = Calls(Cache(self.path / "eval" / "calls.sqlite") if is_cached else None)

@@ -109,14 +109,18 @@ def index_case(
     """
     failed = memory.add_many(case.turns, describe=describe, progress=progress).failed
     if (unread := unread_media(case.turns, failed)) and not allow_missing:
-        remedy = "Put them in place, or take them out of the history."
-        if case.benchmark == "omnimembench":
-            remedy = (
-                f"Run `{rebuild_command([case.id])}` in the benchmark's clone. `omnimem eval omnimembench` takes the "
-                "folder that holds multimodal/ as --media, and with --allow-missing-media runs without such files."
-            )
         raise MediaError(
             f"{counted(len(unread), 'media file')} of the history {case.id} could not be read, such as "
-            f"{unread[0].source}: {unread[0].reason}. {remedy}"
+            f"{unread[0].source}: {unread[0].reason}. {remedy_for_media([case])}"
         )
     return len({failure.source for failure in failed})
+
+
+def remedy_for_media(cases: Sequence[Case]) -> str:
+    """Say what to do about media that these histories lack."""
+    if cases[0].benchmark != "omnimembench":
+        return "Put them in place, or take them out of the history."
+    return (
+        f"Run `{rebuild_command(case.id for case in cases)}` in the benchmark's clone. `omnimem eval omnimembench` "
+        "takes the folder that holds multimodal/ as --media, and with --allow-missing-media runs without such files."
+    )

@@ -41,6 +41,18 @@ class Options:
     judge_url: Annotated[
         str | None, Option(help="The judge's base URL. Default: $JUDGE_API_BASE, else $LLM_API_BASE.")
     ] = None
+    judge_timeout: Annotated[float, Option(min=1, help="How many seconds the judge may be silent.")] = 60
+    judge_concurrency: Annotated[int, Option(min=1, help="How many requests the judge gets at once.")] = 4
+    judge_prompts: Annotated[
+        Path | None, Option(help="A clone of OmniMemBench's code, to judge with its own prompts.")
+    ] = None
+    no_retrieval_judge: Annotated[
+        bool, Option("--no-retrieval-judge", help="Judge the answers only, which takes far fewer tokens.")
+    ] = False
+    preflight: Annotated[
+        bool, Option("--preflight", help="First check the data, the disk and the endpoints, and estimate the cost.")
+    ] = False
+    estimate: Annotated[bool, Option("--estimate", help="Do as --preflight does, and stop before the run.")] = False
     batch: Annotated[int, Option(min=1, help="Questions per batch. With --no-cache, 1 gives true latency.")] = 32
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor keep models' replies.")] = False
     json: Json = False

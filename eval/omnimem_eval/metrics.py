@@ -15,6 +15,7 @@ _FILLERS = re.compile(r"\b(?:a|an|the|and)\b")
 _PUNCTUATION = re.escape(string.punctuation.replace("_", "").replace(".", ""))
 _SEPARATORS = re.compile(rf"[{_PUNCTUATION}]|(?<!\d)\.|\.(?!\d)")
 _WORDS = re.compile(r"\d+\.\d+|[^\W_]+")
+MAX_WORDS = 30
 SHARES = ("right", "wrong", "abstained")
 _OF_ANSWERS = ("llm_judge", "accuracy", "string_match", "f1")
 
@@ -52,6 +53,12 @@ def contains_any(said: Sequence[str], phrases: Iterable[str]) -> bool:
     """Whether the stems `said` hold one of the phrases, as whole words."""
     spaced = f" {' '.join(said)} "
     return any(f" {' '.join(wanted)} " in spaced for wanted in map(stems, phrases) if wanted)
+
+
+def matches(answer: str, accepted: Iterable[str]) -> bool:
+    """Whether a short answer holds one of the accepted strings."""
+    said = stems(answer)
+    return len(said) <= MAX_WORDS and contains_any(said, accepted)
 
 
 def is_abstention(answer: str) -> bool:
@@ -150,6 +157,12 @@ def shares(scores: Mapping[str, float], answer: str | None) -> dict[str, float]:
     right = float(scores[keys[0]] >= (measure(keys[0]).pass_mark or 0)) if keys[0] == "f1" else scores[keys[0]]
     abstained = (1 - right) * is_abstention(answer)
     return {"right": right, "wrong": 1 - right - abstained, "abstained": abstained}
+
+
+def lead_over_match(scores: Mapping[str, float]) -> float | None:
+    """By how much the judge's score for an answer is above its string match, if it has both."""
+    judged = scores.get("llm_judge", scores.get("accuracy"))
+    return None if judged is None or "string_match" not in scores else judged - scores["string_match"]
 
 
 def has_failed(result: Result) -> bool:

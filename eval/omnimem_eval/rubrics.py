@@ -58,4 +58,4 @@ ABSTENTION = (
     "The answer is acceptable only if it recognises that the information is missing or incomplete."
 )
 
-RETRY = "\n\nThis is attempt {attempt}: no usable reply has come so far. Keep strictly to the form asked for."
+RETRY = "\nThis is attempt {attempt}. The last reply was of no use: {problem}. Keep strictly to the form asked for."

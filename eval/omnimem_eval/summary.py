@@ -1,5 +1,6 @@
 """Means with their intervals by system, tier and kind of question, and their tables for the terminal and the report."""
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
@@ -11,7 +12,7 @@ from more_itertools import map_reduce
 
 from omnimem.sources.tiers import TIERS
 from omnimem_eval.benchmarks.longmemeval import is_abstention
-from omnimem_eval.metrics import SHARES, in_order, main_measures, measure
+from omnimem_eval.metrics import SHARES, in_order, lead_over_match, main_measures, measure
 from omnimem_eval.types import Result
 
 Facet: TypeAlias = Literal["overall", "type", "modality"]
@@ -20,7 +21,8 @@ _SEED = 0
 _MANY_CLUES = 3
 _NO_JUDGE = "Nothing here was judged. These measures compare words and ids, and are not the benchmark's judged score."
 _COLUMNS = 120
-_RUN_HEADINGS = ("questions", "errors", "failed judgments", "median recall s", "median answer s", "evidence tokens")
+_COUNT_HEADINGS = ("questions", "errors", "failed judgments", "unparsable replies")
+_COST_HEADINGS = ("median recall s", "median answer s", "evidence tokens")
 
 
 @dataclass(frozen=True)
@@ -57,18 +59,39 @@ class Tally:
     questions: int
     errors: int
     failed_judgments: int
+    unparsable_replies: int
     recall_seconds: float | None
     answer_seconds: float | None
     evidence_tokens: float | None
 
 
 @dataclass(frozen=True)
+class Agreement:
+    """The judge against string match, on the answers that have both scores. One given in several tiers counts once."""
+
+    same: Estimate
+    judge_higher: int
+    judge_lower: int
+
+    def text(self) -> str:
+        return (
+            f"The judge and string match agree on {self.same.text()} of {self.same.n} distinct answers. "
+            f"The judge is higher on {self.judge_higher}, and lower on {self.judge_lower}."
+        )
+
+
+@dataclass(frozen=True)
 class Summary:
-    """`across_tiers` has, for each system and measure, only the questions that were scored in all of its tiers."""
+    """`across_tiers` has, for each system and measure, only the questions that were scored in all of its tiers.
+
+    `caveats` say what keeps the figures from being set beside published ones.
+    """
 
     rows: list[Row]
     across_tiers: list[Row]
     tallies: list[Tally]
+    agreement: Agreement | None
+    caveats: list[str]
 
     @property
     def tiers(self) -> list[str | None]:
@@ -78,15 +101,11 @@ class Summary:
     def measures(self) -> list[str]:
         return in_order(key for row in self.rows for key in row.scores)
 
-    @property
-    def caveat(self) -> str | None:
-        return None if any(measure(key).judged for key in self.measures) else _NO_JUDGE
-
     def as_dict(self) -> dict[str, Any]:
         return {"measures": {key: measure(key).title for key in self.measures}, **asdict(self)}
 
 
-def summarise(results: Sequence[Result]) -> Summary:
+def summarise(results: Sequence[Result], caveats: Sequence[str] = ()) -> Summary:
     rows: list[Row] = []
     across_tiers: list[Row] = []
     tallies: list[Tally] = []
@@ -98,7 +117,8 @@ def summarise(results: Sequence[Result]) -> Summary:
             tallies.append(_tally(system, tier, run))
         if len(by_tier) > 1:
             across_tiers += _on_common_questions(system, by_tier)
-    return Summary(rows, across_tiers, tallies)
+    is_judged = any(measure(key).judged for row in rows for key in row.scores)
+    return Summary(rows, across_tiers, tallies, _agreement(results), [_NO_JUDGE] * (not is_judged) + [*caveats])
 
 
 def estimate(*strata: Sequence[float]) -> Estimate:
@@ -158,6 +178,14 @@ def _on_common_questions(system: str, by_tier: dict[str | None, list[Result]]) -
         yield Row(system, tier, "overall", "overall", scores)
 
 
+def _agreement(results: Sequence[Result]) -> Agreement | None:
+    distinct = {(one.case.id, one.question.id, one.outcome.answer): lead_over_match(one.scores) for one in results}
+    if not (leads := [lead for lead in distinct.values() if lead is not None]):
+        return None
+    same = estimate([float(lead == 0) for lead in leads])
+    return Agreement(same, sum(lead > 0 for lead in leads), sum(lead < 0 for lead in leads))
+
+
 def _tally(system: str, tier: str | None, run: Sequence[Result]) -> Tally:
     sound = [result.outcome for result in run if result.outcome.error is None]
     recalls = [outcome.recall_seconds for outcome in sound if outcome.retrieved is not None]
@@ -169,6 +197,7 @@ def _tally(system: str, tier: str | None, run: Sequence[Result]) -> Tally:
         questions=len(run),
         errors=len(run) - len(sound),
         failed_judgments=sum(bool(result.unjudged) for result in run),
+        unparsable_replies=sum(result.unparsable for result in run),
         recall_seconds=median(recalls) if recalls else None,
         answer_seconds=median(answers) if answers else None,
         evidence_tokens=fmean(tokens) if tokens else None,
@@ -221,10 +250,10 @@ def tables_across_tiers(summary: Summary) -> Iterator[Table]:
 
 def costs(summary: Summary, tier: str | None) -> list[list[str]]:
     """The tallies as lines of text, headings first."""
-    lines = [["system", *_RUN_HEADINGS]]
+    lines = [["system", *_COUNT_HEADINGS, *_COST_HEADINGS]]
     for tally in summary.tallies:
         if tally.tier == tier:
-            counts = map(str, (tally.questions, tally.errors, tally.failed_judgments))
+            counts = map(str, (tally.questions, tally.errors, tally.failed_judgments, tally.unparsable_replies))
             seconds = (_figure(value, 2) for value in (tally.recall_seconds, tally.answer_seconds))
             lines.append([tally.system, *counts, *seconds, _figure(tally.evidence_tokens, 0)])
     return lines
@@ -238,9 +267,10 @@ def render_text(summary: Summary) -> str:
     for tier in summary.tiers:
         prefix = f"{tier}: " if tier else ""
         blocks += [_text(table, prefix, intervals=facet == "overall") for facet, table in tier_tables(summary, tier)]
-        blocks.append(f"{prefix}The run\n{_aligned(costs(summary, tier))}")
+        blocks.append(f"{prefix}The run\n{aligned(costs(summary, tier))}")
     blocks += [_text(table, "", intervals=True) for table in tables_across_tiers(summary)]
-    return "\n\n".join(filter(None, [*blocks, summary.caveat]))
+    remarks = [summary.agreement.text()] if summary.agreement else []
+    return "\n\n".join([*blocks, *(textwrap.fill(text, _COLUMNS) for text in [*remarks, *summary.caveats])])
 
 
 def _table(title: str, entries: Iterable[tuple[str, str, Estimate]]) -> Table:
@@ -262,10 +292,10 @@ def _text(table: Table, prefix: str, intervals: bool) -> str:
 
     columns = table.columns
     lines = [[system, *(cell(row.get(column)) for column in columns)] for system, row in table.cells.items()]
-    return f"{prefix}{table.title}\n" + _aligned([["system", *columns], *lines, ["n", *map(table.count, columns)]])
+    return f"{prefix}{table.title}\n" + aligned([["system", *columns], *lines, ["n", *map(table.count, columns)]])
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> str:
+def aligned(lines: Sequence[Sequence[str]]) -> str:
     """Columns that do not fit continue below, beside the first one again."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pages: list[list[int]] = [[]]

@@ -69,7 +69,8 @@ class Outcome:
 class Result:
     """An outcome with its scores, by measure. A measure that excludes the question is absent.
 
-    `unjudged` gives the reason for each judged measure that failed.
+    `unjudged` gives the reason for each judged measure that failed. `unparsable` counts the judge's replies that were
+    no verdict, whether or not a later one was.
     """
 
     case: Case
@@ -77,3 +78,13 @@ class Result:
     outcome: Outcome
     scores: Mapping[str, float]
     unjudged: Mapping[str, str] = field(default_factory=dict)
+    unparsable: int = 0
+
+
+@dataclass(frozen=True)
+class Official:
+    """How a benchmark's published results are made: its judge, its number of questions by tier, and its K."""
+
+    judge: str | None = None
+    questions: Mapping[str | None, int] = field(default_factory=dict)
+    k: int | None = None

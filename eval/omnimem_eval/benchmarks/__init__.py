@@ -1,4 +1,4 @@
-"""The benchmarks. Each is a module with the four functions of `Benchmark`."""
+"""The benchmarks. Each is a module that follows `Benchmark`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,11 +6,13 @@ from typing import Protocol
 
 from omnimem_eval.benchmarks import locomo, longmemeval, omnimembench, outside
 from omnimem_eval.judges import Judge
-from omnimem_eval.types import Case, Outcome, Question, Result
+from omnimem_eval.types import Case, Official, Outcome, Question, Result
 
 
 class Benchmark(Protocol):
     """A measure that excludes a question is left out of its scores. An error excludes it from all."""
+
+    OFFICIAL: Official
 
     @property
     def cases(self) -> Callable[..., list[Case]]:

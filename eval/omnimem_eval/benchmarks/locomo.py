@@ -26,7 +26,9 @@ from omnimem_eval.benchmarks.parsing import (
 )
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge
-from omnimem_eval.types import Case, Outcome, Question, Result
+from omnimem_eval.types import Case, Official, Outcome, Question, Result
+
+OFFICIAL = Official(questions={None: 1986})
 
 TYPES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
 

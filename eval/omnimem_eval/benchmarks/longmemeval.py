@@ -12,6 +12,7 @@ from omnimem import InputError, Turn
 from omnimem_eval import metrics, rubrics
 from omnimem_eval.benchmarks.parsing import (
     JsonObject,
+    Strings,
     checked,
     read_datetime,
     read_json,
@@ -20,7 +21,9 @@ from omnimem_eval.benchmarks.parsing import (
 )
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
-from omnimem_eval.types import Case, Outcome, Question, Result
+from omnimem_eval.types import Case, Official, Outcome, Question, Result
+
+OFFICIAL = Official("gpt-4o-2024-08-06", {None: 500})
 
 _RULES = {
     "temporal-reasoning": rubrics.DURATION,
@@ -43,6 +46,7 @@ class _Instance(_Named):
     question_type: str
     question: str
     answer: str
+    accept: Strings = ()
     question_date: str = ""
     haystack_session_ids: Sequence[str]
     haystack_dates: Sequence[str]
@@ -73,8 +77,17 @@ def is_abstention(question: Question) -> bool:
 
 
 def score(case: Case, question: Question, outcome: Outcome, k: int) -> dict[str, float]:
+    if outcome.error is not None:
+        return {}
+    scores = _retrieval_scores(case, question, outcome, k)
+    if outcome.answer is not None and (accepted := question.source["accept"]):
+        scores["string_match"] = float(metrics.matches(outcome.answer, accepted))
+    return scores
+
+
+def _retrieval_scores(case: Case, question: Question, outcome: Outcome, k: int) -> dict[str, float]:
     evidence = question.source["user_evidence"]
-    if outcome.error is not None or outcome.retrieved is None or is_abstention(question) or not evidence:
+    if outcome.retrieved is None or is_abstention(question) or not evidence:
         return {}
     session_of = {str(turn.id): str(turn.session) for turn in case.turns}
     found = outcome.retrieved[:k]
@@ -120,7 +133,7 @@ def _case(entry: dict[str, Any], position: int, place: str) -> Case:
         type=instance.question_type,
         answer=instance.answer,
         clues=list(dict.fromkeys(turn for turn, _ in marked)),
-        source=source | {"user_evidence": [turn for turn, role in marked if role == "user"]},
+        source=source | {"accept": instance.accept, "user_evidence": [turn for turn, role in marked if role == "user"]},
     )
     history = json.dumps([(turn.id, str(turn.at), turn.text) for turn in turns])
     asked_on = instance.question_date

@@ -13,10 +13,11 @@ from omnimem.sources.tiers import TIERS, History, find_histories
 from omnimem_eval import metrics
 from omnimem_eval.benchmarks.parsing import JsonObject, Strings, checked, read_json, require_unique
 from omnimem_eval.files import safe_name, write_results
-from omnimem_eval.judges import Judge, NoVerdictError
-from omnimem_eval.types import Case, Outcome, Question, Result
+from omnimem_eval.judges import DEFAULT_MODEL, Judge, NoVerdictError
+from omnimem_eval.types import Case, Official, Outcome, Question, Result
 
-_MAX_WORDS = 30
+OFFICIAL = Official(DEFAULT_MODEL, {"128k": 2719, "256k": 1312, "512k": 1312, "1m": 1312}, k=10)
+
 _MAX_SUMMARY_WORDS = 250
 
 
@@ -114,7 +115,7 @@ def judge(judge: Judge, case: Case, question: Question, outcome: Outcome) -> tup
             scores |= _judge_answer(judge, question, asked.nuggets, outcome.answer)
         except NoVerdictError as error:
             failures["llm_judge"] = str(error)
-    if asked.clue and outcome.retrieved_texts:
+    if judge.of_retrieval and asked.clue and outcome.retrieved_texts:
         try:
             covered, relevant = judge.compare(question.text, _clue_texts(case, asked), outcome.retrieved_texts)
             scores |= {"clue_coverage": fmean(covered), "entry_relevance": fmean(relevant)}
@@ -129,14 +130,17 @@ def export(results: Sequence[Result], folder: Path, llm_name: str, mode: str) ->
 
     def path_of(result: Result) -> Path:
         run = safe_name(result.case.id)
-        memory = f"{safe_name(result.outcome.system)}_{safe_name(mode)}"
-        tier = safe_name(f"benchmark_{result.case.tier}")
-        return folder / "result_debug" / safe_name(llm_name) / memory / tier / run / f"{run}_results.json"
+        return tier_folder(result, folder, llm_name, mode) / run / f"{run}_results.json"
 
     def render(group: Sequence[Result]) -> str:
         return json.dumps([_row(result, written_at) for result in group], indent=2)
 
     return write_results(results, path_of, render)
+
+
+def tier_folder(result: Result, folder: Path, llm_name: str, mode: str) -> Path:
+    memory = f"{safe_name(result.outcome.system)}_{safe_name(mode)}"
+    return folder / "result_debug" / safe_name(llm_name) / memory / safe_name(f"benchmark_{result.case.tier}")
 
 
 def _case(history: History, media: Path | None, mode: Literal["raw", "caption"]) -> Case:
@@ -212,7 +216,7 @@ def _lists_accepted(case: Case) -> bool:
 
 def _string_match(question: Question, asked: _Question, answer: str) -> float:
     said = metrics.stems(answer)
-    if len(said) > (_MAX_SUMMARY_WORDS if question.type == "SUM" else _MAX_WORDS):
+    if len(said) > (_MAX_SUMMARY_WORDS if question.type == "SUM" else metrics.MAX_WORDS):
         return 0.0
     if question.type in ("ADV", "REF"):
         reference = metrics.stems(question.answer)

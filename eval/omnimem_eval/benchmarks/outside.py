@@ -15,11 +15,11 @@ from omnimem_eval import metrics
 from omnimem_eval.benchmarks.parsing import JsonObject, Strings, checked, read_datetime, require_present, require_unique
 from omnimem_eval.files import safe_name, write_results
 from omnimem_eval.judges import Judge, NoVerdictError
-from omnimem_eval.types import Case, Outcome, Question, Result
+from omnimem_eval.types import Case, Official, Outcome, Question, Result
 
+OFFICIAL = Official()
 UNANSWERABLE = "unanswerable"
 
-_MAX_WORDS = 30
 _OPTION = re.compile(r"^([A-Z])[.)] ", re.MULTILINE)
 
 
@@ -118,4 +118,4 @@ def _is_right(question: Question, answer: str) -> bool:
         return metrics.is_abstention(answer)
     if {*accepted} <= {*_OPTION.findall(question.text)}:
         return metrics.contains_any(said[:1], accepted)
-    return len(said) <= _MAX_WORDS and metrics.contains_any(said, accepted)
+    return metrics.matches(answer, accepted)

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections import Counter
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -15,21 +15,29 @@ from omnimem.base.disk import has_store
 from omnimem.base.redaction import redacted
 from omnimem.cli.output import counted, progress_bars, say, say_json, status
 from omnimem_eval.benchmarks import BENCHMARKS
+from omnimem_eval.benchmarks.omnimembench_scores import write_scores
 from omnimem_eval.calls import CachedStore, digest
 from omnimem_eval.cases import Selection, read_paraphrases
 from omnimem_eval.cli import Options
 from omnimem_eval.files import write_file
-from omnimem_eval.runs.record import Answered, Journal, Pass, Run, save_run
+from omnimem_eval.runs.caveats import caveats, gaps, mark
+from omnimem_eval.runs.estimate import render_estimate
+from omnimem_eval.runs.preflight import preflight
+from omnimem_eval.runs.record import Answered, Journal, Pass, Run, save_run, with_earlier
 from omnimem_eval.runs.report import MediaOf, write_report
 from omnimem_eval.runs.runner import Runner
 from omnimem_eval.summary import render_text, summarise
 from omnimem_eval.systems.base import find_systems
 from omnimem_eval.types import Case
 
+_SAVE_EVERY_SECONDS = 5
+
 log = logging.getLogger("omnimem")
 
 
 def evaluate(selection: Selection, options: Options) -> None:
+    if options.judge_prompts and selection.benchmark != "omnimembench":
+        raise InputError("--judge-prompts is for OmniMemBench alone. Leave it out.")
     systems, cases = find_systems(options.system or ["omnimem"]), selection.cases()
     out, is_cached = (options.out or Path("omnimem-eval", selection.benchmark)).expanduser(), not options.no_cache
     store = CachedStore(options.store or out / "store", options.config, options.device, is_cached)
@@ -38,21 +46,17 @@ def evaluate(selection: Selection, options: Options) -> None:
         run = Run(_settings(selection, options), redacted(store.config.model_dump(mode="json")), [record])
         journal = Journal(out)
         runner = Runner(systems, store, options, journal, record, progress)
-
-        def save() -> None:
-            record.models = store.calls.usage()
-            save_run(out, run, journal)
-
-        save()
-        try:
-            for case in cases:
-                if runner.run(case):
-                    save()
-            runner.judge(cases)
-        finally:
-            save()
+        if options.preflight or options.estimate:
+            with_earlier(out, run)
+            record.estimate = preflight(runner, cases, out)
+            if options.estimate:
+                say(json.dumps(record.estimate, indent=2) if options.json else render_estimate(record.estimate))
+                return
+            status(render_estimate(record.estimate))
+        _run(runner, cases, run, out)
     found = journal.answered(cases, record.systems)
-    _publish(found, Run.load(out), record.systems, [store.path], out if selection.shards == 1 else None, options.json)
+    whole_out = out if selection.shards == 1 else None
+    _publish(found, cases, Run.load(out), record.systems, [store.path], whole_out, options.json)
     if not cases:
         status(f"Shard {selection.shard}/{selection.shards} is empty: there are fewer histories than shards.")
     if selection.shards > 1:
@@ -78,7 +82,27 @@ def merge(folders: Sequence[Path], out: Path, moved: Mapping[str, Any], as_json:
         raise InputError("These folders hold no outcome for the data as it is now. Check --data, or run again.")
     _warn_of_gaps(selections, cases, found)
     stores = [*(Path(one.store) for one in run.passes), *(folder / "store" for folder in folders)]
-    _publish(found, run, systems, stores, out, as_json)
+    _publish(found, cases, run, systems, stores, out, as_json)
+
+
+def _run(runner: Runner, cases: Sequence[Case], run: Run, out: Path) -> None:
+    """The record is saved on the way, so that a killed command loses little of its counts."""
+
+    def save() -> float:
+        runner.record.models = runner.store.calls.usage()
+        save_run(out, run, runner.journal)
+        return time.monotonic()
+
+    saved = save()
+    try:
+        for case in cases:
+            if runner.run(case):
+                saved = save()
+        for _ in runner.judge(runner.unjudged(cases)):
+            if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                saved = save()
+    finally:
+        save()
 
 
 def _settings(selection: Selection, options: Options) -> dict[str, Any]:
@@ -104,14 +128,18 @@ def _warn_of_gaps(selections: Sequence[Selection], cases: Sequence[Case], found:
     present = {(one.shard, one.shards) for one in selections}
     for absent in sorted({(shard, shards) for _, shards in present for shard in range(1, shards + 1)} - present):
         log.warning("Shard %d/%d is not among these runs.", *absent)
-    asked = len({(case.namespace, one.id) for case in cases for one in case.questions})
-    for name, count in Counter(one.line.outcome.system for one in found).items():
-        if count < asked:
-            log.warning("%s has outcomes for %d of %d questions.", name, count, asked)
+    for gap in gaps(found, cases):
+        log.warning("%s", gap)
 
 
 def _publish(
-    found: Sequence[Answered], run: Run, systems: Sequence[str], stores: Sequence[Path], out: Path | None, as_json: bool
+    found: Sequence[Answered],
+    cases: Sequence[Case],
+    run: Run,
+    systems: Sequence[str],
+    stores: Sequence[Path],
+    out: Path | None,
+    as_json: bool,
 ) -> None:
     """Print the tables. With `out`, also write the summary, the report and the benchmark's own results files."""
     if not found:
@@ -122,7 +150,7 @@ def _publish(
     overview["judge"] = _judge_of(found)
     for key in ("notes", "not_run"):
         overview[key] = {name: text for name, text in overview[key].items() if name in systems}
-    summary = summarise(results)
+    summary = summarise(results, caveats(found, cases, overview))
     document = {**summary.as_dict(), "run": overview}
     if as_json:
         say_json(document)
@@ -132,7 +160,10 @@ def _publish(
         write_file(out / "summary.json", json.dumps(document, indent=2) + "\n")
         chat = run.config.get("chat")
         llm_name = chat["model"] if chat and chat["enabled"] else "embedded"
-        BENCHMARKS[run.settings["benchmark"]].export(results, out, llm_name, run.settings["mode"])
+        benchmark, mode = run.settings["benchmark"], run.settings["mode"]
+        mark(BENCHMARKS[benchmark].export(results, out, llm_name, mode), summary.caveats)
+        if benchmark == "omnimembench":
+            write_scores(results, out, llm_name, overview, summary.caveats)
         with _stored_media(stores) as media_of:
             write_report(results, summary, overview, out / "report.html", media_of)
         status(f"The report is {out / 'report.html'}")
@@ -143,8 +174,6 @@ def _judge_of(found: Sequence[Answered]) -> str | None:
     judges = sorted({one.line.judge for one in found if one.line.judge})
     if len(judges) > 1:
         raise InputError(f"These outcomes were judged by {' and '.join(judges)}. Run them again with one --judge.")
-    if judges and (left := sum(not one.line.judge and one.line.outcome.error is None for one in found)):
-        log.warning("%d outcomes have not been judged. Run their commands again with --judge %s.", left, judges[0])
     return judges[0] if judges else None
 
 

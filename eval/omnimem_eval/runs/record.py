@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock
 from more_itertools import map_reduce
@@ -36,7 +36,10 @@ log = logging.getLogger("omnimem")
 
 @dataclass(frozen=True)
 class Line:
-    """An outcome, and what `judge` made of it. `key` is that of its question, from `question_keys`."""
+    """An outcome, and what `judge` made of it. `key` is that of its question, from `question_keys`.
+
+    `rules` is the key of what the judge was asked, and `prompts` says whose words those were.
+    """
 
     key: str
     case: str
@@ -45,6 +48,9 @@ class Line:
     judge: str | None = None
     verdicts: dict[str, float] = field(default_factory=dict)
     unjudged: dict[str, str] = field(default_factory=dict)
+    unparsable: list[str] = field(default_factory=list)
+    rules: str | None = None
+    prompts: Literal["omnimem", "benchmark"] = "omnimem"
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,8 @@ class Answered:
     def scored(self, k: int) -> Result:
         outcome = self.line.outcome
         scores = BENCHMARKS[self.case.benchmark].score(self.case, self.question, outcome, k) | self.line.verdicts
-        return Result(self.case, self.question, outcome, scores | shares(scores, outcome.answer), self.line.unjudged)
+        scores |= shares(scores, outcome.answer)
+        return Result(self.case, self.question, outcome, scores, self.line.unjudged, len(self.line.unparsable))
 
 
 class Journal:
@@ -149,6 +156,7 @@ class Pass:
     notes: dict[str, str] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
     unread_media: dict[str, int] = field(default_factory=dict)
+    estimate: dict[str, dict[str, float]] | None = None
 
 
 @dataclass
@@ -193,14 +201,20 @@ class Run:
         }
 
 
+def with_earlier(folder: Path, run: Run) -> Run:
+    """Return the run with the passes that the folder holds already. Other settings are refused."""
+    if not (folder / RECORD).exists():
+        return run
+    remedy = "Choose another --out, with the same --store to reuse its index."
+    return Run.load(folder).join(run, "That --out holds a run with other settings ({}). " + remedy)
+
+
 def save_run(folder: Path, run: Run, journal: Journal) -> None:
     """Add a run's passes to those of the folder, which shards may share."""
     with writing_in(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
-            if (folder / RECORD).exists():
-                remedy = "Choose another --out, with the same --store to reuse its index."
-                run = Run.load(folder).join(run, "That --out holds a run with other settings ({}). " + remedy)
+            run = with_earlier(folder, run)
             passes = [asdict(one) for one in run.passes]
             write_file(folder / RECORD, json.dumps({**run.overview(journal), "passes": passes}, indent=2) + "\n")
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from omnimem_eval.benchmarks import BENCHMARKS
 from omnimem_eval.calls import CachedStore, estimate_tokens
 from omnimem_eval.cases import index_case
 from omnimem_eval.cli import Options
-from omnimem_eval.judges import Judge, judge_model, judge_name, judge_url
+from omnimem_eval.judges import Judge, judge_model, judge_name, judge_url, read_templates
 from omnimem_eval.runs.record import Answered, Journal, Line, Pass, question_keys
 from omnimem_eval.systems import History, NotRunError, Reader, Retriever, text_of
 from omnimem_eval.systems.base import Factory
@@ -25,8 +25,6 @@ from omnimem_eval.types import Case, Outcome, Question
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
-
-_JUDGED_AT_ONCE = 4
 
 log = logging.getLogger("omnimem")
 
@@ -41,24 +39,40 @@ class Runner:
     journal: Journal
     record: Pass
     progress: OnProgress
+    umpire: Judge | None = field(init=False)
 
     def __post_init__(self) -> None:
-        """The judge's client is built first, so that a fault in its settings wastes no run."""
-        name, url = self.options.judge, self.options.judge_url
-        identity = [judge_name(name), judge_url(url)]
-        self._judge = Judge(self.store.calls.wrap("judge", judge_model(name, url), identity)) if name or url else None
+        """The judge is built first, so that a fault in its settings wastes no run."""
+        options, self.umpire = self.options, None
+        if options.judge or options.judge_url:
+            model = judge_model(options.judge, options.judge_url, options.judge_timeout)
+            cached = self.store.calls.wrap("judge", model, [judge_name(options.judge), judge_url(options.judge_url)])
+            templates = read_templates(options.judge_prompts) if options.judge_prompts else {}
+            self.umpire = Judge(cached, templates, of_retrieval=not options.no_retrieval_judge)
 
-    def run(self, case: Case) -> bool:
-        """Return whether there was anything to do."""
+    def unanswered(self, case: Case) -> dict[str, list[Question]]:
+        """Return the questions that are still to be put, by system."""
         keys = question_keys(case)
-        due = {
+        return {
             name: questions
             for name in self.systems
             if name not in self.record.not_run
             and (questions := [one for one in case.questions if not self._is_done(name, keys[one.id])])
         }
-        if not due:
+
+    def unjudged(self, cases: Sequence[Case]) -> list[Answered]:
+        """Return the outcomes that the judge has still to score, by these rules. Failed judgments are among them."""
+        if self.umpire is None:
+            return []
+        wanted = judge_name(self.options.judge), self.umpire.rules
+        sound = (one for one in self.journal.answered(cases, self.record.systems) if one.line.outcome.error is None)
+        return [one for one in sound if (one.line.judge, one.line.rules) != wanted or one.line.unjudged]
+
+    def run(self, case: Case) -> bool:
+        """Return whether there was anything to do."""
+        if not (due := self.unanswered(case)):
             return False
+        keys = question_keys(case)
         log.info("%s: %d turns", " ".join(filter(None, [case.benchmark, case.id, case.tier])), len(case.turns))
         with self.store.open(case.namespace) as memory:
             history = self._index(case, memory)
@@ -68,24 +82,27 @@ class Runner:
                         self.journal.append([Line(keys[one.question], case.id, case.tier, one) for one in outcomes])
         return True
 
-    def judge(self, cases: Sequence[Case]) -> None:
-        """Have the judge, if there is one, score what it has not scored yet. Failed judgments are tried again."""
-        if (judge := self._judge) is None:
+    def judge(self, due: Sequence[Answered]) -> Iterator[Line]:
+        """Have these outcomes scored. Each is yielded once it is in the journal, and its time on record."""
+        if (umpire := self.umpire) is None:
             return
-        name = judge_name(self.options.judge)
+        name, rules = judge_name(self.options.judge), umpire.rules
 
         def judged(one: Answered) -> Line:
+            judge = replace(umpire)
             verdicts, unjudged = BENCHMARKS[one.case.benchmark].judge(judge, one.case, one.question, one.line.outcome)
-            return replace(one.line, judge=name, verdicts=verdicts, unjudged=unjudged)
+            line = replace(one.line, judge=name, verdicts=verdicts, unjudged=unjudged, unparsable=judge.unparsable)
+            return replace(line, rules=rules, prompts="benchmark" if judge.templates else "omnimem")
 
-        sound = (one for one in self.journal.answered(cases, self.record.systems) if one.line.outcome.error is None)
-        due = [one for one in sound if one.line.judge != name or one.line.unjudged]
-        pool = ThreadPoolExecutor(_JUDGED_AT_ONCE, thread_name_prefix="omnimem-judge")
-        with self._timed("judging"), ExitStack() as stack:
+        pool = ThreadPoolExecutor(self.options.judge_concurrency, thread_name_prefix="omnimem-judge")
+        with ExitStack() as stack:
             stack.callback(pool.shutdown, cancel_futures=True)
-            for done, line in enumerate(pool.map(judged, due), start=1):
-                self.journal.append([line])
+            lines = pool.map(judged, due)
+            for done in range(1, len(due) + 1):
+                with self._timed("judging"):
+                    self.journal.append([line := next(lines)])
                 self.progress("Judging", done, len(due))
+                yield line
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
@@ -120,7 +137,7 @@ class Runner:
                     stack.callback(close)
                 if note := getattr(system, "note", ""):
                     self.record.notes[name] = str(note)
-                examiner = _Examiner(name, system, history, self.options.k, not self.options.no_answers)
+                examiner = Examiner(name, system, history, self.options.k, not self.options.no_answers)
                 self.progress(name, 0, len(questions))
                 while batch := questions[done : done + self.options.batch]:
                     yield examiner.ask(batch)
@@ -135,7 +152,7 @@ class Runner:
                 yield [_failed(name, question, error) for question in questions[done:]]
 
 
-class _Examiner:
+class Examiner:
     """Puts batches of questions to one system. This is the only way from a question to a system."""
 
     def __init__(self, name: str, system: object, history: History, k: int, answers: bool) -> None:
