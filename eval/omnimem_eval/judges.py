@@ -27,7 +27,8 @@ SETTINGS = (
 )
 
 _KEPT_CHARACTERS = 400
-_REPLY_TOKENS = 1024
+_REPLY_TOKENS, _TOKENS_PER_LABEL, _REASONED_TOKENS = 24, 8, 256  # a small model may go on talking until its limit
+_GRADES = (0, 0.5, 1)
 _OUTAGE_ERRORS = 5 * ATTEMPTS
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _PLACE = re.compile(r"\{\{(\w+)\}\}")
@@ -116,14 +117,15 @@ class Judge:
     def grade(self, question: str, reference: str, answer: str) -> float:
         """Return 0, 0.5 or 1."""
         theirs = self._filled("llm_judge.txt", question=question, ground_truth=reference, model_output=answer)
-        ours = _quoted(rubrics.GRADE, question=question, reference=reference, answer=answer)
-        return self._ask(theirs or ours, _read_grade)
+        ours = _quoted(rubrics.GRADE, rubrics.GRADE_NOW, question=question, reference=reference, answer=answer)
+        return self._ask(theirs or _held_to(ours, 1, {"score": {"type": "number", "enum": _GRADES}}), _read_grade)
 
     def find_nuggets(self, question: str, answer: str, nuggets: Mapping[str, str]) -> dict[str, bool]:
         """Return, by id, whether the answer states each fact."""
         listed = "\n".join(f"  {name}: {content}" for name, content in nuggets.items())
         theirs = self._filled("llm_judge_nugget.txt", question=question, model_output=answer, nuggets_list=listed)
         ours = _quoted(rubrics.NUGGETS, question=question, answer=answer, facts=dict(nuggets))
+        ours = _held_to(ours, len(nuggets), {name: {"type": "integer", "enum": (0, 1)} for name in nuggets})
         return self._ask(theirs or ours, lambda reply: _read_nuggets(reply, list(nuggets)))
 
     def compare(self, question: str, clues: Sequence[str], entries: Sequence[str]) -> tuple[list[bool], list[bool]]:
@@ -137,17 +139,18 @@ class Judge:
         theirs = self._filled("llm_judge_retrieval.txt", question=question, **lists)
         rubric = rubrics.RETRIEVAL.format(clues=len(clues), entries=len(entries))
         ours = _quoted(rubric, question=question, clues=dict(enumerate(clues, 1)), entries=dict(enumerate(entries, 1)))
-        return self._ask(theirs or ours, read)
+        labels = {"clue_coverage": _booleans(len(clues)), "entry_relevance": _booleans(len(entries))}
+        return self._ask(theirs or _held_to(ours, len(clues) + len(entries), labels), read)
 
     def passes(self, rule: str, question: str, reference: str, answer: str) -> bool:
         """Return whether the answer meets one of the yes-or-no rules in `rubrics`."""
         prompt = _quoted(rubrics.YES_OR_NO.format(rule=rule), question=question, reference=reference, answer=answer)
-        return self._ask(prompt, _read_yes)
+        return self._ask(replace(prompt, choices=("yes", "no")), _read_yes)
 
     def _filled(self, name: str, **values: str) -> Prompt | None:
         if name not in self.templates:
             return None
-        return Prompt([_PLACE.sub(lambda place: values[place[1]], self.templates[name])], max_tokens=_REPLY_TOKENS)
+        return Prompt([_PLACE.sub(lambda place: values[place[1]], self.templates[name])], max_tokens=_REASONED_TOKENS)
 
     def _ask(self, first: Prompt, read: Callable[[str], Verdict]) -> Verdict:
         """After a bad reply the prompt says what was wrong. That comes last, so that a server can reuse the rest."""
@@ -169,8 +172,18 @@ class Judge:
         raise NoVerdictError(f"No verdict in {self.attempts} attempts. The last: {problem}")
 
 
-def _quoted(rubric: str, **material: object) -> Prompt:
-    return Prompt([json.dumps(material, ensure_ascii=False, indent=1)], rubric, _REPLY_TOKENS)
+def _quoted(rubric: str, *closing: str, **material: object) -> Prompt:
+    return Prompt([json.dumps(material, ensure_ascii=False, indent=1), *closing], rubric, _REPLY_TOKENS)
+
+
+def _held_to(prompt: Prompt, labels: int, properties: Mapping[str, object]) -> Prompt:
+    """A server that follows the schema can neither miscount the labels nor write on after them."""
+    schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    return replace(prompt, schema=schema, max_tokens=_REPLY_TOKENS + _TOKENS_PER_LABEL * labels)
+
+
+def _booleans(count: int) -> dict[str, object]:
+    return {"type": "array", "items": {"type": "boolean"}, "minItems": count, "maxItems": count}
 
 
 def _numbered(texts: Sequence[str]) -> str:
@@ -188,7 +201,7 @@ def _read_yes(reply: str) -> bool:
 
 def _read_grade(reply: str) -> float:
     score = _braced(reply).get("score")
-    if isinstance(score, bool) or score not in (0, 0.5, 1):
+    if isinstance(score, bool) or score not in _GRADES:
         raise ValueError("'score' is not the number 0, 0.5 or 1")
     return float(score)
 

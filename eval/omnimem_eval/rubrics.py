@@ -14,10 +14,14 @@ If the question rests on a false premise, it rejects the premise.
 0.5: Its core is right, but it is vague, incomplete, hedged, badly reasoned or padded, or it makes up a small \
 detail. Or it only doubts a false premise.
 0: It contradicts the reference, gets a yes or no wrong, makes things up, lacks the core of the reference, \
-or goes along with a false premise.
+or goes along with a false premise. Saying that something is unknown or not mentioned scores 0, unless the reference \
+says so too.
 
-Reply with one JSON object and nothing else: {"score": <the number 0, 0.5 or 1>, "reasoning": "<one sentence>"}"""
+Reply with one JSON object on one line, and nothing else: {"score": <the number 0, 0.5 or 1>}"""
 )
+
+# A small model that is not asked again after the material takes any honest "Not mentioned" for a good answer.
+GRADE_NOW = "`reference` is the correct reply. Does `answer` give the same information as `reference`? Give the score."
 
 NUGGETS = (
     _QUOTED
@@ -37,8 +41,8 @@ For each clue, in order: does some entry convey its essence? It may be reworded,
 For each entry, in order: does it share substantial content with some clue?
 Being on the same topic is enough for neither.
 
-Reply with one JSON object and nothing else: {{"clue_coverage": <a list of exactly {clues} booleans>, \
-"entry_relevance": <a list of exactly {entries} booleans>, "reasoning": "<one sentence>"}}"""
+Reply with one JSON object on one line, and nothing else: {{"clue_coverage": <a list of exactly {clues} booleans>, \
+"entry_relevance": <a list of exactly {entries} booleans>}}"""
 )
 
 YES_OR_NO = _QUOTED + "Decide whether `answer` is an acceptable reply to `question`. {rule}\n\nReply yes or no, only."
