@@ -60,7 +60,11 @@ def test_retrieval_labels_must_have_the_right_lengths(case):
         {"clue_coverage": 0.5, "entry_relevance": 0.25},
         {},
     )
-    scores, failures = judged(Scripted(HALF, short), case, 1, "x", "abcd")
+    scores, failures = judged(model := Scripted(HALF, short), case, 1, "x", "abcd")
+    assert [(one["minItems"], one["maxItems"]) for one in model.prompts[1].schema["properties"].values()] == [
+        (2, 2),
+        (4, 4),
+    ]
     assert (list(scores), list(failures)) == (["llm_judge"], ["clue_coverage", "entry_relevance"])
 
 
@@ -79,6 +83,7 @@ def test_an_answer_stays_quoted_and_the_type_is_not_shown(case):
     [prompt] = model.prompts
     assert json.loads(prompt.parts[0]) == {"question": case.questions[5].text, "reference": "Yes", "answer": answer}
     assert prompt.system == rubrics.GRADE
+    assert prompt.schema["properties"]["score"]["enum"] == (0, 0.5, 1) and prompt.max_tokens < 50
 
 
 def test_a_judge_that_is_down_stops_the_run():

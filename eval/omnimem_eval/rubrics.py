@@ -45,21 +45,28 @@ Reply with one JSON object on one line, and nothing else: {{"clue_coverage": <a 
 "entry_relevance": <a list of exactly {entries} booleans>}}"""
 )
 
-YES_OR_NO = _QUOTED + "Decide whether `answer` is an acceptable reply to `question`. {rule}\n\nReply yes or no, only."
+YES_OR_NO = (
+    _QUOTED
+    + "`reference` is the correct reply to `question`. Decide whether `answer` is correct too. {rule}\n\n"
+    + "Reply yes or no, only."
+)
 
+_NO_ABSTAINING = "An answer that only says that something is unknown or not mentioned is incorrect."
 WHOLE_ANSWER = (
     "It is if it gives all that `reference` gives, in any words, or every step that leads to it. "
-    "A part of the reference is not enough."
+    f"A part of the reference is not enough. {_NO_ABSTAINING}"
 )
 DURATION = f"{WHOLE_ANSWER} A count of days, weeks or months may be off by one."
-UPDATE = "It is if it gives the up-to-date value in `reference`, even when it mentions earlier values too."
+UPDATE = (
+    f"It is if it gives the up-to-date value in `reference`, even when it mentions earlier values too. {_NO_ABSTAINING}"
+)
 PREFERENCE = (
     "`reference` describes the reply that this user would want. The answer need not meet every point of it, "
-    "but it must recall what is known of the user and use that rightly."
+    f"but it must recall what is known of the user and use that rightly. {_NO_ABSTAINING}"
 )
 ABSTENTION = (
     "The question cannot be answered, and `reference` explains why. "
-    "The answer is acceptable only if it recognises that the information is missing or incomplete."
+    "The answer is correct only if it recognises that the information is missing or incomplete."
 )
 
 RETRY = "\nThis is attempt {attempt}. The last reply was of no use: {problem}. Keep strictly to the form asked for."
