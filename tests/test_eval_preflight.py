@@ -12,13 +12,13 @@ from support.mock_endpoint import MockEndpoint, failure
 
 
 @pytest.fixture
-def evaluate(tmp_path, monkeypatch, capsys, models):
-    return Evaluation(tmp_path, monkeypatch, capsys)
+def tiers(tmp_path, models):
+    return benchmark_files.omnimembench(tmp_path / "tiers")
 
 
 @pytest.fixture
-def tiers(tmp_path):
-    return benchmark_files.omnimembench(tmp_path / "tiers")
+def evaluate(tiers, monkeypatch, capsys):
+    return Evaluation(tiers.parent, monkeypatch, capsys)
 
 
 def sensible(request):
@@ -60,6 +60,8 @@ def test_the_estimate_takes_off_what_is_done_and_the_files_carry_their_caveats(e
         assert not (evaluate.root / "out" / "outcomes.jsonl").exists()
         evaluate("omnimembench", tiers, *options)
         judge.requests.clear()
+        [scorers_own] = evaluate.root.glob("out/result_debug/*/*/benchmark_128k/ALL_evaluate_result.json")
+        scorers_own.write_text("{}")
         summary = json.loads(evaluate("omnimembench", tiers, *both, "--preflight").out)
     left = evaluate.read("run.json")["passes"][-1]["estimate"]
     assert "image files" not in left and (left["turns"]["items"], left["total"]["calls"]) == (10, 16)
@@ -78,10 +80,7 @@ def test_the_estimate_takes_off_what_is_done_and_the_files_carry_their_caveats(e
     assert scores["overall_statistics"]["avg_overall_metrics_final"]["LLM_JUDGE"] == ours["llm_judge"]["mean"]
     assert scores["overall_statistics"]["llm_judge_counts"] == {"valid": 7, "failed": 1}
     assert {"Clue_Coverage": 1} in scores["individual_results"][0]["avg_category_metrics_final"]["SH"]
-
-    (folder / "ALL_evaluate_result.json").write_text("{}")
-    assert "is kept" in evaluate.omnimem("eval", "report", evaluate.root / "out").err
-    assert (folder / "ALL_evaluate_result.json").read_text() == "{}"
+    assert scorers_own.read_text() == "{}"
 
 
 def test_a_system_that_reads_whole_histories_is_estimated_by_their_length(evaluate, tiers):

@@ -36,8 +36,8 @@ log = logging.getLogger("omnimem")
 
 
 def evaluate(selection: Selection, options: Options) -> None:
-    if options.judge_prompts and selection.benchmark != "omnimembench":
-        raise InputError("--judge-prompts is for OmniMemBench alone. Leave it out.")
+    if options.judge_prompts and not (selection.benchmark == "omnimembench" and (options.judge or options.judge_url)):
+        raise InputError("--judge-prompts is for OmniMemBench with a --judge. Name one, or leave it out.")
     systems, cases = find_systems(options.system or ["omnimem"]), selection.cases()
     out, is_cached = (options.out or Path("omnimem-eval", selection.benchmark)).expanduser(), not options.no_cache
     store = CachedStore(options.store or out / "store", options.config, options.device, is_cached)

@@ -90,7 +90,16 @@ def _rates(scratch: Runner, cases: Sequence[Case], path: Path) -> Rates:
     options, umpire = scratch.options, scratch.umpire
     case = max(cases, key=lambda one: (len(one.questions), len(one.turns)))
     judge = umpire and [judge_name(options.judge), judge_url(options.judge_url), umpire.rules]
-    settings = [options.k, options.no_answers, options.describe, options.device, options.judge_concurrency]
+    settings: list[object] = [
+        options.k,
+        options.no_answers,
+        options.describe,
+        options.device,
+        options.judge_concurrency,
+    ]
+    files = files_of(turn for one in cases for turn in one.turns)
+    has_captions = any(item.caption for turn in case.turns for item in to_attachments(turn.media))
+    settings += [case.benchmark, sorted(files), has_captions]
     key = digest(platform.node(), scratch.store.config.model_dump(mode="json"), [*scratch.systems], judge, settings)
     try:
         if path.is_file() and (kept := TypeAdapter(Rates).validate_json(path.read_bytes())).key == key:
@@ -98,7 +107,7 @@ def _rates(scratch: Runner, cases: Sequence[Case], path: Path) -> Rates:
     except ValidationError:
         log.warning("%s is damaged, and is measured again.", path)
     status("Measuring a probe, which loads the models.")
-    Probe(scratch, rates := Rates(key)).measure(case)
+    Probe(scratch, rates := Rates(key)).measure(case, files)
     write_file(path, json.dumps(asdict(rates), indent=2) + "\n")
     return rates
 

@@ -3,7 +3,7 @@
 import logging
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
@@ -27,8 +27,8 @@ class Probe:
     runner: Runner
     rates: Rates
 
-    def measure(self, case: Case) -> None:
-        """The first item of each stage is not timed, because it loads the models."""
+    def measure(self, case: Case, files: Mapping[str, Sequence[str]]) -> None:
+        """`files` are those of all histories, by kind. A stage's first item is not timed, since it loads models."""
         chance = random.Random(0)
         pool = [one for one in case.questions if one.clues] or case.questions
         questions = chance.sample(pool, min(_QUESTIONS, len(pool)))
@@ -37,18 +37,18 @@ class Probe:
         turns = [turn for turn in case.turns if turn.id in chosen]
         self.rates.turns = len(turns)
         with self.runner.store.open("probe") as memory:
-            self._index(memory, turns, case.turns)
+            self._index(memory, turns, files)
             history = History(turns, case.now, case.persona, memory)
             asked = [self._ask(name, history, questions) for name in self.runner.systems]
         by_id = {one.id: one for one in questions}
         fullest = max(asked, key=lambda outcomes: (any(one.retrieved_texts for one in outcomes), len(outcomes)))
         self._judge([Answered(case, by_id[one.question], Line(one.question, case.id, None, one)) for one in fullest])
 
-    def _index(self, memory: Memory, turns: Sequence[Turn], whole: Sequence[Turn]) -> None:
+    def _index(self, memory: Memory, turns: Sequence[Turn], files: Mapping[str, Sequence[str]]) -> None:
         """Files go first, so that the rate of turns is that of a history whose files are known."""
         aside, describe, ours = memory.for_namespace("files"), self.runner.options.describe, files_of(turns)
         aside.add(turns[0].text or "Hello.")
-        for kind, every in files_of(whole).items():
+        for kind, every in files.items():
             sources = dict.fromkeys([*ours[kind], *every[: max(0, _FILES - len(ours[kind]))]])
             bare = [Turn(media=[Attachment(source, copy=False)]) for source in sources]
             if len(bare) > 1:
