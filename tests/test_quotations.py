@@ -204,7 +204,7 @@ def test_a_common_word_does_not_name_an_author(memory):
 
 
 def test_a_chat_model_cannot_give_passed_on_words_to_the_speaker(open_memory):
-    with MockEndpoint(f"1 | allergy | {NUTS}\n1 | baking | {OWN}") as server:
+    with MockEndpoint(f'{{"1": ["{NUTS}", "{OWN}"]}}') as server:
         memory = open_memory(chat={"backend": "openai", "model": "m", "base_url": server.url}, knowledge={"chat": True})
         memory.add(f"Cyril wrote:\n> {NUTS}\n{OWN}", speaker="Ana")
         assert facts(memory) == {CYRILS, ANAS}

@@ -36,6 +36,20 @@ def code_hidden(text: str) -> str:
     return _CODE.sub(lambda code: "`" * len(code[0]), text)
 
 
+def object_of(**properties: Any) -> dict[str, Any]:
+    """Return the JSON schema of an object with exactly these properties."""
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+def object_in(reply: str) -> dict[str, Any] | None:
+    """Return the JSON object that a reply begins, after any other words. None if there is none."""
+    try:
+        found, _ = json.JSONDecoder().raw_decode(reply[max(0, reply.find("{")) :])
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
 def count_tokens(text: str) -> int:
     return -(-len(text.encode()) // _BYTES_PER_TOKEN)
 

@@ -5,8 +5,10 @@ could clash, and the reader must then find another answer in the later one, or f
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import TypeAlias
 
 from omnimem.base.grammar import STAND_INS, attributed, stand_in, told_of
 from omnimem.base.knowledge_storage import FactContent, StoredFact, Verdict
@@ -23,6 +25,9 @@ from omnimem.knowledge.words import (
 )
 from omnimem.runtime.models import Models
 from omnimem.sources.speakers import ONESELF
+
+Opinion: TypeAlias = Callable[[Sequence[tuple[str, str]]], Sequence[bool]]
+"""Says for each pair of statements whether the second ends the first."""
 
 _HAS_ONE_ANSWER = re.compile(
     r"(?i)^(?:where|when|how|who (?:is|does)|what (?:time|day|date)|(?:what|which)(?: is|'s) (?:the|my|our|\w+'s))"
@@ -99,13 +104,20 @@ def may_conflict(earlier: StoredFact, later: StoredFact) -> bool:
     return pair[0].speaker == pair[1].speaker or not any(ONESELF.search(content.words) for content in pair)
 
 
-def judge(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:
-    """Return a verdict for each pair whose later statement replaces or repeats the earlier."""
+def judge(
+    models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]], second_opinion: Opinion | None = None
+) -> list[Verdict]:
+    """Return a verdict for each pair whose later statement replaces or repeats the earlier.
+
+    A `second_opinion` is asked of the related pairs that could clash, and that the reader left open.
+    """
     endings, others = _endings(pairs)
     repeated, suspects = _screened(models, others)
-    replaced = _replaced(models, suspects)
-    denied = _denied(models, [one for one in suspects if one not in replaced])
-    return _verdicts([*endings, *replaced, *denied], True) + _verdicts(repeated, False)
+    closed = _replaced(models, suspects)
+    closed += _denied(models, [one for one in suspects if one not in closed])
+    if second_opinion and (left := [one for one in suspects if one not in closed and _is_worth_reading(one)]):
+        closed += compress(left, second_opinion([(one.earlier.content.words, one.later.content.words) for one in left]))
+    return _verdicts([*endings, *closed], True) + _verdicts(repeated, False)
 
 
 def reversals(models: Models, pairs: Sequence[tuple[StoredFact, StoredFact]]) -> list[Verdict]:

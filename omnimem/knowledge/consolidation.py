@@ -8,12 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
+from functools import partial
 
 from omnimem.base.errors import StoreError
 from omnimem.base.knowledge_storage import Knowledge, Outline, StoredFact
 from omnimem.base.storage import Entry, Scope
 from omnimem.base.types import Consolidation, OnProgress, quietly, warn
 from omnimem.knowledge import ageing
+from omnimem.knowledge.chat_conflicts import outdates
 from omnimem.knowledge.chat_facts import rewrite
 from omnimem.knowledge.classification import classify
 from omnimem.knowledge.conflicts import fact_similarity, judge, may_conflict
@@ -41,7 +43,7 @@ def consolidate(tables: Tables, models: Models, now: datetime, dry_run: bool, pr
     else:
         _derive_facts(tables, models, report, progress)
         _encode_again(models, tables.knowledge)
-        report.closed = _settle_conflicts(tables, models, progress)
+        report.closed = _settle_conflicts(tables, models, tables.knowledge.unsettled(), report, progress)
         tables.usage.count_uses()
     _summarise_and_age(tables, models.config, now, dry_run, report)
     report.seconds = time.monotonic() - began
@@ -54,7 +56,7 @@ def catch_up(tables: Tables, models: Models, turns: Iterable[int]) -> None:
     due = [
         one.key
         for one in outlines
-        if one.derived is None or (one.derived != one.version and not models.config.chat_reads_turns)
+        if one.derived is None or (one.derived != one.version and not models.config.chat_restates)
     ]
     try:
         if entries := tables.turns.entries(due):
@@ -63,27 +65,27 @@ def catch_up(tables: Tables, models: Models, turns: Iterable[int]) -> None:
                 models,
                 entries,
                 drafts_of(tables.store, tables.turns, entries),
-                final=not models.config.chat_reads_turns,
+                final=not models.config.chat_restates,
             )
-            _settle_conflicts(
-                tables, models, quietly, [one.id for one in tables.knowledge.facts(due) if not one.settled]
-            )
+            waiting = [one.id for one in tables.knowledge.facts(due) if not one.settled]
+            _settle_conflicts(tables, models, waiting, None, quietly)
     except StoreError as error:
         log.warning("The profile may lack what is new, since its facts cannot be stored. %s", error)
 
 
 def _derive_facts(tables: Tables, models: Models, report: Consolidation, progress: OnProgress) -> None:
     due = [*tables.knowledge.outlines(tables.knowledge.due()).values()]
-    for keys in _batches(due, by_conversation=models.config.chat_reads_turns):
+    for keys in _batches(due, by_conversation=models.config.chat_restates):
         progress(_DERIVING, report.turns, len(due))
         entries = tables.turns.entries(keys)
         drafts = drafts_of(tables.store, tables.turns, entries)
-        written = rewrite(models, entries, drafts, report) if models.config.chat_reads_turns else drafts
+        written = rewrite(models, entries, drafts, report) if models.config.chat_restates else drafts
         if written is None:
             warn(
                 report,
                 f"The chat model's facts for the conversation of {entries[0].record.id!r} could not be read, so they "
-                "were extracted without it. The next consolidation asks again; chat = false in [knowledge] stops that.",
+                "were extracted without it. The next consolidation asks again; restating = false in [knowledge] stops "
+                "that.",
             )
         report.facts += _save_facts(
             tables, models, entries, drafts if written is None else written, final=written is not None
@@ -114,20 +116,28 @@ def _encode_again(models: Models, knowledge: Knowledge) -> None:
         knowledge.save_vectors(dict(zip((one.id for one in batch), vectors, strict=True)))
 
 
-def _settle_conflicts(tables: Tables, models: Models, progress: OnProgress, ids: Sequence[str] | None = None) -> int:
-    """Judge these facts, or all that wait, against the few most like them. Return how many were closed."""
-    due, closed = tables.knowledge.unsettled() if ids is None else ids, 0
+def _settle_conflicts(
+    tables: Tables, models: Models, due: Sequence[str], report: Consolidation | None, progress: OnProgress
+) -> int:
+    """Judge these facts against the few most like them. Return how many were closed.
+
+    Without a report, no chat model is asked. The facts that it should have judged then still wait for it.
+    """
+    if models.config.knowledge.refresher == "off":
+        return 0
+    by_chat, closed = models.config.chat_refreshes, 0
+    opinion = partial(outdates, models, report) if by_chat and report else None
     seen: set[tuple[str, str]] = set()
     for start in range(0, len(due), _SETTLED_AT_ONCE):
         progress(_SETTLING, start, len(due))
         batch = due[start : start + _SETTLED_AT_ONCE]
         facts = [one for one in versions_of(tables.knowledge, batch).facts if one.id in batch]
         pairs = {(old.id, new.id): (old, new) for old, new in _candidates(tables, models, facts)}
-        verdicts = judge(models, [pair for key, pair in pairs.items() if key not in seen])
+        verdicts = judge(models, [pair for key, pair in pairs.items() if key not in seen], opinion)
         seen.update(pairs)
         involved = [id for one in verdicts for id in (one.earlier, one.later)]
         before = versions_of(tables.knowledge, involved).closed()
-        tables.knowledge.settle(batch, verdicts)
+        tables.knowledge.settle([] if by_chat and not opinion else batch, verdicts)
         closed += len(versions_of(tables.knowledge, involved).closed() - before)
         progress(_SETTLING, start + len(batch), len(due))
     return closed

@@ -72,6 +72,8 @@ class AnswerSettings(_Section):
 
 class KnowledgeSettings(_Section):
     chat: bool | None = None
+    restating: bool = True
+    refresher: Literal["embedded", "chat", "off"] = "embedded"
     max_tokens: int = Field(default=4000, ge=100)
     rounds: int = Field(default=2, ge=1)
     routing: bool = False
@@ -128,6 +130,14 @@ class Config(_Section):
             return False
         return chat.backend == _IN_PROCESS_CHAT if self.knowledge.chat is None else self.knowledge.chat
 
+    @property
+    def chat_restates(self) -> bool:
+        return self.chat_reads_turns and self.knowledge.restating
+
+    @property
+    def chat_refreshes(self) -> bool:
+        return self.chat_reads_turns and self.knowledge.refresher == "chat"
+
     @classmethod
     def _validated(cls, values: Mapping[str, Any], origin: str) -> Self:
         try:
@@ -137,6 +147,8 @@ class Config(_Section):
         for role in ("text", "visual"):
             if role not in config.models():
                 raise ConfigError(f"In {origin}: the {role} encoder cannot be disabled. Remove `enabled`.")
+        if config.knowledge.refresher == "chat" and not config.chat_reads_turns:
+            raise ConfigError(f'In {origin}: refresher = "chat" needs a [chat] model, and chat = true in [knowledge].')
         return config
 
     def _check_options(self, origin: str) -> None:
