@@ -72,6 +72,8 @@ def test_what_is_excluded_is_not_asked(case):
     model = Scripted(HALF)
     assert judged(model, case, 0, None, ["a"], error="down") == ({}, {})
     assert judged(model, case, 6, None, ["a"]) == ({}, {})
+    outcome = Outcome("s", "", [], ["a"])
+    assert omnimembench.judge(Judge(model, of_retrieval=False), case, case.questions[0], outcome) == ({}, {})
     assert not model.prompts
     assert judged(model, case, 0, "") == ({"llm_judge": 0.5}, {})
 

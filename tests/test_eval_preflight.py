@@ -95,9 +95,9 @@ def test_a_system_that_reads_whole_histories_is_estimated_by_their_length(evalua
     assert long["estimated_prompt_tokens"] == pytest.approx(short["estimated_prompt_tokens"] * 10 / 8, abs=2)
 
 
-def test_the_official_judge_on_a_sample_is_marked_as_that(evaluate, tiers):
-    with MockEndpoint(default=sensible) as judge:
-        options = ["--judge", "zai/GLM-5.2", "--judge-url", judge.url, "--no-retrieval-judge", "--sample", 2, "-k", 3]
-        printed = evaluate("omnimembench", tiers, *systems("bm25"), *options).out
-    assert all(words in printed for words in ("omnimem's wording", "--sample 2 --seed 0", "K is 3"))
-    assert "not comparable" not in printed and "Clue Coverage" not in printed and len(judge.requests) == 2
+def test_the_official_judge_on_a_sample_is_marked_as_that_and_so_is_its_leniency(evaluate, tiers):
+    with MockEndpoint(default='{"score": 1}') as judge:
+        options = ["--judge", "zai/GLM-5.2", "--judge-url", judge.url, "--sample", 2, "-k", 3]
+        printed = evaluate("omnimembench", tiers, *systems("none"), *options).out
+    assert all(words in printed for words in ("omnimem's wording", "--sample 2 --seed 0", "K is 3", "too high"))
+    assert "not comparable" not in printed and "1 judgment gave no verdict" in printed  # a grade is no list of nuggets

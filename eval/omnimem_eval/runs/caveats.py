@@ -9,15 +9,18 @@ from more_itertools import map_reduce
 
 from omnimem.cli.output import counted
 from omnimem_eval.benchmarks import BENCHMARKS
+from omnimem_eval.benchmarks.longmemeval import is_abstention
+from omnimem_eval.benchmarks.outside import UNANSWERABLE
 from omnimem_eval.files import write_file
+from omnimem_eval.metrics import stems
 from omnimem_eval.runs.record import Answered, Line
-from omnimem_eval.types import Case, Official
+from omnimem_eval.types import Case, Official, Question
 
 
 def caveats(found: Sequence[Answered], cases: Sequence[Case], overview: Mapping[str, Any]) -> list[str]:
     settings, sound = overview["settings"], [one.line for one in found if one.line.outcome.error is None]
     official = BENCHMARKS[settings["benchmark"]].OFFICIAL
-    said = [*_of_judge(overview["judge"], official, sound), *_of_settings(settings, official)]
+    said = [*_of_judge(overview["judge"], official, sound), *_of_leniency(found), *_of_settings(settings, official)]
     said += [*shortfall(cases), *gaps(found, cases)]
     if errors := len(found) - len(sound):
         said.append(f"Partial: {counted(errors, 'question')} ended in an error, which no mean includes.")
@@ -83,6 +86,24 @@ def _of_judge(judge: str | None, official: Official, lines: Sequence[Line]) -> I
             f"Partial: {counted(len(failed), 'judgment')} gave no verdict, which no judged mean includes. "
             f"With --no-cache the judge is asked anew. The first: {failed[0]}"
         )
+
+
+def _of_leniency(found: Sequence[Answered]) -> Iterator[str]:
+    """This fault of small judges shows without a second opinion. Their verdicts are left as they gave them."""
+    declined = [
+        one.line.verdicts
+        for one in found
+        if stems(one.line.outcome.answer or "") == stems("Not mentioned") and _has_answer(one.question)
+    ]
+    if credited := sum(bool(one.get("llm_judge") or one.get("accuracy")) for one in declined):
+        yield (
+            f"The judge gave credit to {credited} of {counted(len(declined), 'abstention')} on questions that have an "
+            "answer, so its scores are too high. Choose a stronger --judge."
+        )
+
+
+def _has_answer(question: Question) -> bool:
+    return question.type not in ("REF", UNANSWERABLE) and not is_abstention(question)
 
 
 def _of_settings(settings: Mapping[str, Any], official: Official) -> Iterator[str]:
