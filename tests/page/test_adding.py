@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -156,6 +157,30 @@ def test_a_job_outlives_a_reload_and_after_a_kill_the_same_folder_finishes_it(me
     assert memory.search("blue")[0].record.metadata["path"] == "day 2/IMG-20230515-WA0001.png"
     assert all(one.media[0].path.is_file() for one in memory.list()) and not [*staging.iterdir()]
     assert memory.check().problems == []
+
+
+def test_what_was_left_unfinished_is_told_and_finished_from_the_page(memory, visit, tmp_path):
+    def interrupt(stage, done, total):
+        if stage == "Embedding pictures":
+            raise InterruptedError
+
+    memory.add("I live in Leeds.", [recording(tmp_path / "said.flac", [("apple", 1)])], id="leeds")
+    memory.add("", [recording(tmp_path / "memo.flac", [("banana", 1)])])
+    with pytest.raises(InterruptedError):
+        memory.index(photo(tmp_path / "kite.png", "red"), progress=interrupt)
+    page = visit()
+    expect(page.locator("#unsearchable")).to_contain_text("not searchable yet: 1 file.")
+    button(page, "Finish now").click()
+    expect(page.locator("#job-bar a")).to_have_text("Finished")
+    assert memory.search("red")[0].matches[0].media.name == "kite.png"
+    query(page, "banana", "Search")
+    expect(page.locator(".hit .opener").first).to_have_text("memo.flac")  # its words are quoted below
+    expect(page.locator("#unsearchable")).to_be_empty()
+
+    go(page, "Facts")
+    button(page, "Read now").click()
+    expect(page.locator(".statement").filter(has_text="Leeds")).to_be_visible()
+    expect(page.locator("#fact-work")).to_be_empty()
 
 
 def test_a_chats_dates_are_asked_for_and_a_folder_is_followed(memory, visit, tmp_path):

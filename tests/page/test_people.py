@@ -76,6 +76,8 @@ def test_a_sound_is_found_and_a_transcript_follows_its_player_and_names_voices(m
     expect(page.get_by_role("heading", level=1)).to_have_text("Ben")
     expect(page.locator(".quotes .opener")).to_have_text(["apple"])
     assert "Ben" in voices(memory, "talk")
+    go(page, "People")
+    expect(page.get_by_role("heading", level=1)).to_have_text("People and places")
 
 
 def test_a_line_of_the_profile_is_changed_wherever_it_was_said_and_nothing_else_is(memory, visit, tmp_path):
@@ -122,6 +124,15 @@ def test_a_line_of_the_profile_is_changed_wherever_it_was_said_and_nothing_else_
     page.get_by_label("Whose").select_option("Bo")
     page.reload()
     expect(lines).to_have_text(["Bo is allergic to walnuts."])
+    go(page, "Profile")
+    expect(lines).to_have_count(2)
+    for left in (1, 0):  # the last of which leaves Bo's profile the only one
+        page.get_by_role("button", name="Remove: I l").first.click()
+        expect(dialog).to_contain_text("Said in 1 memory")
+        button(page, "Remove it").click()
+        expect(page.get_by_text("Removed from 1 memory")).to_be_visible()
+        expect(lines).to_have_count(left)
+    expect(page.get_by_role("heading", level=1)).to_have_text("What it knows about me")
 
 
 def test_people_and_places_have_pages_that_honour_the_day_and_a_read_only_key(memory, visit, tmp_path):

@@ -37,7 +37,11 @@ def test_pin_correct_and_forget_by_keyboard_alone(memory, visit):
     press(page, button(page, "Forget"))
     page.keyboard.press("Enter")  # on Cancel
     expect(page.locator(".modal")).to_have_count(0)
+    press(page, button(page, "Forget"))
+    page.go_back()  # which takes the question away with its memory
+    expect(page.locator("dialog[open]")).to_have_count(0)
     assert len(memory) == 2
+    page.go_forward()
     press(page, button(page, "Forget"))
     press(page, button(page, "Forget it"))
     expect(page.locator("#record")).to_be_hidden()

@@ -47,9 +47,10 @@ export function correct(record, version, onConflict) {
   const offset = record.at.match(/[+-]\d\d:\d\d$/)?.[0].replace("+00:00", "") ?? "";
   const isChanged = (name) => fields[name].value !== before[name];
   const theirs = h("div");
+  const which = { id: record.id, namespace: state.namespace }; // unsaved words outlast a step Back
 
   async function showConflict() {
-    const versions = await get("record/history", { id: record.id });
+    const versions = await get("record/history", which);
     const { at, speaker, text } = versions.at(-1) ?? record;
     version = versions.length;
     onConflict();
@@ -79,7 +80,7 @@ export function correct(record, version, onConflict) {
       };
       const changes = Object.fromEntries(Object.entries(values).filter(([name]) => isChanged(name)));
       try {
-        await onRecord("PATCH", "record", { id: record.id, version }, changes);
+        await onRecord("PATCH", "record", { ...which, version }, changes);
       } catch (error) {
         if (error.status !== 409) throw error;
         await showConflict();

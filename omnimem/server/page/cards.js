@@ -57,7 +57,8 @@ export function evidence({ record, matches: ranked, facts }, phrase) {
   const matches = [...ranked].sort((one, other) => quotes(other) - quotes(one));
   const matched = new Map(matches.filter((match) => match.media).map(({ media }) => [media.id, media]));
   const files = matched.size ? [...matched.values()] : record.media;
-  const title = titleOf(record);
+  const isQuoted = matches.some(({ media, text }) => text && media?.transcript?.includes(text));
+  const title = isQuoted && !record.text.trim() ? files[0].name : titleOf(record);
   const untold = matches.filter((match) => match.start != null || match.text !== title);
   const passage = title.endsWith("…") && matches.find((match) => !match.media)?.text;
   const open = opener(record.id, marked(passage ? excerpt(passage, 600) : title, phrase));

@@ -3,14 +3,15 @@ import { problem } from "./status.js";
 
 /**
  * A form in a dialog, which stays open with the error if `action` fails. Tells whether the action was done.
- * While it `isEdited()`, it asks before it closes.
+ * While it `isEdited()`, it asks before it closes. If it `isOfView`, Back closes it as it leaves that view.
  */
-export function modal({ title, content, verb, action, isDangerous = false, isEdited = () => false }) {
+export function modal({ title, content, verb, action, isDangerous = false, isOfView = true, isEdited = () => false }) {
   const errors = h("div");
   const cancel = h("button", { type: "button", autofocus: isDangerous, onclick: () => dialog.close() }, "Cancel");
   const actions = h("div.row.end", cancel, h(isDangerous ? "button.danger" : "button.primary", verb));
   const form = h("form.stack", { onsubmit: submit, oninput: mark }, h("h2", title), content, errors, actions);
   const dialog = h("dialog.modal", { "aria-label": title }, form);
+  const leave = () => dialog.close();
   let underWay = null;
 
   function mark() {
@@ -38,6 +39,7 @@ export function modal({ title, content, verb, action, isDangerous = false, isEdi
 
   document.body.append(dialog);
   dialog.showModal();
+  if (isOfView) addEventListener("popstate", leave);
   return new Promise((resolve) => {
     dialog.addEventListener("close", async () => {
       const wasBusy = form.ariaBusy;
@@ -48,6 +50,7 @@ export function modal({ title, content, verb, action, isDangerous = false, isEdi
         isEdited = () => false;
         return dialog.close();
       }
+      removeEventListener("popstate", leave);
       dialog.remove();
       resolve(isDone);
     });

@@ -30,4 +30,6 @@ export const number = (value) => value.toLocaleString("en-GB");
 export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} KB` : `${(bytes / 1e6).toFixed(1)} MB`);
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+/** A caption that is only tags is a guess. */
+export const described = (text) => text.replace(/^tags: /, "Perhaps: ").replaceAll(" / tags: ", " / ");
 export const excerpt = (text, length = 280) => (text.length > length ? `${text.slice(0, length).trimEnd()}…` : text);

@@ -4,7 +4,7 @@ import { get, post, remove } from "./api.js";
 import { tile } from "./cards.js";
 import { $, button, fill, h } from "./dom.js";
 import { fileCount, onPick } from "./files.js";
-import { day, dotted, size } from "./format.js";
+import { counted, day, dotted, size } from "./format.js";
 import { isReadOnly, NO_KEY, signedIn } from "./key.js";
 import { dateQuestion, details, hasFaults, isUndated, summary } from "./outcome.js";
 import { meter, stageOf, timeLeft } from "./progress.js";
@@ -17,7 +17,7 @@ const [TILES, RETRY_MS, SECONDS_TO_JUDGE] = [4, 2000, 2];
 const ADDING = ["upload", "index", "import"];
 const AGAIN = "Add the same files again to finish: nothing is stored twice.";
 const NOT_SENT = "The page was reloaded while it sent the files, so none was added. Choose them again.";
-const [list, bar] = [$("#jobs"), $("#job-bar")];
+const [list, bar, reminder] = [$("#jobs"), $("#job-bar"), $("#unsearchable")];
 const cards = new Set();
 
 export const isSending = () => [...cards].some((card) => card.sending);
@@ -26,6 +26,24 @@ export function bringIn(files) {
   const card = new Card({ count: files.length, namespace: state.namespace });
   card.send(withPaths(files), null);
   card.element.focus();
+}
+
+/** Says what an interrupted job has left stored but unsearchable, and offers to finish it. */
+export function showUnsearchable({ files, records }) {
+  const some = files ? counted(files, "file") : counted(records, "memory", "memories");
+  const offer = !isReadOnly() && button(".chip", finish, "Finish now");
+  fill(reminder, files + records > 0 && h("p.note.row.wrap", `Stored, but not searchable yet: ${some}.`, offer));
+}
+
+async function finish() {
+  $("main").focus({ preventScroll: true }); // the button goes
+  try {
+    const { namespace } = state;
+    const { id } = await post("index", {});
+    new Card({ id, namespace, isFinishing: true }).follow();
+  } catch (error) {
+    notify(error.message);
+  }
 }
 
 /** The tab keeps only `kept` over a reload: ids and a count, and no file's name. */
@@ -37,6 +55,7 @@ class Card {
     this.element = h("li.card.job", { tabindex: -1 });
     cards.add(this);
     list.prepend(this.element);
+    fold(list);
   }
 
   get isHere() {
@@ -95,6 +114,7 @@ class Card {
     }
     if (this.kept.hasEnded) return this.conclude();
     this.keep({ hasEnded: true });
+    fill(reminder); // until it is counted again
     this.job = { ...this.job, isNews: true };
     edited(); // which concludes it
   }
@@ -125,10 +145,16 @@ class Card {
     if (ending === "failed" && cancelled) return this.end("Cancelled", h("p", `What was stored is kept. ${AGAIN}`));
     if (ending === "failed") return this.fail("The job failed", error, this.again);
     if (!result?.ids) return this.end("Finished");
+    if (this.kept.isFinishing) {
+      this.isFaulty = hasFaults(result);
+      return this.end(result.failed.length ? "Not all could be finished" : "Finished", details(result));
+    }
     if (this.kept.isAnswered) result = { ...result, failed: result.failed.filter((one) => !isUndated(one)) };
     const ids = this.isHere ? result.ids.slice(-TILES) : [];
     const replies = await Promise.allSettled(ids.map((id) => get("record", { id })));
     const records = replies.flatMap(({ value }) => value ?? []);
+    const drawn = JSON.stringify([result, records, state.asOf, this.isHere]);
+    if (drawn === this.drawn) return; // which keeps what was unfolded, or half answered
     const undated = result.failed.filter(isUndated);
     const reasons = undated.map(({ reason }) => reason);
     this.isFaulty = hasFaults(result);
@@ -145,6 +171,8 @@ class Card {
         ),
       ],
     );
+    this.drawn = drawn;
+    if (this.element !== list.firstElementChild) fold(this.element);
     if (isNews) announce(summary(result));
   }
 
@@ -207,6 +235,7 @@ class Card {
   }
 
   draw(title, control, ...content) {
+    this.drawn = null;
     if (this.element.contains(document.activeElement)) this.element.focus();
     const elsewhere = !this.isHere && this.job && h("p.meta", `In the namespace ${this.job.namespace}`);
     fill(this.element, h("div.row", h("h2", title), control), elsewhere, content);
@@ -226,6 +255,11 @@ class Card {
   }
 }
 
+/** Only the latest job shows its lists unasked, so that the form stays near. */
+function fold(within) {
+  for (const one of within.querySelectorAll("details")) one.open = false;
+}
+
 function save() {
   const kept = [...cards].map((card) => card.kept).filter((one) => one.id || one.upload);
   if (kept.length) sessionStorage.setItem(STORED, JSON.stringify(kept));
@@ -241,6 +275,7 @@ function drawBar() {
   for (const card of cards) if (state.view === "add" && card.ending && !card.kept.isSeen) card.keep({ isSeen: true });
   const running = [...cards].filter((card) => !card.ending);
   const card = running[0] ?? [...cards].findLast((one) => !one.kept.isSeen);
+  reminder.hidden = running.length > 0 || !["ask", "add"].includes(state.view);
   bar.hidden = !card || state.view === "add";
   if (bar.hidden) return;
   bar.classList.toggle("faulty", Boolean(card.isFaulty));
@@ -251,6 +286,7 @@ function drawBar() {
 
 /** This tab's jobs, and those that add memories for another tab or program. */
 async function resume() {
+  drawBar();
   if (isReadOnly()) return;
   for (const card of (JSON.parse(sessionStorage.getItem(STORED)) ?? []).map((kept) => new Card(kept))) {
     if (card.kept.id) card.follow();
@@ -267,6 +303,7 @@ async function resume() {
 }
 
 onChange((changes) => {
+  if ("namespace" in changes) fill(reminder);
   const isStale = ["edits", "namespace", "asOf"].some((name) => name in changes);
   for (const card of cards) if (isStale && card.kept.hasEnded && card.job) card.refresh();
   drawBar();

@@ -51,6 +51,7 @@ async function prompt() {
     title: "This memory is locked",
     content: [h("p", advice), h("label", "Key", input)],
     verb: "Unlock",
+    isOfView: false,
     async action() {
       if (!(await exchange(input.value.trim()))) throw new Error("The server does not know that key.");
     },

@@ -20,18 +20,23 @@ import { showViewer } from "./viewer.js";
 
 const VIEWS = { ask, timeline, photos, people, profile, facts, add };
 const links = [...document.querySelectorAll("nav a")];
+const leftAt = new Map();
 
 const current = () => (state.view === "add" && isReadOnly() ? "ask" : state.view);
 const refresh = () => VIEWS[current()].show();
 const dropAdds = () => current() !== "ask" && !isReadOnly();
 const linkTo = (name) => links.find((link) => link.dataset.to === name);
 
-/** A view's link leads back to where that view was left. */
+/** Another view's link leads back to where that view was left, and the current one's to its start. */
 function reveal() {
   const name = current();
   for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== name;
-  for (const link of links) link.ariaCurrent = link === linkTo(name) ? "page" : null;
-  linkTo(name).href = fragment({ ...state, ...unset([...SHEET, ...VIEWER]), view: name });
+  leftAt.set(name, fragment({ ...state, ...unset([...SHEET, ...VIEWER]), view: name }));
+  for (const link of links) {
+    const { to } = link.dataset;
+    link.ariaCurrent = to === name ? "page" : null;
+    link.href = (to !== name && leftAt.get(to)) || `#${to}`;
+  }
   $("#time-travel").hidden = name === "add" && !state.asOf;
   history.scrollRestoration = name === "photos" ? "manual" : "auto"; // the grid goes by the address
   document.title = `${linkTo(name).textContent} · omnimem`;
@@ -39,8 +44,8 @@ function reveal() {
 
 async function follow(changes) {
   const has = (...names) => names.some((name) => name in changes);
-  if (has("namespace")) for (const link of links) link.href = `#${link.dataset.to}`;
-  if (has("asOf")) for (const name of ["timeline", "photos"]) linkTo(name).href = `#${name}`;
+  if (has("namespace")) leftAt.clear();
+  if (has("asOf")) for (const name of ["timeline", "photos"]) leftAt.delete(name);
   reveal();
   if (has("namespace", "asOf", "edits")) {
     for (const region of document.querySelectorAll("[data-view][hidden] [data-loaded]")) fill(region);

@@ -2,7 +2,7 @@
 
 import { mediaUrl } from "./api.js";
 import { button, h, icon, marked } from "./dom.js";
-import { clock, excerpt } from "./format.js";
+import { clock, described, excerpt } from "./format.js";
 
 const MOMENTS = 4;
 const CLIP_SECONDS = 120;
@@ -30,7 +30,7 @@ export function exhibit(media, matches = [], phrase = "", onMove = () => {}) {
       if (page) stage.turnTo(page);
       else stage.playFrom(start);
     };
-    const quoted = marked(excerpt(text, page ? PASSAGE : undefined), phrase);
+    const quoted = marked(excerpt(described(text), page ? PASSAGE : undefined), phrase);
     const words = h("span", { dir: "auto" }, speaker ? `${speaker}: ` : "", quoted);
     if (page) {
       const label = `Page ${page}`;
@@ -71,7 +71,7 @@ function picture(media, side, at) {
   const image = h("img", {
     loading: "lazy",
     fetchpriority: "low",
-    alt: excerpt(media.caption || media.name),
+    alt: excerpt(media.caption ? described(media.caption) : media.name),
     src: pictureUrl(media, side, at),
     onerror: () => image.replaceWith(h("span.unavailable", icon("image"), "No preview")),
   });

@@ -5,6 +5,7 @@ import { setSpan } from "./as-of.js";
 import { modal } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
 import { number } from "./format.js";
+import { showUnsearchable } from "./jobs.js";
 import { isReadOnly } from "./key.js";
 import { change, state } from "./state.js";
 
@@ -39,6 +40,7 @@ export async function count() {
       counts.map(([name, total]) => [h("dt", name), h("dd", number(total))]),
     );
     draw(stats.namespace);
+    showUnsearchable(stats.unsearchable);
     const ends = [Math.max(0, stats.records - 1), 0].map((offset) =>
       get("records", { limit: 1, offset, by_day: true }, signal),
     );

@@ -32,7 +32,7 @@ export function details({ forgotten, skipped, failed, warnings }) {
     reason.includes(source) ? reason : [h("strong", { dir: "auto" }, source), `: ${reason}`];
   return [
     list("Failed", failed.filter((one) => !isUndated(one)).map(line), true),
-    list("Warnings", warnings, true),
+    list("Warnings", warnings.map(withCode), true),
     list("Passed over", skipped.map(line), skipped.length <= 5),
     forgotten > 0 &&
       h("p.note", "What you forgot stays forgotten. To remember such a file after all, add it with some words."),
@@ -54,6 +54,8 @@ export function dateQuestion(messages, answer) {
     h("div.row.wrap", choices),
   );
 }
+
+const withCode = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 
 function list(title, lines, open) {
   if (!lines.length) return null;

@@ -8,7 +8,7 @@ import { isReadOnly } from "./key.js";
 import { linked, personLink } from "./links.js";
 import { loadWhileReading, memories } from "./reading.js";
 import { retract } from "./retract.js";
-import { change, edited, onChange, state } from "./state.js";
+import { change, onChange, state } from "./state.js";
 import { empty } from "./status.js";
 
 const SOURCES_SHOWN = 4;
@@ -92,7 +92,8 @@ function item(line, lines) {
     if (!records) return;
     done = { verb, fact, records, before: new Set(lines.map((one) => one.fact.id)) };
     title.focus({ preventScroll: true });
-    edited();
+    const stay = state.view === "profile" && { person: whose.value }; // another's may now be the fullest
+    change({ ...stay, edits: state.edits + 1 }, false);
   }
 
   return h(

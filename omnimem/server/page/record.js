@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { opener, relatedTiles, titleOf } from "./cards.js";
 import { $, button, fill, h, icon } from "./dom.js";
 import { versions } from "./facts.js";
-import { dotted, isoDay, moment } from "./format.js";
+import { described, dotted, isoDay, moment } from "./format.js";
 import { isReadOnly } from "./key.js";
 import { linked, nameChips, personLink, placeLink } from "./links.js";
 import { download, exhibit, pausePlayers } from "./media.js";
@@ -80,7 +80,7 @@ function details(history, retention) {
 }
 
 function file(media, id) {
-  const perceived = properties({ Shows: media.caption, Reads: media.ocr });
+  const perceived = properties({ Shows: described(media.caption ?? ""), Reads: media.ocr });
   const start = media.id === state.file && Math.max(0, Number(state.start) || 0);
   const match = media.modality === "document" ? { page: Math.floor(start) + 1 } : { start };
   const shown = exhibit(media, start ? [{ media, text: "", ...match }] : []);

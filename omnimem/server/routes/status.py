@@ -13,6 +13,8 @@ from omnimem.server.routes.common import ONLY_READS, GrantDep, MemoryDep, Servic
 
 router, session_router = new_router("status"), new_router("session")
 
+_PERCEIVING = {"visual": "files_to_embed", "speech": "files_to_transcribe"}
+
 
 @router.get("/namespaces")
 def namespaces(service: ServiceDep, grant: GrantDep) -> list[str]:
@@ -22,9 +24,16 @@ def namespaces(service: ServiceDep, grant: GrantDep) -> list[str]:
 
 @router.get("/stats")
 def stats(memory: MemoryDep, service: ServiceDep) -> dict[str, Any]:
-    """Counts, the work that is left, and why the last consolidation failed if it did."""
+    """Counts, the work that is left, and why the last consolidation failed if it did.
+
+    At least so many files and records are `unsearchable` until /v1/index finishes them.
+    """
     problem = service.consolidator.problems.get(memory.namespace) if service.consolidator else None
-    return {**memory.stats(), "consolidation_problem": problem}
+    counts, models = memory.stats(), memory.workspace.models
+    pending = counts["pending"]
+    files = max(pending[work] if models.enabled(role) else 0 for role, work in _PERCEIVING.items())
+    unsearchable = {"files": files, "records": pending["turns_to_index"]}
+    return {**counts, "unsearchable": unsearchable, "consolidation_problem": problem}
 
 
 @router.get("/config")
