@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 import signal
 import sys
 from contextlib import ExitStack
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.browser import chromium
 from support.mock_endpoint import MockEndpoint
 
 PLUGIN = Path(__file__).parent / "support" / "plugin"
@@ -128,14 +128,8 @@ def serve(memory):
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no browser. Install chromium.")
-    unwanted = ("background-networking", "component-update", "sync", "quic", "gpu")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[f"--disable-{one}" for one in unwanted])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

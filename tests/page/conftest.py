@@ -4,14 +4,16 @@ import pytest
 from playwright.sync_api import expect
 
 from page.driving import go
+from support.browser import chromium
 
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
-def tab(browser):
+@pytest.fixture(scope="package")
+def tab():
     """One for all tests, since opening it is slow. Its clock is 15 hours or more behind the store's."""
-    return browser.new_page(timezone_id="America/Los_Angeles", reduced_motion="reduce")
+    with chromium() as browser:
+        yield browser.new_page(timezone_id="America/Los_Angeles", reduced_motion="reduce")
 
 
 @pytest.fixture
@@ -43,4 +45,5 @@ def visit(tab, serve, memory):
     tab.remove_listener("console", logged)
     tab.remove_listener("pageerror", raised)
     tab.goto("about:blank")
+    tab.context.new_cdp_session(tab).send("Page.resetNavigationHistory")
     assert faults == []
