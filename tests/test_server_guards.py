@@ -269,8 +269,8 @@ def test_too_much_is_refused_at_once(serve, memory, monkeypatch):
     assert client.post("/v1/records", json=large).status_code == 413
     chunked = client.post("/v1/records", content=iter([b" " * 600] * 2), headers={"Content-Type": "application/json"})
     assert chunked.status_code == 413
-    entered, go_on = threading.Event(), threading.Event()
-    monkeypatch.setattr(Memory, "stats", lambda _: (entered.set(), go_on.wait(), {})[2])
+    entered, go_on, stats = threading.Event(), threading.Event(), memory.stats()
+    monkeypatch.setattr(Memory, "stats", lambda _: (entered.set(), go_on.wait(), stats)[2])
     with ThreadPoolExecutor() as threads:
         slow = threads.submit(client.get, "/v1/stats")
         entered.wait(30)
