@@ -107,6 +107,11 @@ def test_a_sentence_is_cut_between_two_clauses_but_not_between_two_people():
     assert [*sentences(said)] == ["Elin and I have a boat.", "I sold the old car", "I bought a fast bike."]
 
 
+def test_a_short_sentence_stands_alone_if_it_is_whole():
+    parts = ["I live in Edinburgh. I love it.", "I love sourdough.", "I'm vegetarian."]
+    assert [*sentences(" ".join(parts))] == parts
+
+
 def test_two_facts_with_one_subject_are_cut_apart():
     assert [*sentences("I live in Leeds and work as a nurse.")] == ["I live in Leeds", "I work as a nurse."]
 

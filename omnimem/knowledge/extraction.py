@@ -19,6 +19,9 @@ _ASSISTANT = re.compile(r"^assistant:.*?(?=^user:|\Z)", re.IGNORECASE | re.MULTI
 _ABBREVIATIONS = "".join(rf"(?<!\b{one}\.)" for one in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
 _BREAK = re.compile(rf"(?<=[.?!]){_ABBREVIATIONS}\s+|(?<=[。\uff01\uff1f])|\n+|; |,? (?=and I )")
 _LEANS_BACK = re.compile(r"(?:it|its|they|he|she|his|her|that|this is|now|so|but)\b", re.IGNORECASE)
+_SHORT_BUT_WHOLE = re.compile(
+    r"I(?:'m| \w+) (?!(?:it|th(?:is|at|em|ose|ese|ere)|h(?:im|ere?)|you|one|so|too|not|both)\b)\w+[.!]"
+)
 _LOOKS_BACK = re.compile(r"\b(?:\w{2,}ed|was|were|been|had)\b", re.IGNORECASE)
 _SECOND_VERB = re.compile(
     r"(\bI(?:'m| am| live| work| have| study) [^.?!,\n]{1,80}?)"
@@ -95,9 +98,9 @@ def sentences(text: str) -> Iterator[str]:
     """Yield a text's sentences. A fragment, or one that leans on the sentence before, stays with that one."""
     found: list[str] = []
     for sentence in filter(None, (" ".join(part.split()) for part in _BREAK.split(_with_subjects(text)))):
-        lengths = [len(one.split()) for one in (*found[-1:], sentence)]
-        belongs = _LEANS_BACK.match(sentence) or (min(lengths) < _FRAGMENT_WORDS and sentence.isascii())
-        if found and belongs and sum(lengths) <= _JOINED_WORDS:
+        pair = [*found[-1:], sentence]
+        belongs = _LEANS_BACK.match(sentence) or (any(map(_is_fragment, pair)) and sentence.isascii())
+        if found and belongs and sum(len(one.split()) for one in pair) <= _JOINED_WORDS:
             found[-1] += f" {sentence}"
         else:
             found.append(sentence.removeprefix("and "))
@@ -129,6 +132,11 @@ def drafts_of(store: Store, turns: Turns, entries: Sequence[Entry]) -> list[Draf
         for entry in entries
         for content in fact_contents(store.files, entry, speakers_around(turns, entry.key, _REACH))
     ]
+
+
+def _is_fragment(sentence: str) -> bool:
+    """Short, and unlike "I am vegetarian." not whole by itself."""
+    return len(sentence.split()) < _FRAGMENT_WORDS and not _SHORT_BUT_WHOLE.fullmatch(sentence)
 
 
 def _with_subjects(text: str) -> str:
