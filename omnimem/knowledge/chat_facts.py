@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from more_itertools import chunked
 
-from omnimem.base.grammar import STAND_INS, told_of
+from omnimem.base.grammar import FIRST_PERSON, STAND_INS, told_of
 from omnimem.base.periods import periods
 from omnimem.base.prompts import count_tokens, object_in, object_of, quote
 from omnimem.base.storage import Entry
@@ -119,6 +119,8 @@ def _supported(models: Models, words: str, turn: _Said, before: _Said | None) ->
     source = max(turn.drafts, key=lambda one: share_in(stems(words), stems(one.content.words)))
     if len(words) not in _CHARACTERS or is_supposed(source.content.words):
         return None
+    if FIRST_PERSON.search(source.content.words) and not FIRST_PERSON.search(words):
+        return None  # it would miss the profile, and another speaker's words could close it
     fact = DraftFact(source.turn, replace(source.content, words=words))
     if _names_nothing_else(words, turn.text) and _entails(models, turn.text, words):
         return fact
