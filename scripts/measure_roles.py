@@ -11,6 +11,7 @@ import argparse
 import json
 import random
 import re
+import signal
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -43,7 +44,7 @@ ARMS = {
     "without restating": ALL | {"restating": False},
     "without routing": ALL | {"routing": False},
     "without the judge": ALL | {"rounds": 1},
-    "with the embedded refresher": ALL | {"refresher": "embedded"},
+    "embedded refresher": ALL | {"refresher": "embedded"},
     "without refreshing": ALL | {"refresher": "off"},
 }
 ROLES = {  # by their instructions: a name, and what reads the reply
@@ -192,6 +193,7 @@ def main() -> None:
     for name, default in (("--updates", 6), ("--sessions", 3), ("--questions", 30), ("--seed", 0)):
         parser.add_argument(name, type=int, default=default)
     options, results = parser.parse_args(), defaultdict(list)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the calls made so far are noted
     ablation = Ablation(options.store, options.url, options.pid)
     with closing(ablation.store):
         for case in sample(options.data, options.updates, options.sessions, options.questions, options.seed):
