@@ -43,7 +43,7 @@ def test_a_mailbox_is_stored_once_with_senders_threads_and_attachments(memory, t
     (folder / "copy.EML").write_bytes(bytes(first).replace(b"\n", b"\r\n"))
     report = memory.index(folder)
     assert (report.added, report.failed) == (3, [])
-    assert "spam: 1; deleted messages: 1" in report.skipped[0].reason
+    assert "spam (1); deleted messages (1)" in report.skipped[0].reason
     one, two, three = map(memory.get, report.ids[:3])
     assert (one.speaker, one.at.isoformat()) == ("Bo Lind", "2024-03-02T23:30:00-08:00")
     assert one.text == "Kiln\n\nThe firing is on Monday.\nFrom now on we use cone six."

@@ -131,6 +131,7 @@ def test_a_job_outlives_a_reload_and_after_a_kill_the_same_folder_finishes_it(me
         expect(job).to_contain_text("Embedding pictures · 0 of 2")
         go(tab, "Facts")
         tab.reload()
+        expect(tab.get_by_role("heading", name="Facts", exact=True)).to_be_visible()  # the page has started
         expect(tab.locator("#job-bar")).to_contain_text("Embedding pictures · 0 of 2")
     expect(tab.locator("#job-bar")).to_contain_text("does not answer")
     assert [*staging.rglob("setup.exe")] and len(memory) == 2
