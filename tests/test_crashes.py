@@ -92,6 +92,7 @@ def test_writers_killed_at_random_moments_lose_and_double_nothing(tmp_path, star
     assert struck["between operations"] < kills / 2
 
 
+@pytest.mark.slow
 def test_four_writers_are_killed_beside_readers_and_backups(tmp_path, start, kills):
     store, pillars = new_store(tmp_path / "work")
     ledgers = [Ledger(tmp_path / "work" / f"ledger{number}") for number in range(4)]

@@ -54,7 +54,7 @@ def scrambled_tier(source, target):
     return target
 
 
-@pytest.mark.parametrize("mode", ["raw", "caption"])
+@pytest.mark.parametrize("mode", ["raw", pytest.param("caption", marks=pytest.mark.slow)])
 def test_omnimembench_ids_names_and_markers(observe, tmp_path, mode):
     plain = benchmark_files.omnimembench(tmp_path / "plain", tiers=["128k"])
     scrambled = scrambled_tier(plain, tmp_path / "scrambled")
@@ -62,6 +62,7 @@ def test_omnimembench_ids_names_and_markers(observe, tmp_path, mode):
     assert first == second
 
 
+@pytest.mark.slow
 def test_without_a_chat_model_no_marker_counts_and_only_the_oracle_depends_on_the_answer_key(observe, tmp_path):
     plain = benchmark_files.omnimembench(tmp_path / "plain", tiers=["128k"])
     other = benchmark_files.omnimembench(tmp_path / "other", tiers=[])

@@ -18,8 +18,8 @@ REPLY = "Noted, thanks."
 
 
 @pytest.fixture(autouse=True)
-def installed():
-    if not (INSTALLED / "installed").is_file():
+def installed(request):
+    if not (INSTALLED / "installed" if request.node.get_closest_marker("slow") else NODE).exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "OpenClaw is not installed. Run integrations/openclaw/test/install."
         )
@@ -38,6 +38,7 @@ def encoded(path):
     return base64.b64encode(path.read_bytes()).decode()
 
 
+@pytest.mark.slow
 def test_the_real_host_captures_and_recalls(tmp_path, open_memory, samples):
     memory = open_memory("openclaw/main")  # which records the toy models for the sidecar
     memory.add("The glaze recipe is in the green binder.")

@@ -118,5 +118,6 @@ def test_tests_with_weights_run_only_when_asked_for(run):
         *("ruff check", "ruff format --check", "mypy ", "lint-imports "),
         f"pytest 1 -m not weights and not slow {spread}",
     ]
-    assert run("test", "-x", "--weights", "tests/test_cli.py")[1][-1] == f"pytest 1 -m  {spread} -x tests/test_cli.py"
+    assert run("test", "--weights")[1][-1] == f"pytest 1 -m not slow {spread}"
+    assert run("test", "-x", "--all", "tests/test_cli.py")[1][-1] == f"pytest 1 -m  {spread} -x tests/test_cli.py"
     assert run("stats") == ("", ["omnimem stats"])

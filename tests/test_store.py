@@ -63,6 +63,7 @@ def test_an_open_memory_sees_another_process_write_and_forget(memory):
     assert [hit.record.id for hit in memory.search("pottery")] == ["new"]
 
 
+@pytest.mark.slow
 def test_thousands_of_single_adds_leave_few_files_and_little_waste(memory, monkeypatch):
     monkeypatch.setattr(tables, "READERS_GRACE", timedelta(microseconds=1))
     for number in range(2000):
